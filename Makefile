@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: run test lint bench schemas lock clean
+
+run: $(READY) ## Run an example to its end, with no broker
+	$(BIN)/klamm run examples/hello.yaml
+
+test: $(READY) ## Run every test; fetches Kafka and Redis if they are missing
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY) ## Measure jobs per second and submit-to-start latency on Kafka
+	$(BIN)/python -m benchmarks $(ARGS)
+
+schemas: $(READY) ## Regenerate the JSON Schemas and the AsyncAPI document
+	$(BIN)/python -m schemas.generate
+
+lock: $(READY) ## Pin the dependencies again after a change to pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+		--custom-compile-command "make lock" pyproject.toml -o requirements.lock
+
+clean:
+	rm -rf .venv dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+$(READY): pyproject.toml requirements.lock
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Klamm needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.lock
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	touch $@

@@ -1,0 +1,170 @@
+"""What consumers read from `events` and `dead-letters`.
+
+New types and fields may appear at any time: ignore those that you do not know.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from klamm_schemas.status import EndState, FinalState
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    """The fields of every event."""
+
+    version: Literal[1] = 1
+    type: str
+    job_id: str | None = None
+    uid: str | None = None
+    """The incarnation of the job. Null if the event is about no job that exists."""
+    seq: int = 0
+    """Counts the events of one uid, from 1 and without gaps."""
+    time: str = ""
+    queue: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    request_id: str | None = None
+    """Set on the one event that is the result of a command that carried it."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Accepted(Event):
+    """A submit made a new job."""
+
+    type: Literal["accepted"] = "accepted"
+
+
+@dataclass(slots=True, kw_only=True)
+class Duplicate(Event):
+    """A submit was dropped, since a job with its id exists."""
+
+    type: Literal["duplicate"] = "duplicate"
+    spec_differs: bool
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Rejected(Event):
+    """A command was invalid, or cannot be carried out."""
+
+    type: Literal["rejected"] = "rejected"
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class NotFound(Event):
+    """A command named a job that does not exist."""
+
+    type: Literal["not_found"] = "not_found"
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Admitted(Event):
+    """A job that held no quota was granted some."""
+
+    type: Literal["admitted"] = "admitted"
+    slots: int
+
+
+@dataclass(slots=True, kw_only=True)
+class AttemptStarted(Event):
+    """An attempt's process is running."""
+
+    type: Literal["attempt_started"] = "attempt_started"
+    index: int
+    number: int
+    node: str
+    started_at: str
+
+
+@dataclass(slots=True, kw_only=True)
+class AttemptEnded(Event):
+    """An attempt is over. `started_at` is null if its process never ran."""
+
+    type: Literal["attempt_ended"] = "attempt_ended"
+    index: int
+    number: int
+    node: str
+    state: EndState
+    exit_code: int | None
+    message: str
+    started_at: str | None
+    ended_at: str
+    follow_up_id: str | None
+
+
+@dataclass(slots=True, kw_only=True)
+class FollowUpScheduled(Event):
+    """An index will run again after a delay."""
+
+    type: Literal["follow_up_scheduled"] = "follow_up_scheduled"
+    follow_up_id: str
+    index: int
+    due_at: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Acknowledged(Event):
+    """A command took effect. A job that is told to end does so once its attempts have."""
+
+    type: Literal["cancelling", "deleting", "suspended", "resumed", "retried", "updated"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Finished(Event):
+    """The job is over, and none of its attempts is left. Once for each uid."""
+
+    type: Literal["finished"] = "finished"
+    state: FinalState
+    reason: str
+    message: str
+    succeeded: int
+    failed: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Deleted(Event):
+    """The job is gone and its id is free. The last event of its uid."""
+
+    type: Literal["deleted"] = "deleted"
+
+
+@dataclass(slots=True, kw_only=True)
+class QueueApplied(Event):
+    """A queue has a new definition. Keyed by the queue's name."""
+
+    type: Literal["queue_applied"] = "queue_applied"
+    revision: int
+
+
+AnyEvent = (
+    Accepted
+    | Duplicate
+    | Rejected
+    | NotFound
+    | Admitted
+    | AttemptStarted
+    | AttemptEnded
+    | FollowUpScheduled
+    | Acknowledged
+    | Finished
+    | Deleted
+    | QueueApplied
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeadLetter:
+    """A record that Klamm could not use, and why."""
+
+    version: Literal[1] = 1
+    time: str
+    topic: str
+    partition: int
+    offset: int
+    cause: str
+    key: str | None
+    value: str | None
+    """The record as text, with bytes that are not UTF-8 escaped, cut short if it is too large."""
+    size_bytes: int

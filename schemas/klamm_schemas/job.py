@@ -1,0 +1,209 @@
+"""A job, as users write it."""
+
+import math
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from klamm_schemas.durations import format_duration, parse_duration
+from klamm_schemas.forms import Form, refuse
+from klamm_schemas.index_sets import parse_index_set
+from klamm_schemas.limits import MAX_COMPLETIONS, MAX_RESOURCES, MAX_RULES
+from klamm_schemas.values import (
+    Count,
+    Duration,
+    Integer,
+    Labels,
+    Name,
+    Resources,
+    Text,
+    Variable,
+    as_text,
+)
+
+NOT_SUPPORTED = "is not supported by this version of Klamm"
+
+FailureAction = Literal["fail_job", "fail_index", "ignore", "count"]
+DelayFunction = Literal["constant", "exponential", "fibonacci"]
+
+
+def _as_command(value: object) -> str | list[str]:
+    command = [as_text(word) for word in value] if isinstance(value, list) else as_text(value)
+    if not command or not (command if isinstance(command, str) else command[0]).strip():
+        raise ValueError("is empty")
+    return command
+
+
+def _as_ttl(value: object) -> timedelta | Literal["never"]:
+    if isinstance(value, timedelta):
+        return value
+    return "never" if value == "never" else parse_duration(as_text(value))
+
+
+CommandLine = Annotated[
+    str | list[str],
+    PlainValidator(_as_command, json_schema_input_type=str | list[str | float | bool]),
+]
+Ttl = Annotated[
+    timedelta | Literal["never"],
+    PlainValidator(_as_ttl, json_schema_input_type=str | float),
+    PlainSerializer(lambda v: v if v == "never" else format_duration(v), return_type=str),
+]
+ExitCodes = Annotated[list[Integer], Field(min_length=1, max_length=255)]
+
+
+class FailureRule(Form):
+    """What a failed attempt with one of these exit codes means."""
+
+    action: FailureAction
+    exit_codes: ExitCodes | None = None
+    not_exit_codes: ExitCodes | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.exit_codes is None) == (self.not_exit_codes is None):
+            refuse("needs either exit_codes or not_exit_codes")
+        if self.exit_codes and 0 in self.exit_codes:
+            refuse("0 is success, so no failure can match it", "exit_codes")
+        return self
+
+
+class SuccessRule(Form):
+    """The job succeeds once this many of these indexes have. Either may be left out."""
+
+    succeeded_indexes: Text | None = None
+    succeeded_count: Annotated[Count, Field(ge=1)] | None = None
+
+    def check(self, completions: int, *path: str | int) -> None:
+        if self.succeeded_indexes is None and self.succeeded_count is None:
+            refuse("needs succeeded_indexes or succeeded_count", *path)
+        size = completions
+        if self.succeeded_indexes is not None:
+            try:
+                intervals = parse_index_set(self.succeeded_indexes)
+            except ValueError as error:
+                refuse(str(error), *path, "succeeded_indexes")
+            if intervals[-1][1] >= completions:
+                refuse(f"the job has only {completions} indexes", *path, "succeeded_indexes")
+            size = sum(last - first + 1 for first, last in intervals)
+        if (self.succeeded_count or 0) > size:
+            refuse(f"is more than the {size} indexes that count", *path, "succeeded_count")
+
+
+class Reschedule(Form):
+    """How long an index waits after a failed attempt."""
+
+    delay: Duration = timedelta(seconds=10)
+    delay_function: DelayFunction = "exponential"
+    max_delay: Duration | None = None
+    """Default: 10 minutes, or `delay` if that is longer."""
+    attempts: Annotated[Count, Field(le=1000)] | None = None
+    """How often an index may be retried, within any `interval` if one is given."""
+    interval: Duration | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.interval is not None and self.attempts is None:
+            refuse("needs attempts", "interval")
+        grows = self.delay_function != "constant"
+        if grows and self.max_delay is not None and self.max_delay < self.delay:
+            refuse(f"is shorter than the delay of {format_duration(self.delay)}", "max_delay")
+        return self
+
+
+class Job(Form):
+    """A command to run once for each index."""
+
+    id: Name | None = None
+    """The deduplication key, cluster-wide. Required on Kafka; the CLI makes one up."""
+    queue: Name = "default"
+    labels: Labels = Field(default_factory=dict)
+
+    command: CommandLine | None = None
+    """A list is the program and its arguments; a string runs in `sh -c`."""
+    working_dir: Text | None = None
+    image: Text | None = None
+    """Needs a node that runs containers."""
+    env: dict[Variable, Text] = Field(default_factory=dict)
+
+    resources: Resources = Field(default_factory=dict, max_length=MAX_RESOURCES)
+    """For each attempt. `cpu` is 1 unless given."""
+    node_selector: Labels = Field(default_factory=dict)
+    priority: Integer = 0
+    """Higher goes first."""
+    preemptible: bool = True
+
+    completions: Annotated[Count, Field(le=MAX_COMPLETIONS)] | None = None
+    """The number of indexes. Default: 1."""
+    matrix: dict[Variable, Annotated[list[Text], Field(min_length=1)]] | None = None
+    """Instead of `completions`: one index for each combination, given to it as variables."""
+    parallelism: Count | None = None
+    """Default: as many as quota allows, up to 1000."""
+    gang: bool = False
+
+    backoff_limit: Count | None = None
+    """The failed attempts that the whole job may have."""
+    backoff_limit_per_index: Count | None = None
+    """The failed attempts that one index may have. With no limit of any kind, 0."""
+    max_failed_indexes: Count | None = None
+    failure_policy: list[FailureRule] = Field(default_factory=list, max_length=MAX_RULES)
+    """The first rule that matches decides."""
+    success_policy: list[SuccessRule] = Field(default_factory=list, max_length=MAX_RULES)
+    reschedule: Reschedule | None = None
+
+    stop_after_disconnect: Duration | None = None
+    stop_grace: Duration = timedelta(seconds=30)
+    """From SIGTERM to SIGKILL."""
+    timeout: Duration | None = None
+    """For each attempt."""
+    active_deadline: Duration | None = None
+    """For the job, from its first admission, not counting suspension."""
+    depends_on: list[Name] = Field(default_factory=list)
+    ttl_after_finished: Ttl = timedelta(days=7)
+    """A duration or `never`. After it the job is deleted and its id is free."""
+
+    @property
+    def index_count(self) -> int:
+        if self.matrix:
+            return math.prod(len(values) for values in self.matrix.values())
+        return 1 if self.completions is None else self.completions
+
+    @property
+    def limits_retries(self) -> bool:
+        attempts = self.reschedule.attempts if self.reschedule else None
+        return (self.backoff_limit, self.backoff_limit_per_index, attempts) != (None, None, None)
+
+    def as_data(self) -> dict[str, Any]:
+        """The job as JSON data that reads back to the same job."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.command is None and not self.image:
+            refuse("is required, unless an image is given", "command")
+        for field in ("gang", "depends_on", "stop_after_disconnect"):
+            if getattr(self, field):
+                refuse(NOT_SUPPORTED, field)
+        if self.matrix is not None:
+            self._check_matrix(self.matrix)
+        if self.reschedule is not None and not self.limits_retries:
+            refuse(
+                "has no limit; add reschedule.attempts, backoff_limit or backoff_limit_per_index",
+                "reschedule",
+            )
+        if self.timeout is not None and not self.timeout:
+            refuse("must be more than 0; leave it out for no limit", "timeout")
+        for position, rule in enumerate(self.success_policy):
+            rule.check(self.index_count, "success_policy", position)
+        return self
+
+    def _check_matrix(self, matrix: dict[str, list[str]]) -> None:
+        if not matrix:
+            refuse("must not be empty", "matrix")
+        if self.completions is not None:
+            refuse("sets the number of indexes, so completions must be left out", "matrix")
+        if self.index_count > MAX_COMPLETIONS:
+            refuse(f"has more than {MAX_COMPLETIONS} combinations", "matrix")
+        for name in matrix.keys() & self.env.keys():
+            refuse("is also set in env", "matrix", name)

@@ -1,0 +1,128 @@
+"""What the scheduler and an executor tell each other.
+
+The scheduler writes `leases`, in its transactions. An executor writes `reports`, at least once.
+Keys in `leases` start with the executor's address, `<pool>/<executor>`:
+
+    <address>                          Registration
+    <address>/<uid>                    LeasedJob, while the executor has a lease of that job
+    <address>/<uid>/<index>/<number>   Lease; its tombstone says that the attempt must not exist
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from klamm_schemas.private.plan import Amounts, Feature
+from klamm_schemas.status import EndState
+
+
+class AttemptId(NamedTuple):
+    uid: str
+    index: int  # type: ignore[assignment]  # hides tuple.index, which nothing here needs
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.uid}/{self.index}/{self.number}"
+
+    @classmethod
+    def parse(cls, text: str) -> "AttemptId":
+        uid, index, number = text.split("/")
+        return cls(uid, int(index), int(number))
+
+
+def address_of(pool: str, executor: str) -> str:
+    return f"{pool}/{executor}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Registration:
+    """The generation that the scheduler accepts reports from, or that it has given up on."""
+
+    version: Literal[1] = 1
+    generation: int
+    lost: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LeasedJob:
+    version: Literal[1] = 1
+    job_id: str
+    resources_milli: Amounts
+    launch: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lease:
+    """Only this generation of the executor may launch the attempt."""
+
+    version: Literal[1] = 1
+    generation: int
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    resources_milli: Amounts
+    labels: dict[str, str] = field(default_factory=dict)
+    features: tuple[Feature, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Present:
+    """An attempt that exists on a node, or whose end has not been reported yet."""
+
+    attempt: AttemptId
+    node: str
+    resources_milli: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    """Everything that an executor has. The first one of a generation registers it."""
+
+    nodes: list[Node]
+    present: list[Present]
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    attempt: AttemptId
+    at_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    attempt: AttemptId
+    state: EndState
+    exit_code: int | None
+    message: str
+    at_ms: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """One record of `reports`. With nothing in it, it is a heartbeat."""
+
+    version: Literal[1] = 1
+    pool: str
+    executor: str
+    generation: int
+    seq: int
+    """Rises within a generation, so that a repeated inventory is not taken for the latest."""
+    starts: list[Start] = field(default_factory=list)
+    ends: list[End] = field(default_factory=list)
+    inventory: Inventory | None = None
+    leaving: bool = False
+    """The executor is shutting down, and launches nothing more."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogChunk:
+    """One record of `logs`, under the job's id. It may be written more than once."""
+
+    version: Literal[1] = 1
+    attempt: AttemptId
+    seq: int
+    """Counts the chunks of the attempt, from 0."""
+    stream: Literal["stdout", "stderr"]
+    text: str

@@ -1,0 +1,300 @@
+"""What the deciding services tell each other.
+
+Each message arrives once, and in order with the others from the same partition. One that names
+an unknown uid, a stale epoch or a superseded attempt changes nothing.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from klamm_schemas.commands import Verb
+from klamm_schemas.private.plan import Amounts, Needs, Plan
+from klamm_schemas.queue import Queue
+from klamm_schemas.status import EndState
+
+# Commands: between deduper partitions, then on to the rescheduler.
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """A valid submit, on its way to the deduper partition that owns the id."""
+
+    job_id: str
+    queue: str
+    priority: int
+    parallelism: int
+    plan: Plan
+    request_id: str | None
+    type: Literal["submission"] = "submission"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A command for an existing job. By the time the rescheduler gets it, `uid` is set."""
+
+    verb: Verb | Literal["update"]
+    job_id: str
+    uid: str | None
+    request_id: str | None = None
+    queue: str | None = None
+    priority: int | None = None
+    parallelism: int | None = None
+    type: Literal["order"] = "order"
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    uid: str
+    submission: Submission
+    type: Literal["create"] = "create"
+
+
+@dataclass(frozen=True, slots=True)
+class Repeated:
+    """A submit was dropped as a duplicate of this job."""
+
+    uid: str
+    spec_differs: bool
+    request_id: str | None
+    type: Literal["repeated"] = "repeated"
+
+
+@dataclass(frozen=True, slots=True)
+class Expire:
+    """The TTL has passed. The deduper frees the id and only then orders the delete, so a
+    producer that has seen `deleted` can use the id."""
+
+    job_id: str
+    uid: str
+    type: Literal["expire"] = "expire"
+
+
+# Queue definitions, which deduper partition 0 owns.
+
+
+@dataclass(frozen=True, slots=True)
+class QueueOrder:
+    queue: Queue
+    request_id: str | None
+    type: Literal["queue_order"] = "queue_order"
+
+
+@dataclass(frozen=True, slots=True)
+class QueueChanged:
+    queue: Queue
+    revision: int
+    type: Literal["queue_changed"] = "queue_changed"
+
+
+@dataclass(frozen=True, slots=True)
+class RetireQueue:
+    """Asks an admission partition to give up a queue that is changing its root cohort."""
+
+    name: str
+    type: Literal["retire_queue"] = "retire_queue"
+
+
+@dataclass(frozen=True, slots=True)
+class RetireAnswer:
+    """The queue was given up, unless it has jobs."""
+
+    name: str
+    jobs: int
+    type: Literal["retire_answer"] = "retire_answer"
+
+
+# Quota, counted in slots: one for each live attempt.
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Opens a new epoch of a job's claim. Always answered, by a `Grant` or an `Evict`."""
+
+    job_id: str
+    uid: str
+    epoch: int
+    queue: str
+    priority: int
+    arrival: int
+    resources_milli: Amounts
+    least: int
+    most: int
+    preemptible: bool
+    type: Literal["request"] = "request"
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """The job now holds at most `keep` slots and can use at most `most`. 0 ends the claim."""
+
+    uid: str
+    epoch: int
+    keep: int
+    most: int
+    type: Literal["release"] = "release"
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Why a job gets nowhere."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """Sets the number of slots. If there are none, `wait` says why."""
+
+    uid: str
+    epoch: int
+    slots: int
+    wait: Wait | None = None
+    type: Literal["grant"] = "grant"
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Lowers the number of slots. They stay charged until a `Release` confirms it."""
+
+    uid: str
+    epoch: int
+    slots: int
+    preempt: bool
+    """Whether surplus attempts are stopped, or left to end by themselves."""
+    cause: str
+    type: Literal["evict"] = "evict"
+
+
+# Attempts.
+
+StopState = Literal["stopped", "preempted"]
+
+Span = tuple[int, int, int]
+"""The first index, the last index, and the number of their attempts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What a scheduler must know of a job. Sent with its first `Run`, kept until `Forget`."""
+
+    job_id: str
+    epoch: int
+    """Of the claim under which it was sent. `Parked` echoes it."""
+    pool: str
+    arrival: int
+    preemptible: bool
+    needs: Needs
+    launch: str
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """Asks for attempts, and sets the queue and the priority of all that the job has asked for."""
+
+    uid: str
+    queue: str
+    priority: int
+    spans: list[Span]
+    work: Work | None = None
+    type: Literal["run"] = "run"
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Each of these attempts is answered by a `Withdrawn` or an `Ended`."""
+
+    uid: str
+    indexes: list[int]
+    state: StopState
+    cause: str
+    type: Literal["stop"] = "stop"
+
+
+@dataclass(frozen=True, slots=True)
+class Forget:
+    uid: str
+    type: Literal["forget"] = "forget"
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    uid: str
+    index: int
+    number: int
+    node: str
+    at_ms: int
+    type: Literal["started"] = "started"
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    uid: str
+    index: int
+    number: int
+    node: str
+    state: EndState
+    exit_code: int | None
+    message: str
+    started_at_ms: int | None
+    """Set exactly if a `Started` came before."""
+    at_ms: int
+    type: Literal["ended"] = "ended"
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawn:
+    """These attempts never had a lease, so it is as if they had not been asked for."""
+
+    uid: str
+    spans: list[Span]
+    type: Literal["withdrawn"] = "withdrawn"
+
+
+@dataclass(frozen=True, slots=True)
+class Parked:
+    """Even empty nodes could not hold the job, so it gives up its quota. A null `wait` says
+    that they now could."""
+
+    uid: str
+    epoch: int
+    wait: Wait | None
+    type: Literal["parked"] = "parked"
+
+
+Message = (
+    Submission
+    | Order
+    | Create
+    | Repeated
+    | Expire
+    | QueueOrder
+    | QueueChanged
+    | RetireQueue
+    | RetireAnswer
+    | Request
+    | Release
+    | Grant
+    | Evict
+    | Run
+    | Stop
+    | Forget
+    | Started
+    | Ended
+    | Withdrawn
+    | Parked
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Envelope:
+    """One record of an inbox."""
+
+    version: Literal[1] = 1
+    sender: str
+    """A service and its partition, such as `rescheduler/2`."""
+    seq: int
+    """Counts the envelopes from this sender to this inbox partition, from 1."""
+    messages: list[Annotated[Message, Field(discriminator="type")]]

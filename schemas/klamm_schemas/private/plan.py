@@ -1,0 +1,86 @@
+"""A job as the services see it: defaults filled in, and split by who needs which part."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from klamm_schemas.index_sets import Interval
+from klamm_schemas.job import DelayFunction, FailureAction
+
+Amounts = tuple[tuple[str, int], ...]
+"""Resources in thousandths, sorted by name. A tuple, so that equal shapes group together."""
+
+Feature = Literal["containers"]
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """What an executor needs to start an attempt."""
+
+    command: str | list[str] | None = None
+    working_dir: str | None = None
+    image: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    matrix: dict[str, list[str]] = field(default_factory=dict)
+    timeout_ms: int | None = None
+    stop_grace_ms: int = 30_000
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """What one attempt asks of a node."""
+
+    resources_milli: Amounts
+    node_selector: tuple[tuple[str, str], ...] = ()
+    features: tuple[Feature, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ExitRule:
+    action: FailureAction
+    exit_codes: tuple[int, ...]
+    inverted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """Met once `count` of these indexes have succeeded."""
+
+    intervals: tuple[Interval, ...]
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Delays:
+    function: DelayFunction = "exponential"
+    first_ms: int = 10_000
+    max_ms: int = 600_000
+    attempts: int | None = None
+    interval_ms: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """What the rescheduler decides by."""
+
+    ttl_ms: int | None
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    max_failed_indexes: int | None = None
+    exit_rules: tuple[ExitRule, ...] = ()
+    goals: tuple[Goal, ...] = ()
+    delays: Delays = Delays()
+    active_deadline_ms: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """The parts of a job that never change. Stored once."""
+
+    version: Literal[1] = 1
+    labels: dict[str, str]
+    completions: int
+    preemptible: bool = True
+    needs: Needs
+    rules: Rules
+    launch: str
+    """A `Launch` as JSON text: small in memory, and passed on without being parsed."""

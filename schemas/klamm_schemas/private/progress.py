@@ -1,0 +1,170 @@
+"""What the rescheduler stores in `job-progress`, and the view reads.
+
+    <uid>/plan        Plan, written once
+    <uid>/job         JobRecord
+    <uid>/chunk/<n>   Chunk: which of 4,096 indexes are done
+    <uid>/index/<n>   IndexRecord
+
+An index below `next_index` that is not done and has no record is on its first attempt, so an
+index that simply succeeds never gets a record of its own.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from klamm_schemas.codec import decode
+from klamm_schemas.index_sets import Interval
+from klamm_schemas.private.messages import Evict, Wait
+from klamm_schemas.private.plan import Plan
+from klamm_schemas.status import FinalState, JobState
+
+CHUNK_SIZE = 4096
+
+Phase = Literal["ready", "live", "stopping", "backing_off"]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    state: FinalState
+    reason: str
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Claim:
+    """The job's side of its record in `assigned-queues`."""
+
+    queue: str
+    root: str
+    priority: int
+    most: int
+    slots: int = 0
+    answered: bool = False
+    eviction: Evict | None = None
+    """Set until the release that confirms the eviction is sent."""
+    wait: Wait | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Posting:
+    """Which scheduler knows the job, and what it was last told."""
+
+    pool: str
+    epoch: int
+    queue: str
+    priority: int
+    parked: Wait | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class JobRecord:
+    version: Literal[1] = 1
+    job_id: str
+    uid: str
+    queue: str
+    priority: int
+    parallelism: int
+    arrival: int
+    """Orders jobs by age: about the microsecond of acceptance, and never the same twice."""
+    created_at_ms: int
+    finished_at_ms: int | None = None
+    seq: int = 0
+
+    state: JobState = "queued"
+    reason: str = ""
+    message: str = ""
+    suspended: bool = False
+    outcome: Outcome | None = None
+    """Decided, though attempts may still be stopping."""
+    deleting: bool = False
+    expired: bool = False
+
+    next_index: int = 0
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    failed_index_count: int = 0
+    goal_counts: tuple[int, ...] = ()
+
+    active_ms: int | None = None
+    """Time used of the deadline, up to `active_since_ms`. Null until the first admission."""
+    active_since_ms: int | None = None
+
+    epoch: int = 0
+    claim: Claim | None = None
+    posting: Posting | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Chunk:
+    """Two bitmaps in hexadecimal. The lowest bit is the chunk's first index."""
+
+    version: Literal[1] = 1
+    succeeded: str
+    failed: str
+
+
+@dataclass(slots=True, kw_only=True)
+class IndexRecord:
+    """An index that is not done, and not simply on its first attempt."""
+
+    version: Literal[1] = 1
+    phase: Phase = "live"
+    number: int = 1
+    """Of its live attempt, or else of its next."""
+    failures: int = 0
+    losses: int = 0
+    follow_up_id: str | None = None
+    due_at_ms: int = 0
+    delays_ms: tuple[int, ...] = ()
+    """The last two."""
+    retried_at_ms: tuple[int, ...] = ()
+    """As many of the last as the job's `attempts` needs, and at least one."""
+
+
+@dataclass(slots=True)
+class StoredJob:
+    """All the records of one job."""
+
+    record: JobRecord
+    plan: Plan
+    chunks: dict[int, Chunk] = field(default_factory=dict)
+    indexes: dict[int, IndexRecord] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, parts: Mapping[str, bytes]) -> "StoredJob":
+        """`parts` holds the records by what follows `<uid>/` in their keys."""
+        job = cls(decode(JobRecord, parts["job"]), decode(Plan, parts["plan"]))
+        for part, value in parts.items():
+            kind, _, number = part.partition("/")
+            if kind == "chunk":
+                job.chunks[int(number)] = decode(Chunk, value)
+            elif kind == "index":
+                job.indexes[int(number)] = decode(IndexRecord, value)
+        return job
+
+    def done(self, how: Literal["succeeded", "failed"]) -> Iterator[Interval]:
+        for number in sorted(self.chunks):
+            yield from _intervals(int(getattr(self.chunks[number], how), 16), number)
+
+    def live_attempts(self) -> Iterator[tuple[int, int]]:
+        """The index and number of each attempt that was asked for and has not ended."""
+        if self.record.finished_at_ms is not None:
+            return
+        for number, first in enumerate(range(0, self.record.next_index, CHUNK_SIZE)):
+            bits = (1 << min(CHUNK_SIZE, self.record.next_index - first)) - 1
+            if chunk := self.chunks.get(number):
+                bits &= ~(int(chunk.succeeded, 16) | int(chunk.failed, 16))
+            for low, high in _intervals(bits, number):
+                for index in range(low, high + 1):
+                    record = self.indexes.get(index)
+                    if record is None or record.phase in ("live", "stopping"):
+                        yield index, record.number if record else 1
+
+
+def _intervals(bits: int, chunk_number: int) -> Iterator[Interval]:
+    first = chunk_number * CHUNK_SIZE
+    for ones in re.finditer("1+", f"{bits:b}"[::-1]):
+        yield first + ones.start(), first + ones.end() - 1

@@ -1,0 +1,79 @@
+"""What `klamm simulate` plays."""
+
+from datetime import timedelta
+from typing import Annotated, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from klamm_schemas.commands import Command, SubmitJob, read_command
+from klamm_schemas.forms import Form, refuse, suggestion
+from klamm_schemas.values import Count, Duration, Integer, Labels, Name, Resources
+
+
+class NodeGroup(Form):
+    """Nodes that are alike, named `<name>-0`, `<name>-1` and so on."""
+
+    name: Name
+    count: Annotated[Count, Field(le=100_000)] = 1
+    pool: Name = "default"
+    resources: Resources
+    labels: Labels = Field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name}-{number}" for number in range(self.count)]
+
+
+class ScriptedRun(Form):
+    """How one attempt goes."""
+
+    exit_code: Integer = 0
+    duration: Duration | None = None
+
+
+class Step(Form):
+    """A command, or a node that is cut off."""
+
+    at: Duration = timedelta(0)
+    command: Annotated[Command, PlainValidator(read_command, Command)] | None = None
+    duration: Duration = timedelta(seconds=1)
+    """Of each attempt of the submitted job."""
+    runs: dict[Count, list[ScriptedRun]] = Field(default_factory=dict)
+    """For an index, attempt by attempt. The rest exit 0."""
+    disconnect: Name | None = None
+    outage: Duration | None = Field(default=None, alias="for")
+    """How long the node stays cut off. Default: for good."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.command is None) == (self.disconnect is None):
+            refuse("a step needs either a command or a disconnect")
+        if self.outage is not None and self.disconnect is None:
+            refuse("belongs to a disconnect", "for")
+        count = self.command.job.index_count if isinstance(self.command, SubmitJob) else 0
+        for index in self.runs:
+            if index >= count:
+                refuse("is not an index of a job that this step submits", "runs", str(index))
+        return self
+
+
+class Scenario(Form):
+    """Nodes, and what happens to them when. The clock starts at 2026-01-01T00:00:00Z."""
+
+    nodes: list[NodeGroup] = Field(default_factory=list)
+    until: Duration | None = None
+    """Default: until nothing is left to happen."""
+    steps: list[Step]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names: set[str] = set()
+        for position, group in enumerate(self.nodes):
+            if names.intersection(group.names):
+                refuse("is used by an earlier group of nodes", "nodes", position, "name")
+            names.update(group.names)
+        for position, step in enumerate(self.steps):
+            if step.disconnect is not None and step.disconnect not in names:
+                hint = suggestion(step.disconnect, names)
+                refuse(f"there is no node {step.disconnect}{hint}", "steps", position, "disconnect")
+        return self

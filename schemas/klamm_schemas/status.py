@@ -1,0 +1,110 @@
+"""What Klamm says about jobs and nodes when asked."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+JobState = Literal["queued", "running", "suspended", "succeeded", "failed", "cancelled"]
+FinalState = Literal["succeeded", "failed", "cancelled"]
+EndState = Literal["succeeded", "failed", "lost", "preempted", "stopped"]
+AttemptState = Literal["pending", "running", EndState]
+
+FINAL_STATES = frozenset({"succeeded", "failed", "cancelled"})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AttemptStatus:
+    index: int
+    number: int
+    node: str | None = None
+    state: AttemptState
+    exit_code: int | None = None
+    message: str = ""
+    started_at: str | None = None
+    ended_at: str | None = None
+    follow_up_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FollowUpStatus:
+    id: str
+    index: int
+    due_at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobSummary:
+    id: str
+    uid: str
+    queue: str
+    priority: int
+    labels: dict[str, str]
+    state: JobState
+    reason: str
+    """One word for why the job ended, or for what it waits for."""
+    message: str
+    completions: int
+    running: int
+    succeeded: int
+    failed: int
+    """Counts attempts, not indexes."""
+    created_at: str
+    finished_at: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobStatus(JobSummary):
+    completed_indexes: str
+    failed_indexes: str
+    attempts: list[AttemptStatus]
+    follow_ups: list[FollowUpStatus]
+    """Those still to come."""
+    next_attempts: int | None = None
+    """Over HTTP, the value of `attempts_from` that gives the next page of attempts."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeStatus:
+    name: str
+    pool: str
+    executor: str
+    state: Literal["ready", "lost"]
+    resources: dict[str, str]
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobPage:
+    jobs: list[JobSummary]
+    next: int | None
+    """The value of `before` that gives the next page."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogPage:
+    index: int
+    number: int
+    text: str
+    next: int
+    """The value of `start` that gives what follows."""
+    more: bool
+    """Whether more is there already."""
+    ended: bool
+    """Whether the attempt is over, so that no more will come."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """The answer to a command: the type of its result event, and that event's main fields.
+
+    The type is `pending` if Kafka has the command but no service has answered yet.
+    """
+
+    type: str
+    job_id: str | None = None
+    uid: str | None = None
+    seq: int = 0
+    queue: str | None = None
+    request_id: str | None = None
+    message: str = ""
+    spec_differs: bool = False
+    revision: int = 0

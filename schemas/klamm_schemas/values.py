@@ -1,0 +1,107 @@
+"""The types of single fields in what users write.
+
+Readers hand numbers over as the text that was typed, so an id of `007` or `1.10` survives, and
+each field decides here what that text means.
+"""
+
+import re
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
+
+from klamm_schemas.durations import format_duration, parse_duration
+from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS, MAX_NAME_LENGTH
+from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
+
+T = TypeVar("T")
+
+_NAME = re.compile(r"\w[\w.:@+=-]*")
+_RESOURCE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,199}")
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        if _UNUSABLE.search(value):
+            raise ValueError("holds a NUL or a broken Unicode character")
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float | Decimal):
+        return str(value)
+    if value is None:
+        raise ValueError('has no value; write "" for empty text')
+    raise ValueError(f"must be text, not {'a list' if isinstance(value, list) else 'a mapping'}")
+
+
+def as_name(value: object) -> str:
+    name = as_text(value)
+    if len(name) > MAX_NAME_LENGTH:
+        raise ValueError(f"is {len(name)} characters long; the limit is {MAX_NAME_LENGTH}")
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} is not a valid name; use letters, digits and _ . : @ + = -, "
+            "and start with a letter, a digit or _"
+        )
+    return name
+
+
+def _as_variable(value: object) -> str:
+    name = as_text(value)
+    if not name or "=" in name:
+        raise ValueError(f"{name!r} cannot name an environment variable")
+    return name
+
+
+def _as_resource_name(value: object) -> str:
+    name = as_text(value)
+    if not _RESOURCE_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} cannot name a resource; use letters, digits and _ . / -")
+    return name
+
+
+def _as_duration(value: object) -> timedelta:
+    return value if isinstance(value, timedelta) else parse_duration(as_text(value))
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a whole number, not true or false")
+    return value
+
+
+def unalias_gpu(resources: dict[str, T]) -> dict[str, T]:
+    if "nvidia.com/gpu" not in resources:
+        return resources
+    if "gpu" in resources:
+        raise ValueError("names both gpu and nvidia.com/gpu, which are the same resource")
+    return {"gpu" if name == "nvidia.com/gpu" else name: v for name, v in resources.items()}
+
+
+def _text_field(reader: Any) -> BeforeValidator:
+    return BeforeValidator(reader, json_schema_input_type=str | float | bool)
+
+
+Text = Annotated[str, _text_field(as_text)]
+Name = Annotated[str, _text_field(as_name)]
+Variable = Annotated[str, BeforeValidator(_as_variable)]
+ResourceName = Annotated[str, BeforeValidator(_as_resource_name)]
+ShortText = Annotated[str, Field(max_length=MAX_LABEL_LENGTH), _text_field(as_text)]
+Labels = Annotated[dict[ShortText, ShortText], Field(max_length=MAX_LABELS)]
+
+Integer = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=0, le=MAX_INTEGER), BeforeValidator(_not_boolean)]
+
+Duration = Annotated[
+    timedelta,
+    PlainValidator(_as_duration, json_schema_input_type=str | float),
+    PlainSerializer(format_duration, return_type=str),
+]
+Quantity = Annotated[
+    Decimal,
+    PlainValidator(lambda v: parse_quantity(as_text(v)), json_schema_input_type=str | float),
+    PlainSerializer(lambda v: format_milli(to_milli(v)), return_type=str),
+]
+Resources = Annotated[dict[ResourceName, Quantity], AfterValidator(unalias_gpu)]
