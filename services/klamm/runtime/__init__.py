@@ -1,0 +1,1 @@
+"""Drives the cores: on Kafka, or on an in-memory bus."""

@@ -1,0 +1,145 @@
+"""What a deciding service is: a synchronous core that turns messages and the time into a batch.
+
+A core does no I/O and reads no clock. All that it must remember is in the records that it puts,
+so a core restored from them goes on as if nothing had happened.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple, Protocol
+
+from klamm_schemas import topics
+from klamm_schemas.durations import format_instant
+from klamm_schemas.events import DeadLetter
+from klamm_schemas.private.messages import Message
+from klamm_schemas.topics import Topic
+
+_KEPT_KEY_BYTES = 1024
+_KEPT_VALUE_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str
+    inbox: Topic
+    state: Topic
+    intake: Topic | None = None
+    """A second topic, written from outside the runtime. Its records reach the core unparsed."""
+
+    @property
+    def reads(self) -> tuple[Topic, ...]:
+        return (self.inbox, self.intake) if self.intake else (self.inbox,)
+
+
+DEDUPER = Service("deduper", topics.DEDUPER_INBOX, topics.JOB_EXISTENCE, topics.COMMANDS)
+RESCHEDULER = Service("rescheduler", topics.RESCHEDULER_INBOX, topics.JOB_PROGRESS)
+ADMISSION = Service("admission", topics.ADMISSION_INBOX, topics.ASSIGNED_QUEUES)
+SCHEDULER = Service("scheduler", topics.SCHEDULER_INBOX, topics.PLACEMENTS, topics.REPORTS)
+SERVICES = (DEDUPER, RESCHEDULER, ADMISSION, SCHEDULER)
+
+
+class Record(Protocol):
+    """A record as it was read from a topic."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+
+
+class Clock(NamedTuple):
+    """The time, and the unbroken stretch of it in which the intake has been read.
+
+    Silence counts only within that stretch. So a reader that lags, was restored or was cut off
+    from the broker never takes its own deafness for the death of others.
+    """
+
+    now_ms: int
+    heard_from_ms: int
+    heard_until_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """Which partition a core serves."""
+
+    partition: int
+    partitions: int
+    random: Random
+
+    def owns(self, key: str) -> bool:
+        return topics.partition_of(key, self.partitions) == self.partition
+
+
+class Sent(NamedTuple):
+    service: Service
+    route: str | int
+    """A key that picks the partition, or the partition itself."""
+    message: Message
+
+
+class Published(NamedTuple):
+    topic: Topic
+    route: str
+    key: str
+    value: object | None
+
+
+@dataclass(slots=True)
+class Batch:
+    """All that one step decided. It takes effect as a whole or not at all.
+
+    Values are encoded after the step, so a record that changes again within it is stored as it
+    last stood.
+    """
+
+    state: dict[str, object | None] = field(default_factory=dict)
+    sent: list[Sent] = field(default_factory=list)
+    published: list[Published] = field(default_factory=list)
+    wake_at_ms: int | None = None
+    """Step again once `now_ms` gets here."""
+    check_at_ms: int | None = None
+    """Step again once `heard_until_ms` gets here."""
+
+    def put(self, key: str, record: object) -> None:
+        self.state[key] = record
+
+    def delete(self, key: str) -> None:
+        self.state[key] = None
+
+    def send(self, service: Service, route: str | int, message: Message) -> None:
+        self.sent.append(Sent(service, route, message))
+
+    def publish(self, topic: Topic, key: str, value: object | None, route: str = "") -> None:
+        self.published.append(Published(topic, route or key, key, value))
+
+    def dead_letter(self, source: Topic, seat: Seat, record: Record, cause: str, now: int) -> None:
+        letter = DeadLetter(
+            time=format_instant(now),
+            topic=source.name,
+            partition=seat.partition,
+            offset=record.offset,
+            cause=cause,
+            key=_excerpt(record.key, _KEPT_KEY_BYTES),
+            value=_excerpt(record.value, _KEPT_VALUE_BYTES),
+            size_bytes=len(record.value or b""),
+        )
+        self.publish(topics.DEAD_LETTERS, letter.key or "", letter)
+
+
+class Core(Protocol):
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        """Take in the latest value of every stored key. Called once, before the first step."""
+
+    def step(self, messages: Sequence[Message], intake: Sequence[Record], clock: Clock) -> Batch:
+        """The work must follow what changed, never the size of the backlog."""
+
+
+CoreFactory = Callable[[Seat], Core]
+
+
+def _excerpt(data: bytes | None, limit: int) -> str | None:
+    return None if data is None else data[:limit].decode(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""The runtime on Kafka: one transaction for each batch."""

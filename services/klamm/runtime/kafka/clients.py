@@ -1,0 +1,128 @@
+"""Makes aiokafka clients, with the settings that Klamm needs and deadlines on starting and
+stopping them."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+from klamm.runtime.errors import BadInputError
+from klamm.runtime.kafka import patches
+from klamm.runtime.settings import ServiceSettings
+
+BROKER_ERRORS = (KafkaError, OSError, TimeoutError)
+"""Those that trying again may cure."""
+
+DEADLINE_S = 10
+MAX_RECORD_BYTES = 4 * 1024 * 1024
+_STOP_DEADLINE_S = 2
+
+
+class Clients:
+    def __init__(self, settings: ServiceSettings, client_id: str) -> None:
+        patches.apply()
+        self.settings = settings
+        self._options: dict[str, Any] = {
+            "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
+            "client_id": f"klamm-{client_id}",
+            "request_timeout_ms": 30_000,
+            **_security(settings),
+        }
+
+    def name(self, topic: str) -> str:
+        return self.settings.topic_prefix + topic
+
+    def place(self, topic: str, partition: int) -> TopicPartition:
+        return TopicPartition(self.name(topic), partition)
+
+    @asynccontextmanager
+    async def producer(self, transactional_id: str | None = None) -> AsyncIterator[Any]:
+        """What is still unsent when the block ends is dropped."""
+        producer = AIOKafkaProducer(
+            **self._options,
+            enable_idempotence=True,
+            transactional_id=transactional_id,
+            # A dead writer's open transaction holds up every reader for this long.
+            transaction_timeout_ms=DEADLINE_S * 1000,
+            max_batch_size=512 * 1024,
+            max_request_size=MAX_RECORD_BYTES,
+            retry_backoff_ms=20,
+        )
+        try:
+            async with asyncio.timeout(3 * DEADLINE_S):
+                await producer.start()
+            yield producer
+        finally:
+            await patches.abandon(producer)
+
+    @asynccontextmanager
+    async def consumer(self, **options: Any) -> AsyncIterator[Any]:
+        defaults = {
+            "isolation_level": "read_committed",
+            "enable_auto_commit": False,
+            "auto_offset_reset": "none",
+            "fetch_max_wait_ms": 1000,
+            "consumer_timeout_ms": 5000,
+            "max_partition_fetch_bytes": 512 * 1024,
+        }
+        consumer = AIOKafkaConsumer(**self._options | defaults | options)
+        try:
+            async with asyncio.timeout(DEADLINE_S):
+                await consumer.start()
+            patches.fetch_partitions_together(consumer)
+            yield consumer
+        finally:
+            await _within_deadline(consumer.stop())
+
+    @asynccontextmanager
+    async def admin(self) -> AsyncIterator[Any]:
+        admin = AIOKafkaAdminClient(**self._options)
+        try:
+            async with asyncio.timeout(DEADLINE_S):
+                await admin.start()
+            yield admin
+        finally:
+            await _within_deadline(admin.close())
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return f"{error} ({cause_of(error.__cause__)})" if error.__cause__ else str(error)
+
+
+async def _within_deadline(stopping: Any) -> None:
+    # In a task of its own, since aiokafka lets its tasks' cancellations escape from stop().
+    task = asyncio.ensure_future(stopping)
+    await asyncio.wait([task], timeout=_STOP_DEADLINE_S)
+    if task.done():
+        with suppress(asyncio.CancelledError, *BROKER_ERRORS):
+            task.result()
+
+
+def _security(settings: ServiceSettings) -> dict[str, Any]:
+    options: dict[str, Any] = {"security_protocol": settings.kafka_protocol}
+    if settings.kafka_protocol.endswith("SSL"):
+        try:
+            context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+            if settings.kafka_cert_file:
+                context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
+        except OSError as error:
+            raise BadInputError(
+                f"cannot load KLAMM_KAFKA_CA_FILE, _CERT_FILE or _KEY_FILE: {error}"
+            ) from None
+        options["ssl_context"] = context
+    if settings.kafka_protocol.startswith("SASL"):
+        if not settings.kafka_username or not settings.kafka_password:
+            raise BadInputError("SASL needs KLAMM_KAFKA_USERNAME and KLAMM_KAFKA_PASSWORD")
+        options["sasl_mechanism"] = settings.kafka_sasl_mechanism
+        options["sasl_plain_username"] = settings.kafka_username
+        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
+    elif settings.kafka_password:
+        raise BadInputError("KLAMM_KAFKA_PASSWORD needs KLAMM_KAFKA_PROTOCOL=SASL_SSL")
+    return options

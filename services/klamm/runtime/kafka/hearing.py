@@ -1,0 +1,33 @@
+"""How far in time a reader has caught up with a partition."""
+
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from klamm.runtime.core import Clock
+from klamm.runtime.wall_clock import now_ms
+
+_BREAK_MS = 5000
+"""A fetch returns at least once a second, so a longer pause means that the reader was away."""
+
+
+class Hearing:
+    def __init__(self, consumer: Any, place: TopicPartition) -> None:
+        self._consumer = consumer
+        self._place = place
+        self._from_ms = self._until_ms = self._answered_at_ms = now_ms()
+
+    @property
+    def is_deaf(self) -> bool:
+        return now_ms() - self._answered_at_ms > _BREAK_MS
+
+    def clock(self, position: int) -> Clock:
+        """Call this after each poll, with the position that the poll reached."""
+        answered_at_ms = self._consumer.last_poll_timestamp(self._place)
+        if answered_at_ms is not None:
+            self._answered_at_ms = answered_at_ms
+            if position >= self._consumer.highwater(self._place):
+                if abs(answered_at_ms - self._until_ms) > _BREAK_MS:
+                    self._from_ms = answered_at_ms
+                self._until_ms = answered_at_ms
+        return Clock(now_ms(), self._from_ms, self._until_ms)

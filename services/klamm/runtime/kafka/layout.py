@@ -1,0 +1,138 @@
+"""Creating the topics, and refusing to work on ones that would lose jobs."""
+
+import secrets
+from typing import Any
+
+from aiokafka.admin import NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+
+from klamm.runtime.errors import KlammError
+from klamm.runtime.health import Health
+from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
+from klamm.runtime.kafka.reading import read_state
+from klamm.runtime.kafka.retrying import keep_trying
+from klamm.runtime.kafka.writing import write
+from klamm_schemas.codec import decode, encode
+from klamm_schemas.durations import to_ms
+from klamm_schemas.private.records import Layout
+from klamm_schemas.topics import COMMANDS, LAYOUT, TOPICS, Retention, Topic
+
+TOMBSTONES_KEPT_MS = 24 * 3600 * 1000
+
+_REQUIRED: dict[Retention, dict[str, str]] = {
+    "trimmed": {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
+    "compacted": {"cleanup.policy": "compact"},
+    "timed": {},
+}
+
+
+async def join_cluster(clients: Clients, health: Health, *, create: bool = True) -> Layout:
+    """Wait for the broker. An executor creates nothing, so it needs no right to."""
+
+    async def attempt() -> Layout:
+        if not create:
+            return await _required_layout(clients)
+        async with clients.admin() as admin:
+            await _create(clients, admin, [LAYOUT], 1)
+            layout = await read_layout(clients) or await _propose_layout(clients)
+            await _create(clients, admin, [t for t in TOPICS if t != LAYOUT], layout.partitions)
+            if faults := await topic_faults(clients, admin, layout):
+                raise KlammError("\n".join(faults))
+        return layout
+
+    health.obstacle = lambda: f"waiting for Kafka at {clients.settings.kafka}"
+    return await keep_trying(f"use Kafka at {clients.settings.kafka}", attempt)
+
+
+async def read_layout(clients: Clients) -> Layout | None:
+    """Several services may propose one as a cluster starts. The first record counts."""
+    proposals = await read_state(clients, clients.place(LAYOUT.name, 0))
+    return decode(Layout, next(iter(proposals.values()))) if proposals else None
+
+
+async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[str]:
+    """What is wrong with the topics, each with its cure."""
+    topics = {clients.name(topic.name): topic for topic in TOPICS if topic != LAYOUT}
+    faults = []
+    for described in await admin.describe_topics(list(topics)):
+        name, count = described["topic"], len(described["partitions"])
+        _raise_for(described["error_code"], name)
+        if count != layout.partitions:
+            faults.append(
+                f"topic {name} has {count} partitions, but this cluster has {layout.partitions}. "
+                "Another count would part jobs from their state. If the topic holds nothing of "
+                "value, delete it; otherwise start a new cluster under another KLAMM_TOPIC_PREFIX"
+            )
+    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in topics]
+    for response in await admin.describe_configs(resources):
+        for error_code, _, _, name, entries in response.resources:
+            _raise_for(error_code, name)
+            actual = {entry[0]: entry[1] for entry in entries}
+            faults += [
+                f"topic {name} has {key}={actual.get(key)}, which can lose jobs; set it with "
+                f"kafka-configs.sh --alter --topic {name} --add-config {key}={value}"
+                for key, value in _REQUIRED[topics[name].retention].items()
+                if actual.get(key) != value
+            ]
+    return faults
+
+
+async def _required_layout(clients: Clients) -> Layout:
+    async with clients.admin() as admin:
+        exists = clients.name(LAYOUT.name) in await admin.list_topics()
+    if exists and (layout := await read_layout(clients)):
+        return layout
+    raise KafkaError("no other Klamm service has created the topics yet")
+
+
+async def _propose_layout(clients: Clients) -> Layout:
+    layout = Layout(cluster_id=secrets.token_hex(4), partitions=clients.settings.partitions)
+    async with clients.producer() as producer:
+        record = (layout.cluster_id.encode(), encode(layout))
+        await write(clients, producer, {(LAYOUT.name, 0): [record]})
+    return await _required_layout(clients)
+
+
+async def _create(clients: Clients, admin: Any, topics: list[Topic], partitions: int) -> None:
+    existing = set(await admin.list_topics())
+    missing = [topic for topic in topics if clients.name(topic.name) not in existing]
+    if not missing:
+        return
+    brokers = len((await admin.describe_cluster())["brokers"])
+    replicas = clients.settings.replicas or min(3, brokers)
+    wanted = [
+        NewTopic(
+            clients.name(topic.name),
+            partitions,
+            replicas,
+            topic_configs=_configs(clients, topic, replicas),
+        )
+        for topic in missing
+    ]
+    # Errors come back for each topic, and nothing is raised.
+    for name, code, message in (await admin.create_topics(wanted)).topic_errors:
+        if code != TopicAlreadyExistsError.errno:
+            _raise_for(code, f"{name}: {message}")
+
+
+def _configs(clients: Clients, topic: Topic, replicas: int) -> dict[str, str]:
+    configs = {
+        "min.insync.replicas": str(max(1, replicas - 1)),
+        # Only closed segments are compacted or deleted.
+        "segment.bytes": str(64 * 1024 * 1024),
+        "segment.ms": str(6 * 3600 * 1000),
+        **_REQUIRED[topic.retention],
+    }
+    if topic != COMMANDS:
+        configs["max.message.bytes"] = str(MAX_RECORD_BYTES)
+    if topic.retention == "compacted":
+        configs["delete.retention.ms"] = str(TOMBSTONES_KEPT_MS)
+    if topic.retention == "timed":
+        configs["retention.ms"] = str(to_ms(clients.settings.retention))
+    return configs
+
+
+def _raise_for(code: int, about: str) -> None:
+    if code:
+        raise for_code(code)(about)

@@ -1,0 +1,134 @@
+"""Drives one partition of a deciding service: fence, restore, then step and commit for ever."""
+
+import asyncio
+import gc
+import time
+from random import Random
+from typing import Any
+
+import structlog
+from aiokafka import TopicPartition
+
+from klamm.runtime.core import Batch, CoreFactory, Seat, Service
+from klamm.runtime.errors import GapError
+from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.hearing import Hearing
+from klamm.runtime.kafka.reading import extents, follow, read_state
+from klamm.runtime.kafka.writing import Transactions
+from klamm.runtime.partition import Partition, Writes
+from klamm.runtime.telemetry import Telemetry
+from klamm.runtime.wall_clock import now_ms
+
+_LONGEST_POLL_MS = 1000
+_IDLE_CHECKPOINT_S = 5
+
+log = structlog.get_logger()
+
+
+class CoreWorker:
+    def __init__(
+        self, clients: Clients, service: Service, make_core: CoreFactory, number: int, count: int
+    ) -> None:
+        self._clients = clients
+        self._service = service
+        self._make_core = make_core
+        self._seat = Seat(number, count, Random())
+        self._places = {topic.name: clients.place(topic.name, number) for topic in service.reads}
+        self._hearing: Hearing | None = None
+        self._telemetry = Telemetry(service.name, number)
+        self.positions: dict[str, int] = {}
+
+    def obstacle(self) -> str | None:
+        if self._hearing is None:
+            return "restoring"
+        return "the broker does not answer" if self._hearing.is_deaf else None
+
+    async def serve(self) -> None:
+        name = f"{self._service.name}.{self._seat.partition}"
+        try:
+            # The fence comes first: only then can the state no longer change under the reader.
+            async with Transactions.start(self._clients, name) as transactions:
+                partition = await self._restore()
+                async with self._clients.consumer() as consumer:
+                    follow(consumer, await self._start_positions(partition))
+                    await self._work(partition, consumer, transactions)
+        finally:
+            self._hearing = None
+            self._telemetry.close()
+
+    async def _restore(self) -> Partition:
+        began_at = time.monotonic()
+        place = self._clients.place(self._service.state.name, self._seat.partition)
+        stored = await read_state(self._clients, place)
+        # In a thread, so that a long restore does not starve the group's heartbeat.
+        partition = await asyncio.to_thread(
+            Partition, self._service, self._make_core, self._seat, stored, self._on_gap
+        )
+        gc.freeze()
+        self.positions = dict(partition.positions)
+        self._telemetry.restored(time.monotonic() - began_at, len(stored))
+        return partition
+
+    async def _start_positions(self, partition: Partition) -> dict[TopicPartition, int]:
+        found = await extents(self._clients, list(self._places.values()))
+        positions = {}
+        for topic, place in self._places.items():
+            (start, end), position = found[place], partition.positions.get(topic, 0)
+            if not start <= position <= end:
+                self._on_gap(
+                    GapError(
+                        f"{partition.name} had read {place.topic} up to offset {position}, "
+                        f"but it now holds offsets {start} to {end}"
+                    )
+                )
+            positions[place] = min(max(start, position), end)
+        return positions
+
+    def _on_gap(self, gap: GapError) -> None:
+        if not self._clients.settings.accept_gaps:
+            raise gap
+        log.error("going on across a gap", gap=str(gap))
+
+    async def _work(self, partition: Partition, consumer: Any, transactions: Transactions) -> None:
+        listened = self._service.reads[-1].name
+        hearing = self._hearing = Hearing(consumer, self._places[listened])
+        saved_at = time.monotonic()
+        while True:
+            fetched = await consumer.getmany(timeout_ms=_poll_ms(partition))
+            for topic, place in self._places.items():
+                position = partition.positions[topic] = await consumer.position(place)
+                self._telemetry.lags(topic, (consumer.highwater(place) or position) - position)
+            clock = hearing.clock(partition.positions[listened])
+
+            batch = Batch()
+            if fetched or partition.is_due(clock):
+                records = {topic: fetched.get(place, ()) for topic, place in self._places.items()}
+                batch = partition.step(records, clock)
+            # A step that decided nothing can be repeated, so a heartbeat costs no transaction.
+            is_behind = partition.positions != self.positions
+            if (
+                batch.state
+                or batch.sent
+                or batch.published
+                or (is_behind and time.monotonic() - saved_at > _IDLE_CHECKPOINT_S)
+            ):
+                began_at = time.monotonic()
+                await _commit_whole(transactions, partition.seal(batch))
+                saved_at, self.positions = time.monotonic(), dict(partition.positions)
+                self._telemetry.committed(batch, saved_at - began_at)
+
+
+def _poll_ms(partition: Partition) -> int:
+    if partition.wake_at_ms is None:
+        return _LONGEST_POLL_MS
+    return min(max(0, partition.wake_at_ms - now_ms()), _LONGEST_POLL_MS)
+
+
+async def _commit_whole(transactions: Transactions, writes: Writes) -> None:
+    """Finishes even when cancelled: a transaction left open would hold up all its readers."""
+    commit = asyncio.ensure_future(transactions.commit(writes))
+    try:
+        await asyncio.shield(commit)
+    except asyncio.CancelledError:
+        await asyncio.gather(commit, return_exceptions=True)
+        raise

@@ -1,0 +1,149 @@
+"""One partition of a service: its core, with the links to the others. Shared by every bus.
+
+Messages travel in envelopes that are numbered for each sender and receiver. The numbers are
+stored with the positions, in the same transaction as all else, so a repeat is dropped and a gap
+is noticed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from klamm.runtime.core import Batch, Clock, CoreFactory, Record, Seat, Service
+from klamm.runtime.errors import GapError
+from klamm_schemas.codec import FormatError, decode, encode
+from klamm_schemas.private.messages import Envelope, Message
+from klamm_schemas.private.records import CHECKPOINT_KEY, Checkpoint
+from klamm_schemas.topics import partition_of
+
+Writes = dict[tuple[str, int], list[tuple[bytes, bytes | None]]]
+"""Keys and values, by topic and partition: one transaction."""
+
+_ENVELOPE_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class _AnyEnvelope:
+    """What an envelope of any release has."""
+
+    version: int
+    sender: str
+    seq: int
+
+
+def refuse_gap(gap: GapError) -> None:
+    raise gap
+
+
+class Partition:
+    def __init__(
+        self,
+        service: Service,
+        make_core: CoreFactory,
+        seat: Seat,
+        stored: dict[str, bytes],
+        on_gap: Callable[[GapError], None] = refuse_gap,
+    ) -> None:
+        self.service = service
+        self.seat = seat
+        self.name = f"{service.name}/{seat.partition}"
+        self._on_gap = on_gap
+        saved = stored.pop(CHECKPOINT_KEY, None)
+        self._checkpoint = decode(Checkpoint, saved) if saved else Checkpoint()
+        self.core = make_core(seat)
+        self.core.restore(stored)
+        # Only a step can say when the next one is due.
+        self.wake_at_ms: int | None = 0
+        self.check_at_ms: int | None = None
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """The next offset to read, by topic. The bus moves them past what it hands to `step`."""
+        return self._checkpoint.positions
+
+    def is_due(self, clock: Clock) -> bool:
+        return (self.wake_at_ms is not None and self.wake_at_ms <= clock.now_ms) or (
+            self.check_at_ms is not None and self.check_at_ms <= clock.heard_until_ms
+        )
+
+    def step(self, records: Mapping[str, Sequence[Record]], clock: Clock) -> Batch:
+        """Run the core on what was read, given by topic."""
+        messages: list[Message] = []
+        junk: list[tuple[Record, str]] = []
+        for record in records.get(self.service.inbox.name, ()):
+            try:
+                messages += self._open(decode(Envelope, record.value or b""))
+            except FormatError as error:
+                if _is_envelope(record):
+                    raise
+                junk.append((record, str(error)))
+        intake = records.get(self.service.intake.name, ()) if self.service.intake else ()
+        batch = self.core.step(messages, intake, clock)
+        for record, cause in junk:
+            batch.dead_letter(self.service.inbox, self.seat, record, cause, clock.now_ms)
+        self.wake_at_ms, self.check_at_ms = batch.wake_at_ms, batch.check_at_ms
+        return batch
+
+    def seal(self, batch: Batch) -> Writes:
+        """Encode a batch, and add the checkpoint that goes with it."""
+        writes: Writes = defaultdict(list)
+        count = self.seat.partitions
+        for topic, route, key, value in batch.published:
+            writes[topic.name, partition_of(route, count)].append(_encoded(key, value))
+
+        links: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+        for service, to, message in batch.sent:
+            partition = to if isinstance(to, int) else partition_of(to, count)
+            links[service.inbox.name, partition].append(encode(message))
+        for link, bodies in links.items():
+            writes[link] += self._envelopes(link, bodies)
+
+        state = writes[self.service.state.name, self.seat.partition]
+        state += [_encoded(key, value) for key, value in batch.state.items()]
+        state.append(_encoded(CHECKPOINT_KEY, self._checkpoint))
+        return writes
+
+    def _open(self, envelope: Envelope) -> list[Message]:
+        last = self._checkpoint.received.get(envelope.sender, 0)
+        if envelope.seq <= last:
+            return []
+        if envelope.seq > last + 1:
+            missing = f"{last + 1} to {envelope.seq - 1}"
+            self._on_gap(GapError(f"{self.name} lacks envelopes {missing} of {envelope.sender}"))
+        self._checkpoint.received[envelope.sender] = envelope.seq
+        return envelope.messages
+
+    def _envelopes(
+        self, link: tuple[str, int], bodies: list[bytes]
+    ) -> Iterator[tuple[bytes, bytes]]:
+        receiver = f"{link[0]}/{link[1]}"
+        for part in _split(bodies):
+            seq = self._checkpoint.sent[receiver] = self._checkpoint.sent.get(receiver, 0) + 1
+            # The messages are encoded already, since their sizes decide where to split.
+            empty = encode(Envelope(sender=self.name, seq=seq, messages=[]))
+            yield self.name.encode(), empty.removesuffix(b"]}") + b",".join(part) + b"]}"
+
+
+def _encoded(key: str, value: object | None) -> tuple[bytes, bytes | None]:
+    return key.encode(), None if value is None else encode(value)
+
+
+def _split(bodies: list[bytes]) -> Iterator[list[bytes]]:
+    part: list[bytes] = []
+    size = 0
+    for body in bodies:
+        if part and size + len(body) > _ENVELOPE_BYTES:
+            yield part
+            part, size = [], 0
+        part.append(body)
+        size += len(body)
+    yield part
+
+
+def _is_envelope(record: Record) -> bool:
+    """Tells a newer release's envelope, which must not be skipped, from a stranger's junk."""
+    try:
+        decode(_AnyEnvelope, record.value or b"")
+    except FormatError:
+        return False
+    return True
