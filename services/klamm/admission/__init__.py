@@ -1,0 +1,1 @@
+"""Decides which jobs hold quota, and which must give it up."""

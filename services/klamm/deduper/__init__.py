@@ -1,0 +1,1 @@
+"""Decides whether a job already exists, and owns the definitions of queues."""

@@ -1,0 +1,108 @@
+"""The deduper's core.
+
+An id is taken from acceptance until deletion, whatever its job does in between. Taking it and
+handing the job on are one transaction, so a job can be neither lost nor doubled on the way.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from klamm.deduper.intake import BadCommand, read_record
+from klamm.deduper.planning import digest_of
+from klamm.deduper.queues import QueueRegistry
+from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat
+from klamm.runtime.errors import InvariantError
+from klamm_schemas.codec import decode
+from klamm_schemas.durations import format_instant
+from klamm_schemas.events import NotFound, Rejected
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.records import QUEUE_KEY, Existence, QueueRecord
+from klamm_schemas.topics import COMMANDS, EVENTS
+
+
+class Deduper:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._jobs: dict[str, Existence] = {}
+        self._queues = QueueRegistry(seat.partitions)
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        for key, value in records.items():
+            if key.startswith(QUEUE_KEY):
+                self._queues.records[key.removeprefix(QUEUE_KEY)] = decode(QueueRecord, value)
+            else:
+                existence = decode(Existence, value)
+                self._jobs[existence.job_id] = existence
+
+    def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
+        batch = Batch()
+        for message in messages:
+            self._handle(message, batch, clock.now_ms)
+        for record in intake:
+            command = read_record(record.value)
+            if isinstance(command, BadCommand):
+                self._reject(command, record, batch, clock.now_ms)
+            # Kafka clients partition keys differently, so any command may belong elsewhere.
+            elif isinstance(command, m.QueueOrder) and self._seat.partition != 0:
+                batch.send(DEDUPER, 0, command)
+            elif not isinstance(command, m.QueueOrder) and not self._seat.owns(command.job_id):
+                batch.send(DEDUPER, command.job_id, command)
+            else:
+                self._handle(command, batch, clock.now_ms)
+        return batch
+
+    def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
+        match message:
+            case m.Submission():
+                self._submit(message, batch)
+            case m.Order():
+                self._order(message, batch, now_ms)
+            case m.Expire(job_id, uid):
+                if job_id in self._jobs and self._jobs[job_id].uid == uid:
+                    self._order(m.Order("delete", job_id, uid), batch, now_ms)
+            case m.QueueOrder():
+                self._queues.apply(message, batch, now_ms)
+            case m.RetireAnswer():
+                self._queues.retired(message, batch, now_ms)
+            case _:
+                raise InvariantError(f"the deduper was sent {message.type}")
+
+    def _submit(self, submission: m.Submission, batch: Batch) -> None:
+        job_id, digest = submission.job_id, digest_of(submission)
+        if known := self._jobs.get(job_id):
+            repeated = m.Repeated(known.uid, known.digest != digest, submission.request_id)
+            batch.send(RESCHEDULER, job_id, repeated)
+            return
+        uid = f"{self._seat.random.getrandbits(80):020x}"
+        self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
+        batch.put(job_id, self._jobs[job_id])
+        batch.send(RESCHEDULER, job_id, m.Create(uid, submission))
+
+    def _order(self, order: m.Order, batch: Batch, now_ms: int) -> None:
+        known = self._jobs.get(order.job_id)
+        if known is None or order.uid not in (None, known.uid):
+            which = f" with uid {order.uid}" if known else ""
+            event = NotFound(
+                job_id=order.job_id,
+                time=format_instant(now_ms),
+                request_id=order.request_id,
+                message=f"there is no job {order.job_id}{which}",
+            )
+            batch.publish(EVENTS, order.job_id, event)
+            return
+        if order.verb == "delete":
+            # Freed now, not once the job has stopped, so that a submit right behind it runs.
+            del self._jobs[order.job_id]
+            batch.delete(order.job_id)
+        batch.send(RESCHEDULER, order.job_id, replace(order, uid=known.uid))
+
+    def _reject(self, bad: BadCommand, record: Record, batch: Batch, now_ms: int) -> None:
+        batch.dead_letter(COMMANDS, self._seat, record, bad.cause, now_ms)
+        if bad.job_id or bad.request_id:
+            event = Rejected(
+                job_id=bad.job_id,
+                time=format_instant(now_ms),
+                request_id=bad.request_id,
+                message=bad.cause,
+            )
+            batch.publish(EVENTS, bad.job_id or "", event)

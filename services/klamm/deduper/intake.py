@@ -1,0 +1,69 @@
+"""Reads one record of `commands`, which anyone may have written."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from klamm.deduper.planning import submission_of
+from klamm_schemas.commands import ApplyQueue, ControlJob, SubmitJob, UpdateJob, read_command
+from klamm_schemas.forms import describe
+from klamm_schemas.json_text import read_json
+from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_LABEL_LENGTH
+from klamm_schemas.private.messages import Order, QueueOrder, Submission
+from klamm_schemas.values import as_text
+
+
+@dataclass(frozen=True, slots=True)
+class BadCommand:
+    """With as much as can be told of whose it was, so that its sender gets an answer."""
+
+    cause: str
+    job_id: str | None = None
+    request_id: str | None = None
+
+
+def read_record(value: bytes | None) -> Submission | Order | QueueOrder | BadCommand:
+    if value is None:
+        return BadCommand("the record has no value")
+    try:
+        data = read_json(value)
+    except ValueError as error:
+        return BadCommand(f"the record {describe(error)}")
+    if len(value) > MAX_COMMAND_BYTES:
+        cause = f"the record is too large: {len(value)} bytes, and the limit is {MAX_COMMAND_BYTES}"
+        return _attributed(cause, data)
+    try:
+        command = read_command(data)
+    except ValueError as error:
+        return _attributed(describe(error), data)
+
+    match command:
+        case SubmitJob():
+            return submission_of(command)
+        case ControlJob():
+            return Order(command.type, command.id, command.uid, command.request_id)
+        case UpdateJob():
+            return Order(
+                "update",
+                command.id,
+                command.uid,
+                command.request_id,
+                command.queue,
+                command.priority,
+                command.parallelism,
+            )
+        case ApplyQueue():
+            return QueueOrder(command.queue, command.request_id)
+
+
+def _attributed(cause: str, data: Any) -> BadCommand:
+    job = data.get("job") if isinstance(data, dict) else None
+    return BadCommand(
+        cause, _short_text(job, "id") or _short_text(data, "id"), _short_text(data, "request_id")
+    )
+
+
+def _short_text(data: Any, name: str) -> str | None:
+    try:
+        return as_text(data.get(name))[:MAX_LABEL_LENGTH] if isinstance(data, dict) else None
+    except ValueError:
+        return None

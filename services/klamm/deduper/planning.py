@@ -1,0 +1,102 @@
+"""Turns a job as written into a plan, in which equal jobs are equal however they were spelt."""
+
+from datetime import timedelta
+from hashlib import blake2b
+
+from klamm_schemas.codec import encode
+from klamm_schemas.commands import SubmitJob, key_of
+from klamm_schemas.durations import to_ms
+from klamm_schemas.index_sets import parse_index_set
+from klamm_schemas.job import Job, Reschedule, SuccessRule
+from klamm_schemas.limits import DEFAULT_PARALLELISM
+from klamm_schemas.private.messages import Submission
+from klamm_schemas.private.plan import Delays, ExitRule, Goal, Launch, Needs, Plan, Rules
+from klamm_schemas.quantities import to_amounts
+
+_DEFAULT_DELAYS = Delays()
+
+
+def submission_of(command: SubmitJob) -> Submission:
+    job = command.job
+    plan = Plan(
+        labels=dict(sorted(job.labels.items())),
+        completions=job.index_count,
+        preemptible=job.preemptible,
+        needs=_needs(job),
+        rules=_rules(job),
+        launch=encode(_launch(job), exclude_defaults=True).decode(),
+    )
+    parallelism = DEFAULT_PARALLELISM if job.parallelism is None else job.parallelism
+    return Submission(
+        key_of(command), job.queue, job.priority, parallelism, plan, command.request_id
+    )
+
+
+def digest_of(submission: Submission) -> str:
+    # Defaults are left out so that a field added by a later release changes no digest.
+    spec = encode(submission.plan, exclude_defaults=True)
+    spec += f"{submission.queue}/{submission.priority}/{submission.parallelism}".encode()
+    return blake2b(spec, digest_size=12).hexdigest()
+
+
+def _launch(job: Job) -> Launch:
+    return Launch(
+        command=job.command,
+        working_dir=job.working_dir or None,
+        image=job.image or None,
+        env=dict(sorted(job.env.items())),
+        matrix=job.matrix or {},
+        timeout_ms=_optional_ms(job.timeout),
+        stop_grace_ms=to_ms(job.stop_grace),
+    )
+
+
+def _needs(job: Job) -> Needs:
+    return Needs(
+        resources_milli=to_amounts(job.resources, {"cpu": 1000}),
+        node_selector=tuple(sorted(job.node_selector.items())),
+        features=("containers",) if job.image else (),
+    )
+
+
+def _rules(job: Job) -> Rules:
+    return Rules(
+        ttl_ms=None if job.ttl_after_finished == "never" else to_ms(job.ttl_after_finished),
+        backoff_limit=job.backoff_limit,
+        backoff_limit_per_index=job.backoff_limit_per_index if job.limits_retries else 0,
+        max_failed_indexes=job.max_failed_indexes,
+        exit_rules=tuple(
+            ExitRule(
+                rule.action,
+                tuple(sorted(rule.exit_codes or rule.not_exit_codes or ())),
+                inverted=rule.exit_codes is None,
+            )
+            for rule in job.failure_policy
+        ),
+        goals=tuple(_goal(rule, job.index_count) for rule in job.success_policy),
+        delays=_delays(job.reschedule) if job.reschedule else _DEFAULT_DELAYS,
+        active_deadline_ms=_optional_ms(job.active_deadline),
+    )
+
+
+def _goal(rule: SuccessRule, completions: int) -> Goal:
+    indexes = rule.succeeded_indexes
+    intervals = [(0, completions - 1)] if indexes is None else parse_index_set(indexes)
+    size = sum(last - first + 1 for first, last in intervals)
+    return Goal(tuple(intervals), rule.succeeded_count or size)
+
+
+def _delays(policy: Reschedule) -> Delays:
+    first_ms = to_ms(policy.delay)
+    max_ms = _DEFAULT_DELAYS.max_ms if policy.max_delay is None else to_ms(policy.max_delay)
+    return Delays(
+        function=policy.delay_function,
+        first_ms=first_ms,
+        max_ms=max(first_ms, max_ms),
+        attempts=policy.attempts,
+        interval_ms=_optional_ms(policy.interval),
+    )
+
+
+def _optional_ms(duration: timedelta | None) -> int | None:
+    return None if duration is None else to_ms(duration)

@@ -1,0 +1,128 @@
+"""What the scheduler's news of an attempt does to its job.
+
+| The attempt       | Counts as                    | Its index then                          |
+|-------------------|------------------------------|-----------------------------------------|
+| succeeded         | succeeded                    | is done                                 |
+| failed            | failed, unless it is ignored | backs off, or fails for good            |
+| lost, preempted   | nothing                      | is ready                                |
+| stopped           | failed, if the job failed    | is ready                                |
+| is not the live one, or its job is unknown: nothing changes                                |
+"""
+
+from dataclasses import replace
+
+from klamm.rescheduler import policy
+from klamm.rescheduler.indexes import Indexes
+from klamm.rescheduler.job import TrackedJob
+from klamm.runtime.core import Batch
+from klamm_schemas import events
+from klamm_schemas.durations import format_instant
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.progress import Outcome
+
+
+def on_started(job: TrackedJob, started: m.Started, batch: Batch, now_ms: int) -> None:
+    if job.indexes is None or job.indexes.live.get(started.index) != started.number:
+        return
+    job.record.running += 1
+    event = events.AttemptStarted(
+        index=started.index,
+        number=started.number,
+        node=started.node,
+        started_at=format_instant(started.at_ms),
+    )
+    job.emit(event, batch, now_ms)
+
+
+def on_withdrawn(job: TrackedJob, withdrawn: m.Withdrawn, batch: Batch) -> None:
+    for first, last, number in withdrawn.spans:
+        for index in range(first, last + 1):
+            if job.indexes and job.indexes.live.get(index) == number:
+                job.indexes.requeue(index, batch, spent=False)
+
+
+def on_ended(job: TrackedJob, ended: m.Ended, batch: Batch, now_ms: int) -> None:
+    record, indexes = job.record, job.indexes
+    if indexes is None or indexes.live.get(ended.index) != ended.number:
+        return
+    if ended.started_at_ms is not None:
+        record.running -= 1
+    if ended.state == "lost":
+        indexes.history(ended.index).losses += 1
+
+    follow_up = None
+    if ended.state == "succeeded":
+        _succeed(job, indexes, ended.index, batch)
+    elif ended.state == "failed" or _lost_too_often(indexes, ended):
+        follow_up = _fail(job, indexes, ended, batch, now_ms)
+    else:
+        if ended.state == "stopped" and record.outcome and record.outcome.state == "failed":
+            record.failed += 1
+        indexes.requeue(ended.index, batch, spent=True)
+
+    started_at_ms = ended.started_at_ms
+    event = events.AttemptEnded(
+        index=ended.index,
+        number=ended.number,
+        node=ended.node,
+        state=ended.state,
+        exit_code=ended.exit_code,
+        message=ended.message,
+        started_at=None if started_at_ms is None else format_instant(started_at_ms),
+        ended_at=format_instant(ended.at_ms),
+        follow_up_id=follow_up.follow_up_id if follow_up else None,
+    )
+    job.emit(event, batch, now_ms)
+    if follow_up:
+        job.emit(follow_up, batch, now_ms)
+
+
+def _lost_too_often(indexes: Indexes, ended: m.Ended) -> bool:
+    return ended.state == "lost" and indexes.history(ended.index).losses > policy.MAX_LOSSES
+
+
+def _succeed(job: TrackedJob, indexes: Indexes, index: int, batch: Batch) -> None:
+    record = job.record
+    record.succeeded += 1
+    indexes.settle(index, batch, succeeded=True)
+    record.goal_counts = tuple(
+        count + policy.counts_toward(goal, index)
+        for goal, count in zip(job.plan.rules.goals, record.goal_counts, strict=True)
+    )
+    record.outcome = record.outcome or policy.verdict(record, job.plan)
+
+
+def _fail(
+    job: TrackedJob, indexes: Indexes, ended: m.Ended, batch: Batch, now_ms: int
+) -> events.FollowUpScheduled | None:
+    record, rules, index = job.record, job.plan.rules, ended.index
+    history = indexes.history(index)
+    action = policy.action_for(rules, ended.exit_code)
+    if action != "ignore":
+        record.failed += 1
+        history.failures += 1
+    gives_up = action == "fail_index" or (
+        action != "ignore" and not policy.may_retry(rules, history, now_ms)
+    )
+    record.failed_index_count += gives_up
+
+    if record.outcome is None:
+        cause = ended.message or f"exit code {ended.exit_code}"
+        if action == "fail_job":
+            message = f"index {index} matched a fail_job rule: {cause}"
+            record.outcome = Outcome("failed", "PodFailurePolicy", message)
+        elif outcome := policy.verdict(record, job.plan):
+            record.outcome = replace(outcome, message=f"{outcome.message}; index {index}: {cause}")
+
+    if gives_up:
+        indexes.settle(index, batch, succeeded=False)
+    elif record.outcome:
+        indexes.requeue(index, batch, spent=True)
+    else:
+        follow_up_id = f"{record.uid}-{index}-{ended.number}"
+        due_at_ms = policy.schedule_retry(rules.delays, history, now_ms)
+        indexes.back_off(index, follow_up_id, due_at_ms, batch)
+        return events.FollowUpScheduled(
+            follow_up_id=follow_up_id, index=index, due_at=format_instant(due_at_ms)
+        )
+    return None

@@ -1,0 +1,236 @@
+"""The rescheduler's core. It alone changes a job's state and writes its events, so a job ends
+exactly once.
+
+A step first lets each message change its job, then reconciles each changed job once.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+from sortedcontainers import SortedList
+
+from klamm.rescheduler import attempts, claims, orders, policy
+from klamm.rescheduler.indexes import Indexes
+from klamm.rescheduler.job import TrackedJob
+from klamm.rescheduler.reconcile import deadline_ms, reconcile
+from klamm.rescheduler.standing import standing
+from klamm.runtime.core import DEDUPER, Batch, Clock, Record, Seat
+from klamm.runtime.errors import InvariantError
+from klamm_schemas import events
+from klamm_schemas.codec import decode
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.progress import CHUNK_SIZE, JobRecord, StoredJob
+from klamm_schemas.private.records import QUEUE_KEY, QueueRecord, initial_queues
+
+_WAKES_PER_STEP = 2000
+
+
+class Rescheduler:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._jobs: dict[str, TrackedJob] = {}
+        self._queues = {name: record.queue for name, record in initial_queues().items()}
+        self._unfinished: dict[str, dict[str, TrackedJob]] = defaultdict(dict)
+        """By queue, then by uid."""
+        self._timers: SortedList[tuple[int, str]] = SortedList()
+        self._changed: dict[str, TrackedJob] = {}
+        self._last_arrival = 0
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for key, value in records.items():
+            if key.startswith(QUEUE_KEY):
+                self._queues[key.removeprefix(QUEUE_KEY)] = decode(QueueRecord, value).queue
+            else:
+                uid, part = key.split("/", 1)
+                parts[uid][part] = value
+        while parts:
+            stored = StoredJob.read(parts.popitem()[1])
+            job = self._track(TrackedJob(stored.record, stored.plan))
+            if job.is_finished:
+                job.shrink()
+            elif stored.record.next_index:
+                job.indexes = Indexes.restore(stored)
+            self._set_timer(job, 0 if self._is_misrouted(job) else _next_wake_ms(job))
+
+    def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
+        batch, now_ms = Batch(), clock.now_ms
+        for message in messages:
+            self._handle(message, batch, now_ms)
+        for wake_at_ms, uid in islice(self._timers, _WAKES_PER_STEP):
+            if wake_at_ms > now_ms:
+                break
+            self._changed[uid] = self._jobs[uid]
+        for job in list(self._changed.values()):
+            self._settle(job, batch, now_ms)
+        self._changed.clear()
+        batch.wake_at_ms = self._timers[0][0] if self._timers else None
+        return batch
+
+    def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
+        if isinstance(message, m.Create):
+            self._create(message, batch, now_ms)
+        elif isinstance(message, m.QueueChanged):
+            self._redefine(message, batch)
+        elif not isinstance(message, _ABOUT_A_JOB):
+            raise InvariantError(f"the rescheduler was sent {message.type}")
+        elif job := self._jobs.get(message.uid or ""):
+            self._changed[job.record.uid] = job
+            match message:
+                case m.Started():
+                    attempts.on_started(job, message, batch, now_ms)
+                case m.Ended():
+                    attempts.on_ended(job, message, batch, now_ms)
+                case m.Grant() | m.Evict():
+                    claims.on_answer(job, message, batch, now_ms)
+                case m.Withdrawn():
+                    attempts.on_withdrawn(job, message, batch)
+                case m.Parked(_, epoch, wait):
+                    if job.record.posting and job.record.posting.epoch == epoch:
+                        job.record.posting.parked = wait
+                case m.Repeated(_, differs, request_id):
+                    job.emit(_duplicate(job, differs), batch, now_ms, request_id)
+                case m.Order():
+                    self._order(job, message, batch, now_ms)
+
+    def _create(self, create: m.Create, batch: Batch, now_ms: int) -> None:
+        if create.uid in self._jobs:
+            return
+        submission, plan, seat = create.submission, create.submission.plan, self._seat
+        # Each partition takes its own remainder, so no two jobs of a cluster tie.
+        tick = max(now_ms * 1000 // seat.partitions, self._last_arrival // seat.partitions + 1)
+        record = JobRecord(
+            job_id=submission.job_id,
+            uid=create.uid,
+            queue=submission.queue,
+            priority=submission.priority,
+            parallelism=submission.parallelism,
+            arrival=tick * seat.partitions + seat.partition,
+            created_at_ms=now_ms,
+            goal_counts=(0,) * len(plan.rules.goals),
+        )
+        record.outcome = policy.verdict(record, plan)
+        job = self._changed[record.uid] = self._track(TrackedJob(record, plan))
+        batch.put(f"{record.uid}/plan", plan)
+        job.emit(events.Accepted(), batch, now_ms, submission.request_id)
+
+    def _redefine(self, change: m.QueueChanged, batch: Batch) -> None:
+        queue, old = change.queue, self._queues.get(change.queue.name)
+        self._queues[queue.name] = queue
+        batch.put(QUEUE_KEY + queue.name, QueueRecord(queue=queue, revision=change.revision))
+        if old is None or (old.root, old.pool) != (queue.root, queue.pool):
+            # Through the timers, which spread a queue of any length over many steps.
+            for job in self._unfinished.get(queue.name, {}).values():
+                self._set_timer(job, 0)
+
+    def _is_misrouted(self, job: TrackedJob) -> bool:
+        """Whether a crash may have come between a change of its queue and its turn."""
+        record, queue = job.record, self._queues.get(job.record.queue)
+        if queue is None or job.is_finished:
+            return False
+        return (
+            record.reason == "QueueNotFound"
+            or (record.claim is not None and record.claim.root != queue.root)
+            or (record.posting is not None and record.posting.pool != queue.pool)
+        )
+
+    def _order(self, job: TrackedJob, order: m.Order, batch: Batch, now_ms: int) -> None:
+        if order.verb == "delete" and job.is_finished:
+            self._delete(job, batch, now_ms, order.request_id)
+            return
+        self._unlist(job)
+        result = orders.obey(job, order, batch, now_ms)
+        self._track(job)
+        job.emit(result, batch, now_ms, order.request_id)
+
+    def _settle(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
+        record, queue = job.record, self._queues.get(job.record.queue)
+        if not job.is_finished:
+            reconcile(job, queue, batch, now_ms)
+            if not job.live:
+                self._finish_if_decided(job, batch, now_ms)
+        elif record.deleting:
+            self._delete(job, batch, now_ms)
+            return
+        elif job.wake_at_ms is not None and job.wake_at_ms <= now_ms:
+            record.expired = True
+            batch.send(DEDUPER, record.job_id, m.Expire(record.job_id, record.uid))
+        self._set_timer(job, _next_wake_ms(job))
+        record.state, record.reason, record.message = standing(job, queue_exists=queue is not None)
+        batch.put(f"{record.uid}/job", record)
+
+    def _finish_if_decided(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
+        record, outcome = job.record, job.record.outcome
+        if outcome is None:
+            return
+        record.finished_at_ms = now_ms
+        if job.indexes:
+            job.indexes.close(batch)
+        job.shrink()
+        self._unlist(job)
+        finished = events.Finished(
+            state=outcome.state,
+            reason=outcome.reason,
+            message=outcome.message,
+            succeeded=record.succeeded,
+            failed=record.failed,
+        )
+        job.emit(finished, batch, now_ms)
+
+    def _delete(
+        self, job: TrackedJob, batch: Batch, now_ms: int, request_id: str | None = None
+    ) -> None:
+        uid = job.record.uid
+        job.emit(events.Deleted(), batch, now_ms, request_id)
+        self._changed.pop(uid, None)
+        self._set_timer(job, None)
+        del self._jobs[uid]
+        batch.delete(f"{uid}/job")
+        batch.delete(f"{uid}/plan")
+        for number in range(-(-job.record.next_index // CHUNK_SIZE)):
+            batch.delete(f"{uid}/chunk/{number}")
+
+    def _track(self, job: TrackedJob) -> TrackedJob:
+        record = job.record
+        self._jobs[record.uid] = job
+        self._last_arrival = max(self._last_arrival, record.arrival)
+        if not job.is_finished:
+            self._unfinished[record.queue][record.uid] = job
+        return job
+
+    def _unlist(self, job: TrackedJob) -> None:
+        peers = self._unfinished[job.record.queue]
+        peers.pop(job.record.uid, None)
+        if not peers:
+            del self._unfinished[job.record.queue]
+
+    def _set_timer(self, job: TrackedJob, wake_at_ms: int | None) -> None:
+        if wake_at_ms == job.wake_at_ms:
+            return
+        if job.wake_at_ms is not None:
+            self._timers.remove((job.wake_at_ms, job.record.uid))
+        if wake_at_ms is not None:
+            self._timers.add((wake_at_ms, job.record.uid))
+        job.wake_at_ms = wake_at_ms
+
+
+_ABOUT_A_JOB = (m.Started, m.Ended, m.Grant, m.Evict, m.Withdrawn, m.Parked, m.Repeated, m.Order)
+
+
+def _next_wake_ms(job: TrackedJob) -> int | None:
+    record, ttl_ms = job.record, job.plan.rules.ttl_ms
+    if record.finished_at_ms is not None and record.deleting:
+        return record.finished_at_ms
+    if record.finished_at_ms is not None:
+        return None if ttl_ms is None or record.expired else record.finished_at_ms + ttl_ms
+    follow_up = job.indexes.next_due if job.indexes else None
+    times = [deadline_ms(job), follow_up[0] if follow_up else None]
+    return min((time for time in times if time is not None), default=None)
+
+
+def _duplicate(job: TrackedJob, differs: bool) -> events.Duplicate:
+    message = f"job {job.record.job_id} exists"
+    if differs:
+        message += " with a different spec; delete it first, or use another id"
+    return events.Duplicate(spec_differs=differs, message=message)

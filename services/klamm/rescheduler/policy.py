@@ -1,0 +1,75 @@
+"""A job's rules, applied: what a failure means, how long a retry waits, and when it is over."""
+
+from bisect import bisect_right
+
+from klamm_schemas.job import FailureAction
+from klamm_schemas.private.plan import Delays, Goal, Plan, Rules
+from klamm_schemas.private.progress import IndexRecord, JobRecord, Outcome
+
+MAX_LOSSES = 10
+"""Of one index. Later ones count as failures, or a job that kills its nodes would never end."""
+
+
+def action_for(rules: Rules, exit_code: int | None) -> FailureAction:
+    for rule in rules.exit_rules:
+        if exit_code and (exit_code in rule.exit_codes) != rule.inverted:
+            return rule.action
+    return "count"
+
+
+def may_retry(rules: Rules, history: IndexRecord, now_ms: int) -> bool:
+    """Whether an index, with its latest failure counted, is still within its own limits."""
+    limit, delays = rules.backoff_limit_per_index, rules.delays
+    if limit is not None and history.failures > limit:
+        return False
+    if delays.attempts is None:
+        return True
+    if delays.interval_ms is None:
+        return history.failures <= delays.attempts
+    recent = sum(now_ms - at_ms < delays.interval_ms for at_ms in history.retried_at_ms)
+    return recent < delays.attempts
+
+
+def schedule_retry(delays: Delays, history: IndexRecord, now_ms: int) -> int:
+    """Choose when the index runs next, and note it in its history."""
+    earlier = history.delays_ms
+    delay_ms = delays.first_ms
+    if earlier and delays.function == "exponential":
+        delay_ms = 2 * earlier[-1]
+    elif earlier and delays.function == "fibonacci":
+        delay_ms = sum(earlier)
+    if delay_ms > delays.max_ms:
+        # As in Nomad, an index that stayed up for longer than the longest delay starts over.
+        starts_over = now_ms - history.retried_at_ms[-1] > delays.max_ms
+        delay_ms, earlier = (delays.first_ms, ()) if starts_over else (delays.max_ms, earlier)
+    due_at_ms = now_ms + delay_ms
+    kept = (delays.attempts or 1) if delays.interval_ms is not None else 1
+    history.delays_ms = (*earlier, delay_ms)[-2:]
+    history.retried_at_ms = (*history.retried_at_ms, due_at_ms)[-kept:]
+    return due_at_ms
+
+
+def counts_toward(goal: Goal, index: int) -> bool:
+    position = bisect_right(goal.intervals, index, key=lambda interval: interval[0])
+    return position > 0 and index <= goal.intervals[position - 1][1]
+
+
+def verdict(job: JobRecord, plan: Plan) -> Outcome | None:
+    """The first ending that applies, in the order of Kubernetes' Job controller."""
+    rules, failed_indexes = plan.rules, job.failed_index_count
+    if rules.backoff_limit is not None and job.failed > rules.backoff_limit:
+        message = f"its failed attempts exceed the limit of {rules.backoff_limit}"
+        return Outcome("failed", "BackoffLimitExceeded", message)
+    if rules.max_failed_indexes is not None and failed_indexes > rules.max_failed_indexes:
+        message = f"its failed indexes exceed the limit of {rules.max_failed_indexes}"
+        return Outcome("failed", "MaxFailedIndexesExceeded", message)
+    all_done = job.succeeded + failed_indexes == plan.completions
+    if all_done and failed_indexes:
+        message = f"{failed_indexes} of {plan.completions} indexes failed"
+        return Outcome("failed", "FailedIndexes", message)
+    for position, (goal, count) in enumerate(zip(rules.goals, job.goal_counts, strict=True)):
+        if count >= goal.count:
+            return Outcome("succeeded", "SuccessPolicy", f"it met success_policy[{position}]")
+    if all_done:
+        return Outcome("succeeded", "CompletionsReached", "")
+    return None

@@ -1,0 +1,1 @@
+"""Decides which attempt runs on which node, and which executor is lost."""

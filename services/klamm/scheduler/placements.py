@@ -1,0 +1,119 @@
+"""The life of an attempt on a node: leased, perhaps revoked, then gone.
+
+A node's use is the sum of its placements. A placement goes only when its executor reports the
+attempt gone, or is lost, so room is never given away while a process may still take it.
+"""
+
+from klamm.runtime.core import RESCHEDULER, Batch
+from klamm.scheduler.executors import Executor
+from klamm.scheduler.pool import Pool, PostedJob
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.leases import AttemptId, End, Lease, LeasedJob, Present, Start
+from klamm_schemas.private.records import Placement
+
+
+class Placements:
+    def __init__(self) -> None:
+        self.jobs: dict[str, PostedJob] = {}
+        self._pools: dict[str, Pool] = {}
+        self.changed_pools: dict[str, Pool] = {}
+
+    def pool(self, name: str) -> Pool:
+        """A pool, for changing: it gets a pass at the end of the step."""
+        if name not in self._pools:
+            self._pools[name] = Pool(name)
+        self.changed_pools[name] = self._pools[name]
+        return self._pools[name]
+
+    def track(self, executor: Executor, attempt: AttemptId, placement: Placement) -> None:
+        executor.placements[attempt] = placement
+        self.charge(executor, placement, 1)
+        if not placement.stray:
+            self.jobs[attempt.uid].leased[attempt.index] = (attempt.number, executor.address)
+            executor.leases_by_job[attempt.uid] += 1
+
+    def charge(self, executor: Executor, placement: Placement, attempts: int) -> None:
+        pool, key = self.pool(executor.record.pool), (executor.record.name, placement.node)
+        pool.nodes.charge(key, placement.resources_milli, attempts)
+        if attempts < 0:
+            pool.freed(key)
+
+    def lease(self, executor: Executor, node: str, attempt: AttemptId, batch: Batch) -> None:
+        work = self.jobs[attempt.uid].work
+        resources = work.needs.resources_milli
+        if not executor.leases_by_job[attempt.uid]:
+            leased = LeasedJob(job_id=work.job_id, resources_milli=resources, launch=work.launch)
+            executor.write_lease(attempt.uid, leased, batch)
+        lease = Lease(generation=executor.record.generation, node=node)
+        executor.write_lease(str(attempt), lease, batch)
+        placement = Placement(node=node, resources_milli=resources)
+        self.track(executor, attempt, placement)
+        batch.put(_key(executor, attempt), placement)
+
+    def add_stray(self, executor: Executor, present: Present, batch: Batch) -> None:
+        placement = Placement(
+            node=present.node, resources_milli=present.resources_milli, stray=True
+        )
+        self.track(executor, present.attempt, placement)
+        self.revoke(executor, present.attempt, "stopped", "it has no lease", batch)
+
+    def revoke(
+        self,
+        executor: Executor,
+        attempt: AttemptId,
+        state: m.StopState,
+        cause: str,
+        batch: Batch,
+    ) -> None:
+        placement = executor.placements[attempt]
+        if placement.stop_as is None:
+            placement.stop_as, placement.stop_cause = state, cause
+            batch.put(_key(executor, attempt), placement)
+            executor.write_lease(str(attempt), None, batch)
+
+    def start(self, executor: Executor, start: Start, batch: Batch) -> None:
+        attempt = start.attempt
+        placement = executor.placements.get(attempt)
+        if placement is None or placement.stray or placement.started_at_ms is not None:
+            return
+        placement.started_at_ms = start.at_ms
+        batch.put(_key(executor, attempt), placement)
+        started = m.Started(*attempt, placement.node, start.at_ms)
+        batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, started)
+
+    def end(self, executor: Executor, end: End, batch: Batch) -> None:
+        attempt = end.attempt
+        placement = executor.placements.pop(attempt, None)
+        if placement is None:
+            return
+        self.charge(executor, placement, -1)
+        batch.delete(_key(executor, attempt))
+        if placement.stop_as is None:
+            executor.write_lease(str(attempt), None, batch)
+        if placement.stray:
+            return
+
+        job = self.jobs[attempt.uid]
+        del job.leased[attempt.index]
+        executor.leases_by_job[attempt.uid] -= 1
+        if not executor.leases_by_job[attempt.uid]:
+            del executor.leases_by_job[attempt.uid]
+            executor.write_lease(attempt.uid, None, batch)
+        state, message = end.state, end.message
+        if state == "stopped":
+            # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
+            state, message = placement.stop_as or "lost", placement.stop_cause or message
+        ended = m.Ended(
+            *attempt,
+            placement.node,
+            state,
+            end.exit_code,
+            message,
+            placement.started_at_ms,
+            end.at_ms,
+        )
+        batch.send(RESCHEDULER, job.work.job_id, ended)
+
+
+def _key(executor: Executor, attempt: AttemptId) -> str:
+    return f"{attempt}/{executor.address}"
