@@ -1,0 +1,1 @@
+"""Makes its nodes match its leases, and reports what exists. It decides nothing."""

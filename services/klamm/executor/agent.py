@@ -1,0 +1,217 @@
+"""The executor's side of the lease protocol, with no I/O of its own.
+
+An attempt is launched at most once because a lease names one generation, a generation is never
+used by two processes, and within it each lease is acted on once. A new generation learns of older
+attempts only from its driver, and the scheduler takes those that it does not list for lost.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from klamm.executor.driver import Driver, Task
+from klamm.runtime.errors import KlammError
+from klamm_schemas.codec import decode
+from klamm_schemas.private.leases import (
+    AttemptId,
+    End,
+    Inventory,
+    Lease,
+    LeasedJob,
+    Node,
+    Present,
+    Registration,
+    Report,
+    Start,
+    address_of,
+)
+from klamm_schemas.private.plan import Launch
+
+_INVENTORY_EVERY = 20
+"""Heartbeats."""
+_ENDS_PER_REPORT = 2000
+
+
+class FencedError(KlammError):
+    pass
+
+
+@dataclass(slots=True)
+class _Held:
+    present: Present
+    start: Start | None = None
+    end: End | None = None
+    revoked: bool = False
+    end_is_sent: bool = False
+
+
+class Agent:
+    def __init__(
+        self, pool: str, name: str, nodes: list[Node], driver: Driver, now_ms: Callable[[], int]
+    ) -> None:
+        self.pool = pool
+        self.address = address_of(pool, name)
+        self.on_news: Callable[[], None] = lambda: None
+        """Called when there is something to report."""
+        self._name = name
+        self._nodes = nodes
+        self._driver = driver
+        self._now_ms = now_ms
+        self._jobs: dict[str, tuple[LeasedJob, Launch]] = {}
+        self._held: dict[AttemptId, _Held] = {}
+        self._awaiting_tombstone: set[AttemptId] = set()
+        self._heartbeats = 0
+        self._is_leaving = False
+        self.generation = 0
+        self.is_accepted = False
+        self._inventory_is_due = False
+        self._seq = 0
+        self._starts: list[Start] = []
+        self._ends: list[End] = []
+        self._register(above=0)
+
+    @property
+    def running(self) -> int:
+        return sum(held.end is None for held in self._held.values())
+
+    @property
+    def has_news(self) -> bool:
+        return self._inventory_is_due or (self.is_accepted and bool(self._starts or self._ends))
+
+    # What the driver tells it.
+
+    def adopt(self, present: Present) -> None:
+        self._held[present.attempt] = _Held(present)
+
+    def started(self, start: Start) -> None:
+        self._held[start.attempt].start = start
+        self._starts.append(start)
+        self.on_news()
+
+    def ended(self, end: End) -> None:
+        self._held[end.attempt].end = end
+        self._ends.append(end)
+        self.on_news()
+
+    # What the scheduler tells it.
+
+    def read(self, records: Iterable[tuple[bytes | None, bytes | None]]) -> None:
+        """Take records of `leases`. A lease that is revoked among them is never launched."""
+        address, tasks = self.address.encode(), dict[AttemptId, Task]()
+        for key, value in records:
+            if key == address and value:
+                self._on_registration(decode(Registration, value), tasks)
+            elif key and key.startswith(address + b"/"):
+                name = key[len(address) + 1 :].decode()
+                if "/" not in name:
+                    self._on_job(name, value)
+                elif value is None:
+                    tasks.pop(attempt := AttemptId.parse(name), None)
+                    self._on_tombstone(attempt)
+                elif task := self._task(AttemptId.parse(name), decode(Lease, value)):
+                    tasks[task.present.attempt] = task
+        for attempt, task in tasks.items():
+            self._held[attempt] = _Held(task.present)
+            self._driver.launch(task)
+        if self.has_news:
+            self.on_news()
+
+    def _on_registration(self, registration: Registration, tasks: dict[AttemptId, Task]) -> None:
+        if registration.generation < self.generation:
+            return
+        if registration.generation > self.generation and self.is_accepted:
+            raise FencedError(
+                f"another executor has registered as {self._name} in pool {self.pool}; "
+                "give each executor its own KLAMM_NODE_NAME"
+            )
+        if registration.lost or registration.generation > self.generation:
+            tasks.clear()
+            self._register(above=registration.generation)
+        else:
+            self.is_accepted = True
+
+    def _on_job(self, uid: str, value: bytes | None) -> None:
+        if value is None:
+            self._jobs.pop(uid, None)
+        else:
+            job = decode(LeasedJob, value)
+            self._jobs[uid] = job, decode(Launch, job.launch)
+
+    def _task(self, attempt: AttemptId, lease: Lease) -> Task | None:
+        is_known = attempt in self._held or attempt in self._awaiting_tombstone
+        if lease.generation != self.generation or is_known or self._is_leaving:
+            return None
+        if attempt.uid not in self._jobs:
+            # Compaction has removed it, so the lease's own tombstone is not far behind.
+            return None
+        job, launch = self._jobs[attempt.uid]
+        return Task(Present(attempt, lease.node, job.resources_milli), job.job_id, launch)
+
+    def _on_tombstone(self, attempt: AttemptId) -> None:
+        if held := self._held.get(attempt):
+            if held.end is None and not held.revoked:
+                self._driver.stop(attempt)
+            held.revoked = True
+        elif attempt in self._awaiting_tombstone:
+            self._awaiting_tombstone.remove(attempt)
+        else:
+            self._ends.append(End(attempt, "stopped", None, "", self._now_ms()))
+
+    # What it tells the scheduler.
+
+    def report(self, *, last: bool = False) -> Report:
+        """The next report, which is a plain heartbeat if there is no news."""
+        self._heartbeats += not self.has_news
+        starts: list[Start] = []
+        ends: list[End] = []
+        # Until then they could be acknowledged by Kafka and yet ignored by the scheduler.
+        if self.is_accepted:
+            starts, self._starts = self._starts, []
+            ends, self._ends = self._ends[:_ENDS_PER_REPORT], self._ends[_ENDS_PER_REPORT:]
+        for end in ends:
+            if held := self._held.get(end.attempt):
+                held.end_is_sent = True
+        inventory = None
+        if self._inventory_is_due or not self.is_accepted or self._heartbeats >= _INVENTORY_EVERY:
+            self._inventory_is_due, self._heartbeats = False, 0
+            present = [held.present for held in self._held.values() if not held.end_is_sent]
+            inventory = Inventory([] if self._is_leaving else self._nodes, present)
+        self._seq += 1
+        return Report(
+            pool=self.pool,
+            executor=self._name,
+            generation=self.generation,
+            seq=self._seq,
+            starts=starts,
+            ends=ends,
+            inventory=inventory,
+            leaving=last,
+        )
+
+    def acknowledged(self, report: Report) -> None:
+        """Kafka has the report, and the scheduler will read it."""
+        done = [end.attempt for end in report.ends if end.attempt in self._held]
+        for attempt in done:
+            if (held := self._held.pop(attempt, None)) and not held.revoked:
+                self._awaiting_tombstone.add(attempt)
+        if done:
+            self._driver.forget(done)
+
+    def leave(self) -> None:
+        """Withdraw the nodes and stop every attempt. Those are lost, and run again elsewhere."""
+        self._is_leaving = self._inventory_is_due = True
+        for attempt, held in list(self._held.items()):
+            if held.end is None:
+                self._driver.stop(attempt)
+        self.on_news()
+
+    def _register(self, above: int) -> None:
+        # The clock makes it exceed those of earlier processes, which nobody here remembers.
+        self.generation = max(above + 1, self._now_ms())
+        self.is_accepted = False
+        self._inventory_is_due = True
+        self._seq = 0
+        self._awaiting_tombstone.clear()
+        self._starts = [held.start for held in self._held.values() if held.start]
+        self._ends = [held.end for held in self._held.values() if held.end]
+        for held in self._held.values():
+            held.end_is_sent = False

@@ -1,0 +1,151 @@
+"""One attempt: a process group, from its launch until nothing of it is left."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from klamm.executor.keeper import orphans
+from klamm.executor.keeper.output import Output
+
+_UNKILLABLE_AFTER_S = 10
+
+
+@dataclass(frozen=True)
+class Order:
+    arguments: list[str]
+    environment: dict[str, str]
+    directory: str | None
+    """Without one, the attempt gets a scratch folder, which is also its home."""
+    timeout_s: float | None
+    grace_s: float
+    capped: bool
+    note: object
+
+
+class CannotStartError(Exception):
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+class Attempt:
+    def __init__(self, name: str, order: Order, output: Output, now: float) -> None:
+        self.name = name
+        self.output = output
+        self.launched_at = now
+        self.pipes: dict[int, str] = {}
+        """The stream that each open descriptor carries."""
+        self.status: int | None = None
+        """Of the group's leader, once it has exited."""
+        self._order = order
+        self._verdict: tuple[str, str] | None = None
+        self._kill_at: float | None = None
+        self._warned: set[int] = set()
+        self._scratch = None if order.directory else Path("scratch", name.replace("/", "-"))
+        try:
+            self._process = self._spawn()
+        except OSError as error:
+            self.clean_up()
+            raise _explained(error, order) from None
+        self.pid = self._process.pid
+
+    def next_deadline(self) -> float | None:
+        if self._kill_at is None and self._order.timeout_s is not None:
+            return self.launched_at + self._order.timeout_s
+        return self._kill_at
+
+    def stop(self, state: str, message: str, now: float) -> None:
+        if self._kill_at is None and self.status is None:
+            self._verdict, self._kill_at = (state, message), now + self._order.grace_s
+            orphans.send(-self.pid, signal.SIGTERM)
+            # A stopped process would never see it.
+            orphans.send(-self.pid, signal.SIGCONT)
+
+    def kill(self, now: float) -> None:
+        self.stop("stopped", "", now)
+        self._kill_at = min(now, self._kill_at or now)
+
+    def exited(self, status: int, now: float) -> None:
+        self.status = self._process.returncode = status
+        # What outlives a leader that ended by itself gets no grace, as in a container.
+        self._kill_at = self._kill_at or now
+
+    def enforce(self, strays: list[int], now: float) -> bool:
+        """Act on its deadlines. Returns whether nothing of it is left."""
+        if (deadline := self.next_deadline()) is None or now < deadline:
+            for pid in set(strays) - self._warned if self._kill_at else ():
+                self._warned.add(pid)
+                orphans.send(pid, signal.SIGTERM)
+            return self.status is not None and not strays and not orphans.send(-self.pid, 0)
+        if self._kill_at is None:
+            self.stop("failed", f"it timed out after {self._order.timeout_s:g}s", now)
+            return False
+        alive = [orphans.send(pid, signal.SIGKILL) for pid in (-self.pid, *strays)]
+        return self.status is not None and (not any(alive) or now > deadline + _UNKILLABLE_AFTER_S)
+
+    def result(self) -> tuple[str, int, str]:
+        """The state, the exit code as a shell would give it, and a message."""
+        status = self.status or 0
+        exit_code = 128 - status if status < 0 else status
+        if self._verdict:
+            return self._verdict[0], exit_code, self._verdict[1]
+        if status < 0:
+            return "failed", exit_code, f"it was killed by signal {_signal_name(-status)}"
+        return "failed" if status else "succeeded", exit_code, ""
+
+    def clean_up(self) -> None:
+        for pipe in self.pipes:
+            os.close(pipe)
+        if self._scratch:
+            try:
+                self._scratch.rmdir()
+            except OSError:
+                # It may be huge, and other attempts' deadlines cannot wait for it.
+                threading.Thread(target=shutil.rmtree, args=(self._scratch, True)).start()
+
+    def _spawn(self) -> "subprocess.Popen[bytes]":
+        environment = self._order.environment
+        if self._scratch:
+            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            environment = {"HOME": str(self._scratch.absolute()), **environment}
+        ends: list[int] = []
+        try:
+            for stream in ("stdout", "stderr"):
+                ours, theirs = os.pipe()
+                os.set_blocking(ours, False)
+                self.pipes[ours] = stream
+                ends.append(theirs)
+            return subprocess.Popen(
+                self._order.arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=ends[0],
+                stderr=ends[1],
+                cwd=self._order.directory or self._scratch,
+                env=environment,
+                start_new_session=True,
+            )
+        finally:
+            for end in ends:
+                os.close(end)
+
+
+def _explained(error: OSError, order: Order) -> CannotStartError:
+    """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""
+    program = order.arguments[0]
+    if order.directory and error.filename == order.directory:
+        return CannotStartError(f"cannot enter {order.directory}: {error.strerror}", 126)
+    if error.errno == errno.ENOENT and error.filename == program:
+        return CannotStartError(f"cannot start {program}: no such program", 127)
+    return CannotStartError(f"cannot start {program}: {error.strerror}", 126)
+
+
+def _signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return str(number)

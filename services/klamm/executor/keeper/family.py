@@ -1,0 +1,188 @@
+"""All of the keeper's attempts: launching them, reading their output and seeing them out."""
+
+import os
+import selectors
+import shutil
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from klamm.executor.keeper import orphans
+from klamm.executor.keeper.attempt import Attempt, CannotStartError, Order
+from klamm.executor.keeper.journal import Entry, Journal
+from klamm.executor.keeper.output import Output
+from klamm.runtime.identity import identity
+from klamm.runtime.wall_clock import now_ms
+
+_READ_BYTES = 64 * 1024
+_RECHECK_S = 0.02
+_LAST_READS = 32
+_LONGEST_MESSAGE = 500
+
+Tell = Callable[..., None]
+
+
+class Family:
+    def __init__(self, tell: Tell) -> None:
+        self._tell = tell
+        self.pipes = selectors.EpollSelector()
+        self._journal = Journal(Path("journal"))
+        self._attempts: dict[str, Attempt] = {}
+        self._by_pid: dict[int, Attempt] = {}
+        self._unclaimed: dict[int, float] = {}
+        """When each process was first seen that does not say which attempt it came from."""
+        self._recover()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._attempts and not self._unclaimed
+
+    def introduce(self) -> None:
+        """Tell a new executor all that is known."""
+        for name, entry in self._journal.entries.items():
+            self._tell("held", name, entry.note)
+            if entry.started_at_ms is not None:
+                self._tell("started", name, entry.started_at_ms)
+            if entry.end is not None:
+                self._tell("ended", name, *entry.end)
+
+    def launch(self, name: str, order: Order) -> None:
+        if name in self._journal.entries:
+            return
+        entry = self._journal.entries[name] = Entry(order.note)
+        output = Output(partial(self._tell, "output", name), capped=order.capped)
+        try:
+            attempt = Attempt(name, order, output, time.monotonic())
+        except CannotStartError as error:
+            self._end(name, "failed", error.exit_code, str(error)[:_LONGEST_MESSAGE])
+            return
+        self._attempts[name] = self._by_pid[attempt.pid] = attempt
+        for pipe in attempt.pipes:
+            self.pipes.register(pipe, selectors.EVENT_READ, attempt)
+        entry.pid, entry.identity = attempt.pid, identity(attempt.pid)
+        entry.started_at_ms = now_ms()
+        self._journal.save(name)
+        self._tell("started", name, entry.started_at_ms)
+
+    def stop(self, name: str) -> None:
+        # One that has just exited by itself keeps its own result.
+        self._reap()
+        if attempt := self._attempts.get(name):
+            attempt.stop("stopped", "its executor shut down", time.monotonic())
+
+    def stop_all(self) -> None:
+        for name in self._attempts:
+            self.stop(name)
+
+    def kill_all(self) -> None:
+        for attempt in self._attempts.values():
+            attempt.kill(time.monotonic())
+
+    def forget(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self._attempts and name in self._journal.entries:
+                del self._journal.entries[name]
+                self._journal.save(name)
+
+    def read_output(self) -> None:
+        for key, _ in self.pipes.select(0):
+            self._read(key.data, key.fd)
+
+    def watch(self) -> float | None:
+        """Reap, enforce deadlines and report ends. Returns the time until it is next needed."""
+        self._reap()
+        now = time.monotonic()
+        due = [a for a in self._attempts.values() if a.status is not None or _is_due(a, now)]
+        if due or self._unclaimed:
+            strays = self._strays(now)
+            for attempt in due:
+                if attempt.enforce(strays[attempt.name], now):
+                    self._see_out(attempt)
+            self._kill_unclaimed()
+        waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
+        for attempt in self._attempts.values():
+            if attempt.status is not None:
+                waits.append(_RECHECK_S)
+            elif (deadline := attempt.next_deadline()) is not None:
+                waits.append(max(deadline - now, _RECHECK_S))
+        return min(waits, default=None)
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if attempt := self._by_pid.get(child[0]):
+                    attempt.exited(os.waitstatus_to_exitcode(child[1]), time.monotonic())
+
+    def _strays(self, now: float) -> dict[str, list[int]]:
+        """The adopted processes, by attempt."""
+        strays: dict[str, list[int]] = defaultdict(list)
+        unclaimed = {}
+        for pid in orphans.children():
+            if pid in self._by_pid:
+                continue
+            with suppress(ProcessLookupError):
+                owner = self._by_pid.get(os.getsid(pid))
+                name = owner.name if owner else orphans.attempt_of(pid)
+                if name in self._attempts:
+                    strays[name].append(pid)
+                else:
+                    unclaimed[pid] = self._unclaimed.get(pid, now)
+        self._unclaimed = unclaimed
+        return strays
+
+    def _kill_unclaimed(self) -> None:
+        """Each goes once every attempt that could have started it has."""
+        oldest = next(iter(self._attempts.values()), None)
+        for pid, seen_at in list(self._unclaimed.items()):
+            if (oldest is None or oldest.launched_at > seen_at) and not orphans.send(
+                pid, signal.SIGKILL
+            ):
+                del self._unclaimed[pid]
+
+    def _see_out(self, attempt: Attempt) -> None:
+        del self._attempts[attempt.name], self._by_pid[attempt.pid]
+        for pipe in list(attempt.pipes):
+            for _ in range(_LAST_READS):
+                if not self._read(attempt, pipe):
+                    break
+        for pipe in attempt.pipes:
+            self.pipes.unregister(pipe)
+        attempt.output.close()
+        attempt.clean_up()
+        self._end(attempt.name, *attempt.result())
+
+    def _read(self, attempt: Attempt, pipe: int) -> bool:
+        try:
+            data = os.read(pipe, _READ_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            attempt.output.add(attempt.pipes[pipe], data)
+        else:
+            self.pipes.unregister(pipe)
+            del attempt.pipes[pipe]
+            os.close(pipe)
+        return bool(data)
+
+    def _end(self, name: str, state: str, exit_code: int | None, message: str) -> None:
+        end = self._journal.entries[name].end = [state, exit_code, message, now_ms()]
+        self._journal.save(name)
+        self._tell("ended", name, *end)
+
+    def _recover(self) -> None:
+        """Nobody can learn how an earlier keeper's attempts end, so they are killed and lost."""
+        left = {name: e for name, e in self._journal.entries.items() if e.end is None}
+        if left:
+            orphans.kill_leftovers(left, {e.pid: e.identity for e in left.values() if e.pid})
+        for name in left:
+            self._end(name, "lost", None, "its node or its executor's keeper restarted")
+        shutil.rmtree("scratch", ignore_errors=True)
+
+
+def _is_due(attempt: Attempt, now: float) -> bool:
+    deadline = attempt.next_deadline()
+    return deadline is not None and deadline <= now

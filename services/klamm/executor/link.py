@@ -1,0 +1,119 @@
+"""An executor's link to Kafka: leases in, reports and logs out."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+
+import structlog
+
+from klamm.executor.agent import Agent
+from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.reading import extents, follow
+from klamm.runtime.kafka.retrying import keep_trying
+from klamm.runtime.kafka.writing import write
+from klamm.runtime.partition import Writes
+from klamm.runtime.process import run_together
+from klamm_schemas.codec import encode
+from klamm_schemas.private.leases import LogChunk, Report
+from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
+
+HEARTBEAT_S = 2
+_LOG_BYTES_PER_SEND = 4 * 1024 * 1024
+_MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
+
+log = structlog.get_logger()
+
+
+class Link:
+    def __init__(self, clients: Clients, partitions: int, agent: Agent) -> None:
+        self._clients = clients
+        self._partitions = partitions
+        self._agent = agent
+        self._leases = clients.place(LEASES.name, partition_of(agent.address, partitions))
+        self._position = 0
+        self._unsent: tuple[Report, Writes] | None = None
+        self._logs: deque[tuple[str, bytes]] = deque()
+        self._log_bytes = 0
+        self._acknowledged_at = 0.0
+        self._is_leaving = False
+        self._has_left = asyncio.Event()
+        self._news = asyncio.Event()
+        agent.on_news = self._news.set
+
+    def obstacle(self) -> str | None:
+        if time.monotonic() - self._acknowledged_at > 5 * HEARTBEAT_S:
+            return "the broker does not answer"
+        return None if self._agent.is_accepted else "waiting for the scheduler"
+
+    def add_output(self, job_id: str, chunk: LogChunk) -> None:
+        # During a long outage output is dropped, and the attempts go on.
+        if self._log_bytes < _MOST_WAITING_LOG_BYTES:
+            self._logs.append((job_id, encode(chunk)))
+            self._log_bytes += len(self._logs[-1][1])
+            self._news.set()
+
+    async def run(self) -> None:
+        # No earlier lease can be of this generation, so reading starts at the present end.
+        found = await keep_trying("find the leases", lambda: extents(self._clients, [self._leases]))
+        self._position = found[self._leases].end
+        await run_together(
+            keep_trying("read leases", self._read), keep_trying("report", self._send)
+        )
+
+    async def leave(self, patience_s: float) -> None:
+        """Stop the attempts, report them and say goodbye. `run` must be running meanwhile."""
+        self._is_leaving = True
+        self._agent.leave()
+        while self._agent.running:
+            await asyncio.sleep(0.05)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_left.wait(), patience_s)
+
+    async def _read(self) -> None:
+        async with self._clients.consumer() as consumer:
+            follow(consumer, {self._leases: self._position})
+            while True:
+                records = (await consumer.getmany(timeout_ms=60_000)).get(self._leases, [])
+                generation, was_accepted = self._agent.generation, self._agent.is_accepted
+                self._agent.read((record.key, record.value) for record in records)
+                self._position = await consumer.position(self._leases)
+                if generation != self._agent.generation:
+                    log.warning("the scheduler gave this executor up; registering again")
+                elif self._agent.is_accepted and not was_accepted:
+                    log.info("registered", executor=self._agent.address, generation=generation)
+
+    async def _send(self) -> None:
+        async with self._clients.producer() as producer:
+            while not self._has_left.is_set():
+                if self._unsent is None:
+                    self._unsent = await self._next()
+                report, logs = self._unsent
+                # Logs go first, so that whoever sees an attempt end can read all that it printed.
+                await write(self._clients, producer, logs)
+                record = (self._agent.address.encode(), encode(report))
+                place = (REPORTS.name, partition_of(report.pool, self._partitions))
+                await write(self._clients, producer, {place: [record]})
+                self._unsent, self._acknowledged_at = None, time.monotonic()
+                self._agent.acknowledged(report)
+                if report.leaving:
+                    self._has_left.set()
+
+    async def _next(self) -> tuple[Report, Writes]:
+        if not (self._agent.has_news or self._logs or self._is_done()):
+            self._news.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HEARTBEAT_S):
+                    await self._news.wait()
+        last = self._is_done()
+        logs: Writes = defaultdict(list)
+        enough = self._log_bytes - _LOG_BYTES_PER_SEND
+        while self._logs and self._log_bytes > enough:
+            job_id, value = self._logs.popleft()
+            self._log_bytes -= len(value)
+            logs[LOGS.name, partition_of(job_id, self._partitions)].append((job_id.encode(), value))
+        return self._agent.report(last=last), logs
+
+    def _is_done(self) -> bool:
+        agent = self._agent
+        return self._is_leaving and not (agent.running or agent.has_news or self._logs)
