@@ -1,0 +1,123 @@
+"""Publishes commands, and picks their results out of `events`."""
+
+import asyncio
+import json
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from klamm.runtime.errors import BadInputError, KlammError
+from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients, cause_of
+from klamm.runtime.kafka.reading import extents, follow
+from klamm.runtime.kafka.writing import write
+from klamm.runtime.partition import Writes
+from klamm_schemas.codec import FormatError, decode
+from klamm_schemas.commands import ApplyQueue, Command, key_of
+from klamm_schemas.limits import MAX_COMMAND_BYTES
+from klamm_schemas.status import Result
+from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
+
+_ANSWER_TIMEOUT_S = 30
+
+
+class Commander:
+    def __init__(self, clients: Clients, partitions: int) -> None:
+        self._clients = clients
+        self._partitions = partitions
+        self._mark = secrets.token_hex(6)
+        """Starts each of this gateway's request ids, so that others' events need no parsing."""
+        self._sent = 0
+        self._waiting: dict[str, asyncio.Future[Result]] = {}
+        self._producer: Any = None
+        self._broke = asyncio.Event()
+        self._positions: dict[Any, int] = {}
+
+    @property
+    def is_connected(self) -> bool:
+        return self._producer is not None
+
+    async def connect(self) -> None:
+        """Holds the connections until one of them fails."""
+        if not self._positions:
+            places = [self._clients.place(EVENTS.name, n) for n in range(self._partitions)]
+            found = await extents(self._clients, places)
+            self._positions = {place: extent.end for place, extent in found.items()}
+        async with (
+            self._clients.consumer(auto_offset_reset="latest") as consumer,
+            self._clients.producer() as producer,
+        ):
+            follow(consumer, self._positions)
+            self._broke.clear()
+            self._producer = producer
+            try:
+                while not self._broke.is_set():
+                    for place, records in (await consumer.getmany(timeout_ms=1000)).items():
+                        self._positions[place] = records[-1].offset + 1
+                        self._take_results(records)
+            finally:
+                self._producer = None
+        raise TimeoutError
+
+    async def send(self, commands: Sequence[Command]) -> list[Result]:
+        """Returns only once Kafka has every command."""
+        writes: Writes = defaultdict(list)
+        unanswered = []
+        for command in commands:
+            self._sent += 1
+            request_id, key = f"{self._mark}-{self._sent}", key_of(command)
+            is_queue = isinstance(command, ApplyQueue)
+            partition = 0 if is_queue else partition_of(key, self._partitions)
+            writes[COMMANDS.name, partition].append((key.encode(), _encode(command, request_id)))
+            job_id, queue = (None, key) if is_queue else (key, None)
+            unanswered.append(
+                Result(type="pending", request_id=request_id, job_id=job_id, queue=queue)
+            )
+
+        loop = asyncio.get_running_loop()
+        answers = {str(result.request_id): loop.create_future() for result in unanswered}
+        self._waiting |= answers
+        try:
+            await self._publish(writes)
+            if answers:
+                await asyncio.wait(answers.values(), timeout=_ANSWER_TIMEOUT_S)
+        finally:
+            for request_id in answers:
+                del self._waiting[request_id]
+        return [
+            answer.result() if answer.done() else pending
+            for answer, pending in zip(answers.values(), unanswered, strict=True)
+        ]
+
+    async def _publish(self, writes: Writes) -> None:
+        if self._producer is None:
+            raise KlammError("the gateway cannot reach Kafka; nothing was sent")
+        try:
+            await write(self._clients, self._producer, writes)
+        except BROKER_ERRORS as error:
+            # A new producer, or the old one would go on trying long after the caller gave up.
+            self._broke.set()
+            raise KlammError(
+                f"Kafka did not confirm the commands within {DEADLINE_S} s ({cause_of(error)}). "
+                "They may have arrived; a submit with the same id is safe to repeat"
+            ) from None
+
+    def _take_results(self, records: list[Any]) -> None:
+        mark = self._mark.encode()
+        for record in records:
+            if self._waiting and mark in (record.value or b""):
+                with suppress(FormatError, KeyError, asyncio.InvalidStateError):
+                    result = decode(Result, record.value)
+                    self._waiting[str(result.request_id)].set_result(result)
+
+
+def _encode(command: Command, request_id: str) -> bytes:
+    data = command.model_dump(mode="json", exclude_defaults=True) | {"request_id": request_id}
+    value = json.dumps({"version": 1} | data, ensure_ascii=False, separators=(",", ":")).encode()
+    if len(value) > MAX_COMMAND_BYTES:
+        raise BadInputError(
+            f"{key_of(command)} is too large: {len(value)} bytes, and the limit is "
+            f"{MAX_COMMAND_BYTES}; nothing was sent"
+        )
+    return value

@@ -1,0 +1,63 @@
+"""Fetches an attempt's output from the `logs` topic, by the offsets that the view has noted."""
+
+import asyncio
+from bisect import bisect_left
+
+from aiokafka.errors import OffsetOutOfRangeError
+
+from klamm.runtime.kafka.clients import DEADLINE_S, Clients
+from klamm.runtime.kafka.reading import follow
+from klamm.view.store import Store
+from klamm_schemas.codec import decode
+from klamm_schemas.private.leases import LogChunk
+from klamm_schemas.private.progress import JobRecord
+from klamm_schemas.status import AttemptStatus, LogPage
+from klamm_schemas.topics import LOGS, partition_of
+
+_CHUNKS_PER_PAGE = 1000
+
+
+class LogReader:
+    def __init__(self, clients: Clients, partitions: int, store: Store) -> None:
+        self._clients = clients
+        self._partitions = partitions
+        self._store = store
+
+    async def page(self, job: JobRecord, attempt: AttemptStatus, start: int) -> LogPage:
+        # From one before, to see whether the first chunk repeats the last of the previous page.
+        before = min(start, 1)
+        found = await self._store.log_offsets(job, attempt, start - before, _CHUNKS_PER_PAGE)
+        offsets = dict(found[before:])
+        for seq, _ in found[:before]:
+            offsets.pop(seq, None)
+        texts = await self._fetch(job.job_id, sorted(offsets.values())) if offsets else {}
+        return LogPage(
+            index=attempt.index,
+            number=attempt.number,
+            text="".join(texts.get(offset, "") for offset in offsets.values()),
+            next=start + len(found[before:]),
+            more=len(found) == _CHUNKS_PER_PAGE,
+            ended=attempt.ended_at is not None,
+        )
+
+    async def _fetch(self, job_id: str, offsets: list[int]) -> dict[int, str]:
+        place = self._clients.place(LOGS.name, partition_of(job_id, self._partitions))
+        texts: dict[int, str] = {}
+        wanted = set(offsets)
+        async with self._clients.consumer(fetch_max_wait_ms=0) as consumer:
+            follow(consumer, {place: offsets[0]})
+            while offsets:
+                consumer.seek(place, offsets[0])
+                try:
+                    async with asyncio.timeout(DEADLINE_S):
+                        records = (await consumer.getmany(timeout_ms=2000 * DEADLINE_S))[place]
+                    reached = records[-1].offset + 1
+                except OffsetOutOfRangeError:
+                    texts[offsets[0]] = "[klamm: the start of this log has expired]\n"
+                    start = (await consumer.beginning_offsets([place]))[place]
+                    records, reached = [], max(start, offsets[0] + 1)
+                for record in records:
+                    if record.offset in wanted:
+                        texts[record.offset] = decode(LogChunk, record.value).text
+                offsets = offsets[bisect_left(offsets, reached) :]
+        return texts

@@ -1,0 +1,175 @@
+"""The routes under /v1."""
+
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from pydantic_core import to_json
+
+from klamm.gateway.backend import Backend
+from klamm.runtime.errors import BadInputError, KlammError
+from klamm_schemas.commands import Verb, made_up_id, read_command
+from klamm_schemas.forms import describe, printable
+from klamm_schemas.json_text import read_json
+from klamm_schemas.limits import MAX_COMPLETIONS
+from klamm_schemas.status import JobPage, JobState, JobStatus, JobSummary, LogPage, Result
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+MAX_BATCH = 1000
+
+_STATUS_CODES = {
+    "accepted": HTTPStatus.CREATED,
+    "pending": HTTPStatus.ACCEPTED,
+    "not_found": HTTPStatus.NOT_FOUND,
+    "rejected": HTTPStatus.CONFLICT,
+}
+
+router = APIRouter(prefix="/v1")
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend | None = request.app.state.backend
+    if backend is None:
+        raise KlammError("the gateway is still waiting for Kafka")
+    return backend
+
+
+async def _body(request: Request) -> Any:
+    """Read as the deduper reads a record, so that both accept the same things."""
+    data = bytearray()
+    async for piece in request.stream():
+        data += piece
+        if len(data) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"the body is larger than the limit of {MAX_BODY_BYTES} bytes")
+    try:
+        return read_json(bytes(data))
+    except ValueError as error:
+        raise BadInputError(f"the body {describe(error)}") from None
+
+
+Cluster = Annotated[Backend, Depends(_backend)]
+Body = Annotated[Any, Depends(_body)]
+Position = Annotated[int, Query(ge=0, lt=2**53)]
+
+
+@router.post("/jobs", response_model=Result)
+async def submit(cluster: Cluster, body: Body) -> Response:
+    """Submit a job, or a list of jobs."""
+
+    def command(job: Any) -> dict[str, Any]:
+        if isinstance(job, dict) and job.get("id") is None:
+            job["id"] = made_up_id()
+        return {"type": "submit", "job": job}
+
+    return await _answer(
+        cluster, [*map(command, body)] if isinstance(body, list) else command(body)
+    )
+
+
+@router.post("/commands", response_model=Result)
+async def command(cluster: Cluster, body: Body) -> Response:
+    """Carry out a command as it is written to Kafka, or a list of them."""
+    return await _answer(cluster, body)
+
+
+@router.post("/queues", response_model=Result)
+async def apply_queue(cluster: Cluster, body: Body) -> Response:
+    """Create a queue, or replace its definition."""
+    return await _answer(cluster, {"type": "apply_queue", "queue": body})
+
+
+@router.post("/jobs/{job_id}/{verb}", response_model=Result)
+async def control(cluster: Cluster, job_id: str, verb: Verb, uid: str | None = None) -> Response:
+    """Cancel, delete, suspend, resume or retry a job."""
+    return await _answer(cluster, {"type": verb, "id": job_id, "uid": uid})
+
+
+@router.delete("/jobs/{job_id}", response_model=Result)
+async def delete(cluster: Cluster, job_id: str, uid: str | None = None) -> Response:
+    """Delete a job, cancelling it first if it has not finished."""
+    return await control(cluster, job_id, "delete", uid)
+
+
+@router.get("/jobs", response_model=JobPage)
+async def list_jobs(
+    cluster: Cluster,
+    queue: str | None = None,
+    state: JobState | None = None,
+    before: Annotated[int | None, Query(ge=0)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """List jobs, the newest first."""
+
+    def wanted(job: JobSummary) -> bool:
+        return queue in (None, job.queue) and state in (None, job.state)
+
+    return _json(await cluster.store.jobs(before, limit, wanted if queue or state else None))
+
+
+@router.get("/jobs/{job_id}", response_model=JobStatus)
+async def status(
+    cluster: Cluster,
+    job_id: str,
+    attempts_from: Position = 0,
+    attempts: Annotated[int, Query(ge=0, le=10_000)] = 1000,
+) -> Response:
+    """A job's status, with one page of its attempts."""
+    found = await cluster.store.status(job_id, attempts_from, attempts)
+    if found is None:
+        raise _no_job(job_id)
+    return _json(found)
+
+
+@router.get("/jobs/{job_id}/logs", response_model=LogPage)
+async def logs(
+    cluster: Cluster,
+    job_id: str,
+    index: Annotated[int, Query(ge=0, le=MAX_COMPLETIONS)] = 0,
+    attempt: Annotated[int | None, Query(ge=1, lt=2**24)] = None,
+    start: Position = 0,
+) -> Response:
+    """One page of what an attempt printed. By default, the latest attempt of index 0."""
+    job = await cluster.store.record(job_id)
+    if job is None:
+        raise _no_job(job_id)
+    found = await cluster.store.attempt(job, index, attempt)
+    if found is None:
+        which = f"attempt {attempt}" if attempt else "attempt"
+        raise HTTPException(404, f"no {which} of index {index} of job {job_id} has started")
+    return _json(await cluster.logs.page(job, found, start))
+
+
+@router.get("/queues")
+async def list_queues(cluster: Cluster) -> Response:
+    return _json({"queues": [record.queue for record in await cluster.store.queues()]})
+
+
+@router.get("/nodes")
+async def list_nodes(cluster: Cluster) -> Response:
+    return _json({"nodes": await cluster.store.nodes()})
+
+
+async def _answer(cluster: Backend, data: Any) -> Response:
+    """Of a list, either all are valid and sent, or none is."""
+    is_list = isinstance(data, list)
+    if is_list and len(data) > MAX_BATCH:
+        raise BadInputError(f"the list has {len(data)} entries; the limit is {MAX_BATCH}")
+    commands = []
+    for position, item in enumerate(data if is_list else [data]):
+        try:
+            commands.append(read_command(item))
+        except ValueError as error:
+            raise BadInputError(f"entry {position}: " * is_list + describe(error)) from None
+    results = await cluster.carry_out(commands)
+    if is_list:
+        return _json({"results": results})
+    kind = "rejected" if results[0].spec_differs else results[0].type
+    return _json(results[0], _STATUS_CODES.get(kind, HTTPStatus.OK))
+
+
+def _no_job(job_id: str) -> HTTPException:
+    return HTTPException(404, f"there is no job {printable(job_id)}")
+
+
+def _json(value: object, status_code: int = HTTPStatus.OK) -> Response:
+    return Response(to_json(value), status_code, media_type="application/json")

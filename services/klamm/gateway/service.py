@@ -1,0 +1,79 @@
+"""Runs the gateway."""
+
+import asyncio
+import socket
+from contextlib import AbstractContextManager, nullcontext
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import SecretStr
+from redis.asyncio import Redis
+
+from klamm.gateway.app import make_app
+from klamm.gateway.backend import Backend
+from klamm.runtime.errors import BadInputError, KlammError
+from klamm.runtime.health import Health
+from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.layout import join_cluster
+from klamm.runtime.kafka.retrying import keep_trying
+from klamm.runtime.settings import Address, ServiceSettings, Settings, split_address
+from klamm.view.keys import connect
+
+_SHORTEST_TOKEN = 16
+
+
+class GatewaySettings(Settings):
+    gateway_address: Address = "127.0.0.1:8470"
+    token: SecretStr = SecretStr("")
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """The process handles signals, the same way for every service."""
+        return nullcontext()
+
+
+async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
+    own = GatewaySettings.load()
+    if len(own.token.get_secret_value()) < _SHORTEST_TOKEN:
+        raise BadInputError(
+            f"KLAMM_TOKEN must be set to a secret of at least {_SHORTEST_TOKEN} characters, "
+            "since whoever can call the gateway can run code on the executors"
+        )
+    clients = Clients(settings, "gateway")
+    app = make_app(own.token.get_secret_value(), health)
+    config = uvicorn.Config(
+        app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=5
+    )
+    server = _Server(config)
+    async with connect(settings) as redis:
+        http = asyncio.create_task(server.serve([_listen(own.gateway_address)]))
+        kafka = asyncio.create_task(_connect(app, clients, redis, health))
+        try:
+            for task in (await asyncio.wait([http, kafka], return_when="FIRST_COMPLETED"))[0]:
+                task.result()
+        finally:
+            # In this order, so that requests under way still get their answers.
+            server.should_exit = True
+            await asyncio.wait([http])
+            kafka.cancel()
+            await asyncio.wait([kafka])
+
+
+async def _connect(app: FastAPI, clients: Clients, redis: Redis, health: Health) -> None:
+    backend = Backend(clients, redis, await join_cluster(clients, health))
+    app.state.backend = backend
+    health.obstacle = lambda: None if backend.commander.is_connected else "connecting to Kafka"
+    await keep_trying("use Kafka", backend.commander.connect)
+
+
+def _listen(address: str) -> socket.socket:
+    host, port = split_address(address)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise KlammError(f"cannot listen on KLAMM_GATEWAY_ADDRESS: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,1 @@
+"""Keeps the view in Redis. Flushed or stopped, Redis costs no job: the view is rebuilt."""

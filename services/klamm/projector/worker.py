@@ -1,0 +1,125 @@
+"""Projects one partition. Offsets are saved with the changes, so each change is made once."""
+
+import asyncio
+import secrets
+from collections import deque
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+from redis.exceptions import RedisError
+
+from klamm.projector import changes
+from klamm.projector.changes import Change
+from klamm.runtime.core import Record
+from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.hearing import Hearing
+from klamm.runtime.kafka.layout import TOMBSTONES_KEPT_MS
+from klamm.runtime.kafka.reading import extents, follow
+from klamm.runtime.telemetry import Telemetry
+from klamm.runtime.wall_clock import now_ms
+from klamm.view.keys import Keys
+from klamm_schemas.durations import to_ms
+from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS
+
+TOPICS = (JOB_PROGRESS, EVENTS, LOGS, CATALOG)
+
+_PAUSE_S = 0.02
+"""Between writes. It makes batches under load, at a delay that nobody sees."""
+_MOST_HELD_BATCHES = 20
+
+
+class _Held(NamedTuple):
+    """Records of jobs that wait for the events and logs written before them, so that a job is
+    never shown as finished without its last attempt."""
+
+    records: list[Record]
+    position: int
+    needs: dict[str, int]
+
+
+class ProjectorWorker:
+    def __init__(self, clients: Clients, redis: Any, keys: Keys) -> None:
+        self._clients = clients
+        self._redis = redis
+        self._keys = keys
+        self._apply = redis.register_script(changes.APPLY)
+        self._places = {topic.name: clients.place(topic.name, keys.partition) for topic in TOPICS}
+        self._telemetry = Telemetry("projector", keys.partition)
+        self._hearing: Hearing | None = None
+        self._owner = ""
+        self.positions: dict[str, int] = {}
+
+    def obstacle(self) -> str | None:
+        if self._hearing is None:
+            return "catching up"
+        return "the broker does not answer" if self._hearing.is_deaf else None
+
+    async def serve(self) -> None:
+        try:
+            saved = await self._take_over()
+            found = await extents(self._clients, list(self._places.values()))
+            starts = {
+                place: max(int(saved.get(topic.encode(), 0)), found[place].start)
+                for topic, place in self._places.items()
+            }
+            self.positions = {topic: starts[place] for topic, place in self._places.items()}
+            async with self._clients.consumer(auto_offset_reset="earliest") as consumer:
+                follow(consumer, starts)
+                await self._project(consumer, {t: found[p].end for t, p in self._places.items()})
+        finally:
+            self._hearing = None
+            self._telemetry.close()
+
+    async def _take_over(self) -> dict[bytes, bytes]:
+        """Fence the previous projector, and return the cursor to go on from."""
+        self._owner = secrets.token_hex(8)
+        await self._redis.hset(self._keys.cursor, "owner", self._owner)
+        saved: dict[bytes, bytes] = await self._redis.hgetall(self._keys.cursor)
+        if now_ms() - int(saved.get(b"saved_at_ms", 0)) < TOMBSTONES_KEPT_MS // 2:
+            return saved
+        # Tombstones written since then may be gone, and deleted jobs would stay for ever.
+        await self._redis.hdel(self._keys.cursor, "ready", "saved_at_ms", *self._places)
+        async for key in self._redis.scan_iter(self._keys.prefix + "*", count=1000):
+            if key.decode() != self._keys.cursor:
+                await self._redis.unlink(key)
+        return {}
+
+    async def _project(self, consumer: Any, ends: dict[str, int]) -> None:
+        held: deque[_Held] = deque()
+        progress = self._places[JOB_PROGRESS.name]
+        hearing = Hearing(consumer, self._places[EVENTS.name])
+        retention_ms = to_ms(self._clients.settings.retention)
+        while True:
+            fetched = await consumer.getmany(timeout_ms=1000 if self._hearing and not held else 50)
+            records = {topic: fetched.get(place, []) for topic, place in self._places.items()}
+            read = {topic: await consumer.position(place) for topic, place in self._places.items()}
+            known = {topic: consumer.highwater(place) or 0 for topic, place in self._places.items()}
+            hearing.clock(read[EVENTS.name])
+            batch = changes.of_events(self._keys, records[EVENTS.name])
+            batch += changes.of_logs(self._keys, records[LOGS.name], retention_ms)
+            batch += changes.of_catalog(self._keys, records[CATALOG.name])
+
+            if records[JOB_PROGRESS.name] or not held:
+                needs = {topic.name: known[topic.name] for topic in (EVENTS, LOGS)}
+                held.append(_Held(records[JOB_PROGRESS.name], read[JOB_PROGRESS.name], needs))
+            positions = read | {JOB_PROGRESS.name: self.positions[JOB_PROGRESS.name]}
+            while held and all(read[topic] >= needed for topic, needed in held[0].needs.items()):
+                released = held.popleft()
+                batch += changes.of_progress(self._keys, released.records)
+                positions[JOB_PROGRESS.name] = released.position
+            (consumer.pause if len(held) >= _MOST_HELD_BATCHES else consumer.resume)(progress)
+
+            is_ready = all(positions[topic] >= end for topic, end in ends.items())
+            await self._save(batch, positions, is_ready=is_ready)
+            self._hearing = hearing if is_ready else None
+            for topic, position in positions.items():
+                self._telemetry.lags(topic, known[topic] - position)
+            await asyncio.sleep(_PAUSE_S if is_ready and not held else 0)
+
+    async def _save(self, batch: list[Change], positions: dict[str, int], is_ready: bool) -> None:
+        cursor = {**positions, "saved_at_ms": now_ms()} | ({"ready": 1} if is_ready else {})
+        fields = (str(item) for pair in cursor.items() for item in pair)
+        batch.append(("HSET", self._keys.cursor, *fields))
+        if not await self._apply([self._keys.cursor], [self._owner, to_json(batch)]):
+            raise RedisError("the view was flushed, or another projector has taken it over")
+        self.positions = positions

@@ -1,0 +1,70 @@
+"""Where the view lives in Redis, and how to get there."""
+
+from dataclasses import dataclass
+
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from klamm.runtime.errors import BadInputError
+from klamm.runtime.settings import ServiceSettings
+
+FORMAT_VERSION = 1
+"""Part of every key. A release that changes the layout raises it, and so rebuilds the view."""
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    """Those of one partition."""
+
+    cluster_id: str
+    partition: int
+
+    @property
+    def prefix(self) -> str:
+        return f"klamm:{FORMAT_VERSION}:{self.cluster_id}:{self.partition}:"
+
+    @property
+    def cursor(self) -> str:
+        """A hash: the projector's offsets by topic, `owner`, `ready` and `saved_at_ms`."""
+        return self.prefix + "cursor"
+
+    @property
+    def ids(self) -> str:
+        """A hash from job id to uid."""
+        return self.prefix + "ids"
+
+    @property
+    def arrivals(self) -> str:
+        """The uids, sorted by arrival."""
+        return self.prefix + "arrivals"
+
+    @property
+    def catalog(self) -> str:
+        return self.prefix + "catalog"
+
+    def job(self, uid: str) -> str:
+        """A hash of the job's records from `job-progress`, and its `id`."""
+        return f"{self.prefix}job:{uid}"
+
+    def attempts(self, uid: str) -> str:
+        """The latest event of each attempt, sorted by position."""
+        return f"{self.prefix}attempts:{uid}"
+
+    def logs(self, uid: str) -> str:
+        """`<seq>:<offset in the logs topic>` for each chunk, sorted by its attempt's position."""
+        return f"{self.prefix}logs:{uid}"
+
+
+def connect(settings: ServiceSettings) -> Redis:
+    try:
+        redis: Redis = Redis.from_url(
+            settings.redis.get_secret_value(),
+            socket_timeout=10,
+            socket_connect_timeout=2,
+            # Once, for a connection that went stale. Longer outages are for the caller to report.
+            retry=Retry(NoBackoff(), 1),
+        )
+    except ValueError as error:
+        raise BadInputError(f"KLAMM_REDIS: {error}") from None
+    return redis

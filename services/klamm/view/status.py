@@ -1,0 +1,72 @@
+"""Puts a job's records and its attempts' events together as a status."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from klamm_schemas.durations import format_instant
+from klamm_schemas.index_sets import format_index_set
+from klamm_schemas.private.plan import Plan
+from klamm_schemas.private.progress import JobRecord, StoredJob
+from klamm_schemas.status import AttemptStatus, FollowUpStatus, JobStatus, JobSummary
+
+
+def attempt_of(event: dict[str, Any]) -> AttemptStatus:
+    """From an `attempt_started` or `attempt_ended` event."""
+    known = {name: event[name] for name in _ATTEMPT_FIELDS if name in event}
+    return AttemptStatus(**{"state": "running", **known})
+
+
+def summary_of(record: JobRecord, plan: Plan) -> JobSummary:
+    finished_at_ms = record.finished_at_ms
+    return JobSummary(
+        id=record.job_id,
+        uid=record.uid,
+        queue=record.queue,
+        priority=record.priority,
+        labels=plan.labels,
+        state=record.state,
+        reason=record.reason,
+        message=record.message,
+        completions=plan.completions,
+        running=record.running,
+        succeeded=record.succeeded,
+        failed=record.failed,
+        created_at=format_instant(record.created_at_ms),
+        finished_at=None if finished_at_ms is None else format_instant(finished_at_ms),
+    )
+
+
+def status_of(
+    job: StoredJob, reported: Iterable[AttemptStatus], start: int = 0, limit: int | None = None
+) -> JobStatus:
+    """`reported` must hold the first `limit + 1` attempts from position `start` on."""
+    attempts = {
+        position_of(index, number): AttemptStatus(index=index, number=number, state="pending")
+        for index, number in job.live_attempts()
+    }
+    attempts |= {position_of(attempt.index, attempt.number): attempt for attempt in reported}
+    positions = sorted(position for position in attempts if position >= start)
+    limit = len(positions) if limit is None else limit
+    follow_ups = [
+        FollowUpStatus(id=record.follow_up_id, index=index, due_at=format_instant(record.due_at_ms))
+        for index, record in sorted(job.indexes.items())
+        if record.follow_up_id and job.record.outcome is None
+    ]
+    summary = summary_of(job.record, job.plan)
+    return JobStatus(
+        **{field.name: getattr(summary, field.name) for field in fields(summary)},
+        completed_indexes=format_index_set(job.done("succeeded")),
+        failed_indexes=format_index_set(job.done("failed")),
+        attempts=[attempts[position] for position in positions[:limit]],
+        follow_ups=follow_ups,
+        next_attempts=positions[limit] if limit < len(positions) else None,
+    )
+
+
+def position_of(index: int, number: int) -> int:
+    """Orders a job's attempts. Small enough to be exact as a score in Redis."""
+    return index * 2**24 + number
+
+
+_ATTEMPT_FIELDS = [field.name for field in fields(AttemptStatus)]

@@ -1,0 +1,136 @@
+"""Reads the view from Redis."""
+
+import heapq
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import from_json
+from redis.asyncio import Redis
+
+from klamm.view.keys import Keys
+from klamm.view.status import attempt_of, position_of, status_of, summary_of
+from klamm_schemas.codec import decode
+from klamm_schemas.private.plan import Plan
+from klamm_schemas.private.progress import JobRecord, StoredJob
+from klamm_schemas.private.records import (
+    EXECUTOR_KEY,
+    QUEUE_KEY,
+    Layout,
+    NodeList,
+    QueueRecord,
+    initial_queues,
+)
+from klamm_schemas.status import AttemptStatus, JobPage, JobStatus, JobSummary, NodeStatus
+from klamm_schemas.topics import partition_of
+
+_SCANNED_PER_FILTERED_PAGE = 2000
+
+
+class NotReadyError(Exception):
+    """The view is being rebuilt, so a job that is missing from it may well exist."""
+
+
+class Store:
+    def __init__(self, redis: Redis, layout: Layout) -> None:
+        self._redis: Any = redis
+        self._partitions = [Keys(layout.cluster_id, n) for n in range(layout.partitions)]
+
+    async def check_ready(self, *partitions: Keys) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for keys in partitions or self._partitions:
+            pipeline.hget(keys.cursor, "ready")
+        if not all(await pipeline.execute()):
+            raise NotReadyError
+
+    async def record(self, job_id: str) -> JobRecord | None:
+        keys, uid = await self._find(job_id)
+        value = uid and await self._redis.hget(keys.job(uid), "job")
+        return decode(JobRecord, value) if value else None
+
+    async def status(self, job_id: str, start: int, limit: int) -> JobStatus | None:
+        keys, uid = await self._find(job_id)
+        if uid is None:
+            return None
+        pipeline = self._redis.pipeline()
+        pipeline.hgetall(keys.job(uid))
+        pipeline.zrangebyscore(keys.attempts(uid), start, "+inf", 0, limit + 1)
+        parts, events = await pipeline.execute()
+        if b"job" not in parts:
+            return None
+        job = StoredJob.read({name.decode(): value for name, value in parts.items()})
+        return status_of(job, (attempt_of(from_json(event)) for event in events), start, limit)
+
+    async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
+        """Without a number, the latest of the index."""
+        lowest = position_of(index, number or 0)
+        highest = lowest if number else position_of(index + 1, 0)
+        key = self._keys(job.job_id).attempts(job.uid)
+        events = await self._redis.zrevrangebyscore(key, highest, lowest, 0, 1)
+        return attempt_of(from_json(events[0])) if events else None
+
+    async def log_offsets(
+        self, job: JobRecord, attempt: AttemptStatus, start: int, limit: int
+    ) -> list[tuple[int, int]]:
+        """The seq and the Kafka offset of an attempt's chunks, from the `start`th on."""
+        position = position_of(attempt.index, attempt.number)
+        key = self._keys(job.job_id).logs(job.uid)
+        members = await self._redis.zrangebyscore(key, position, position, start, limit)
+        return [(int(seq), int(offset)) for seq, offset in (m.split(b":") for m in members)]
+
+    async def jobs(
+        self, before: int | None, limit: int, wanted: Callable[[JobSummary], bool] | None
+    ) -> JobPage:
+        """The newest first. A filtered page may be short, or even empty, and yet not the last."""
+        await self.check_ready()
+        scanned = max(limit, _SCANNED_PER_FILTERED_PAGE) if wanted else limit
+        pipeline = self._redis.pipeline(transaction=False)
+        for keys in self._partitions:
+            highest = "+inf" if before is None else f"({before}"
+            pipeline.zrevrangebyscore(keys.arrivals, highest, "-inf", 0, scanned + 1, True)
+        candidates = heapq.nlargest(
+            scanned + 1,
+            (
+                (int(arrival), keys.job(uid.decode()))
+                for keys, members in zip(self._partitions, await pipeline.execute(), strict=True)
+                for uid, arrival in members
+            ),
+        )
+        for _, key in candidates[:scanned]:
+            pipeline.hmget(key, "job", "plan")
+        jobs: list[JobSummary] = []
+        seen = 0
+        for record, plan in await pipeline.execute():
+            seen += 1
+            if record and plan:
+                summary = summary_of(decode(JobRecord, record), decode(Plan, plan))
+                jobs += [summary] if wanted is None or wanted(summary) else []
+            if len(jobs) == limit:
+                break
+        return JobPage(jobs=jobs, next=candidates[seen - 1][0] if seen < len(candidates) else None)
+
+    async def queues(self) -> list[QueueRecord]:
+        stored = (decode(QueueRecord, value) for value in await self._catalog(QUEUE_KEY))
+        by_name = initial_queues() | {record.queue.name: record for record in stored}
+        return [by_name[name] for name in sorted(by_name)]
+
+    async def nodes(self) -> list[NodeStatus]:
+        lists = (decode(NodeList, value) for value in await self._catalog(EXECUTOR_KEY))
+        nodes = (node for entry in lists for node in entry.nodes)
+        return sorted(nodes, key=lambda node: (node.pool, node.name))
+
+    async def _catalog(self, prefix: str) -> list[bytes]:
+        await self.check_ready()
+        pipeline = self._redis.pipeline(transaction=False)
+        for keys in self._partitions:
+            pipeline.hgetall(keys.catalog)
+        entries = (entry for found in await pipeline.execute() for entry in found.items())
+        return [value for key, value in entries if key.decode().startswith(prefix)]
+
+    async def _find(self, job_id: str) -> tuple[Keys, str | None]:
+        keys = self._keys(job_id)
+        await self.check_ready(keys)
+        uid = await self._redis.hget(keys.ids, job_id)
+        return keys, uid.decode() if uid else None
+
+    def _keys(self, job_id: str) -> Keys:
+        return self._partitions[partition_of(job_id, len(self._partitions))]
