@@ -1,0 +1,3 @@
+from klamm.cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""The `klamm` command. Each command imports what it needs when it runs, so that all start fast."""
+
+import os
+import sys
+
+from klamm.runtime.errors import BadInputError, KlammError
+
+
+def main() -> None:
+    from klamm.cli.app import app
+
+    arguments, command_line = sys.argv[1:], None
+    # The parser would drop the `--`, and with it the difference between files and a command.
+    if arguments[:1] in (["run"], ["submit"]) and "--" in arguments:
+        split = arguments.index("--")
+        arguments, command_line = arguments[:split], arguments[split + 1 :]
+    try:
+        app(arguments, prog_name="klamm", obj=command_line)
+    except KlammError as error:
+        for line in str(error).splitlines() if isinstance(error, BadInputError) else [str(error)]:
+            print(f"error: {line}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInputError) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,147 @@
+"""The commands for jobs on a cluster."""
+
+from typing import Annotated
+
+import typer
+
+from klamm.cli.options import AsJson, Files, JobId, JobIds, connect, read_work
+from klamm.runtime.errors import BadInputError
+
+app = typer.Typer()
+
+_ATTEMPTS_SHOWN = 50
+
+
+@app.command()
+def submit(
+    context: typer.Context,
+    files: Files = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for the jobs; exit with 1 unless all succeed.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Submit jobs to the cluster, after any queues in the same files.
+
+    A job whose id exists is dropped. That is an error only if its spec differs.
+
+    \b
+    klamm submit --wait jobs.yaml
+    klamm submit -- python train.py
+    """
+    from klamm.cli.results import carry_out, exit_code_of, send, wait_for
+
+    work = read_work(files, context.obj)
+    gateway = connect()
+    queues = [{"type": "apply_queue", "queue": q.model_dump(mode="json")} for q in work.queues]
+    if code := exit_code_of(send(gateway, queues, quiet=as_json)):
+        raise typer.Exit(code)
+    commands = [{"type": "submit", "job": job.as_data()} for job in work.jobs]
+    if not wait:
+        raise typer.Exit(carry_out(gateway, commands, as_json=as_json))
+    results = send(gateway, commands, quiet=as_json)
+    # A submit that is safe to repeat is the way to learn the answer that has not come yet.
+    while unanswered := [n for n, result in enumerate(results) if result.type == "pending"]:
+        again = send(gateway, [commands[n] for n in unanswered], quiet=as_json)
+        for position, result in zip(unanswered, again, strict=True):
+            results[position] = result
+    jobs = dict.fromkeys((str(r.job_id), r.uid) for r in results if not exit_code_of([r]))
+    raise typer.Exit(max(wait_for(gateway, list(jobs), as_json=as_json), exit_code_of(results)))
+
+
+@app.command("wait")
+def wait_(job_ids: JobIds, as_json: AsJson = False) -> None:
+    """Wait for jobs to finish. Exits with 0 if all succeeded, and with 1 if not."""
+    from klamm.cli.results import wait_for
+
+    raise typer.Exit(wait_for(connect(), [(job_id, None) for job_id in job_ids], as_json=as_json))
+
+
+@app.command()
+def status(job_id: JobId, as_json: AsJson = False) -> None:
+    """Show a job: its state, what it waits for, its follow-ups and its attempts."""
+    from klamm.cli.show import print_json, status_page
+
+    if as_json:
+        print_json(connect().status(job_id))
+    else:
+        print(status_page(connect().status(job_id, _ATTEMPTS_SHOWN)))
+
+
+@app.command("list")
+def list_(
+    queue: Annotated[str | None, typer.Option(help="Only jobs of this queue.")] = None,
+    state: Annotated[str | None, typer.Option(help="Only jobs in this state.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="At most this many. Default: 100, or all with --json.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, the newest first."""
+    from itertools import islice
+
+    from klamm.cli.show import jobs_table, print_json, say
+
+    found = connect().jobs(queue, state)
+    jobs = list(islice(found, limit or (None if as_json else 100)))
+    if as_json:
+        print_json({"jobs": jobs})
+        return
+    print(jobs_table(jobs))
+    if next(found, None):
+        say("... and older jobs; raise --limit to see them")
+
+
+@app.command()
+def logs(
+    job_id: JobId,
+    index: Annotated[int, typer.Option(min=0)] = 0,
+    attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for more until the attempt ends.")
+    ] = False,
+) -> None:
+    """Print an attempt's output, even if its node is gone.
+
+    \b
+    klamm logs sweep-42 --index 3 --follow
+    """
+    import sys
+
+    for text in connect().logs(job_id, index, attempt, follow=follow):
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+
+
+@app.command()
+def update(
+    job_id: JobId,
+    queue: Annotated[str | None, typer.Option(help="Move it to this queue.")] = None,
+    priority: int | None = None,
+    parallelism: int | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the queue, the priority or the parallelism of a job that has not finished."""
+    from klamm.cli.results import carry_out
+
+    changes = {"queue": queue, "priority": priority, "parallelism": parallelism}
+    if all(value is None for value in changes.values()):
+        raise BadInputError("give --queue, --priority or --parallelism")
+    command = {"type": "update", "id": job_id, **changes}
+    raise typer.Exit(carry_out(connect(), [command], as_json=as_json))
+
+
+def _add_verb(verb: str, summary: str) -> None:
+    @app.command(verb, help=summary)
+    def control(job_ids: JobIds, as_json: AsJson = False) -> None:
+        from klamm.cli.results import carry_out
+
+        commands = [{"type": verb, "id": job_id} for job_id in job_ids]
+        raise typer.Exit(carry_out(connect(), commands, as_json=as_json))
+
+
+_add_verb("cancel", "Stop jobs for good. Their ids stay taken.")
+_add_verb("delete", "Delete jobs, cancelling them first, and free their ids.")
+_add_verb("suspend", "Stop jobs' attempts and free their quota, at no cost to their retries.")
+_add_verb("resume", "Let suspended jobs go on.")
+_add_verb("retry", "Run jobs' pending follow-ups now.")

@@ -1,0 +1,32 @@
+"""Finds a service by its name, and loads only that one."""
+
+from functools import partial
+from importlib import import_module
+
+from klamm.local.names import check_service
+from klamm.runtime import core
+from klamm.runtime.errors import KlammError
+from klamm.runtime.process import Serve, run_service
+from klamm.runtime.settings import ServiceSettings
+from klamm_schemas.codec import FormatError
+from klamm_schemas.durations import to_ms
+
+
+def run_named(name: str) -> None:
+    check_service(name)
+    settings = ServiceSettings.load()
+    try:
+        run_service(name, settings, _entry_point(name, settings))
+    except FormatError as error:
+        raise KlammError(str(error)) from None
+
+
+def _entry_point(name: str, settings: ServiceSettings) -> Serve:
+    for service in core.SERVICES:
+        if service.name == name:
+            from klamm.local.cores import cores
+            from klamm.runtime.kafka.service import serve_core
+
+            make_core = cores(to_ms(settings.node_timeout))[service]
+            return partial(serve_core, service, make_core, settings)
+    return partial(getattr(import_module(f"klamm.{name}.service"), f"serve_{name}"), settings)

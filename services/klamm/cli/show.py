@@ -1,0 +1,99 @@
+"""Printing for people and for programs. Users' text is never read as markup or as escapes."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from pydantic_core import to_json
+
+from klamm_schemas.durations import format_duration
+from klamm_schemas.forms import printable
+from klamm_schemas.status import JobStatus, JobSummary
+
+
+def say(text: str) -> None:
+    """Everything but a command's own result goes to standard error."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(to_json(value, indent=2, ensure_ascii=True).decode())
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, *([printable("-" if c is None else str(c)) for c in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+@contextmanager
+def progress(what: str) -> Iterator[None]:
+    began_at = time.monotonic()
+    if sys.stderr.isatty():
+        from rich.console import Console
+
+        with Console(stderr=True).status(what):
+            yield
+    else:
+        say(f"{what} ...")
+        yield
+    say(f"{what}: done in {time.monotonic() - began_at:.1f} s")
+
+
+def jobs_table(jobs: Sequence[JobSummary]) -> str:
+    rows = [
+        (j.id, j.queue, j.state, f"{j.succeeded}/{j.completions}", j.failed, j.message or j.reason)
+        for j in jobs
+    ]
+    return table(("ID", "QUEUE", "STATE", "DONE", "FAILED", "NOTE"), rows)
+
+
+def outcome_line(job_id: str, state: str, message: str) -> str:
+    return f"{job_id} {state}" + (f": {printable(message)}" if message else "")
+
+
+def status_page(job: JobStatus) -> str:
+    facts = {
+        "id": f"{job.id} (uid {job.uid})",
+        "queue": f"{job.queue}, priority {job.priority}",
+        "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()),
+        "state": job.state + (f" ({job.reason})" if job.reason else ""),
+        "message": job.message,
+        "created": job.created_at,
+        "finished": job.finished_at,
+        "attempts": f"{job.running} running, {job.succeeded} succeeded, {job.failed} failed",
+        "completed": job.completed_indexes and f"{job.completed_indexes} of {job.completions}",
+        "failed": job.failed_indexes,
+    }
+    lines = [f"{name + ':':<11}{printable(fact)}" for name, fact in facts.items() if fact]
+    if job.follow_ups:
+        lines.append("")
+    for follow_up in job.follow_ups:
+        wait = until(follow_up.due_at)
+        lines.append(f"index {follow_up.index} runs again in {wait} (follow-up {follow_up.id})")
+    if job.attempts:
+        rows = [
+            (
+                a.index,
+                a.number,
+                a.node,
+                a.state,
+                a.exit_code,
+                a.started_at,
+                a.follow_up_id,
+                a.message,
+            )
+            for a in job.attempts
+        ]
+        header = ("INDEX", "ATTEMPT", "NODE", "STATE", "EXIT", "STARTED", "FOLLOW-UP", "MESSAGE")
+        lines += ["", table(header, rows)]
+    if job.next_attempts is not None:
+        lines.append("... and more attempts, which --json lists")
+    return "\n".join(lines)
+
+
+def until(instant: str) -> str:
+    seconds = max(0, round((datetime.fromisoformat(instant) - datetime.now(UTC)).total_seconds()))
+    return f"{seconds} s" if seconds < 120 else format_duration(timedelta(seconds=seconds))

@@ -1,0 +1,177 @@
+"""Turns a file into plain data, however it was saved.
+
+YAML's own typing would read `007` as 7, `1.10` as 1.1 and `no` as false. So every scalar is kept
+as the text that was typed, and each field decides what its text means.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from klamm.runtime.errors import BadInputError
+from klamm_schemas.forms import FieldPath, printable
+from klamm_schemas.json_text import read_json_at
+from klamm_schemas.limits import MAX_DEPTH
+
+_MAX_FILE_BYTES = 256 * 1024 * 1024
+_NULLS = ("", "~", "null", "Null", "NULL")
+_BLANKS = re.compile(r"\s*")
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+@dataclass
+class Document:
+    data: Any
+    line: int
+    lines: dict[FieldPath, int] = field(default_factory=dict)
+
+    def line_of(self, path: FieldPath) -> int:
+        """Of the field, or of the nearest one around it that is there."""
+        found = (self.lines.get(path[:length]) for length in range(len(path), 0, -1))
+        return next((line for line in found if line), self.line)
+
+
+class _SyntaxError(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"{line}: {printable(cause)}")
+
+
+def read_documents(name: str) -> list[Document]:
+    """`-` is standard input."""
+    try:
+        text = _decoded(_contents(name))
+        json_error = None
+        if text.lstrip().startswith(("{", "[")):
+            try:
+                return list(_json_documents(text))
+            except _SyntaxError as error:
+                json_error = error
+        try:
+            return list(_yaml_documents(text))
+        except _SyntaxError as error:
+            # YAML in flow style looks like JSON, so only the name can tell which was meant.
+            raise (error if name.endswith((".yaml", ".yml")) else json_error or error) from None
+    except _SyntaxError as error:
+        raise BadInputError(f"{name}:{error}") from None
+
+
+def _contents(name: str) -> bytes:
+    try:
+        with Path(name).open("rb") if name != "-" else sys.stdin.buffer as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInputError(f"{name}: {error.strerror}") from None
+    if len(data) > _MAX_FILE_BYTES:
+        raise BadInputError(f"{name}: is larger than {_MAX_FILE_BYTES // 2**20} MiB")
+    return data
+
+
+def _decoded(data: bytes) -> str:
+    # It knows UTF-8, -16 and -32, by their marks or else by their zero bytes.
+    encoding = json.detect_encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        cause = f"byte 0x{data[error.start]:02x} is not valid text; save the file as UTF-8"
+        raise _SyntaxError(line, cause) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Files joined with `cat` have a mark at the start of each; DOS ended a file with Ctrl-Z.
+    return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
+
+
+def _json_documents(text: str) -> Iterator[Document]:
+    start, line, counted = 0, 1, 0
+    while (blanks := _BLANKS.match(text, start)) and (start := blanks.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            data, start = read_json_at(text, start)
+        except json.JSONDecodeError as error:
+            raise _SyntaxError(error.lineno, f"not valid JSON: {error.msg}") from None
+        except ValueError as error:
+            raise _SyntaxError(line, f"the JSON {error}") from None
+        yield Document(data, line)
+
+
+def _yaml_documents(text: str) -> Iterator[Document]:
+    try:
+        events = yaml.parse(text, _LOADER)
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first = next(events)
+                document = Document(None, _line(first))
+                document.data = _Builder(events, document.lines).build(first, ())
+                if document.data is not None:
+                    yield document
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
+        hint = "; indent with spaces, not tabs" if has_tab else ""
+        raise _SyntaxError(line, f"not valid YAML: {error.problem}{hint}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, max(0, text.find(chr(int(error.character))))) + 1
+        raise _SyntaxError(line, f"holds the control character {error.character:#04x}") from None
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], lines: dict[FieldPath, int]) -> None:
+        self._events = events
+        self._lines = lines
+        self._anchors: dict[str, Any] = {}
+
+    def build(self, event: Any, path: FieldPath) -> Any:
+        line = _line(event)
+        self._lines.setdefault(path, line)
+        if len(path) > MAX_DEPTH:
+            raise _SyntaxError(line, f"is nested more than {MAX_DEPTH} levels deep")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _SyntaxError(line, f"*{event.anchor} names no anchor; put text in quotes")
+            return self._anchors[event.anchor]
+        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+            raise _SyntaxError(line, f"{event.tag} reads as a YAML tag; put text in quotes")
+
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            is_null = not event.style and not event.tag and event.value in _NULLS
+            value = None if is_null else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.build(item, (*path, n)) for n, item in enumerate(self._members())]
+        else:
+            value = self._mapping(path)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, path: FieldPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key in self._members():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _SyntaxError(_line(key), "a key must be plain text; put {{ }} in quotes")
+            if key.value in own:
+                raise _SyntaxError(_line(key), f"{key.value} is given twice")
+            self._lines[*path, key.value] = _line(key)
+            value = self.build(next(self._events), (*path, key.value))
+            if key.value != "<<" or key.style:
+                own[key.value] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _SyntaxError(_line(key), "<< can merge only mappings")
+                merged = source | merged
+        return merged | own
+
+    def _members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

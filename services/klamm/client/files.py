@@ -1,0 +1,97 @@
+"""Reads the jobs, queues and scenarios in files, and says where in them anything is wrong."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from klamm.client.documents import Document, read_documents
+from klamm.runtime.errors import BadInputError
+from klamm_schemas.commands import ApplyQueue, SubmitJob, made_up_id, read_command
+from klamm_schemas.forms import FieldPath, Problem, problems, refuse
+from klamm_schemas.job import Job
+from klamm_schemas.limits import MAX_COMMAND_BYTES
+from klamm_schemas.queue import Queue
+from klamm_schemas.scenario import Scenario
+
+_MOST_FAULTS = 20
+_ENVELOPE_BYTES = 128
+"""What a command adds around a job."""
+
+
+@dataclass
+class Contents:
+    jobs: list[Job] = field(default_factory=list)
+    """Each has an id, if only one that was made up."""
+    queues: list[Queue] = field(default_factory=list)
+    scenarios: list[Scenario] = field(default_factory=list)
+
+
+def read_files(names: Iterable[str], *, as_scenario: bool = False) -> Contents:
+    """Raises one `BadInputError` for all that is wrong, so that nothing is half submitted."""
+    reader, faults = _Reader(), []
+    for name in names:
+        try:
+            entries = [(d, *entry) for d in read_documents(name) for entry in _entries(d)]
+        except BadInputError as error:
+            faults.append(str(error))
+            continue
+        if not entries:
+            faults.append(f"{name}: is empty")
+        for document, path, data in entries:
+            try:
+                reader.add(Scenario.model_validate(data) if as_scenario else _read(data))
+            except ValidationError as error:
+                found = (Problem((*path, *p.path), p.cause) for p in problems(error))
+                faults += [f"{name}:{document.line_of(p.path)}: {p}" for p in found]
+    if len(faults) > _MOST_FAULTS:
+        faults[_MOST_FAULTS:] = [f"and {len(faults) - _MOST_FAULTS} more"]
+    if faults:
+        raise BadInputError("\n".join(faults))
+    return reader.contents
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.contents = Contents()
+        self._by_id: dict[str, Job] = {}
+
+    def add(self, item: Job | Queue | Scenario) -> None:
+        if isinstance(item, Scenario):
+            self.contents.scenarios.append(item)
+        elif isinstance(item, Queue):
+            self.contents.queues.append(item)
+        else:
+            self._add_job(item if item.id else item.model_copy(update={"id": made_up_id()}))
+
+    def _add_job(self, job: Job) -> None:
+        size = len(job.model_dump_json(exclude_defaults=True).encode()) + _ENVELOPE_BYTES
+        if size > MAX_COMMAND_BYTES:
+            refuse(f"the job is too large: {size} bytes, and the limit is {MAX_COMMAND_BYTES}")
+        if self._by_id.setdefault(job.id or "", job) != job:
+            refuse(f"{job.id} is also the id of an earlier job with a different spec", "id")
+        self.contents.jobs.append(job)
+
+
+def _entries(document: Document) -> Iterator[tuple[FieldPath, Any]]:
+    if isinstance(document.data, list):
+        yield from (((position,), item) for position, item in enumerate(document.data))
+    else:
+        yield (), document.data
+
+
+def _read(data: Any) -> Job | Queue | Scenario:
+    if not isinstance(data, dict):
+        refuse("must be a job or a queue: a mapping of fields, such as `command: echo hello`")
+    if "apiVersion" in data:
+        refuse("Kubernetes manifests are not supported by this version of Klamm", "apiVersion")
+    if "steps" in data or "nodes" in data:
+        return Scenario.model_validate(data)
+    if data.get("type") in ("submit", "apply_queue"):
+        command = read_command(data)
+        if isinstance(command, SubmitJob | ApplyQueue):
+            return command.job if isinstance(command, SubmitJob) else command.queue
+    as_queue = len(data.keys() & Queue.model_fields.keys())
+    is_job = "command" in data or len(data.keys() & Job.model_fields.keys()) >= as_queue
+    return Job.model_validate(data) if is_job else Queue.model_validate(data)

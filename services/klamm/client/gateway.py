@@ -1,0 +1,169 @@
+"""Talks to a gateway."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from klamm.runtime.errors import BadInputError, KlammError
+from klamm_schemas.codec import adapter, decode
+from klamm_schemas.status import (
+    FINAL_STATES,
+    JobPage,
+    JobStatus,
+    JobSummary,
+    LogPage,
+    NodeStatus,
+    Result,
+)
+from klamm_schemas.values import as_name
+
+_COMMANDS_PER_REQUEST = 1000
+_BYTES_PER_REQUEST = 4 * 1024 * 1024
+_PATIENCE_S = 10
+_WAITING_PATIENCE_S = 300
+_LONGEST_POLL_S = 1.0
+_LOG_POLL_S = 0.25
+
+
+class NotFoundError(KlammError):
+    pass
+
+
+class UnavailableError(KlammError):
+    pass
+
+
+class Gateway:
+    def __init__(self, url: str, token: str) -> None:
+        self._url = url
+        try:
+            self._http = httpx.Client(
+                base_url=url,
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=httpx.Timeout(60, connect=5),
+                # A proxy cannot reach this machine's loopback, and must not see the token.
+                trust_env=httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+                # Loading the certificates takes longer than a request.
+                verify=url.startswith("https"),
+            )
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise BadInputError(f"KLAMM_GATEWAY or KLAMM_TOKEN is not valid: {error}") from None
+
+    def send(self, commands: Sequence[dict[str, Any]]) -> Iterator[Result]:
+        for body in _bodies(commands):
+            answer = json.loads(self._request("POST", "/v1/commands", content=body))
+            yield from adapter(list[Result]).validate_python(answer["results"])
+
+    def status(self, job_id: str, attempts: int | None = None) -> JobStatus:
+        """With all of its attempts, unless a limit is given."""
+        path, size = _job_path(job_id), 10_000 if attempts is None else attempts
+        status = decode(JobStatus, self._get(path, attempts=size))
+        while attempts is None and status.next_attempts is not None:
+            page = decode(
+                JobStatus, self._get(path, attempts=size, attempts_from=status.next_attempts)
+            )
+            status = replace(page, attempts=status.attempts + page.attempts)
+        return status
+
+    def watch(self, job_id: str, uid: str | None = None) -> Iterator[JobStatus]:
+        """Yields its status, without attempts, until it has finished. Rides out a restart."""
+        pause_s = 0.02
+        while True:
+            answer = self._get(_job_path(job_id), _WAITING_PATIENCE_S, attempts=0)
+            status = decode(JobStatus, answer)
+            if (uid := uid or status.uid) != status.uid:
+                raise NotFoundError(f"job {job_id} was deleted, and its id used again")
+            yield status
+            if status.state in FINAL_STATES:
+                return
+            time.sleep(pause_s)
+            pause_s = min(1.3 * pause_s, _LONGEST_POLL_S)
+
+    def jobs(self, queue: str | None = None, state: str | None = None) -> Iterator[JobSummary]:
+        """The newest first."""
+        before = None
+        while True:
+            answer = self._get("/v1/jobs", queue=queue, state=state, before=before, limit=500)
+            page = decode(JobPage, answer)
+            yield from page.jobs
+            if (before := page.next) is None:
+                return
+
+    def logs(self, job_id: str, index: int, attempt: int | None, *, follow: bool) -> Iterator[str]:
+        """Following also waits for the attempt to start."""
+        path, start = f"{_job_path(job_id)}/logs", 0
+        while True:
+            try:
+                page = decode(LogPage, self._get(path, index=index, attempt=attempt, start=start))
+            except NotFoundError:
+                job = self.status(job_id, attempts=0) if follow else None
+                if job is None or index >= job.completions:
+                    raise
+                # If it has finished since, one more look settles it.
+                follow = job.state not in FINAL_STATES
+            else:
+                yield page.text
+                attempt, start = page.number, page.next
+                if page.more:
+                    continue
+                if page.ended or not follow:
+                    return
+            time.sleep(_LOG_POLL_S)
+
+    def queues(self) -> list[dict[str, Any]]:
+        return list(json.loads(self._get("/v1/queues"))["queues"])
+
+    def nodes(self) -> list[NodeStatus]:
+        nodes = json.loads(self._get("/v1/nodes"))["nodes"]
+        return list(adapter(list[NodeStatus]).validate_python(nodes))
+
+    def _get(self, path: str, patience_s: float = _PATIENCE_S, **query: Any) -> bytes:
+        deadline = time.monotonic() + patience_s
+        params = {name: value for name, value in query.items() if value is not None}
+        while True:
+            try:
+                return self._request("GET", path, params=params)
+            except UnavailableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.25)
+
+    def _request(self, method: str, path: str, **options: Any) -> bytes:
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.HTTPError as error:
+            raise UnavailableError(f"cannot reach the gateway at {self._url}: {error}") from None
+        if response.is_success:
+            return response.content
+        try:
+            detail = response.json()["detail"]
+        except (ValueError, KeyError, TypeError):
+            detail = f"{self._url} answered {response.status_code}; is it a Klamm gateway?"
+        raise _ERRORS.get(response.status_code, KlammError)(detail)
+
+
+_ERRORS = {404: NotFoundError, 413: BadInputError, 422: BadInputError, 503: UnavailableError}
+
+
+def _job_path(job_id: str) -> str:
+    try:
+        return f"/v1/jobs/{quote(as_name(job_id), safe='')}"
+    except ValueError as error:
+        raise BadInputError(f"the id {error}") from None
+
+
+def _bodies(commands: Sequence[dict[str, Any]]) -> Iterator[bytes]:
+    batch: list[bytes] = []
+    size = 0
+    for position, command in enumerate(commands, start=1):
+        batch.append(json.dumps(command).encode())
+        size += len(batch[-1])
+        is_full = len(batch) == _COMMANDS_PER_REQUEST or size > _BYTES_PER_REQUEST
+        if is_full or position == len(commands):
+            yield b"[" + b",".join(batch) + b"]"
+            batch, size = [], 0

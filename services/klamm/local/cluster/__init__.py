@@ -1,0 +1,1 @@
+"""`klamm up`: Kafka, Redis and every service as processes on this machine."""

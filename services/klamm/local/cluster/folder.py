@@ -1,0 +1,112 @@
+"""A local cluster's folder: its data, its token, and the note of what is running."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from platformdirs import user_state_path
+
+from klamm.runtime.errors import KlammError
+from klamm.runtime.identity import identity
+from klamm_schemas.codec import FormatError, decode, encode
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class ProcessNote:
+    name: str
+    pid: int
+    identity: str | None
+    instance: int = 0
+    restarts: int = 0
+    health: str | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        return self.identity is not None and identity(self.pid) == self.identity
+
+
+@dataclass
+class Roll:
+    """What `up` has started."""
+
+    version: Literal[1] = 1
+    ports: dict[str, int] = field(default_factory=dict)
+    """Kept after `down`, so that the next `up` has the same addresses if it can."""
+    is_ready: bool = False
+    supervisor: ProcessNote | None = None
+    processes: list[ProcessNote] = field(default_factory=list)
+
+    @property
+    def is_supervised(self) -> bool:
+        return self.supervisor is not None and self.supervisor.is_alive
+
+    def address(self, name: str) -> str:
+        return f"{HOST}:{self.ports[name]}"
+
+
+class Folder:
+    def __init__(self, path: Path | None) -> None:
+        default = os.environ.get("KLAMM_DIR") or user_state_path("klamm") / "cluster"
+        self.path = Path(path or default).expanduser().absolute()
+        self.token_file = self.path / "token"
+        self.logs = self.path / "logs"
+        self.executors = self.path / "executors"
+        self._roll_file = self.path / "cluster.json"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.logs.mkdir(mode=0o700, exist_ok=True)
+            self.token_file.touch(mode=0o600)
+            if not self.token():
+                self.token_file.write_text(secrets.token_urlsafe(32) + "\n")
+        except OSError as error:
+            raise KlammError(f"cannot use {self.path}: {error.strerror}") from None
+
+    def token(self) -> str:
+        try:
+            return self.token_file.read_text().strip()
+        except OSError as error:
+            raise KlammError(f"cannot read {self.token_file}: {error.strerror}") from None
+
+    def roll(self) -> Roll:
+        try:
+            return decode(Roll, self._roll_file.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return Roll()
+        except (OSError, FormatError) as error:
+            raise KlammError(f"cannot read {self._roll_file}: {error}") from None
+
+    def running_roll(self) -> Roll:
+        roll = self.roll()
+        if not any(process.is_alive for process in roll.processes):
+            raise KlammError(
+                f"no cluster is running in {self.path}; start one with `klamm up`, or choose "
+                "another with KLAMM_DIR, or with KLAMM_GATEWAY and KLAMM_TOKEN"
+            )
+        return roll
+
+    def save(self, roll: Roll) -> None:
+        fresh = self._roll_file.with_suffix(".new")
+        with fresh.open("wb") as file:
+            file.write(encode(roll))
+            file.flush()
+            os.fsync(file.fileno())
+        fresh.replace(self._roll_file)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Two brokers on one folder would ruin it."""
+        with (self.path / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise KlammError(f"a cluster is already running in {self.path}") from None
+            yield

@@ -1,0 +1,116 @@
+"""The processes of a local cluster, and what each is started with."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from klamm.executor.node import NodeSettings
+from klamm.local.cluster.folder import Folder, ProcessNote, Roll
+from klamm.local.cluster.servers import free_ports, kafka_command, redis_command
+from klamm.local.cluster.toolchain import Toolchain
+from klamm.local.names import SERVICES, check_service
+from klamm.runtime.errors import BadInputError
+from klamm.runtime.identity import identity
+
+_MOST_INSTANCES = 64
+_LONGEST_LOG_BYTES = 64 * 1024 * 1024
+_SETTINGS_OF_OTHER_CLUSTERS = ("KLAMM_KAFKA_", "KLAMM_TOKEN")
+
+
+@dataclass
+class Member:
+    name: str
+    instance: int
+    command: list[str]
+    directory: Path
+    log: Path
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    health: str | None = None
+    process: "subprocess.Popen[bytes] | None" = None
+    started_at: float = 0
+    restarts: int = 0
+    quick_deaths: int = 0
+
+    def start(self) -> ProcessNote:
+        self.trim_log()
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                cwd=self.directory,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                # Ctrl-C must reach only the supervisor, which stops them in the right order.
+                start_new_session=True,
+            )
+        self.started_at, pid = time.monotonic(), self.process.pid
+        return ProcessNote(self.name, pid, identity(pid), self.instance, self.restarts, self.health)
+
+    def trim_log(self) -> None:
+        if self.log.exists() and self.log.stat().st_size > _LONGEST_LOG_BYTES:
+            self.log.with_suffix(".old").write_bytes(self.log.read_bytes())
+            os.truncate(self.log, 0)
+
+
+def read_scale(settings: list[str]) -> dict[str, int]:
+    scale = dict.fromkeys(SERVICES, 1)
+    for setting in settings:
+        name, _, count = setting.partition("=")
+        check_service(name)
+        least = int(name == "gateway")
+        if not count.isdecimal() or not least <= int(count) <= _MOST_INSTANCES:
+            raise BadInputError(
+                f"--scale {setting}: write {name}=N, with N from {least} to {_MOST_INSTANCES}"
+            )
+        scale[name] = int(count)
+    return scale
+
+
+def plan_members(
+    folder: Folder, tools: Toolchain, scale: Mapping[str, int], roll: Roll
+) -> list[Member]:
+    """Also chooses the ports, and notes them in the roll."""
+    instances = [(name, number) for name, count in scale.items() for number in range(count)]
+    listeners = ["kafka", "kafka-controller", "redis"]
+    listeners += [f"gateway-{number}" for number in range(scale["gateway"])]
+    listeners += [f"{name}-{number}-health" for name, number in instances]
+    ports = free_ports([roll.ports.get(name) for name in listeners])
+    roll.ports = dict(zip(listeners, ports, strict=True))
+
+    home = folder.path / "kafka"
+    kafka = kafka_command(tools, home, (roll.ports["kafka"], roll.ports["kafka-controller"]))
+    redis = redis_command(tools, roll.ports["redis"])
+    return [
+        Member("kafka", 0, kafka, home, folder.logs / "kafka.log"),
+        Member("redis", 0, redis, folder.logs, folder.logs / "redis.log"),
+        *(_service(folder, roll, name, number) for name, number in instances),
+    ]
+
+
+def _service(folder: Folder, roll: Roll, name: str, number: int) -> Member:
+    instance, health = f"{name}-{number}", roll.address(f"{name}-{number}-health")
+    environment = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(_SETTINGS_OF_OTHER_CLUSTERS)
+    } | {
+        "KLAMM_KAFKA": roll.address("kafka"),
+        "KLAMM_REDIS": f"redis://{roll.address('redis')}",
+        "KLAMM_INSTANCE": instance,
+        "KLAMM_HEALTH_ADDRESS": health,
+    }
+    if name == "gateway":
+        environment["KLAMM_GATEWAY_ADDRESS"] = roll.address(instance)
+        environment["KLAMM_TOKEN"] = folder.token()
+    if name == "executor":
+        node = NodeSettings.load().node_name
+        environment["KLAMM_NODE_NAME"] = f"{node}-{number}" if number else node
+        environment["KLAMM_EXECUTOR_DIR"] = str(folder.executors)
+    command = [sys.executable, "-P", "-m", "klamm", "serve", name]
+    log = folder.logs / f"{instance}.log"
+    return Member(name, number, command, folder.path, log, environment, f"http://{health}")

@@ -1,0 +1,71 @@
+"""Stops a local cluster's processes, whether or not its supervisor is still there."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from klamm.executor.keeper import PID_NAME
+from klamm.local.cluster.folder import Folder, ProcessNote
+
+_ATTEMPTS_GRACE_S = 40
+_GRACE_S = 20
+_POLL_S = 0.02
+
+
+def stop_members(folder: Folder, in_a_hurry: Callable[[], bool] = lambda: False) -> None:
+    """Executors go first, to report their attempts, and the servers last."""
+    roll = folder.roll()
+
+    def named(*names: str) -> list[ProcessNote]:
+        return [process for process in roll.processes if process.name in names]
+
+    _stop(named("executor"), _ATTEMPTS_GRACE_S, in_a_hurry)
+    # A keeper kills its attempts at the second SIGTERM. SIGKILL would leave them behind.
+    keepers = _keepers(folder)
+    _stop(keepers, 1, in_a_hurry, last_resort=signal.SIGTERM)
+    servers = named("kafka", "redis")
+    _stop([p for p in roll.processes if p not in servers], _GRACE_S, in_a_hurry)
+    _stop(servers, _GRACE_S, lambda: False)
+    roll.is_ready, roll.processes = False, []
+    folder.save(roll)
+
+
+def stop_supervisor(supervisor: ProcessNote) -> None:
+    _stop([supervisor], _ATTEMPTS_GRACE_S + 4 * _GRACE_S, lambda: False)
+
+
+def _keepers(folder: Folder) -> list[ProcessNote]:
+    notes = []
+    for path in folder.executors.glob(f"*/{PID_NAME}"):
+        with suppress(OSError, ValueError):
+            pid, identity = path.read_text().split()
+            notes.append(ProcessNote("keeper", int(pid), identity))
+    return notes
+
+
+def _stop(
+    processes: list[ProcessNote],
+    grace_s: float,
+    in_a_hurry: Callable[[], bool],
+    last_resort: int = signal.SIGKILL,
+) -> None:
+    _signal(processes, signal.SIGTERM)
+    _signal(processes, signal.SIGCONT)
+    _wait(processes, grace_s, in_a_hurry)
+    _signal(processes, last_resort)
+    _wait(processes, _GRACE_S, lambda: False)
+
+
+def _signal(processes: Iterable[ProcessNote], number: int) -> None:
+    for process in processes:
+        if process.is_alive:
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, number)
+
+
+def _wait(processes: list[ProcessNote], seconds: float, in_a_hurry: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + seconds
+    while any(p.is_alive for p in processes) and time.monotonic() < deadline and not in_a_hurry():
+        time.sleep(_POLL_S)

@@ -1,0 +1,144 @@
+"""Finds Java, Kafka and Redis, and fetches what is missing into the user's cache."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from klamm.runtime.errors import KlammError
+
+Progress = Callable[[str], AbstractContextManager[object]]
+"""Shows that something is under way, for as long as its block lasts."""
+
+_POM = Path(__file__).with_name("pom.xml")
+_OLDEST_JAVA = 17
+_FETCH_TIMEOUT_S = 900
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    java: Path
+    kafka_jars: Path
+    redis: Path
+
+
+def find_toolchain(progress: Progress) -> Toolchain:
+    java = _java(progress)
+    return Toolchain(java, _kafka_jars(java, progress), _redis(progress))
+
+
+def _java(progress: Progress) -> Path:
+    home = os.environ.get("JAVA_HOME")
+    for candidate in (home and f"{home}/bin/java", shutil.which("java")):
+        if candidate and _java_version(candidate) >= _OLDEST_JAVA:
+            return Path(candidate)
+    advice = f"install Java {_OLDEST_JAVA} or later (on Debian, default-jre-headless)"
+    return _from_conda("java", ["openjdk >=17,<22"], "lib/jvm/bin/java", advice, progress)
+
+
+def _java_version(java: str) -> int:
+    try:
+        said = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=60).stderr
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    match = re.search(r'version "(\d+)', said)
+    return int(match[1]) if match else 0
+
+
+def _redis(progress: Progress) -> Path:
+    if found := shutil.which("redis-server") or shutil.which("valkey-server"):
+        return Path(found)
+    advice = "install Redis (on Debian, redis-server)"
+    return _from_conda("redis", ["redis-server"], "bin/redis-server", advice, progress)
+
+
+def _maven(progress: Progress) -> Path:
+    if found := shutil.which("mvn"):
+        return Path(found)
+    advice = "install Maven (on Debian, maven), or unpack Kafka 4 and set KAFKA_HOME"
+    return _from_conda("maven", ["maven >=3.8,<4", "openjdk >=17,<22"], "bin/mvn", advice, progress)
+
+
+def _kafka_jars(java: Path, progress: Progress) -> Path:
+    if home := os.environ.get("KAFKA_HOME"):
+        if not any(Path(home, "libs").glob("kafka_2.13-[4-9].*.jar")):
+            raise KlammError(f"KAFKA_HOME is {home}, but {home}/libs holds no Kafka 4")
+        return Path(home, "libs").absolute()
+    pom = _POM.read_bytes()
+    with _cached(f"kafka-{hashlib.sha256(pom).hexdigest()[:12]}") as (jars, is_there):
+        if not is_there:
+            maven = _maven(progress)
+            with progress("fetching Kafka with Maven"), tempfile.TemporaryDirectory() as project:
+                Path(project, "pom.xml").write_bytes(pom)
+                _run_maven(maven, java, Path(project), jars)
+    return jars
+
+
+def _run_maven(maven: Path, java: Path, project: Path, jars: Path) -> None:
+    environment = os.environ | {"JAVA_HOME": str(java.resolve().parents[1])}
+    goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
+    try:
+        done = subprocess.run(
+            [maven, "--batch-mode", "--quiet", *goal],
+            cwd=project,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=_FETCH_TIMEOUT_S,
+        )
+        fault = f"exit code {done.returncode}: {done.stdout[:600]}" if done.returncode else None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        fault = str(error)
+    if fault:
+        raise KlammError(
+            f"Maven could not fetch Kafka ({fault.strip()})\nCheck Maven's mirror and proxy in "
+            "~/.m2/settings.xml, or unpack Kafka 4 and set KAFKA_HOME"
+        )
+
+
+def _from_conda(name: str, specs: list[str], program: str, advice: str, progress: Progress) -> Path:
+    with _cached(name) as (prefix, is_there):
+        if not is_there:
+            try:
+                with progress(f"fetching {name} from conda-forge"):
+                    asyncio.run(asyncio.wait_for(_install(specs, prefix), _FETCH_TIMEOUT_S))
+            except Exception as error:  # rattler's errors share no base class
+                cause = str(error).strip()[:300] or type(error).__name__
+                raise KlammError(f"could not fetch {name} ({cause}); {advice}") from None
+    return prefix / program
+
+
+async def _install(specs: list[str], prefix: Path) -> None:
+    from rattler import VirtualPackage, install, solve
+
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+
+@contextmanager
+def _cached(name: str) -> Iterator[tuple[Path, bool]]:
+    """A folder in the cache, and whether it is complete. It is once the block ends well."""
+    cache = user_cache_path("klamm")
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        lock = (cache / f"{name}.lock").open("w")
+    except OSError as error:
+        raise KlammError(f"cannot write to {cache}; set XDG_CACHE_HOME: {error}") from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        complete = cache / name / ".complete"
+        if not complete.exists():
+            shutil.rmtree(cache / name, ignore_errors=True)
+        yield cache / name, complete.exists()
+        complete.touch()

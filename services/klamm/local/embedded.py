@@ -1,0 +1,124 @@
+"""`klamm run`: the four cores and a real executor in one process, over the in-memory bus."""
+
+import asyncio
+import json
+import os
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from typing import Any, Protocol
+
+from klamm.executor.agent import Agent
+from klamm.executor.processes import ProcessDriver, Surroundings
+from klamm.local.cores import cores
+from klamm.local.links import MemoryLinks
+from klamm.runtime.core import Clock
+from klamm.runtime.memory import MemoryBus
+from klamm.runtime.wall_clock import now_ms
+from klamm.view.memory import MemoryView
+from klamm_schemas.job import Job
+from klamm_schemas.private.leases import LogChunk, Node
+from klamm_schemas.queue import Queue
+from klamm_schemas.status import JobStatus
+from klamm_schemas.topics import COMMANDS
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_POOL = "default"
+
+
+class Audience(Protocol):
+    def event(self, event: dict[str, Any]) -> None: ...
+
+    def output(self, job_id: str, chunk: LogChunk) -> None: ...
+
+    def interrupted(self) -> None: ...
+
+
+class EmbeddedRun:
+    def __init__(self, node: Node, audience: Audience) -> None:
+        self._node = node
+        self._audience = audience
+        self._bus = MemoryBus(cores(), Random())
+        self._links = MemoryLinks(self._bus)
+        self._view = MemoryView(self._bus, self._on_event)
+        self._unfinished: dict[str, str] = {}
+        """Job ids, by uid."""
+        self._news = asyncio.Event()
+        self.stopped_by: int | None = None
+        """The signal that cancelled the jobs."""
+
+    async def run(self, jobs: list[Job], queues: list[Queue]) -> list[JobStatus]:
+        """Returns once every job has finished, or can never start."""
+        defined = {job.queue: Queue(name=job.queue) for job in jobs} | {q.name: q for q in queues}
+        for queue in defined.values():
+            # This machine stands in for every pool.
+            definition = queue.model_dump(mode="json") | {"pool": _POOL}
+            self._command({"type": "apply_queue", "queue": definition})
+        around = Surroundings(dict(os.environ), Path.cwd())
+        with tempfile.TemporaryDirectory(prefix="klamm-", ignore_cleanup_errors=True) as home:
+            async with ProcessDriver.start(Path(home), around) as driver:
+                agent = Agent(_POOL, self._node.name, [self._node], driver, now_ms)
+                self._links.attach(agent)
+                agent.on_news = lambda: self._wake(agent)
+                self._settle()
+                for job in jobs:
+                    self._command({"type": "submit", "job": job.as_data()})
+                await self._drive(agent, driver)
+        return self._view.statuses()
+
+    async def _drive(self, agent: Agent, driver: ProcessDriver) -> None:
+        loop = asyncio.get_running_loop()
+        for number in _SIGNALS:
+            loop.add_signal_handler(number, self._interrupt, number, driver)
+
+        listening = asyncio.create_task(driver.listen(agent, self._audience.output))
+        listening.add_done_callback(lambda _: self._news.set())
+        try:
+            while not listening.done():
+                self._settle()
+                if not agent.running and not self._awaits_follow_up():
+                    return
+                self._news.clear()
+                wake_at_ms = self._bus.wake_at_ms()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wake_at_ms and (wake_at_ms - now_ms()) / 1000):
+                        await self._news.wait()
+            listening.result()
+        finally:
+            listening.cancel()
+
+    def _settle(self) -> None:
+        # The one executor cannot be cut off, so no time ever counts as silence.
+        while self._links.pump() | self._bus.step_all(Clock(now_ms(), 0, 0)):
+            pass
+
+    def _awaits_follow_up(self) -> bool:
+        return any(self._view.has_follow_ups(uid) for uid in self._unfinished)
+
+    def _wake(self, agent: Agent) -> None:
+        self._links.wake(agent.address)
+        self._news.set()
+
+    def _interrupt(self, number: int, driver: ProcessDriver) -> None:
+        if self.stopped_by is not None:
+            if number != signal.SIGHUP:
+                driver.kill_all()
+            return
+        self.stopped_by = number
+        for job_id in self._unfinished.values():
+            self._command({"type": "cancel", "id": job_id})
+        self._news.set()
+        self._audience.interrupted()
+
+    def _command(self, command: dict[str, Any]) -> None:
+        value = json.dumps(command, ensure_ascii=False, separators=(",", ":"))
+        self._bus.produce(COMMANDS, "", value.encode())
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        if event["type"] == "accepted":
+            self._unfinished[event["uid"]] = event["job_id"]
+        elif event["type"] == "finished":
+            del self._unfinished[event["uid"]]
+        self._audience.event(event)

@@ -1,0 +1,115 @@
+"""Plays a scenario: the real cores and executors' agents, in virtual time.
+
+Nothing ticks. Time jumps to whatever happens next, and heartbeats are sent only at the moments
+when the scheduler would miss them, so a week costs no more than a second.
+"""
+
+import json
+from collections import Counter
+from functools import partial
+from random import Random
+from typing import Any
+
+from klamm.executor.agent import Agent
+from klamm.executor.driver import Task
+from klamm.local.cores import cores
+from klamm.local.links import MemoryLinks
+from klamm.local.scripted import START_MS, Performance, ScriptedDriver, Timeline
+from klamm.runtime.core import Clock
+from klamm.runtime.memory import MemoryBus
+from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS
+from klamm.view.memory import MemoryView
+from klamm_schemas.commands import key_of
+from klamm_schemas.durations import to_ms
+from klamm_schemas.private.leases import Node
+from klamm_schemas.quantities import to_amounts
+from klamm_schemas.scenario import Scenario, ScriptedRun, Step
+from klamm_schemas.topics import COMMANDS
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self.timeline = Timeline()
+        self._bus = MemoryBus(cores(), Random(0))
+        self._links = MemoryLinks(self._bus)
+        self.view = MemoryView(self._bus, self._on_event)
+        self.refusals: list[str] = []
+        """What was said of the steps whose commands had no effect."""
+        self._agents: dict[str, Agent] = {}
+        self._outages: Counter[str] = Counter()
+        self._steps_by_uid: dict[str, Step] = {}
+        self._heard_until_ms = START_MS
+
+    def play(self) -> None:
+        for group in self._scenario.nodes:
+            for name in group.names:
+                node = Node(name, to_amounts(group.resources), group.labels, ("containers",))
+                self._add_node(group.pool, node)
+        self._settle()
+        for number, step in enumerate(self._scenario.steps):
+            self.timeline.after(to_ms(step.at), partial(self._take, number, step))
+        until = self._scenario.until
+        while times := [t for t in (self.timeline.next_ms, self._bus.wake_at_ms()) if t]:
+            if until is not None and min(times) > START_MS + to_ms(until):
+                break
+            self.timeline.advance(min(times))
+            self._settle()
+
+    def _settle(self) -> None:
+        clock = Clock(self.timeline.now_ms, START_MS, self._heard_until_ms)
+        while self._links.pump() | self._bus.step_all(clock):
+            pass
+
+    def _add_node(self, pool: str, node: Node) -> None:
+        driver = ScriptedDriver(self.timeline, self._script)
+        agent = driver.observer = Agent(
+            pool, node.name, [node], driver, lambda: self.timeline.now_ms
+        )
+        self._agents[node.name] = agent
+        self._links.attach(agent)
+
+    def _take(self, number: int, step: Step) -> None:
+        if step.command is not None:
+            command = step.command.model_dump(mode="json", exclude_defaults=True)
+            value = json.dumps(command | {"request_id": str(number)}).encode()
+            self._bus.produce(COMMANDS, key_of(step.command), value)
+        elif step.disconnect is not None:
+            agent = self._agents[step.disconnect]
+            if not self._outages[agent.address]:
+                self._links.report(agent)
+                self._links.cut.add(agent.address)
+                self.timeline.after(DEFAULT_NODE_TIMEOUT_MS, self._roll_call)
+            self._outages[agent.address] += 1
+            if step.outage is not None:
+                self.timeline.after(to_ms(step.outage), partial(self._reconnect, agent))
+
+    def _reconnect(self, agent: Agent) -> None:
+        self._outages[agent.address] -= 1
+        if not self._outages[agent.address]:
+            self._links.cut.remove(agent.address)
+            self._links.wake(agent.address)
+            self._links.report(agent)
+
+    def _roll_call(self) -> None:
+        for agent in self._agents.values():
+            if agent.address not in self._links.cut:
+                self._links.report(agent)
+        self._heard_until_ms = self.timeline.now_ms
+
+    def _script(self, task: Task) -> Performance:
+        uid, index, number = task.present.attempt
+        step = self._steps_by_uid[uid]
+        runs = step.runs.get(index, [])
+        run = runs[number - 1] if number <= len(runs) else _PLAIN_RUN
+        duration = step.duration if run.duration is None else run.duration
+        return Performance(to_ms(duration), run.exit_code)
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        if event["type"] == "accepted":
+            self._steps_by_uid[event["uid"]] = self._scenario.steps[int(event["request_id"])]
+        elif event["type"] in ("rejected", "not_found", "duplicate"):
+            self.refusals.append(f"steps[{event['request_id']}]: {event['message']}")
+
+
+_PLAIN_RUN = ScriptedRun()
