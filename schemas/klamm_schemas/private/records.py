@@ -65,8 +65,8 @@ class Existence:
 
 @dataclass(slots=True, kw_only=True)
 class Assignment:
-    """In `assigned-queues`, under `<job id>/<uid>`: `queue` is charged `slots` times
-    `resources_milli`. A job that waits for quota has a record with no slots."""
+    """In `assigned-queues`, under `<job id>/<uid>/<partition>`: `queue` is charged `slots`
+    times `resources_milli`. A job that waits for quota has a record with no slots."""
 
     version: Literal[1] = 1
     job_id: str

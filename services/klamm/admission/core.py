@@ -21,6 +21,7 @@ _GRANTS_PER_STEP = 5000
 
 class Admission:
     def __init__(self, seat: Seat) -> None:
+        self._partition = seat.partition
         self._queues: dict[str, QueueRecord] = {}
         self._ledgers: dict[str, Ledger] = {}
         self._jobs: dict[str, Assignment] = {}
@@ -91,10 +92,10 @@ class Admission:
             job.most = release.most
             _shrink(job, release.keep)
             self._add(job)
-            batch.put(_key(job), job)
+            batch.put(self._key(job), job)
         else:
             self._to_answer.pop(job.uid, None)
-            batch.delete(_key(job))
+            batch.delete(self._key(job))
 
     def _redefine(self, change: m.QueueChanged, batch: Batch) -> None:
         ledger = self._ledger(change.queue.name)
@@ -127,7 +128,7 @@ class Admission:
                 return
 
     def _answer(self, job: Assignment, batch: Batch) -> None:
-        batch.put(_key(job), job)
+        batch.put(self._key(job), job)
         answer: m.Message
         if job.evicted_to is None:
             answer = m.Grant(job.uid, job.epoch, job.slots, self._ledgers[job.queue].wait_of(job))
@@ -135,6 +136,11 @@ class Admission:
             cause = f"the quota of queue {job.queue} was cut"
             answer = m.Evict(job.uid, job.epoch, job.evicted_to, preempt=False, cause=cause)
         batch.send(RESCHEDULER, job.job_id, answer)
+
+    def _key(self, job: Assignment) -> str:
+        # A deleted job may still be stopping when its id is used again, and a moved job's
+        # tombstone may be written after its record in another partition.
+        return f"{job.job_id}/{job.uid}/{self._partition}"
 
     def _know(self, record: QueueRecord) -> None:
         self._queues[record.queue.name] = record
@@ -160,8 +166,3 @@ def _shrink(job: Assignment, keep: int) -> None:
     job.slots = min(job.slots, keep)
     if job.evicted_to is not None and job.slots <= job.evicted_to:
         job.evicted_to = None
-
-
-def _key(job: Assignment) -> str:
-    # With the uid, since a deleted job may still be stopping when its id is used again.
-    return f"{job.job_id}/{job.uid}"

@@ -141,7 +141,7 @@ class Agent:
         if lease.generation != self.generation or is_known or self._is_leaving:
             return None
         if attempt.uid not in self._jobs:
-            # Compaction has removed it, so the lease's own tombstone is not far behind.
+            self._ends.append(End(attempt, "lost", None, "its lease named no job", self._now_ms()))
             return None
         job, launch = self._jobs[attempt.uid]
         return Task(Present(attempt, lease.node, job.resources_milli), job.job_id, launch)

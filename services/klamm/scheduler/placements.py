@@ -39,16 +39,20 @@ class Placements:
             pool.freed(key)
 
     def lease(self, executor: Executor, node: str, attempt: AttemptId, batch: Batch) -> None:
-        work = self.jobs[attempt.uid].work
-        resources = work.needs.resources_milli
+        resources = self.jobs[attempt.uid].work.needs.resources_milli
         if not executor.leases_by_job[attempt.uid]:
-            leased = LeasedJob(job_id=work.job_id, resources_milli=resources, launch=work.launch)
-            executor.write_lease(attempt.uid, leased, batch)
+            self.describe_job(executor, attempt.uid, batch)
         lease = Lease(generation=executor.record.generation, node=node)
         executor.write_lease(str(attempt), lease, batch)
         placement = Placement(node=node, resources_milli=resources)
         self.track(executor, attempt, placement)
         batch.put(_key(executor, attempt), placement)
+
+    def describe_job(self, executor: Executor, uid: str, batch: Batch) -> None:
+        work = self.jobs[uid].work
+        resources = work.needs.resources_milli
+        leased = LeasedJob(job_id=work.job_id, resources_milli=resources, launch=work.launch)
+        executor.write_lease(uid, leased, batch)
 
     def add_stray(self, executor: Executor, present: Present, batch: Batch) -> None:
         placement = Placement(

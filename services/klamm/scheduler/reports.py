@@ -69,6 +69,9 @@ class Reports:
         executor.record, executor.seq = record, 0
         executor.store(batch)
         executor.write_registration(batch)
+        # A new process reads nothing older than its registration.
+        for uid in executor.leases_by_job:
+            self._placements.describe_job(executor, uid, batch)
         return executor
 
     def _compare(

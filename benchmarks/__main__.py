@@ -1,0 +1,92 @@
+"""Measures Klamm on a cluster of its own, started by `klamm up`."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import psutil
+
+from benchmarks.instant_executor import POOL
+from benchmarks.workloads import Bench
+
+FLOOR_JOBS_PER_S = 300
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=20_000, help="in each run of instant jobs")
+    parser.add_argument("--runs", type=int, default=3, help="the median of them is reported")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    jobs, small = options.jobs, {"cpu": "10m"}
+
+    def median(work: Callable[[], float]) -> float:
+        return statistics.median(work() for _ in range(options.runs))
+
+    with cluster() as (kafka, processes), closing(Bench(kafka)) as bench:
+        bench.single_jobs(jobs // 10, queue=POOL)
+        results: dict[str, Any] = {"submit_to_start_ms": bench.start_latency_ms(200)}
+        before = _cpu_s(processes)
+        results["instant_jobs_per_s"] = median(lambda: bench.single_jobs(jobs, queue=POOL))
+        results["cpu_us_per_instant_job"] = {
+            name: 1e6 * (used - before[name]) / (jobs * options.runs)
+            for name, used in _cpu_s(processes).items()
+        }
+        results["instant_indexes_per_s"] = median(lambda: bench.indexes(2 * jobs, queue=POOL))
+        results["real_jobs_per_s"] = median(lambda: bench.single_jobs(jobs // 10, resources=small))
+        results["real_indexes_per_s"] = median(lambda: bench.indexes(jobs // 10, resources=small))
+
+    print(json.dumps(results, indent=2) if options.json else _report(results))
+    if results["instant_jobs_per_s"] < FLOOR_JOBS_PER_S:
+        sys.exit(f"below the floor of {FLOOR_JOBS_PER_S} jobs/s")
+
+
+@contextmanager
+def cluster() -> Iterator[tuple[str, dict[str, psutil.Process]]]:
+    with tempfile.TemporaryDirectory(prefix="klamm-bench-") as folder:
+
+        def klamm(*arguments: str) -> bytes:
+            command = [sys.executable, "-m", "klamm", *arguments, "--dir", folder]
+            return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+
+        klamm("up", "--detach")
+        try:
+            described = json.loads(klamm("ps", "--json"))
+            instant = psutil.Popen(
+                [sys.executable, "-m", "benchmarks.instant_executor"],
+                env=os.environ | {"KLAMM_KAFKA": described["kafka"], "KLAMM_LOG_LEVEL": "warning"},
+            )
+            processes = {p["name"]: psutil.Process(p["pid"]) for p in described["processes"]}
+            try:
+                yield described["kafka"], processes | {"executor": instant}
+            finally:
+                instant.terminate()
+                instant.wait()
+        finally:
+            klamm("down")
+
+
+def _cpu_s(processes: dict[str, psutil.Process]) -> dict[str, float]:
+    return {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+
+
+def _report(results: dict[str, Any]) -> str:
+    lines = []
+    for name, value in results.items():
+        if isinstance(value, dict):
+            figures = ", ".join(f"{part} {figure:,.0f}" for part, figure in value.items())
+        else:
+            figures = f"{value:,.0f}"
+        lines.append(f"{name:<24}{figures}")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+"""The whole system under seeded faults: the real cores and agents, on a bus that misbehaves.
+
+The bus delays each link by itself, and repeats envelopes and reports. Partitions crash before and
+after their commits. Executors restart, lose their processes, and are cut off.
+"""
+
+import json
+from collections import defaultdict, deque
+from random import Random
+
+from klamm.executor.agent import Agent
+from klamm.local.cores import cores
+from klamm.local.links import MemoryLinks
+from klamm.local.scripted import START_MS, Performance, ScriptedDriver, Timeline
+from klamm.runtime.core import Clock
+from klamm.runtime.memory import MemoryBus
+from klamm_schemas.codec import encode
+from klamm_schemas.private.leases import Node
+from klamm_schemas.topics import COMMANDS, REPORTS, partition_of
+
+PARTITIONS = 3
+NODE_TIMEOUT_MS = 10_000
+HEARTBEAT_MS = 2000
+
+
+class UnrulyBus(MemoryBus):
+    def __init__(self, random):
+        self.random = random
+        self.links = defaultdict(deque)
+        self.delivered = {}
+        super().__init__(cores(NODE_TIMEOUT_MS), random, PARTITIONS)
+
+    def append(self, writes):
+        super().append({place: r for place, r in writes.items() if "inbox" not in place[0]})
+        for place, records in writes.items():
+            for sender, value in records if "inbox" in place[0] else ():
+                self.links[place, sender].append((sender, value))
+
+    def deliver(self, link):
+        self.delivered[link] = self.links[link].popleft()
+        super().append({link[0]: [self.delivered[link]]})
+
+    def repeat(self):
+        if self.delivered:
+            link = self.random.choice(list(self.delivered))
+            super().append({link[0]: [self.delivered[link]]})
+
+    def crash_before_commit(self, partition, clock):
+        number = partition.seat.partition
+        records = {t.name: list(self.unread[t.name, number]) for t in partition.service.reads}
+        partition.seal(partition.step(records, clock))
+        self.restore(partition.service, number)
+
+
+class RememberingDriver(ScriptedDriver):
+    """Like the keeper, it outlives its executor, and takes a while to stop an attempt."""
+
+    def __init__(self, world):
+        super().__init__(world.timeline, world.script)
+        self.world = world
+        self.known = {}
+        self.observer = self
+        self.agent = None
+
+    def launch(self, task):
+        self.known[task.present.attempt] = [task.present, None, None]
+        self.world.on_launch(self, task)
+        super().launch(task)
+
+    def stop(self, attempt):
+        delay_ms = self.world.random.choice([0, 10, 3000])
+        self.world.timeline.after(delay_ms, lambda: self.end(attempt, "stopped", 143, ""))
+
+    def forget(self, attempts):
+        for attempt in attempts:
+            self.known.pop(attempt, None)
+
+    def started(self, start):
+        self.known[start.attempt][1] = start
+        self.agent.started(start)
+
+    def ended(self, end):
+        self.known[end.attempt][2] = end
+        self.world.on_exit(end)
+        self.agent.ended(end)
+
+    def serve(self, agent):
+        self.agent = agent
+        for present, start, end in self.known.values():
+            agent.adopt(present)
+            agent.started(start)
+            if end:
+                agent.ended(end)
+
+
+class RepeatingLinks(MemoryLinks):
+    def __init__(self, bus):
+        super().__init__(bus)
+        self.sent = deque(maxlen=20)
+
+    def report(self, agent):
+        report = agent.report()
+        self.sent.append((agent.pool, encode(report)))
+        self._bus.produce(REPORTS, *self.sent[-1])
+        agent.acknowledged(report)
+
+
+class World:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.timeline = Timeline()
+        self.bus = UnrulyBus(self.random)
+        self.links = RepeatingLinks(self.bus)
+        self.nodes = {}
+        self.drivers = {}
+        self.heard_from_ms = START_MS
+        self.on_launch = lambda driver, task: None
+        self.on_exit = lambda end: None
+        self.after_step = lambda: None
+
+    def script(self, task):
+        duration_ms = self.random.choice([0, 5, 300, 2000, 9000])
+        return Performance(duration_ms, self.random.choice([0, 0, 0, 0, 1, 42]))
+
+    def add_node(self, pool, name, cpus):
+        address = f"{pool}/{name}"
+        self.nodes[address] = pool, Node(name, (("cpu", cpus * 1000),))
+        self.drivers[address] = RememberingDriver(self)
+        self.restart_executor(address)
+        self._heartbeat(address)
+
+    def restart_executor(self, address, *, reboot=False):
+        driver, (pool, node) = self.drivers[address], self.nodes[address]
+        if reboot:
+            for attempt in list(driver.running):
+                driver.end(attempt, "lost", None, "rebooted")
+        # No two processes start in the same millisecond.
+        self.timeline.advance(self.timeline.now_ms + 1)
+        agent = Agent(pool, node.name, [node], driver, lambda: self.timeline.now_ms)
+        driver.serve(agent)
+        self.links.attach(agent)
+
+    def cut(self, address):
+        self.links.cut.add(address)
+
+    def mend(self, address):
+        self.links.cut.discard(address)
+        self.links.wake(address)
+
+    def command(self, key, command):
+        """Through a partition of the producer's choosing, which need not own the key."""
+        place = (COMMANDS.name, partition_of(key[::-1], PARTITIONS))
+        self.bus.append({place: [(key.encode(), json.dumps(command).encode())]})
+
+    def clock(self, partition):
+        """A partition has not heard up to now while it has reports to read."""
+        now_ms = self.timeline.now_ms
+        is_behind = self.bus.unread[REPORTS.name, partition.seat.partition]
+        return Clock(now_ms, self.heard_from_ms, 0 if is_behind else now_ms)
+
+    def move(self):
+        """Do one thing of those that are waiting to be done. Returns whether there was any."""
+        bus = self.bus
+        links = [link for link, waiting in bus.links.items() if waiting]
+        busy = [p for p in bus.partitions.values() if bus.has_work(p, self.clock(p))]
+        if self.random.random() < 0.2 or not (links or busy):
+            return self.links.pump() or bool(links or busy)
+        choice = self.random.choice(links + busy)
+        if choice in busy:
+            bus.step(choice, self.clock(choice), most=self.random.choice([1, 3, 100]))
+            self.after_step()
+        else:
+            bus.deliver(choice)
+        return True
+
+    def fault(self):
+        random, bus = self.random, self.bus
+        partition = random.choice(list(bus.partitions.values()))
+        address = random.choice(list(self.nodes))
+        match random.randrange(12):
+            case 0 | 1 | 2:
+                bus.restore(partition.service, partition.seat.partition)
+                self._note_restore(partition)
+            case 3 | 4:
+                bus.crash_before_commit(partition, self.clock(partition))
+                self._note_restore(partition)
+            case 5 | 6:
+                bus.repeat()
+            case 7 | 8 if self.links.sent:
+                bus.produce(REPORTS, *random.choice(self.links.sent))
+            case 9:
+                self.restart_executor(address, reboot=random.random() < 0.3)
+            case 10:
+                self.cut(address)
+                outage_ms = random.choice([1000, 12_000, 30_000])
+                self.timeline.after(outage_ms, lambda: self.mend(address))
+
+    def _note_restore(self, partition):
+        if partition.service.name == "scheduler":
+            self.heard_from_ms = self.timeline.now_ms
+
+    def _heartbeat(self, address):
+        if address not in self.links.cut:
+            self.links.report(self.links.agents[address])
+        self.timeline.after(HEARTBEAT_MS, lambda: self._heartbeat(address))
