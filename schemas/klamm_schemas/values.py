@@ -32,7 +32,7 @@ def as_text(value: object) -> str:
     if isinstance(value, int | float | Decimal):
         return str(value)
     if value is None:
-        raise ValueError('has no value; write "" for empty text')
+        raise ValueError("has no value")
     raise ValueError(f"must be text, not {'a list' if isinstance(value, list) else 'a mapping'}")
 
 
