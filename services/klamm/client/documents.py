@@ -8,6 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,12 @@ from klamm_schemas.limits import MAX_DEPTH
 _MAX_FILE_BYTES = 256 * 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BLANKS = re.compile(r"\s*")
+_SUSPECTS = {
+    r"^ *\t": "is indented with a tab, where spaces are needed",
+    "\u00a0": "has a no-break space, where a plain one is needed",
+    r"^\s*```": "is a Markdown fence",
+    r"^\s*//": "is a // comment, which neither JSON nor YAML has",
+}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -30,9 +37,16 @@ class Document:
     data: Any
     line: int
     lines: dict[FieldPath, int] = field(default_factory=dict)
+    json_text: str = ""
 
     def line_of(self, path: FieldPath) -> int:
         """Of the field, or of the nearest one around it that is there."""
+        if text := self.json_text:
+            # The JSON parser keeps no positions, but nearly all JSON is YAML too.
+            self.json_text = ""
+            with suppress(_SyntaxError, StopIteration):
+                lines = next(_yaml_documents(text.replace("\t", " "))).lines
+                self.lines = {where: self.line + line - 1 for where, line in lines.items()}
         found = (self.lines.get(path[:length]) for length in range(len(path), 0, -1))
         return next((line for line in found if line), self.line)
 
@@ -91,12 +105,15 @@ def _json_documents(text: str) -> Iterator[Document]:
     while (blanks := _BLANKS.match(text, start)) and (start := blanks.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
-            data, start = read_json_at(text, start)
+            data, end = read_json_at(text, start)
         except json.JSONDecodeError as error:
-            raise _SyntaxError(error.lineno, f"not valid JSON: {error.msg}") from None
+            raise _SyntaxError(
+                error.lineno, f"not valid JSON: {error.msg}{_hint(text, error.lineno)}"
+            ) from None
         except ValueError as error:
             raise _SyntaxError(line, f"the JSON {error}") from None
-        yield Document(data, line)
+        yield Document(data, line, json_text=text[start:end])
+        start = end
 
 
 def _yaml_documents(text: str) -> Iterator[Document]:
@@ -111,12 +128,20 @@ def _yaml_documents(text: str) -> Iterator[Document]:
                     yield document
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
-        hint = "; indent with spaces, not tabs" if has_tab else ""
-        raise _SyntaxError(line, f"not valid YAML: {error.problem}{hint}") from None
+        raise _SyntaxError(line, f"not valid YAML: {error.problem}{_hint(text, line)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(0, text.find(chr(int(error.character))))) + 1
         raise _SyntaxError(line, f"holds the control character {error.character:#04x}") from None
+
+
+def _hint(text: str, line: int) -> str:
+    """A parser often trips a line or two after the mistake, and the mistake may be invisible."""
+    lines = text.split("\n")
+    for number in range(min(line, len(lines)), max(0, line - 3), -1):
+        for pattern, advice in _SUSPECTS.items():
+            if re.search(pattern, lines[number - 1]):
+                return f"; line {number} {advice}"
+    return ""
 
 
 class _Builder:

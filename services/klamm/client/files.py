@@ -92,6 +92,9 @@ def _read(data: Any) -> Job | Queue | Scenario:
         command = read_command(data)
         if isinstance(command, SubmitJob | ApplyQueue):
             return command.job if isinstance(command, SubmitJob) else command.queue
+    if "id" in data and data["id"] is None:
+        # Most likely a template's variable was empty, and a made-up id would run the job again.
+        refuse("has no value; leave it out to have one made up", "id")
     as_queue = len(data.keys() & Queue.model_fields.keys())
     is_job = "command" in data or len(data.keys() & Job.model_fields.keys()) >= as_queue
     return Job.model_validate(data) if is_job else Queue.model_validate(data)

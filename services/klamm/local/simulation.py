@@ -31,9 +31,9 @@ class Simulation:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self.timeline = Timeline()
-        self._bus = MemoryBus(cores(), Random(0))
-        self._links = MemoryLinks(self._bus)
-        self.view = MemoryView(self._bus, self._on_event)
+        self.bus = MemoryBus(cores(), Random(0))
+        self._links = MemoryLinks(self.bus)
+        self.view = MemoryView(self.bus, self._on_event)
         self.refusals: list[str] = []
         """What was said of the steps whose commands had no effect."""
         self._agents: dict[str, Agent] = {}
@@ -50,7 +50,7 @@ class Simulation:
         for number, step in enumerate(self._scenario.steps):
             self.timeline.after(to_ms(step.at), partial(self._take, number, step))
         until = self._scenario.until
-        while times := [t for t in (self.timeline.next_ms, self._bus.wake_at_ms()) if t]:
+        while times := [t for t in (self.timeline.next_ms, self.bus.wake_at_ms()) if t]:
             if until is not None and min(times) > START_MS + to_ms(until):
                 break
             self.timeline.advance(min(times))
@@ -58,7 +58,7 @@ class Simulation:
 
     def _settle(self) -> None:
         clock = Clock(self.timeline.now_ms, START_MS, self._heard_until_ms)
-        while self._links.pump() | self._bus.step_all(clock):
+        while self._links.pump() | self.bus.step_all(clock):
             pass
 
     def _add_node(self, pool: str, node: Node) -> None:
@@ -73,7 +73,7 @@ class Simulation:
         if step.command is not None:
             command = step.command.model_dump(mode="json", exclude_defaults=True)
             value = json.dumps(command | {"request_id": str(number)}).encode()
-            self._bus.produce(COMMANDS, key_of(step.command), value)
+            self.bus.produce(COMMANDS, key_of(step.command), value)
         elif step.disconnect is not None:
             agent = self._agents[step.disconnect]
             if not self._outages[agent.address]:

@@ -79,15 +79,22 @@ class Attempt:
     def enforce(self, strays: list[int], now: float) -> bool:
         """Act on its deadlines. Returns whether nothing of it is left."""
         if (deadline := self.next_deadline()) is None or now < deadline:
-            for pid in set(strays) - self._warned if self._kill_at else ():
-                self._warned.add(pid)
-                orphans.send(pid, signal.SIGTERM)
+            if self._kill_at is not None:
+                self._warn(strays)
             return self.status is not None and not strays and not orphans.send(-self.pid, 0)
         if self._kill_at is None:
             self.stop("failed", f"it timed out after {self._order.timeout_s:g}s", now)
             return False
         alive = [orphans.send(pid, signal.SIGKILL) for pid in (-self.pid, *strays)]
         return self.status is not None and (not any(alive) or now > deadline + _UNKILLABLE_AFTER_S)
+
+    def _warn(self, strays: list[int]) -> None:
+        """Those that left the group missed its SIGTERM."""
+        for pid in set(strays) - self._warned:
+            self._warned.add(pid)
+            with suppress(ProcessLookupError):
+                if os.getpgid(pid) != self.pid:
+                    orphans.send(pid, signal.SIGTERM)
 
     def result(self) -> tuple[str, int, str]:
         """The state, the exit code as a shell would give it, and a message."""

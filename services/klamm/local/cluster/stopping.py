@@ -22,33 +22,33 @@ def stop_members(folder: Folder, in_a_hurry: Callable[[], bool] = lambda: False)
         return [process for process in roll.processes if process.name in names]
 
     _stop(named("executor"), _ATTEMPTS_GRACE_S, in_a_hurry)
-    # A keeper kills its attempts at the second SIGTERM. SIGKILL would leave them behind.
-    keepers = _keepers(folder)
-    _stop(keepers, 1, in_a_hurry, last_resort=signal.SIGTERM)
+    stop_keepers(folder)
     servers = named("kafka", "redis")
     _stop([p for p in roll.processes if p not in servers], _GRACE_S, in_a_hurry)
-    _stop(servers, _GRACE_S, lambda: False)
+    _stop(servers, _GRACE_S)
     roll.is_ready, roll.processes = False, []
     folder.save(roll)
 
 
 def stop_supervisor(supervisor: ProcessNote) -> None:
-    _stop([supervisor], _ATTEMPTS_GRACE_S + 4 * _GRACE_S, lambda: False)
+    _stop([supervisor], _ATTEMPTS_GRACE_S + 4 * _GRACE_S)
 
 
-def _keepers(folder: Folder) -> list[ProcessNote]:
+def stop_keepers(folder: Folder) -> None:
+    """Those of executors that were killed, with their attempts."""
     notes = []
     for path in folder.executors.glob(f"*/{PID_NAME}"):
         with suppress(OSError, ValueError):
             pid, identity = path.read_text().split()
             notes.append(ProcessNote("keeper", int(pid), identity))
-    return notes
+    # A keeper kills its attempts at the second SIGTERM. SIGKILL would leave them behind.
+    _stop(notes, 1, last_resort=signal.SIGTERM)
 
 
 def _stop(
     processes: list[ProcessNote],
     grace_s: float,
-    in_a_hurry: Callable[[], bool],
+    in_a_hurry: Callable[[], bool] = lambda: False,
     last_resort: int = signal.SIGKILL,
 ) -> None:
     _signal(processes, signal.SIGTERM)

@@ -21,7 +21,8 @@ class Extent(NamedTuple):
 async def extents(clients: Clients, places: list[TopicPartition]) -> dict[TopicPartition, Extent]:
     """The ends include open transactions: a committed record may lie behind one."""
     async with (
-        clients.consumer(isolation_level="read_uncommitted") as consumer,
+        # A new consumer always fails once, for want of metadata.
+        clients.consumer(isolation_level="read_uncommitted", retry_backoff_ms=20) as consumer,
         asyncio.timeout(DEADLINE_S),
     ):
         starts = await consumer.beginning_offsets(places)

@@ -1,0 +1,26 @@
+"""If the servers cannot be started, every test here fails. None is skipped."""
+
+import pytest
+
+from tests.support.deployment import Deployment
+from tests.support.servers import local_servers
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    with local_servers(tmp_path_factory.mktemp("servers")) as started:
+        yield started
+
+
+@pytest.fixture
+def deployment(servers, tmp_path):
+    """With no service started yet."""
+    with Deployment(servers, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def cluster(servers, tmp_path_factory):
+    """One of each service, shared by the tests of a module."""
+    with Deployment(servers, tmp_path_factory.mktemp("cluster")) as made:
+        yield made.start()

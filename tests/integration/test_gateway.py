@@ -1,0 +1,132 @@
+"""The HTTP API, and the CLI on top of it."""
+
+import json
+import subprocess
+
+import httpx
+import pytest
+
+from tests.support.command import KLAMM
+from tests.support.waiting import wait_until
+
+
+def submit(cluster, job, *options, expect=0):
+    return cluster.klamm("submit", *options, "-", input=json.dumps(job), expect=expect)
+
+
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}])
+def test_nothing_but_health_answers_without_the_token(cluster, headers):
+    with httpx.Client(base_url=cluster.http.base_url, headers=headers, trust_env=False) as http:
+        for path in cluster.http.get("/openapi.json").json()["paths"]:
+            assert {http.get(path).status_code, http.post(path, json={}).status_code} == {401}
+        assert http.get("/healthz").status_code == 200
+
+
+def test_a_submit_is_answered_with_its_result_and_can_be_read_at_once(cluster):
+    job = {"id": "http", "command": "true"}
+    answers = [cluster.http.post("/v1/jobs", json=j) for j in (job, job, job | {"priority": 1})]
+    assert [(a.status_code, a.json()["type"]) for a in answers] == [
+        (201, "accepted"),
+        (200, "duplicate"),
+        (409, "duplicate"),
+    ]
+    assert cluster.http.get("/v1/jobs/http").json()["uid"] == answers[0].json()["uid"]
+    assert cluster.http.delete("/v1/jobs/http").status_code == 200
+    assert cluster.http.get("/v1/jobs/http").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        ("{", "the body is not JSON"),
+        ('[{"id": "half", "command": "true"}, {"comand": "x"}]', "entry 1: job.comand: unknown"),
+        (json.dumps({"command": "x" * 300_000}), "is too large"),
+    ],
+    ids=["broken", "half", "large"],
+)
+def test_a_bad_body_is_refused_whole_with_its_cause(cluster, body, detail):
+    answer = cluster.http.post("/v1/jobs", content=body)
+    assert (answer.status_code, detail in answer.json()["detail"]) == (422, True)
+    assert "half" not in cluster.outsider.state("job-existence")
+
+
+def test_lists_and_attempts_come_in_pages(cluster):
+    jobs = [{"id": f"page-{n}", "command": "true", "queue": "paged"} for n in range(7)]
+    cluster.http.post("/v1/jobs", json=jobs).raise_for_status()
+    seen, query = [], {"queue": "paged", "limit": 3}
+    while True:
+        page = cluster.http.get("/v1/jobs", params=query).json()
+        seen += [job["id"] for job in page["jobs"]]
+        if page["next"] is None:
+            break
+        query["before"] = page["next"]
+    assert sorted(seen) == [job["id"] for job in jobs]
+
+    submit(cluster, {"id": "wide", "command": "true", "completions": 5}, "--wait")
+    first = cluster.http.get("/v1/jobs/wide?attempts=3").json()
+    rest = cluster.http.get(f"/v1/jobs/wide?attempts_from={first['next_attempts']}").json()
+    assert [a["index"] for a in first["attempts"] + rest["attempts"]] == [0, 1, 2, 3, 4]
+
+
+def test_submit_exits_with_the_outcome_and_a_duplicate_is_fine_unless_it_differs(cluster):
+    job = {"id": "née.007", "command": "exit 3"}
+    assert "exit code 3" in submit(cluster, job, "--wait", expect=1).stdout
+    assert submit(cluster, job).stdout == "née.007 duplicate\n"
+    assert "different spec" in submit(cluster, job | {"command": "true"}, expect=2).stderr
+    cluster.klamm("delete", job["id"])
+    (status,) = json.loads(submit(cluster, job | {"command": "true"}, "--wait", "--json").stdout)[
+        "jobs"
+    ]
+    assert [attempt["state"] for attempt in status["attempts"]] == ["succeeded"]
+
+
+def test_a_job_waits_for_quota_says_so_and_runs_once_it_is_applied(cluster):
+    def apply(cpus):
+        cluster.klamm("apply", "-", input=f"name: tight\nquota: {{cpu: {{nominal: {cpus}}}}}")
+
+    apply(1)
+    submit(cluster, {"id": "large", "queue": "tight", "command": "true", "resources": {"cpu": 2}})
+    wait_until(lambda: "cpu 2 of a quota of 1" in cluster.klamm("status", "large").stdout, "why")
+    apply(2)
+    assert cluster.klamm("wait", "large").stdout == "large succeeded\n"
+    assert "cpu=2" in cluster.klamm("queue", "list").stdout
+    assert "cpu=16" in cluster.klamm("node", "list").stdout
+
+
+def test_commands_for_an_unknown_job_say_so(cluster):
+    for verb in ("status", "cancel", "delete", "logs", "wait"):
+        assert "there is no job ghost" in cluster.klamm(verb, "ghost", expect=1).stderr
+
+
+def test_a_job_inherits_nothing_of_a_service_and_gets_a_scratch_folder(cluster):
+    script = "env; tr '\\0' '\\n' < /proc/$PPID/environ; ls -A; touch litter"
+    submit(cluster, {"id": "nosy", "command": script, "env": {"MINE": 1}}, "--wait")
+    seen = dict(line.split("=", 1) for line in cluster.klamm("logs", "nosy").stdout.splitlines())
+    assert {name for name in seen if name.startswith("KLAMM_")} == {
+        "KLAMM_JOB_ID",
+        "KLAMM_UID",
+        "KLAMM_INDEX",
+        "KLAMM_ATTEMPT",
+    }
+    assert (seen["MINE"], seen["HOME"], "PYTEST_VERSION" in seen) == ("1", seen["PWD"], False)
+    wait_until(lambda: not list(cluster.folder.glob("executors/*/scratch/*")), "the folder to go")
+
+
+def test_logs_can_be_followed_from_before_the_attempt_starts_until_it_ends(cluster):
+    gate = cluster.folder / "gate"
+    script = f"echo one; until [ -e {gate} ]; do sleep 0.02; done; echo two >&2"
+    submit(cluster, {"id": "talk", "command": script, "parallelism": 0})
+    command = [*KLAMM, "logs", "talk", "-f"]
+    with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as logs:
+        cluster.klamm("update", "talk", "--parallelism", 1)
+        assert logs.stdout.readline() == b"one\n"
+        gate.touch()
+        assert (logs.stdout.read(), logs.wait(30)) == (b"two\n", 0)
+
+
+def test_the_log_of_a_job_that_prints_a_gigabyte_keeps_its_start_and_its_end(cluster):
+    script = "echo first; yes | head -c 1000000000; echo last"
+    submit(cluster, {"id": "flood", "command": script}, "--wait")
+    text = cluster.klamm("logs", "flood").stdout
+    assert (text[:6], text[-5:], "bytes omitted" in text) == ("first\n", "last\n", True)
+    assert len(text) < 2_000_000

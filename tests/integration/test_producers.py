@@ -1,0 +1,118 @@
+"""Plain Kafka producers, well behaved and not."""
+
+import asyncio
+import json
+
+import pytest
+from aiokafka import AIOKafkaProducer
+from confluent_kafka import Producer
+
+from klamm_schemas.topics import partition_of
+from tests.support.waiting import lines_of, wait_until
+
+
+def submit(job_id, **job):
+    return json.dumps({"type": "submit", "job": {"id": job_id, "command": "true", **job}}).encode()
+
+
+def send_with_aiokafka(cluster, records):
+    async def send():
+        async with AIOKafkaProducer(bootstrap_servers=cluster.servers.kafka) as producer:
+            topic = cluster.prefix + "commands"
+            sent = [await producer.send(topic, value, key.encode()) for key, value in records]
+            return [result.partition for result in await asyncio.gather(*sent)]
+
+    return asyncio.run(send())
+
+
+def test_two_clients_that_partition_an_id_differently_make_one_job(cluster):
+    marks, ids = cluster.folder / "marks", [f"both-{number}" for number in range(20)]
+    job = {"command": f"echo $KLAMM_JOB_ID >> {marks}", "labels": {"test": "both"}}
+    cluster.outsider.submit(*({"id": job_id, **job} for job_id in ids))
+    partitions = send_with_aiokafka(cluster, [(job_id, submit(job_id, **job)) for job_id in ids])
+    assert partitions != [partition_of(job_id, 4) for job_id in ids]
+    cluster.outsider.expect("duplicate", 20, labels=job["labels"], spec_differs=False)
+    cluster.outsider.expect("finished", 20, labels=job["labels"])
+    assert sorted(lines_of(marks)) == sorted(ids)
+
+
+def test_one_producers_commands_for_one_key_keep_their_order_when_forwarded(cluster):
+    ids, labels = [f"again-{number}" for number in range(8)], {"test": "again"}
+    records = []
+    for job_id in ids:
+        records.append((job_id, submit(job_id, command="sleep 300", labels=labels)))
+        records.append((job_id, json.dumps({"type": "delete", "id": job_id}).encode()))
+        records.append((job_id, submit(job_id, labels=labels)))
+    send_with_aiokafka(cluster, records)
+    cluster.outsider.expect("finished", 8, labels=labels, state="succeeded")
+    assert len(cluster.outsider.expect("deleted", 8, labels=labels)) == 8
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_compressed_records_are_read(cluster, codec):
+    with Producer(cluster.outsider.config | {"compression.type": codec}) as producer:
+        producer.produce(cluster.prefix + "commands", submit(codec, env={"A": "a" * 5000}), codec)
+    assert cluster.outsider.expect("finished", job_id=codec)[0]["state"] == "succeeded"
+
+
+def test_an_aborted_transaction_submits_nothing(cluster):
+    with Producer(cluster.outsider.config | {"transactional.id": cluster.prefix + "user"}) as user:
+        user.init_transactions()
+        for job_id, end in [("aborted", user.abort_transaction), ("kept", user.commit_transaction)]:
+            user.begin_transaction()
+            user.produce(cluster.prefix + "commands", submit(job_id), job_id, partition=0)
+            user.flush()
+            end()
+    cluster.outsider.expect("finished", job_id="kept")
+    assert "aborted" not in cluster.outsider.state("job-existence")
+
+
+def test_bad_records_become_dead_letters_and_stop_no_partition(cluster):
+    bad = {
+        b"\xff": (b"\xff\xfe not text", "not UTF-8"),
+        b"words": (b"run it please", "not JSON"),
+        b"tombstone": (None, "has no value"),
+        b"null": (b"null", "must be an object"),
+        b"deep": (b"[" * 400_000, "levels deep"),
+        b"large": (submit("large", env={"A": "a" * 900_000}), "too large"),
+        b"controls": (b"\x01" * 900_000, "not JSON"),
+        b"misspelt": (submit("misspelt", completons=2), "did you mean 'completions'?"),
+    }
+    outsider, commands = cluster.outsider, cluster.prefix + "commands"
+    for key, (value, _) in bad.items():
+        outsider.producer.produce(commands, value, key, partition=1)
+    for topic in ("reports", "scheduler-inbox"):
+        outsider.producer.produce(
+            cluster.prefix + topic, b"junk", topic, partition_of("default", 4)
+        )
+    outsider.producer.produce(commands, submit("keyless"), partition=1)
+    outsider.producer.flush()
+
+    assert outsider.expect("finished", job_id="keyless")[0]["state"] == "succeeded"
+    assert "completions" in outsider.expect("rejected", job_id="misspelt")[0]["message"]
+    letters = {key: json.loads(value) for key, value in outsider.read("dead-letters")}
+    for key, (value, cause) in bad.items():
+        letter = letters.pop(key.decode(errors="backslashreplace").encode())
+        assert cause in letter["cause"]
+        assert letter["size_bytes"] == len(value or b"")
+    assert sorted(letters) == [b"reports", b"scheduler-inbox"]
+
+
+def test_the_public_state_topics_end_with_a_tombstone_for_each_job(cluster):
+    outsider = cluster.outsider
+    jobs = [
+        {"id": "expires", "command": "true", "ttl_after_finished": "100ms"},
+        {"id": "never-starts", "command": ["no-such-program"], "ttl_after_finished": "100ms"},
+    ]
+    for round_number in (1, 2):
+        outsider.submit(*jobs)
+        for job in jobs:
+            outsider.expect("deleted", round_number, job_id=job["id"])
+    assert outsider.expect("finished", 2, job_id="never-starts")[1]["state"] == "failed"
+
+    def last_values(topic):
+        state = outsider.state(topic)
+        return [v for k, v in state.items() if k.split("/")[0] in ("expires", "never-starts")]
+
+    assert last_values("job-existence") == [None] * 2
+    wait_until(lambda: last_values("assigned-queues") == [None] * 4, "the charges to go")

@@ -1,0 +1,28 @@
+import time
+
+import psutil
+
+
+def wait_until(condition, what, timeout_s=60):
+    """Returns the first true value of `condition`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def lines_of(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def wait_for_pids(path, count):
+    wait_until(lambda: len(lines_of(path)) >= count, f"{count} pids in {path}")
+    return [int(line) for line in lines_of(path)]
