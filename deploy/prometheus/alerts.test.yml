@@ -1,0 +1,30 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'klamm_ready{service="deduper"}', values: 1x30}
+      - {series: 'klamm_ready{service="rescheduler"}', values: 1x30}
+      - {series: 'klamm_ready{service="admission"}', values: 1x10 0x20}
+      - {series: 'klamm_ready{service="scheduler"}', values: 1x10 stale}
+      - {series: 'klamm_ready{service="projector"}', values: 1x30}
+      - {series: 'klamm_ready{service="gateway"}', values: 1x30}
+      - {series: 'klamm_inbox_lag_records{service="deduper"}', values: 10x10 9000x20}
+      - {series: 'klamm_commit_seconds_bucket{service="deduper",le="1"}', values: 0+9x10 90x20}
+      - {series: 'klamm_commit_seconds_bucket{service="deduper",le="5"}', values: 0+9x31}
+      - {series: 'klamm_commit_seconds_bucket{service="deduper",le="+Inf"}', values: 0+9x31}
+      - {series: 'klamm_restores_total{service="deduper"}', values: 4x10 4+10x20}
+      - {series: 'klamm_jobs{state="queued",reason="NoNodes"}', values: 0x10 3x20}
+      - {series: 'klamm_dead_letters_total{service="deduper"}', values: 0x20 1x10}
+    promql_expr_test:
+      - {eval_time: 10m, expr: count(ALERTS), exp_samples: []}
+      - eval_time: 30m
+        expr: count by (alertname, service) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="KlammServiceMissing",service="scheduler"}', value: 1}
+          - {labels: '{alertname="KlammNotReady",service="admission"}', value: 1}
+          - {labels: '{alertname="KlammLagging",service="deduper"}', value: 1}
+          - {labels: '{alertname="KlammSlowCommits",service="deduper"}', value: 1}
+          - {labels: '{alertname="KlammRestoringOften",service="deduper"}', value: 1}
+          - {labels: '{alertname="KlammJobsHaveNoNodes"}', value: 1}
+          - {labels: '{alertname="KlammDeadLetters",service="deduper"}', value: 1}

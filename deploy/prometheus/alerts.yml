@@ -1,0 +1,53 @@
+groups:
+  - name: klamm
+    rules:
+      - alert: KlammServiceMissing
+        expr: |
+          absent(klamm_ready{service="deduper"}) or absent(klamm_ready{service="rescheduler"})
+          or absent(klamm_ready{service="admission"}) or absent(klamm_ready{service="scheduler"})
+          or absent(klamm_ready{service="projector"}) or absent(klamm_ready{service="gateway"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No {{ $labels.service }} is running. Start one; its work waits in Kafka."
+
+      - alert: KlammNotReady
+        expr: klamm_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.service }} is not ready. Its /readyz says why."
+
+      - alert: KlammLagging
+        expr: sum by (service) (klamm_inbox_lag_records) > 5000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.service }} is behind. Add an instance of it."
+
+      - alert: KlammSlowCommits
+        expr: |
+          histogram_quantile(0.9, sum by (service, le) (rate(klamm_commit_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.service }} commits slowly. Look at the brokers, then at its CPU."
+
+      - alert: KlammRestoringOften
+        expr: sum by (service) (increase(klamm_restores_total[15m])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.service }} keeps restoring. Its log has the cause."
+
+      - alert: KlammJobsHaveNoNodes
+        expr: sum(klamm_jobs{reason="NoNodes"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs wait for a pool that has no executor. `klamm doctor` names the pool."
+
+      - alert: KlammDeadLetters
+        expr: sum by (service) (increase(klamm_dead_letters_total[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "The {{ $labels.service }} got bad records. The dead-letters topic has the causes."
