@@ -12,7 +12,7 @@ _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", start=1
 _SMALL = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", start=1)}
 _SUFFIXES: dict[str, int | Fraction] = {"": 1, **_BINARY, **_DECIMAL, **_SMALL}
 _QUANTITY = re.compile(
-    r"\+?((?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:[eE][+-]?[0-9]{1,2})?) ?([A-Za-z]*)"
+    r"\+?((?:[0-9]{1,22}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:[eE][+-]?[0-9]{1,2})?) ?([A-Za-z]*)"
 )
 
 

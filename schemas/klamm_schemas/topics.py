@@ -52,6 +52,8 @@ TOPICS = (
     CATALOG,
     LAYOUT,
 )
+PROJECTED = (JOB_PROGRESS, EVENTS, LOGS, CATALOG)
+"""What the view is made of."""
 
 
 def partition_of(key: str, partitions: int) -> int:

@@ -89,6 +89,9 @@ class Admission:
             return
         self._remove(job)
         if release.most:
+            if job.slots and not release.keep:
+                # It is back to waiting, and is told why.
+                self._to_answer[job.uid] = job
             job.most = release.most
             _shrink(job, release.keep)
             self._add(job)

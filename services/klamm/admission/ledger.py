@@ -86,9 +86,9 @@ class Ledger:
                 heapq.heappush(heads, (self._lines[shape][0], shape))
 
     def trim(self) -> Iterator[Assignment]:
-        """After a cut in quota, take slots from the least important jobs that can spare them.
+        """After a cut in quota, take slots from the least important jobs.
 
-        Yields each job whose `evicted_to` was set. None goes below the least that it needs.
+        Yields each job whose `evicted_to` was set.
         """
         excess = {name: self.used[name] - nominal for name, nominal in self._nominal.items()}
         if all(amount <= 0 for amount in excess.values()):
@@ -100,7 +100,9 @@ class Ledger:
         for job in holders:
             held = job.slots if job.evicted_to is None else job.evicted_to
             over = (-(-excess.get(name, 0) // amount) for name, amount in job.resources_milli)
-            surplus = min(max(over, default=0), held - job.least)
+            surplus = max(over, default=0)
+            if surplus > held - job.least:
+                surplus = held
             if surplus > 0:
                 _subtract(excess, job.resources_milli, surplus)
                 self.remove(job)

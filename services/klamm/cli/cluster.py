@@ -106,6 +106,18 @@ def ps(directory: Directory = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
+    """Check the broker, the topics, each service, the executors and Redis.
+
+    It looks at the cluster that KLAMM_KAFKA and KLAMM_REDIS name, and else at the local one.
+    Exits with 1 if it finds a fault.
+    """
+    from klamm.cli.doctoring import run_doctor
+
+    raise typer.Exit(run_doctor(directory, as_json=as_json))
+
+
+@app.command()
 def serve(name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
     """Run one service, configured by KLAMM_* variables.
 

@@ -1,7 +1,6 @@
 """What `klamm run` shows while it runs: the jobs' output, what goes wrong, and the progress."""
 
 import os
-import signal
 import sys
 import time
 from typing import Any, BinaryIO
@@ -18,6 +17,7 @@ _PLAIN_PROGRESS_EVERY_S = 5
 class RunConsole:
     def __init__(self, completions: dict[str, int], *, keep_stdout: bool) -> None:
         """`completions` is by job id. With `keep_stdout`, all goes to standard error."""
+        self.is_gone = False
         self._completions = completions
         self._total = sum(completions.values())
         self._streams: dict[str, BinaryIO] = {
@@ -110,6 +110,5 @@ class RunConsole:
             file.write(data)
             file.flush()
         except OSError:
-            # The reader is gone, as after `| head`. Stop the jobs, as a shell's pipeline would.
             os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
-            os.kill(os.getpid(), signal.SIGHUP)
+            self.is_gone, self._is_live = True, False

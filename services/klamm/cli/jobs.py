@@ -29,7 +29,8 @@ def submit(
     klamm submit --wait jobs.yaml
     klamm submit -- python train.py
     """
-    from klamm.cli.results import carry_out, exit_code_of, send, wait_for
+    from klamm.cli.results import carry_out, exit_code_of, send
+    from klamm.cli.waiting import wait_for
 
     work = read_work(files, context.obj)
     gateway = connect()
@@ -45,16 +46,16 @@ def submit(
         again = send(gateway, [commands[n] for n in unanswered], quiet=as_json)
         for position, result in zip(unanswered, again, strict=True):
             results[position] = result
-    jobs = dict.fromkeys((str(r.job_id), r.uid) for r in results if not exit_code_of([r]))
-    raise typer.Exit(max(wait_for(gateway, list(jobs), as_json=as_json), exit_code_of(results)))
+    jobs = {str(result.job_id): result.uid for result in results if not exit_code_of([result])}
+    raise typer.Exit(max(wait_for(gateway, jobs, as_json=as_json), exit_code_of(results)))
 
 
 @app.command("wait")
 def wait_(job_ids: JobIds, as_json: AsJson = False) -> None:
     """Wait for jobs to finish. Exits with 0 if all succeeded, and with 1 if not."""
-    from klamm.cli.results import wait_for
+    from klamm.cli.waiting import wait_for
 
-    raise typer.Exit(wait_for(connect(), [(job_id, None) for job_id in job_ids], as_json=as_json))
+    raise typer.Exit(wait_for(connect(), dict.fromkeys(job_ids), as_json=as_json))
 
 
 @app.command()
@@ -65,7 +66,7 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
     if as_json:
         print_json(connect().status(job_id))
     else:
-        print(status_page(connect().status(job_id, _ATTEMPTS_SHOWN)))
+        print(status_page(connect().status(job_id, attempts=_ATTEMPTS_SHOWN)))
 
 
 @app.command("list")

@@ -51,10 +51,13 @@ def connect() -> "Gateway":
     """To KLAMM_GATEWAY if it is set, and else to the local cluster."""
     from klamm.client.gateway import Gateway
     from klamm.local.cluster.folder import Folder
+    from klamm.runtime.token import read_token
 
     if url := os.environ.get("KLAMM_GATEWAY"):
-        if not (token := os.environ.get("KLAMM_TOKEN", "").strip()):
-            raise BadInputError("KLAMM_GATEWAY is set, so KLAMM_TOKEN must be too")
+        token, file = os.environ.get("KLAMM_TOKEN", "").strip(), os.environ.get("KLAMM_TOKEN_FILE")
+        if not (token := token or (read_token(Path(file)) if file else "")):
+            raise BadInputError("KLAMM_GATEWAY is set, so KLAMM_TOKEN or KLAMM_TOKEN_FILE must be")
         return Gateway(url if "://" in url else f"http://{url}", token)
     folder = Folder(None)
-    return Gateway(f"http://{folder.running_roll().address('gateway-0')}", folder.token())
+    address = folder.running_roll().address("gateway-0")
+    return Gateway(f"http://{address}", read_token(folder.token_file))

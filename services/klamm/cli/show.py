@@ -64,8 +64,9 @@ def status_page(job: JobStatus) -> str:
         "created": job.created_at,
         "finished": job.finished_at,
         "attempts": f"{job.running} running, {job.succeeded} succeeded, {job.failed} failed",
-        "completed": job.completed_indexes and f"{job.completed_indexes} of {job.completions}",
-        "failed": job.failed_indexes,
+        "indexes": f"{job.completions} in all",
+        "completed": job.completed_indexes and f"index {job.completed_indexes}",
+        "failed": job.failed_indexes and f"index {job.failed_indexes}",
     }
     lines = [f"{name + ':':<11}{printable(fact)}" for name, fact in facts.items() if fact]
     if job.follow_ups:

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -25,8 +26,6 @@ from klamm_schemas.values import as_name
 _COMMANDS_PER_REQUEST = 1000
 _BYTES_PER_REQUEST = 4 * 1024 * 1024
 _PATIENCE_S = 10
-_WAITING_PATIENCE_S = 300
-_LONGEST_POLL_S = 1.0
 _LOG_POLL_S = 0.25
 
 
@@ -59,30 +58,21 @@ class Gateway:
             answer = json.loads(self._request("POST", "/v1/commands", content=body))
             yield from adapter(list[Result]).validate_python(answer["results"])
 
-    def status(self, job_id: str, attempts: int | None = None) -> JobStatus:
+    def status(
+        self,
+        job_id: str,
+        uid: str | None = None,
+        attempts: int | None = None,
+        patience_s: float = _PATIENCE_S,
+    ) -> JobStatus:
         """With all of its attempts, unless a limit is given."""
-        path, size = _job_path(job_id), 10_000 if attempts is None else attempts
-        status = decode(JobStatus, self._get(path, attempts=size))
+        size = 10_000 if attempts is None else attempts
+        get = partial(self._get, _job_path(job_id), patience_s, attempts=size)
+        status = decode(JobStatus, get(uid=uid))
         while attempts is None and status.next_attempts is not None:
-            page = decode(
-                JobStatus, self._get(path, attempts=size, attempts_from=status.next_attempts)
-            )
+            page = decode(JobStatus, get(uid=status.uid, attempts_from=status.next_attempts))
             status = replace(page, attempts=status.attempts + page.attempts)
         return status
-
-    def watch(self, job_id: str, uid: str | None = None) -> Iterator[JobStatus]:
-        """Yields its status, without attempts, until it has finished. Rides out a restart."""
-        pause_s = 0.02
-        while True:
-            answer = self._get(_job_path(job_id), _WAITING_PATIENCE_S, attempts=0)
-            status = decode(JobStatus, answer)
-            if (uid := uid or status.uid) != status.uid:
-                raise NotFoundError(f"job {job_id} was deleted, and its id used again")
-            yield status
-            if status.state in FINAL_STATES:
-                return
-            time.sleep(pause_s)
-            pause_s = min(1.3 * pause_s, _LONGEST_POLL_S)
 
     def jobs(self, queue: str | None = None, state: str | None = None) -> Iterator[JobSummary]:
         """The newest first."""

@@ -38,6 +38,7 @@ class FencedError(KlammError):
 @dataclass(slots=True)
 class _Held:
     present: Present
+    job_id: str
     start: Start | None = None
     end: End | None = None
     revoked: bool = False
@@ -77,10 +78,14 @@ class Agent:
     def has_news(self) -> bool:
         return self._inventory_is_due or (self.is_accepted and bool(self._starts or self._ends))
 
+    def job_id_of(self, attempt: AttemptId) -> str | None:
+        held = self._held.get(attempt)
+        return held.job_id if held else None
+
     # What the driver tells it.
 
-    def adopt(self, present: Present) -> None:
-        self._held[present.attempt] = _Held(present)
+    def adopt(self, present: Present, job_id: str) -> None:
+        self._held[present.attempt] = _Held(present, job_id)
 
     def started(self, start: Start) -> None:
         self._held[start.attempt].start = start
@@ -110,7 +115,7 @@ class Agent:
                 elif task := self._task(AttemptId.parse(name), decode(Lease, value)):
                     tasks[task.present.attempt] = task
         for attempt, task in tasks.items():
-            self._held[attempt] = _Held(task.present)
+            self._held[attempt] = _Held(task.present, task.job_id)
             self._driver.launch(task)
         if self.has_news:
             self.on_news()
@@ -164,7 +169,8 @@ class Agent:
         starts: list[Start] = []
         ends: list[End] = []
         # Until then they could be acknowledged by Kafka and yet ignored by the scheduler.
-        if self.is_accepted:
+        # The last report is their last chance.
+        if self.is_accepted or last:
             starts, self._starts = self._starts, []
             ends, self._ends = self._ends[:_ENDS_PER_REPORT], self._ends[_ENDS_PER_REPORT:]
         for end in ends:

@@ -29,7 +29,7 @@ class Driver(Protocol):
 
 
 class Observer(Protocol):
-    def adopt(self, present: Present) -> None:
+    def adopt(self, present: Present, job_id: str) -> None:
         """The attempt was there before this executor started."""
 
     def started(self, start: Start) -> None: ...

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from contextlib import suppress
 
 import structlog
+from prometheus_client import Counter
 
 from klamm.executor.agent import Agent
 from klamm.runtime.kafka.clients import Clients
@@ -14,6 +15,7 @@ from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm.runtime.process import run_together
+from klamm.runtime.telemetry import Telemetry
 from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import LogChunk, Report
 from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
@@ -21,6 +23,8 @@ from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
 HEARTBEAT_S = 2
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
+
+ENDED = Counter("klamm_ended_attempts", "Attempts that ended on this executor.", ["state"])
 
 log = structlog.get_logger()
 
@@ -31,6 +35,7 @@ class Link:
         self._partitions = partitions
         self._agent = agent
         self._leases = clients.place(LEASES.name, partition_of(agent.address, partitions))
+        self._telemetry = Telemetry("executor", self._leases.partition)
         self._position = 0
         self._unsent: tuple[Report, Writes] | None = None
         self._logs: deque[tuple[str, bytes]] = deque()
@@ -78,6 +83,8 @@ class Link:
                 generation, was_accepted = self._agent.generation, self._agent.is_accepted
                 self._agent.read((record.key, record.value) for record in records)
                 self._position = await consumer.position(self._leases)
+                behind = (consumer.highwater(self._leases) or 0) - self._position
+                self._telemetry.lags(LEASES.name, behind)
                 if generation != self._agent.generation:
                     log.warning("the scheduler gave this executor up; registering again")
                 elif self._agent.is_accepted and not was_accepted:
@@ -93,8 +100,11 @@ class Link:
                 await write(self._clients, producer, logs)
                 record = (self._agent.address.encode(), encode(report))
                 place = (REPORTS.name, partition_of(report.pool, self._partitions))
+                sent_at = time.monotonic()
                 await write(self._clients, producer, {place: [record]})
                 self._unsent, self._acknowledged_at = None, time.monotonic()
+                self._telemetry.saved(self._acknowledged_at - sent_at)
+                self._note(report)
                 self._agent.acknowledged(report)
                 if report.leaving:
                     self._has_left.set()
@@ -113,6 +123,13 @@ class Link:
             self._log_bytes -= len(value)
             logs[LOGS.name, partition_of(job_id, self._partitions)].append((job_id.encode(), value))
         return self._agent.report(last=last), logs
+
+    def _note(self, report: Report) -> None:
+        for end in report.ends:
+            if job_id := self._agent.job_id_of(end.attempt):
+                ENDED.labels(end.state).inc()
+                attempt = str(end.attempt)
+                log.info("ended", job_id=job_id, attempt=attempt, exit_code=end.exit_code)
 
     def _is_done(self) -> bool:
         agent = self._agent

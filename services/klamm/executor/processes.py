@@ -16,6 +16,7 @@ from typing import Any
 from klamm.executor.driver import Observer, Task
 from klamm.executor.environment import arguments, variables
 from klamm.executor.keeper import SOCKET_NAME
+from klamm.executor.keeper.recovery import kill_leftovers
 from klamm.runtime.errors import KlammError
 from klamm_schemas.private.leases import AttemptId, End, LogChunk, Present, Start
 
@@ -24,6 +25,10 @@ OnOutput = Callable[[str, LogChunk], None]
 
 _LONGEST_LINE = 4 * 1024 * 1024
 _FOR_PYTHON = ("LD_LIBRARY_PATH", "PYTHONHOME")
+
+
+class KeeperDiedError(KlammError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -67,19 +72,20 @@ class ProcessDriver:
             )
             try:
                 yield cls(reader, writer, around)
+            except KeeperDiedError:
+                kill_leftovers(home)
+                raise
             finally:
                 writer.close()
 
     def launch(self, task: Task) -> None:
         launch, around, values = task.launch, self._around, variables(task)
         self._job_ids[task.present.attempt] = task.job_id
-        directory = launch.working_dir
-        if around.directory:
-            directory = str(around.directory / (directory or ""))
         order = {
             "arguments": arguments(launch.command or [], values),
             "environment": {**around.environment, **values},
-            "directory": directory,
+            "directory": str(Path(around.directory or "", launch.working_dir or "")),
+            "scratch": around.directory is None,
             "timeout_s": None if launch.timeout_ms is None else launch.timeout_ms / 1000,
             "grace_s": launch.stop_grace_ms / 1000,
             "capped": around.directory is None,
@@ -112,13 +118,13 @@ class ProcessDriver:
         with suppress(ConnectionError):
             line = await self._reader.readline()
         if not line.endswith(b"\n"):
-            raise KlammError("the process that keeps this executor's attempts has died")
+            raise KeeperDiedError("the process that keeps this executor's attempts has died")
         message: list[Any] = json.loads(line)
         match message:
             case ["held", name, [job_id, node, resources]]:
                 attempt = AttemptId.parse(name)
                 self._job_ids[attempt] = job_id
-                observer.adopt(Present(attempt, node, tuple(map(tuple, resources))))
+                observer.adopt(Present(attempt, node, tuple(map(tuple, resources))), job_id)
             case ["started", name, at_ms]:
                 observer.started(Start(AttemptId.parse(name), at_ms))
             case ["ended", name, *end]:

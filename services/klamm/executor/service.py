@@ -1,9 +1,11 @@
 """Runs an executor on Kafka, with this machine as its node."""
 
 import asyncio
+import ctypes
 import os
 
 from platformdirs import user_state_path
+from prometheus_client import Gauge
 
 from klamm.executor.agent import Agent, FencedError
 from klamm.executor.environment import harmless_part
@@ -18,11 +20,15 @@ from klamm.runtime.settings import ServiceSettings
 from klamm.runtime.wall_clock import now_ms
 
 _GOODBYE_S = 5
+_PR_SET_DUMPABLE = 4
+
+RUNNING = Gauge("klamm_running_attempts", "Attempts that run on this executor.")
 
 
 async def serve_executor(settings: ServiceSettings, health: Health) -> None:
     node_settings = NodeSettings.load()
     node = local_node(node_settings)
+    _hide_credentials()
     clients = Clients(settings, "executor")
     layout = await join_cluster(clients, health, create=False)
     home = node_settings.executor_dir or user_state_path("klamm") / "executors"
@@ -32,6 +38,7 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
         agent = Agent(node_settings.pool, node.name, [node], driver, now_ms)
         link = Link(clients, layout.partitions, agent)
         health.obstacle = link.obstacle
+        RUNNING.set_function(lambda: agent.running)
         await driver.catch_up(agent, link.add_output)
         work = asyncio.create_task(run_together(driver.listen(agent, link.add_output), link.run()))
         try:
@@ -47,3 +54,8 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
         finally:
             work.cancel()
             await asyncio.gather(work, return_exceptions=True)
+
+
+def _hide_credentials() -> None:
+    """Jobs run as this user, and could otherwise read this process's environment in /proc."""
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from redis.exceptions import RedisError
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from klamm.gateway.observing import Timed
 from klamm.gateway.routes import router
 from klamm.runtime.errors import BadInputError, KlammError
 from klamm.runtime.health import Health
@@ -45,6 +46,7 @@ def make_app(token: str, health: Health) -> FastAPI:
     app = FastAPI(title="Klamm", version="1", docs_url=None, redoc_url=None)
     app.state.backend = None
     app.add_middleware(RequireToken, token=token)
+    app.add_middleware(Timed)
     app.include_router(router)
 
     async def probe(request: Request) -> Response:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
@@ -19,6 +20,8 @@ from klamm_schemas.topics import partition_of
 _VIEW_PATIENCE_S = 3
 _VIEW_POLL_S = 0.01
 
+log = structlog.get_logger()
+
 
 class Backend:
     def __init__(self, clients: Clients, redis: Redis, layout: Layout) -> None:
@@ -30,6 +33,8 @@ class Backend:
     async def carry_out(self, commands: Sequence[Command]) -> list[Result]:
         """Also gives the view a moment to catch up, so that a caller can read what it wrote."""
         results = await self.commander.send(commands)
+        for result in results:
+            log.info(result.type, job_id=result.job_id, uid=result.uid, queue=result.queue)
         # The view of a partition moves in order, so its last result stands for the others.
         last = {partition_of(r.job_id, self._partitions): r for r in results if r.job_id and r.uid}
         queues = [result for result in results if result.type == "queue_applied"]
@@ -44,7 +49,8 @@ class Backend:
         if result.job_id is None:
             revisions = {q.queue.name: q.revision for q in await self.store.queues()}
             return revisions.get(result.queue or "", 0) >= result.revision
-        record = await self.store.record(result.job_id)
-        if record is None or record.uid != result.uid:
-            return result.type != "accepted" and result.type != "duplicate"
-        return record.seq >= result.seq
+        if result.type == "deleted":
+            current = await self.store.record(result.job_id)
+            return current is None or current.uid != result.uid
+        record = await self.store.record(result.job_id, result.uid)
+        return record is not None and record.seq >= result.seq

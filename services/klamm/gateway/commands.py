@@ -6,10 +6,12 @@ import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from klamm.runtime.errors import BadInputError, KlammError
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients, cause_of
+from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
@@ -31,12 +33,13 @@ class Commander:
         self._sent = 0
         self._waiting: dict[str, asyncio.Future[Result]] = {}
         self._producer: Any = None
+        self._hearing: Hearing | None = None
         self._broke = asyncio.Event()
         self._positions: dict[Any, int] = {}
 
     @property
     def is_connected(self) -> bool:
-        return self._producer is not None
+        return self._hearing is not None and not self._hearing.is_deaf
 
     async def connect(self) -> None:
         """Holds the connections until one of them fails."""
@@ -51,13 +54,15 @@ class Commander:
             follow(consumer, self._positions)
             self._broke.clear()
             self._producer = producer
+            hearing = self._hearing = Hearing(consumer, next(iter(self._positions)))
             try:
                 while not self._broke.is_set():
                     for place, records in (await consumer.getmany(timeout_ms=1000)).items():
                         self._positions[place] = records[-1].offset + 1
                         self._take_results(records)
+                    hearing.clock(0)
             finally:
-                self._producer = None
+                self._hearing = None
         raise TimeoutError
 
     async def send(self, commands: Sequence[Command]) -> list[Result]:
@@ -86,12 +91,12 @@ class Commander:
             for request_id in answers:
                 del self._waiting[request_id]
         return [
-            answer.result() if answer.done() else pending
-            for answer, pending in zip(answers.values(), unanswered, strict=True)
+            replace(answer.result() if answer.done() else pending, request_id=command.request_id)
+            for answer, pending, command in zip(answers.values(), unanswered, commands, strict=True)
         ]
 
     async def _publish(self, writes: Writes) -> None:
-        if self._producer is None:
+        if not self.is_connected:
             raise KlammError("the gateway cannot reach Kafka; nothing was sent")
         try:
             await write(self._clients, self._producer, writes)

@@ -15,6 +15,7 @@ from klamm_schemas.status import AttemptStatus, LogPage
 from klamm_schemas.topics import LOGS, partition_of
 
 _CHUNKS_PER_PAGE = 1000
+_GAP = "\n[klamm: some output was lost in an outage]\n"
 
 
 class LogReader:
@@ -31,10 +32,14 @@ class LogReader:
         for seq, _ in found[:before]:
             offsets.pop(seq, None)
         texts = await self._fetch(job.job_id, sorted(offsets.values())) if offsets else {}
+        parts, expected = [], found[0][0] + 1 if before and found else 0
+        for seq, offset in offsets.items():
+            parts += [_GAP] * (seq != expected) + [texts.get(offset, "")]
+            expected = seq + 1
         return LogPage(
             index=attempt.index,
             number=attempt.number,
-            text="".join(texts.get(offset, "") for offset in offsets.values()),
+            text="".join(parts),
             next=start + len(found[before:]),
             more=len(found) == _CHUNKS_PER_PAGE,
             ended=attempt.ended_at is not None,

@@ -110,11 +110,15 @@ async def list_jobs(
 async def status(
     cluster: Cluster,
     job_id: str,
+    uid: str | None = None,
     attempts_from: Position = 0,
     attempts: Annotated[int, Query(ge=0, le=10_000)] = 1000,
 ) -> Response:
-    """A job's status, with one page of its attempts."""
-    found = await cluster.store.status(job_id, attempts_from, attempts)
+    """A job's status, with one page of its attempts.
+
+    With its uid, a job can still be read for ten minutes after it was deleted.
+    """
+    found = await cluster.store.status(job_id, uid, attempts_from, attempts)
     if found is None:
         raise _no_job(job_id)
     return _json(found)

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
@@ -17,6 +18,7 @@ from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.settings import Address, ServiceSettings, Settings, split_address
+from klamm.runtime.token import ensure_token
 from klamm.view.keys import connect
 
 _SHORTEST_TOKEN = 16
@@ -25,6 +27,7 @@ _SHORTEST_TOKEN = 16
 class GatewaySettings(Settings):
     gateway_address: Address = "127.0.0.1:8470"
     token: SecretStr = SecretStr("")
+    token_file: Path | None = None
 
 
 class _Server(uvicorn.Server):
@@ -35,13 +38,15 @@ class _Server(uvicorn.Server):
 
 async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
     own = GatewaySettings.load()
-    if len(own.token.get_secret_value()) < _SHORTEST_TOKEN:
+    token = own.token.get_secret_value() or (ensure_token(own.token_file) if own.token_file else "")
+    if len(token) < _SHORTEST_TOKEN:
         raise BadInputError(
             f"KLAMM_TOKEN must be set to a secret of at least {_SHORTEST_TOKEN} characters, "
-            "since whoever can call the gateway can run code on the executors"
+            "or KLAMM_TOKEN_FILE to a file for one, since whoever can call the gateway can run "
+            "code on the executors"
         )
     clients = Clients(settings, "gateway")
-    app = make_app(own.token.get_secret_value(), health)
+    app = make_app(token, health)
     config = uvicorn.Config(
         app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=5
     )

@@ -16,6 +16,7 @@ from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
 from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
+from klamm.runtime.signals import stop_signals
 from klamm.runtime.wall_clock import now_ms
 from klamm.view.memory import MemoryView
 from klamm_schemas.job import Job
@@ -24,11 +25,13 @@ from klamm_schemas.queue import Queue
 from klamm_schemas.status import JobStatus
 from klamm_schemas.topics import COMMANDS
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POOL = "default"
 
 
 class Audience(Protocol):
+    is_gone: bool
+    """As after `| head`. The jobs are then stopped, as in a shell's pipeline."""
+
     def event(self, event: dict[str, Any]) -> None: ...
 
     def output(self, job_id: str, chunk: LogChunk) -> None: ...
@@ -70,13 +73,15 @@ class EmbeddedRun:
 
     async def _drive(self, agent: Agent, driver: ProcessDriver) -> None:
         loop = asyncio.get_running_loop()
-        for number in _SIGNALS:
+        for number in stop_signals():
             loop.add_signal_handler(number, self._interrupt, number, driver)
 
-        listening = asyncio.create_task(driver.listen(agent, self._audience.output))
+        listening = asyncio.create_task(driver.listen(agent, self._on_output))
         listening.add_done_callback(lambda _: self._news.set())
         try:
             while not listening.done():
+                if self._audience.is_gone and self.stopped_by is None:
+                    self._interrupt(signal.SIGPIPE, driver)
                 self._settle()
                 if not agent.running and not self._awaits_follow_up():
                     return
@@ -115,6 +120,11 @@ class EmbeddedRun:
     def _command(self, command: dict[str, Any]) -> None:
         value = json.dumps(command, ensure_ascii=False, separators=(",", ":"))
         self._bus.produce(COMMANDS, "", value.encode())
+
+    def _on_output(self, job_id: str, chunk: LogChunk) -> None:
+        self._audience.output(job_id, chunk)
+        if self._audience.is_gone:
+            self._news.set()
 
     def _on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "accepted":

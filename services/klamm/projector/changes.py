@@ -1,6 +1,6 @@
 """What records from Kafka change in Redis, and the script that applies it in one go."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic_core import from_json
 
@@ -10,6 +10,8 @@ from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.leases import LogChunk
 from klamm_schemas.private.progress import JobRecord
+
+_DELETED_KEPT_S = 600
 
 Change = tuple[str, ...]
 """A Redis command, or UNLIST. All text, since Lua would round a large number."""
@@ -31,26 +33,26 @@ return 1
 """
 
 
-def of_progress(keys: Keys, records: Iterable[Record]) -> list[Change]:
+def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
     changes: list[Change] = []
-    for key, value in _latest(records).items():
+    # Of a job's tombstones only one counts, so that its last status stays whole.
+    kept = (r for r in records if r.value is not None or b"/index/" in (r.key or b""))
+    for key, value in _latest(kept).items():
         uid, _, part = key.partition("/")
+        job = keys.job(uid)
         if uid.startswith("~"):
             continue
-        job = keys.job(uid)
-        unlist = ("UNLIST", job, keys.ids, keys.arrivals, uid)
-        if part != "job":
-            changes.append(("HDEL", job, part) if value is None else ("HSET", job, part, value))
-        elif value is None:
-            changes += [unlist, ("DEL", job, keys.attempts(uid), keys.logs(uid))]
-        elif (record := decode(JobRecord, value)).deleting:
-            changes.append(unlist)
+        if value is None:
+            changes.append(("HDEL", job, part))
+        elif part != "job":
+            changes.append(("HSET", job, part, value))
         else:
-            changes += [
-                ("HSET", job, "job", value, "id", record.job_id),
-                ("HSET", keys.ids, record.job_id, uid),
-                ("ZADD", keys.arrivals, str(record.arrival), uid),
-            ]
+            record = decode(JobRecord, value)
+            changes.append(("HSET", job, "job", value, "id", record.job_id))
+            changes += [_unlist(keys, uid)] if record.deleting else _list(keys, record)
+    for tombstone in records:
+        if tombstone.value is None and (name := (tombstone.key or b"").decode()).endswith("/job"):
+            changes += _retire(keys, name.removesuffix("/job"))
     return changes
 
 
@@ -64,7 +66,7 @@ def of_events(keys: Keys, records: Iterable[Record]) -> list[Change]:
         attempts = keys.attempts(event["uid"])
         if event["type"] == "deleted":
             # During a rebuild the job's tombstone may have been compacted away.
-            changes.append(("DEL", attempts, keys.logs(event["uid"])))
+            changes += _retire(keys, event["uid"])
         else:
             position = str(position_of(event["index"], event["number"]))
             changes.append(("ZREMRANGEBYSCORE", attempts, position, position))
@@ -93,6 +95,23 @@ def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
         ("HDEL", keys.catalog, key) if value is None else ("HSET", keys.catalog, key, value)
         for key, value in _latest(records).items()
     ]
+
+
+def _list(keys: Keys, record: JobRecord) -> list[Change]:
+    return [
+        ("HSET", keys.ids, record.job_id, record.uid),
+        ("ZADD", keys.arrivals, str(record.arrival), record.uid),
+    ]
+
+
+def _unlist(keys: Keys, uid: str) -> Change:
+    return "UNLIST", keys.job(uid), keys.ids, keys.arrivals, uid
+
+
+def _retire(keys: Keys, uid: str) -> list[Change]:
+    """A deleted job can be read by its uid for a while, by whoever was waiting for it."""
+    owned = (keys.job(uid), keys.attempts(uid), keys.logs(uid))
+    return [_unlist(keys, uid), *(("EXPIRE", key, str(_DELETED_KEPT_S)) for key in owned)]
 
 
 def _latest(records: Iterable[Record]) -> dict[str, str | None]:

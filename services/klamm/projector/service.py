@@ -2,13 +2,14 @@
 
 from redis.exceptions import RedisError
 
-from klamm.projector.worker import TOPICS, ProjectorWorker
+from klamm.projector.worker import ProjectorWorker
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, Clients
 from klamm.runtime.kafka.group import Group
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.settings import ServiceSettings
 from klamm.view.keys import Keys, connect
+from klamm_schemas.topics import PROJECTED
 
 
 async def serve_projector(settings: ServiceSettings, health: Health) -> None:
@@ -18,7 +19,7 @@ async def serve_projector(settings: ServiceSettings, health: Health) -> None:
         group = Group(
             clients,
             "projector",
-            TOPICS,
+            PROJECTED,
             lambda number: ProjectorWorker(clients, redis, Keys(layout.cluster_id, number)),
             errors=(*BROKER_ERRORS, RedisError),
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -19,9 +20,7 @@ from klamm.runtime.telemetry import Telemetry
 from klamm.runtime.wall_clock import now_ms
 from klamm.view.keys import Keys
 from klamm_schemas.durations import to_ms
-from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS
-
-TOPICS = (JOB_PROGRESS, EVENTS, LOGS, CATALOG)
+from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED
 
 _PAUSE_S = 0.02
 """Between writes. It makes batches under load, at a delay that nobody sees."""
@@ -43,7 +42,9 @@ class ProjectorWorker:
         self._redis = redis
         self._keys = keys
         self._apply = redis.register_script(changes.APPLY)
-        self._places = {topic.name: clients.place(topic.name, keys.partition) for topic in TOPICS}
+        self._places = {
+            topic.name: clients.place(topic.name, keys.partition) for topic in PROJECTED
+        }
         self._telemetry = Telemetry("projector", keys.partition)
         self._hearing: Hearing | None = None
         self._owner = ""
@@ -88,6 +89,7 @@ class ProjectorWorker:
         held: deque[_Held] = deque()
         progress = self._places[JOB_PROGRESS.name]
         hearing = Hearing(consumer, self._places[EVENTS.name])
+        began_at = time.monotonic()
         retention_ms = to_ms(self._clients.settings.retention)
         while True:
             fetched = await consumer.getmany(timeout_ms=1000 if self._hearing and not held else 50)
@@ -111,7 +113,9 @@ class ProjectorWorker:
 
             is_ready = all(positions[topic] >= end for topic, end in ends.items())
             await self._save(batch, positions, is_ready=is_ready)
-            self._hearing = hearing if is_ready else None
+            if is_ready and self._hearing is None:
+                self._hearing = hearing
+                self._telemetry.restored(time.monotonic() - began_at)
             for topic, position in positions.items():
                 self._telemetry.lags(topic, known[topic] - position)
             await asyncio.sleep(_PAUSE_S if is_ready and not held else 0)
@@ -120,6 +124,8 @@ class ProjectorWorker:
         cursor = {**positions, "saved_at_ms": now_ms()} | ({"ready": 1} if is_ready else {})
         fields = (str(item) for pair in cursor.items() for item in pair)
         batch.append(("HSET", self._keys.cursor, *fields))
+        began_at = time.monotonic()
         if not await self._apply([self._keys.cursor], [self._owner, to_json(batch)]):
             raise RedisError("the view was flushed, or another projector has taken it over")
+        self._telemetry.saved(time.monotonic() - began_at)
         self.positions = positions

@@ -25,6 +25,8 @@ def on_started(job: TrackedJob, started: m.Started, batch: Batch, now_ms: int) -
     if job.indexes is None or job.indexes.live.get(started.index) != started.number:
         return
     job.record.running += 1
+    if (started.index, started.number) == (0, 1):
+        batch.waits.append(("started", now_ms - job.record.created_at_ms))
     event = events.AttemptStarted(
         index=started.index,
         number=started.number,

@@ -30,6 +30,7 @@ def on_answer(job: TrackedJob, answer: m.Grant | m.Evict, batch: Batch, now_ms: 
     if claim.slots and not held and record.outcome is None:
         job.emit(Admitted(slots=claim.slots), batch, now_ms)
         if record.active_ms is None:
+            batch.waits.append(("admitted", now_ms - record.created_at_ms))
             record.active_ms = 0
             record.active_since_ms = None if record.suspended else now_ms
 

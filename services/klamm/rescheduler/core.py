@@ -4,7 +4,7 @@ exactly once.
 A step first lets each message change its job, then reconciles each changed job once.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
@@ -36,6 +36,7 @@ class Rescheduler:
         self._timers: SortedList[tuple[int, str]] = SortedList()
         self._changed: dict[str, TrackedJob] = {}
         self._last_arrival = 0
+        self._census: Counter[tuple[str, str]] = Counter()
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
@@ -48,6 +49,7 @@ class Rescheduler:
         while parts:
             stored = StoredJob.read(parts.popitem()[1])
             job = self._track(TrackedJob(stored.record, stored.plan))
+            self._count(job, 1)
             if job.is_finished:
                 job.shrink()
             elif stored.record.next_index:
@@ -55,7 +57,7 @@ class Rescheduler:
             self._set_timer(job, 0 if self._is_misrouted(job) else _next_wake_ms(job))
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
-        batch, now_ms = Batch(), clock.now_ms
+        batch, now_ms = Batch(census=self._census), clock.now_ms
         for message in messages:
             self._handle(message, batch, now_ms)
         for wake_at_ms, uid in islice(self._timers, _WAKES_PER_STEP):
@@ -108,10 +110,12 @@ class Rescheduler:
             parallelism=submission.parallelism,
             arrival=tick * seat.partitions + seat.partition,
             created_at_ms=now_ms,
+            reason="WaitingForQuota",
             goal_counts=(0,) * len(plan.rules.goals),
         )
         record.outcome = policy.verdict(record, plan)
         job = self._changed[record.uid] = self._track(TrackedJob(record, plan))
+        self._count(job, 1)
         batch.put(f"{record.uid}/plan", plan)
         job.emit(events.Accepted(), batch, now_ms, submission.request_id)
 
@@ -157,7 +161,9 @@ class Rescheduler:
             record.expired = True
             batch.send(DEDUPER, record.job_id, m.Expire(record.job_id, record.uid))
         self._set_timer(job, _next_wake_ms(job))
+        self._count(job, -1)
         record.state, record.reason, record.message = standing(job, queue_exists=queue is not None)
+        self._count(job, 1)
         batch.put(f"{record.uid}/job", record)
 
     def _finish_if_decided(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
@@ -185,6 +191,7 @@ class Rescheduler:
         job.emit(events.Deleted(), batch, now_ms, request_id)
         self._changed.pop(uid, None)
         self._set_timer(job, None)
+        self._count(job, -1)
         del self._jobs[uid]
         batch.delete(f"{uid}/job")
         batch.delete(f"{uid}/plan")
@@ -198,6 +205,9 @@ class Rescheduler:
         if not job.is_finished:
             self._unfinished[record.queue][record.uid] = job
         return job
+
+    def _count(self, job: TrackedJob, change: int) -> None:
+        self._census[job.record.state, job.record.reason] += change
 
     def _unlist(self, job: TrackedJob) -> None:
         peers = self._unfinished[job.record.queue]

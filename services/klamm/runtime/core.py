@@ -103,6 +103,10 @@ class Batch:
     """Step again once `now_ms` gets here."""
     check_at_ms: int | None = None
     """Step again once `heard_until_ms` gets here."""
+    waits: list[tuple[str, int]] = field(default_factory=list)
+    """For metrics: what a job has just waited for, and for how many milliseconds."""
+    census: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """For metrics: the number of jobs, by state and reason."""
 
     def put(self, key: str, record: object) -> None:
         self.state[key] = record

@@ -10,6 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
+from aiokafka.errors import KafkaError
+from prometheus_client import Gauge, disable_created_metrics
 
 from klamm.runtime.health import Health
 from klamm.runtime.settings import ServiceSettings
@@ -17,18 +19,22 @@ from klamm.runtime.settings import ServiceSettings
 Serve = Callable[[Health], Coroutine[Any, Any, None]]
 """Runs until it is cancelled, and cleans up then."""
 
+READY = Gauge("klamm_ready", "1 if /readyz says so.", ["service"])
+
 log = structlog.get_logger()
 
 
 def run_service(name: str, settings: ServiceSettings, serve: Serve) -> None:
     _configure_logging(name, settings.log_level)
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     # A step makes many short-lived objects and no cycles; collecting every 700 is wasted work.
     gc.set_threshold(50_000, 20, 100)
-    asyncio.run(_run(settings, serve))
+    asyncio.run(_run(name, settings, serve))
 
 
-async def _run(settings: ServiceSettings, serve: Serve) -> None:
+async def _run(name: str, settings: ServiceSettings, serve: Serve) -> None:
     health = Health()
+    READY.labels(name).set_function(lambda: float(health.obstacle() is None))
     async with health.served(settings.health_address):
         task = asyncio.create_task(serve(health))
 
@@ -77,6 +83,9 @@ def _configure_logging(service: str, level: str) -> None:
     formatter = structlog.stdlib.ProcessorFormatter
     handler.setFormatter(formatter(processors=[formatter.remove_processors_meta, *shared]))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    if level != "debug":
-        # It logs each retry, many times a second. Klamm logs the outage once.
-        logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # It logs each retry, many times a second. Klamm logs the outage once.
+    logging.getLogger("aiokafka").propagate = level == "debug"
+    # A request that was given up at its deadline fails later, with nobody left to look at it.
+    logging.getLogger("asyncio").addFilter(
+        lambda record: not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
+    )

@@ -42,20 +42,24 @@ class Store:
         if not all(await pipeline.execute()):
             raise NotReadyError
 
-    async def record(self, job_id: str) -> JobRecord | None:
-        keys, uid = await self._find(job_id)
+    async def record(self, job_id: str, uid: str | None = None) -> JobRecord | None:
+        keys, current = await self._find(job_id)
+        uid = uid or current
         value = uid and await self._redis.hget(keys.job(uid), "job")
         return decode(JobRecord, value) if value else None
 
-    async def status(self, job_id: str, start: int, limit: int) -> JobStatus | None:
-        keys, uid = await self._find(job_id)
-        if uid is None:
+    async def status(
+        self, job_id: str, uid: str | None, start: int, limit: int
+    ) -> JobStatus | None:
+        """With a uid, also of a job that was deleted lately."""
+        keys, current = await self._find(job_id)
+        if (uid := uid or current) is None:
             return None
         pipeline = self._redis.pipeline()
         pipeline.hgetall(keys.job(uid))
         pipeline.zrangebyscore(keys.attempts(uid), start, "+inf", 0, limit + 1)
         parts, events = await pipeline.execute()
-        if b"job" not in parts:
+        if parts.get(b"id") != job_id.encode():
             return None
         job = StoredJob.read({name.decode(): value for name, value in parts.items()})
         return status_of(job, (attempt_of(from_json(event)) for event in events), start, limit)

@@ -20,8 +20,10 @@ _UNKILLABLE_AFTER_S = 10
 class Order:
     arguments: list[str]
     environment: dict[str, str]
-    directory: str | None
-    """Without one, the attempt gets a scratch folder, which is also its home."""
+    directory: str
+    """If it is relative, then to the scratch folder."""
+    scratch: bool
+    """Whether the attempt gets a folder of its own, which is also its home."""
     timeout_s: float | None
     grace_s: float
     capped: bool
@@ -47,12 +49,13 @@ class Attempt:
         self._verdict: tuple[str, str] | None = None
         self._kill_at: float | None = None
         self._warned: set[int] = set()
-        self._scratch = None if order.directory else Path("scratch", name.replace("/", "-"))
+        self._scratch = Path("scratch", name.replace("/", "-")) if order.scratch else None
+        self._directory = str(Path(self._scratch or "", order.directory))
         try:
             self._process = self._spawn()
         except OSError as error:
             self.clean_up()
-            raise _explained(error, order) from None
+            raise self._explained(error) from None
         self.pid = self._process.pid
 
     def next_deadline(self) -> float | None:
@@ -128,28 +131,28 @@ class Attempt:
                 os.set_blocking(ours, False)
                 self.pipes[ours] = stream
                 ends.append(theirs)
-            return subprocess.Popen(
-                self._order.arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=ends[0],
-                stderr=ends[1],
-                cwd=self._order.directory or self._scratch,
-                env=environment,
-                start_new_session=True,
-            )
+            with orphans.marking(self.name):
+                return subprocess.Popen(
+                    self._order.arguments,
+                    stdin=subprocess.DEVNULL,
+                    stdout=ends[0],
+                    stderr=ends[1],
+                    cwd=self._directory,
+                    env=environment,
+                    start_new_session=True,
+                )
         finally:
             for end in ends:
                 os.close(end)
 
-
-def _explained(error: OSError, order: Order) -> CannotStartError:
-    """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""
-    program = order.arguments[0]
-    if order.directory and error.filename == order.directory:
-        return CannotStartError(f"cannot enter {order.directory}: {error.strerror}", 126)
-    if error.errno == errno.ENOENT and error.filename == program:
-        return CannotStartError(f"cannot start {program}: no such program", 127)
-    return CannotStartError(f"cannot start {program}: {error.strerror}", 126)
+    def _explained(self, error: OSError) -> CannotStartError:
+        """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""
+        program = self._order.arguments[0]
+        if error.filename == self._directory:
+            return CannotStartError(f"cannot enter {self._order.directory}: {error.strerror}", 126)
+        if error.errno == errno.ENOENT and error.filename == program:
+            return CannotStartError(f"cannot start {program}: no such program", 127)
+        return CannotStartError(f"cannot start {program}: {error.strerror}", 126)
 
 
 def _signal_name(number: int) -> str:

@@ -15,6 +15,7 @@ from klamm.executor.keeper import orphans
 from klamm.executor.keeper.attempt import Attempt, CannotStartError, Order
 from klamm.executor.keeper.journal import Entry, Journal
 from klamm.executor.keeper.output import Output
+from klamm.executor.keeper.recovery import kill_leftovers
 from klamm.runtime.identity import identity
 from klamm.runtime.wall_clock import now_ms
 
@@ -30,9 +31,10 @@ class Family:
     def __init__(self, tell: Tell) -> None:
         self._tell = tell
         self.pipes = selectors.EpollSelector()
-        self._journal = Journal(Path("journal"))
+        self._journal = Journal(Path())
         self._attempts: dict[str, Attempt] = {}
         self._by_pid: dict[int, Attempt] = {}
+        self._by_mark: dict[int | None, Attempt] = {}
         self._unclaimed: dict[int, float] = {}
         """When each process was first seen that does not say which attempt it came from."""
         self._recover()
@@ -61,6 +63,7 @@ class Family:
             self._end(name, "failed", error.exit_code, str(error)[:_LONGEST_MESSAGE])
             return
         self._attempts[name] = self._by_pid[attempt.pid] = attempt
+        self._by_mark[orphans.mark_for(name)] = attempt
         for pipe in attempt.pipes:
             self.pipes.register(pipe, selectors.EVENT_READ, attempt)
         entry.pid, entry.identity = attempt.pid, identity(attempt.pid)
@@ -125,10 +128,9 @@ class Family:
             if pid in self._by_pid:
                 continue
             with suppress(ProcessLookupError):
-                owner = self._by_pid.get(os.getsid(pid))
-                name = owner.name if owner else orphans.attempt_of(pid)
-                if name in self._attempts:
-                    strays[name].append(pid)
+                owner = self._by_pid.get(os.getsid(pid)) or self._by_mark.get(orphans.mark_of(pid))
+                if owner:
+                    strays[owner.name].append(pid)
                 else:
                     unclaimed[pid] = self._unclaimed.get(pid, now)
         self._unclaimed = unclaimed
@@ -145,6 +147,7 @@ class Family:
 
     def _see_out(self, attempt: Attempt) -> None:
         del self._attempts[attempt.name], self._by_pid[attempt.pid]
+        del self._by_mark[orphans.mark_for(attempt.name)]
         for pipe in list(attempt.pipes):
             for _ in range(_LAST_READS):
                 if not self._read(attempt, pipe):
@@ -174,11 +177,8 @@ class Family:
         self._tell("ended", name, *end)
 
     def _recover(self) -> None:
-        """Nobody can learn how an earlier keeper's attempts end, so they are killed and lost."""
-        left = {name: e for name, e in self._journal.entries.items() if e.end is None}
-        if left:
-            orphans.kill_leftovers(left, {e.pid: e.identity for e in left.values() if e.pid})
-        for name in left:
+        kill_leftovers(Path())
+        for name in [name for name, entry in self._journal.entries.items() if entry.end is None]:
             self._end(name, "lost", None, "its node or its executor's keeper restarted")
         shutil.rmtree("scratch", ignore_errors=True)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+_NAME = "journal"
 _VERSION = 1
 _SLACK_LINES = 10_000
 
@@ -24,16 +25,29 @@ class Entry:
     """The state, the exit code, the message and the time."""
 
 
+def read_entries(home: Path) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    with suppress(FileNotFoundError):
+        for text in (home / _NAME).read_bytes().splitlines():
+            try:
+                line = json.loads(text)
+            except ValueError:
+                # A crash or a full disk cut it short.
+                continue
+            if line["version"] != _VERSION:
+                raise SystemExit(f"{(home / _NAME).resolve()} was written by a newer Klamm")
+            if line["entry"] is None:
+                entries.pop(line["attempt"], None)
+            else:
+                entries[line["attempt"]] = Entry(**line["entry"])
+    return entries
+
+
 class Journal:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.entries: dict[str, Entry] = {}
-        with suppress(FileNotFoundError):
-            for line in path.read_bytes().splitlines():
-                # The last line may have been cut short.
-                with suppress(ValueError):
-                    self._replay(json.loads(line))
-        self._file = path.open("ab", buffering=0)
+    def __init__(self, home: Path) -> None:
+        self._path = home / _NAME
+        self.entries = read_entries(home)
+        self._file = self._path.open("ab", buffering=0)
         self._rewrite()
 
     def save(self, attempt: str) -> None:
@@ -44,14 +58,6 @@ class Journal:
         self._lines += 1
         if self._lines > 2 * len(self.entries) + _SLACK_LINES:
             self._rewrite()
-
-    def _replay(self, line: dict[str, Any]) -> None:
-        if line["version"] != _VERSION:
-            raise SystemExit(f"{self._path.resolve()} was written by a newer Klamm")
-        if line["entry"] is None:
-            self.entries.pop(line["attempt"], None)
-        else:
-            self.entries[line["attempt"]] = Entry(**line["entry"])
 
     def _line(self, attempt: str) -> bytes:
         entry = self.entries.get(attempt)

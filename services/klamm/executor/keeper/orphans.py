@@ -2,14 +2,16 @@
 
 import ctypes
 import os
-import signal
-from collections.abc import Collection
-from contextlib import suppress
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import blake2b
 from pathlib import Path
 
-from klamm.runtime.identity import identity, stat_fields
+from klamm.runtime.identity import stat_fields
 
 _PR_SET_CHILD_SUBREAPER = 36
+_RLIMIT_LOCKS = 10
 
 
 def adopt_orphans() -> None:
@@ -23,27 +25,34 @@ def children() -> list[int]:
         return [int(pid) for pid in Path(f"/proc/{me}/task/{me}/children").read_text().split()]
     except FileNotFoundError:
         # Not every kernel is built with that file.
-        return [pid for pid in _all_pids() if stat_fields(pid)[1:2] == [str(me)]]
+        return [pid for pid in all_pids() if stat_fields(pid)[1:2] == [str(me)]]
 
 
-def attempt_of(pid: int) -> str | None:
-    """The attempt that a process says it is part of, in its environment."""
+def mark_for(attempt: str) -> int:
+    return int.from_bytes(blake2b(attempt.encode(), digest_size=7).digest()) + 2**56
+
+
+@contextmanager
+def marking(attempt: str) -> Iterator[None]:
+    """What is started within the block carries the attempt's mark, and passes it on.
+
+    The mark is the limit on file locks, which Linux inherits but no longer enforces. Unlike a
+    variable, it survives `env -i` and a daemon that rewrites its title.
+    """
+    before = resource.getrlimit(_RLIMIT_LOCKS)
+    with suppress(ValueError):
+        resource.setrlimit(_RLIMIT_LOCKS, (mark_for(attempt), before[1]))
     try:
-        entries = Path(f"/proc/{pid}/environ").read_bytes().decode("latin-1").split("\0")
-        values = dict(entry.partition("=")[::2] for entry in entries)
-        return f"{values['KLAMM_UID']}/{values['KLAMM_INDEX']}/{values['KLAMM_ATTEMPT']}"
-    except (OSError, KeyError):
+        yield
+    finally:
+        resource.setrlimit(_RLIMIT_LOCKS, before)
+
+
+def mark_of(pid: int) -> int | None:
+    try:
+        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    except OSError:
         return None
-
-
-def kill_leftovers(attempts: Collection[str], leaders: dict[int, str | None]) -> None:
-    """Kill what an earlier keeper's attempts still run. `leaders` has identities by pid."""
-    for pid, known in leaders.items():
-        if known is not None and identity(pid) == known:
-            send(-pid, signal.SIGKILL)
-    for pid in _all_pids():
-        if attempt_of(pid) in attempts:
-            send(pid, signal.SIGKILL)
 
 
 def send(pid: int, number: int) -> bool:
@@ -54,5 +63,5 @@ def send(pid: int, number: int) -> bool:
     return False
 
 
-def _all_pids() -> list[int]:
+def all_pids() -> list[int]:
     return [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdecimal()]

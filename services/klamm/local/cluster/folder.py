@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from platformdirs import user_state_path
 
 from klamm.runtime.errors import KlammError
 from klamm.runtime.identity import identity
+from klamm.runtime.token import ensure_token
 from klamm_schemas.codec import FormatError, decode, encode
 
 HOST = "127.0.0.1"
@@ -64,17 +64,9 @@ class Folder:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.logs.mkdir(mode=0o700, exist_ok=True)
-            self.token_file.touch(mode=0o600)
-            if not self.token():
-                self.token_file.write_text(secrets.token_urlsafe(32) + "\n")
         except OSError as error:
             raise KlammError(f"cannot use {self.path}: {error.strerror}") from None
-
-    def token(self) -> str:
-        try:
-            return self.token_file.read_text().strip()
-        except OSError as error:
-            raise KlammError(f"cannot read {self.token_file}: {error.strerror}") from None
+        ensure_token(self.token_file)
 
     def roll(self) -> Roll:
         try:

@@ -106,7 +106,7 @@ def _service(folder: Folder, roll: Roll, name: str, number: int) -> Member:
     }
     if name == "gateway":
         environment["KLAMM_GATEWAY_ADDRESS"] = roll.address(instance)
-        environment["KLAMM_TOKEN"] = folder.token()
+        environment["KLAMM_TOKEN_FILE"] = str(folder.token_file)
     if name == "executor":
         node = NodeSettings.load().node_name
         environment["KLAMM_NODE_NAME"] = f"{node}-{number}" if number else node

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from klamm.executor.keeper import PID_NAME
+from klamm.executor.keeper.recovery import kill_leftovers
 from klamm.local.cluster.folder import Folder, ProcessNote
 
 _ATTEMPTS_GRACE_S = 40
@@ -43,6 +44,8 @@ def stop_keepers(folder: Folder) -> None:
             notes.append(ProcessNote("keeper", int(pid), identity))
     # A keeper kills its attempts at the second SIGTERM. SIGKILL would leave them behind.
     _stop(notes, 1, last_resort=signal.SIGTERM)
+    for home in folder.executors.glob("*"):
+        kill_leftovers(home)
 
 
 def _stop(

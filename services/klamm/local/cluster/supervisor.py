@@ -14,6 +14,7 @@ from klamm.local.cluster.stopping import stop_members
 from klamm.local.cluster.toolchain import Progress, Toolchain
 from klamm.runtime.errors import KlammError
 from klamm.runtime.identity import identity
+from klamm.runtime.signals import stop_signals
 
 _START_TIMEOUT_S = 600
 _TICK_S = 0.2
@@ -32,7 +33,7 @@ class Supervisor:
 
     def run(self, tools: Toolchain, scale: Mapping[str, int], on_ready: Callable[[], None]) -> None:
         with self._folder.locked():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in stop_signals():
                 signal.signal(number, self._on_signal)
             # What a killed supervisor left running still holds the ports and the data.
             stop_members(self._folder)

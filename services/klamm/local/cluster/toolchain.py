@@ -43,7 +43,7 @@ def _java(progress: Progress) -> Path:
         if candidate and _java_version(candidate) >= _OLDEST_JAVA:
             return Path(candidate)
     advice = f"install Java {_OLDEST_JAVA} or later (on Debian, default-jre-headless)"
-    return _from_conda("java", ["openjdk >=17,<22"], "lib/jvm/bin/java", advice, progress)
+    return from_conda("java", ["openjdk >=17,<22"], "lib/jvm/bin/java", advice, progress)
 
 
 def _java_version(java: str) -> int:
@@ -59,14 +59,14 @@ def _redis(progress: Progress) -> Path:
     if found := shutil.which("redis-server") or shutil.which("valkey-server"):
         return Path(found)
     advice = "install Redis (on Debian, redis-server)"
-    return _from_conda("redis", ["redis-server"], "bin/redis-server", advice, progress)
+    return from_conda("redis", ["redis-server"], "bin/redis-server", advice, progress)
 
 
 def _maven(progress: Progress) -> Path:
     if found := shutil.which("mvn"):
         return Path(found)
     advice = "install Maven (on Debian, maven), or unpack Kafka 4 and set KAFKA_HOME"
-    return _from_conda("maven", ["maven >=3.8,<4", "openjdk >=17,<22"], "bin/mvn", advice, progress)
+    return from_conda("maven", ["maven >=3.8,<4", "openjdk >=17,<22"], "bin/mvn", advice, progress)
 
 
 def _kafka_jars(java: Path, progress: Progress) -> Path:
@@ -107,7 +107,7 @@ def _run_maven(maven: Path, java: Path, project: Path, jars: Path) -> None:
         )
 
 
-def _from_conda(name: str, specs: list[str], program: str, advice: str, progress: Progress) -> Path:
+def from_conda(name: str, specs: list[str], program: str, advice: str, progress: Progress) -> Path:
     with _cached(name) as (prefix, is_there):
         if not is_there:
             try:

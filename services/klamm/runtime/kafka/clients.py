@@ -2,6 +2,7 @@
 stopping them."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -90,9 +91,25 @@ class Clients:
             await _within_deadline(admin.close())
 
 
+class _LastRefusal(logging.Handler):
+    """Why a connection failed, be it TLS or a password, is only in aiokafka's log."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Unable connect") and isinstance(record.args, tuple):
+            self.text = str(record.args[-1]) or "no answer in time"
+
+
+_last_refusal = _LastRefusal()
+logging.getLogger("aiokafka").addHandler(_last_refusal)
+
+
 def cause_of(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "no answer in time"
+    if "Unable to bootstrap" in str(error):
+        return f"cannot connect: {_last_refusal.text}"
     return f"{error} ({cause_of(error.__cause__)})" if error.__cause__ else str(error)
 
 

@@ -20,6 +20,10 @@ from klamm_schemas.topics import COMMANDS, LAYOUT, TOPICS, Retention, Topic
 
 TOMBSTONES_KEPT_MS = 24 * 3600 * 1000
 
+_OTHER_COUNT = (
+    "Another count would part jobs from their state. If the topic holds nothing of value, delete "
+    "it; otherwise start a new cluster under another KLAMM_TOPIC_PREFIX."
+)
 _REQUIRED: dict[Retention, dict[str, str]] = {
     "trimmed": {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
     "compacted": {"cleanup.policy": "compact"},
@@ -38,7 +42,7 @@ async def join_cluster(clients: Clients, health: Health, *, create: bool = True)
             layout = await read_layout(clients) or await _propose_layout(clients)
             await _create(clients, admin, [t for t in TOPICS if t != LAYOUT], layout.partitions)
             if faults := await topic_faults(clients, admin, layout):
-                raise KlammError("\n".join(faults))
+                raise KlammError("\n".join(f"{fault}. {cure}" for fault, cure in faults))
         return layout
 
     health.obstacle = lambda: f"waiting for Kafka at {clients.settings.kafka}"
@@ -51,7 +55,7 @@ async def read_layout(clients: Clients) -> Layout | None:
     return decode(Layout, next(iter(proposals.values()))) if proposals else None
 
 
-async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[str]:
+async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[tuple[str, str]]:
     """What is wrong with the topics, each with its cure."""
     topics = {clients.name(topic.name): topic for topic in TOPICS if topic != LAYOUT}
     faults = []
@@ -59,19 +63,19 @@ async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[str
         name, count = described["topic"], len(described["partitions"])
         _raise_for(described["error_code"], name)
         if count != layout.partitions:
-            faults.append(
-                f"topic {name} has {count} partitions, but this cluster has {layout.partitions}. "
-                "Another count would part jobs from their state. If the topic holds nothing of "
-                "value, delete it; otherwise start a new cluster under another KLAMM_TOPIC_PREFIX"
-            )
+            fault = f"topic {name} has {count} partitions, but this cluster has {layout.partitions}"
+            faults.append((fault, _OTHER_COUNT))
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in topics]
     for response in await admin.describe_configs(resources):
         for error_code, _, _, name, entries in response.resources:
             _raise_for(error_code, name)
             actual = {entry[0]: entry[1] for entry in entries}
             faults += [
-                f"topic {name} has {key}={actual.get(key)}, which can lose jobs; set it with "
-                f"kafka-configs.sh --alter --topic {name} --add-config {key}={value}"
+                (
+                    f"topic {name} has {key}={actual.get(key)}, which can lose jobs",
+                    f"Run kafka-configs.sh --bootstrap-server {clients.settings.kafka} --alter "
+                    f"--topic {name} --add-config {key}={value}",
+                )
                 for key, value in _REQUIRED[topics[name].retention].items()
                 if actual.get(key) != value
             ]

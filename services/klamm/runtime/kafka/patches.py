@@ -1,27 +1,30 @@
-"""Every place where Klamm reaches into aiokafka."""
+"""Where Klamm reaches into aiokafka."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer import fetcher
 from aiokafka.errors import KafkaError
 from aiokafka.producer import sender
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+
+from klamm.runtime.kafka.lenient import LenientRecords
 
 
 def apply() -> None:
     # A transaction that follows another at once finds the broker still writing its markers.
     # They take about a millisecond, and the stock wait of 20 ms would be most of a hop.
     sender.BACKOFF_OVERRIDE = 0.002
-    PartitionRecords._contains_abort_marker = _contains_abort_marker
+    fetcher.MemoryRecords = LenientRecords
+    fetcher.PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
 def _contains_abort_marker(self: Any, batch: Any) -> bool:
     """Compaction can leave a control batch with no record, on which the stock method raises."""
-    record = next(batch, None)
+    record = next(iter(batch), None)
     return record is not None and bool(ControlRecord.parse(record.key) == ABORT_MARKER)
 
 

@@ -66,7 +66,7 @@ class CoreWorker:
         )
         gc.freeze()
         self.positions = dict(partition.positions)
-        self._telemetry.restored(time.monotonic() - began_at, len(stored))
+        self._telemetry.restored(time.monotonic() - began_at)
         return partition
 
     async def _start_positions(self, partition: Partition) -> dict[TopicPartition, int]:
@@ -115,7 +115,8 @@ class CoreWorker:
                 began_at = time.monotonic()
                 await _commit_whole(transactions, partition.seal(batch))
                 saved_at, self.positions = time.monotonic(), dict(partition.positions)
-                self._telemetry.committed(batch, saved_at - began_at)
+                self._telemetry.saved(saved_at - began_at)
+            self._telemetry.decided(batch)
 
 
 def _poll_ms(partition: Partition) -> int:

@@ -1,0 +1,62 @@
+"""Waiting for jobs on a cluster."""
+
+import time
+
+from klamm.cli.show import outcome_line, print_json, say
+from klamm.client.gateway import Gateway, NotFoundError
+from klamm_schemas.status import JobStatus
+
+_PASSING_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
+_OUTAGE_PATIENCE_S = 300
+_LONGEST_PAUSE_S = 1.0
+_SWEEP_EVERY_S = 60
+
+
+def wait_for(gateway: Gateway, uids: dict[str, str | None], *, as_json: bool) -> int:
+    """`uids` is by job id, with None where it is not known yet. Returns the exit code."""
+    waiter, pause_s, swept_at = _Waiter(gateway, uids, as_json), 0.02, -float("inf")
+    while waiter.pending:
+        # Mostly only the first is polled, but each must be seen before its TTL takes it away.
+        is_sweep = time.monotonic() - swept_at > _SWEEP_EVERY_S
+        for job_id in list(waiter.pending):
+            if not waiter.look_at(job_id) and not is_sweep:
+                break
+        swept_at = time.monotonic() if is_sweep else swept_at
+        time.sleep(pause_s if waiter.pending else 0)
+        pause_s = min(1.3 * pause_s, _LONGEST_PAUSE_S)
+    finished = [waiter.finished[job_id] for job_id in uids if job_id in waiter.finished]
+    if as_json:
+        print_json({"jobs": finished})
+    return int(sum(status.state == "succeeded" for status in finished) < len(uids))
+
+
+class _Waiter:
+    def __init__(self, gateway: Gateway, uids: dict[str, str | None], as_json: bool) -> None:
+        self._gateway = gateway
+        self._as_json = as_json
+        self._said: dict[str, str] = {}
+        self.pending = dict(uids)
+        self.finished: dict[str, JobStatus] = {}
+
+    def look_at(self, job_id: str) -> bool:
+        """Returns whether there is nothing more to wait for."""
+        try:
+            status = self._gateway.status(job_id, self.pending[job_id], 0, _OUTAGE_PATIENCE_S)
+        except NotFoundError as error:
+            say(f"error: {error}")
+            del self.pending[job_id]
+            return True
+        line = outcome_line(job_id, status.state, status.message)
+        if status.finished_at is None:
+            self.pending[job_id] = status.uid
+            if status.reason not in _PASSING_WAITS and self._said.get(job_id) != line:
+                self._said[job_id] = line
+                say(line)
+            return False
+        del self.pending[job_id]
+        self.finished[job_id] = (
+            self._gateway.status(job_id, status.uid) if self._as_json else status
+        )
+        if not self._as_json:
+            print(line, flush=True)
+        return True

@@ -1,0 +1,1 @@
+"""`klamm doctor`: looks at a cluster from outside, and says what to do about each fault."""

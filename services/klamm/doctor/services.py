@@ -1,0 +1,65 @@
+"""Whether each service runs and keeps up, as its consumer group shows."""
+
+import asyncio
+import time
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from klamm.doctor.findings import Finding
+from klamm.runtime.core import SERVICES
+from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.reading import Extent, extents
+from klamm_schemas.topics import PROJECTED, Topic
+
+_PATIENCE_S = 12
+"""Long enough for an idle service to save its position and commit it."""
+
+_GROUPS = {service.name: service.reads for service in SERVICES} | {"projector": PROJECTED}
+_UNITS = {
+    "admission": " One cohort is served by one instance.",
+    "scheduler": " One pool is served by one instance.",
+}
+
+
+async def check_services(clients: Clients, admin: Any, partitions: int) -> list[Finding]:
+    checks = (_check(clients, admin, name, topics, partitions) for name, topics in _GROUPS.items())
+    return await asyncio.gather(*checks)
+
+
+async def _check(
+    clients: Clients, admin: Any, name: str, topics: tuple[Topic, ...], partitions: int
+) -> Finding:
+    group = clients.name(name)
+    places = [clients.place(t.name, number) for t in topics for number in range(partitions)]
+    # Against the ends as they are now: a service that gets there soon is keeping up.
+    found, deadline = await extents(clients, places), time.monotonic() + _PATIENCE_S
+    first_lag = lag = await _lag(admin, group, found)
+    while (instances := await _instances(admin, group)) and lag and time.monotonic() < deadline:
+        await asyncio.sleep(0.25)
+        lag = await _lag(admin, group, found)
+
+    if not instances:
+        advice = f"Start one with `klamm serve {name}`. Its work waits in Kafka."
+        return Finding(name, "fault", f"no instance is running; lag {lag}", advice)
+    running = f"{instances} instance{'s' * (instances > 1)}"
+    if not lag:
+        return Finding(name, "ok", f"{running}, keeping up")
+    if lag >= first_lag:
+        advice = "It may be restoring, frozen or cut off. Its /readyz and its log say which."
+        return Finding(name, "fault", f"{running}, stuck at a lag of {lag}", advice)
+    advice = "Add an instance." if instances < partitions else "Give its instances more CPU."
+    message = f"{running}, more than {_PATIENCE_S} s behind; lag {lag}"
+    return Finding(name, "warning", message, advice + _UNITS.get(name, ""))
+
+
+async def _lag(admin: Any, group: str, found: dict[TopicPartition, Extent]) -> int:
+    committed = await admin.list_consumer_group_offsets(group, partitions=list(found))
+    return sum(
+        max(0, end - max(start, committed[place].offset)) for place, (start, end) in found.items()
+    )
+
+
+async def _instances(admin: Any, group: str) -> int:
+    (response,) = await admin.describe_consumer_groups([group])
+    return len(response.to_object()["groups"][0]["members"])

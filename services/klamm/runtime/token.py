@@ -1,0 +1,30 @@
+"""The gateway's token, kept in a file."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from klamm.runtime.errors import KlammError
+
+
+def read_token(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except (OSError, UnicodeError) as error:
+        raise KlammError(f"cannot read the token: {error}") from None
+
+
+def ensure_token(path: Path) -> str:
+    """Make one up if there is no file. Of gateways that start together, the first one's counts."""
+    if not path.exists():
+        try:
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as fresh:
+                print(secrets.token_urlsafe(32), file=fresh, flush=True)
+                os.fsync(fresh.fileno())
+                with suppress(FileExistsError):
+                    path.hardlink_to(fresh.name)
+        except OSError as error:
+            raise KlammError(f"cannot write the token to {path}: {error.strerror}") from None
+    return read_token(path)
