@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint bench schemas lock clean
+.PHONY: run test test-containers lint bench schemas lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
 test: $(READY) ## Run every test; fetches Kafka and Redis if they are missing
 	$(BIN)/pytest $(ARGS)
+
+test-containers: $(READY) ## The integration tests in containers, and the Compose file under load
+	KLAMM_TEST_SERVERS=containers $(BIN)/pytest tests/integration tests/containers tests/compose $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

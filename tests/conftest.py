@@ -5,6 +5,8 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.simulation.rules")
 
+from tests.support.engine import backend, image  # noqa: E402
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -12,3 +14,20 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("KLAMM_")]:
     if not name.startswith("KLAMM_TEST_"):
         del os.environ[name]
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without a Docker engine there is no image to test. The run's last lines say so."""
+    if backend() == "processes":
+        of_image = [item for item in items if item.path.parent.name == "containers"]
+        config.hook.pytest_deselected(items=of_image)
+        items[:] = [item for item in items if item not in of_image]
+
+
+def pytest_terminal_summary(terminalreporter):
+    if backend() == "processes":
+        terminalreporter.write_line("servers: local processes; the image is not tested")
+    else:
+        terminalreporter.write_line(
+            f"servers: testcontainers, from {image('kafka')} and {image('redis')}"
+        )

@@ -1,5 +1,6 @@
 """`klamm run`, with real processes."""
 
+import os
 import signal
 import subprocess
 
@@ -113,10 +114,31 @@ def test_nothing_runs_if_any_job_is_invalid(file, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_no_child_outlives_its_attempt(file, tmp_path):
-    klamm("run", file({"command": FAMILY}))
-    pids = wait_for_pids(tmp_path / "pids", 3)
+def test_no_child_outlives_its_attempt(file, start, tmp_path):
+    """Even while an older attempt runs, which could as well have started them."""
+    older = {"command": "until [ -e checked ]; do sleep 0.02; done", "resources": {"cpu": 0}}
+    run = start(file(older, {"id": "parent", "command": FAMILY + "sleep 0.2"}))
+    assert run.stderr.readline() == b"klamm: parent succeeded\n"
+    assert not any(map(is_running, wait_for_pids(tmp_path / "pids", 3)))
+    (tmp_path / "checked").touch()
+    assert run.wait(20) == 0
+
+
+def test_the_attempts_of_a_killed_keeper_are_killed(file, start, tmp_path):
+    run = start(file({"command": FAMILY + "echo $PPID >> pids; wait"}))
+    *pids, keeper = wait_for_pids(tmp_path / "pids", 4)
+    os.kill(keeper, signal.SIGKILL)
+    assert run.wait(20) == 1
     wait_until(lambda: not any(map(is_running, pids)), "the children to die", 10)
+
+
+def test_under_nohup_a_hangup_stops_nothing(tmp_path):
+    script = "echo $$ > pids; until [ -e go ]; do sleep 0.02; done"
+    with subprocess.Popen(["nohup", *KLAMM, "run", "--", "sh", "-c", script]) as run:
+        wait_for_pids(tmp_path / "pids", 1)
+        run.send_signal(signal.SIGHUP)
+        (tmp_path / "go").touch()
+    assert run.returncode == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -2,13 +2,20 @@
 
 import pytest
 
+from tests.support.containers import container_servers
 from tests.support.deployment import Deployment
+from tests.support.engine import backend
 from tests.support.servers import local_servers
 
 
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
-    with local_servers(tmp_path_factory.mktemp("servers")) as started:
+    is_local = backend() == "processes"
+    with (
+        local_servers(tmp_path_factory.mktemp("servers"))
+        if is_local
+        else container_servers() as started
+    ):
         yield started
 
 

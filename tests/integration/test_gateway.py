@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.support.command import KLAMM
+from tests.support.deployment import DECIDERS
 from tests.support.waiting import wait_until
 
 
@@ -80,6 +81,18 @@ def test_submit_exits_with_the_outcome_and_a_duplicate_is_fine_unless_it_differs
     assert [attempt["state"] for attempt in status["attempts"]] == ["succeeded"]
 
 
+def test_waiting_works_for_a_job_that_is_deleted_as_it_finishes(cluster):
+    jobs = [{"command": "sleep 0.5"}, {"command": "true", "ttl_after_finished": 0}]
+    statuses = json.loads(submit(cluster, jobs, "--wait", "--json").stdout)["jobs"]
+    assert [(s["completed_indexes"], len(s["attempts"])) for s in statuses] == [("0", 1)] * 2
+    cluster.klamm("status", statuses[1]["id"], expect=1)
+
+
+def test_a_callers_request_id_is_echoed(cluster):
+    command = {"type": "cancel", "id": "ghost", "request_id": "mine"}
+    assert cluster.http.post("/v1/commands", json=command).json()["request_id"] == "mine"
+
+
 def test_a_job_waits_for_quota_says_so_and_runs_once_it_is_applied(cluster):
     def apply(cpus):
         cluster.klamm("apply", "-", input=f"name: tight\nquota: {{cpu: {{nominal: {cpus}}}}}")
@@ -100,7 +113,9 @@ def test_commands_for_an_unknown_job_say_so(cluster):
 
 def test_a_job_inherits_nothing_of_a_service_and_gets_a_scratch_folder(cluster):
     script = "env; tr '\\0' '\\n' < /proc/$PPID/environ; ls -A; touch litter"
-    submit(cluster, {"id": "nosy", "command": script, "env": {"MINE": 1}}, "--wait")
+    submit(
+        cluster, {"id": "nosy", "command": script, "env": {"MINE": 1}, "working_dir": "."}, "--wait"
+    )
     seen = dict(line.split("=", 1) for line in cluster.klamm("logs", "nosy").stdout.splitlines())
     assert {name for name in seen if name.startswith("KLAMM_")} == {
         "KLAMM_JOB_ID",
@@ -110,6 +125,17 @@ def test_a_job_inherits_nothing_of_a_service_and_gets_a_scratch_folder(cluster):
     }
     assert (seen["MINE"], seen["HOME"], "PYTEST_VERSION" in seen) == ("1", seen["PWD"], False)
     wait_until(lambda: not list(cluster.folder.glob("executors/*/scratch/*")), "the folder to go")
+
+
+def test_each_service_logs_json_with_the_jobs_id(cluster):
+    submit(cluster, {"id": "traced", "command": "true"}, "--wait")
+
+    def mentions(name):
+        lines = [json.loads(line) for line in cluster[name].log.read_text().splitlines()]
+        return [line["service"] for line in lines if line.get("job_id") == "traced"]
+
+    for name in ("gateway", *DECIDERS, "executor"):
+        assert set(wait_until(lambda name=name: mentions(name), f"{name}'s log")) == {name}
 
 
 def test_logs_can_be_followed_from_before_the_attempt_starts_until_it_ends(cluster):

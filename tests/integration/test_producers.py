@@ -5,6 +5,7 @@ import json
 
 import pytest
 from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import Producer
 
 from klamm_schemas.topics import partition_of
@@ -53,6 +54,32 @@ def test_compressed_records_are_read(cluster, codec):
     with Producer(cluster.outsider.config | {"compression.type": codec}) as producer:
         producer.produce(cluster.prefix + "commands", submit(codec, env={"A": "a" * 5000}), codec)
     assert cluster.outsider.expect("finished", job_id=codec)[0]["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("codec", [None, "gzip"])
+def test_a_header_name_that_is_not_utf_8_is_no_obstacle(cluster, codec):
+    class Latin1(str):
+        def encode(self, *_):
+            return str.encode(self, "latin-1")
+
+    ids = [f"header-{codec}-{number}" for number in range(3)]
+
+    async def send():
+        servers = cluster.servers.kafka
+        async with AIOKafkaProducer(bootstrap_servers=servers) as producer:
+            batch = producer.create_batch()
+            # The compiled builder would not call `encode`.
+            batch._builder = _DefaultRecordBatchBuilderPy(2, int(bool(codec)), 0, -1, -1, 0, 10_000)
+            for job_id, name in zip(ids, ["plain", Latin1("café"), "plain"], strict=True):
+                batch.append(key=None, value=submit(job_id), timestamp=None, headers=[(name, b"")])
+            topic = cluster.prefix + "commands"
+            await producer.partitions_for(topic)
+            await (await producer.send_batch(batch, topic, partition=0))
+
+    asyncio.run(send())
+    for job_id in ids:
+        assert cluster.outsider.expect("finished", job_id=job_id)
+        assert not cluster.outsider.expect("duplicate", 0, job_id=job_id)
 
 
 def test_an_aborted_transaction_submits_nothing(cluster):

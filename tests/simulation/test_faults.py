@@ -125,13 +125,12 @@ class Run:
         for job_id in IDS:
             self.command(job_id, {"type": "update", "id": job_id, "parallelism": 3})
             self.command(job_id, {"type": "resume", "id": job_id})
-        self.calm(lambda: not rules.unfinished())
+        self.calm(lambda: not rules.unfinished() and not rules.charges)
         rules.check_counts()
-        assert not rules.charges
 
         for job_id in IDS:
             self.command(job_id, {"type": "delete", "id": job_id})
-        self.calm(lambda: not rules.leftovers())
+        self.calm(lambda: not rules.leftovers() and len(rules.results) == self.commands)
         assert rules.results == {str(number + 1): 1 for number in range(self.commands)}
 
     def _defined_queues(self):

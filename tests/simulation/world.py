@@ -87,7 +87,7 @@ class RememberingDriver(ScriptedDriver):
     def serve(self, agent):
         self.agent = agent
         for present, start, end in self.known.values():
-            agent.adopt(present)
+            agent.adopt(present, "job")
             agent.started(start)
             if end:
                 agent.ended(end)
@@ -111,6 +111,7 @@ class World:
         self.timeline = Timeline()
         self.bus = UnrulyBus(self.random)
         self.links = RepeatingLinks(self.bus)
+        self.stalled = set()
         self.nodes = {}
         self.drivers = {}
         self.heard_from_ms = START_MS
@@ -161,7 +162,9 @@ class World:
     def move(self):
         """Do one thing of those that are waiting to be done. Returns whether there was any."""
         bus = self.bus
-        links = [link for link, waiting in bus.links.items() if waiting]
+        links = [
+            link for link, waiting in bus.links.items() if waiting and link not in self.stalled
+        ]
         busy = [p for p in bus.partitions.values() if bus.has_work(p, self.clock(p))]
         if self.random.random() < 0.2 or not (links or busy):
             return self.links.pump() or bool(links or busy)
@@ -177,7 +180,7 @@ class World:
         random, bus = self.random, self.bus
         partition = random.choice(list(bus.partitions.values()))
         address = random.choice(list(self.nodes))
-        match random.randrange(12):
+        match random.randrange(16):
             case 0 | 1 | 2:
                 bus.restore(partition.service, partition.seat.partition)
                 self._note_restore(partition)
@@ -194,6 +197,11 @@ class World:
                 self.cut(address)
                 outage_ms = random.choice([1000, 12_000, 30_000])
                 self.timeline.after(outage_ms, lambda: self.mend(address))
+            case _ if bus.links:
+                # Long enough for what is sent on other links to cross it.
+                link = random.choice(list(bus.links))
+                self.stalled.add(link)
+                self.timeline.after(random.choice([50, 5000]), lambda: self.stalled.discard(link))
 
     def _note_restore(self, partition):
         if partition.service.name == "scheduler":

@@ -68,6 +68,13 @@ def test_a_cut_in_quota_shrinks_a_job_without_stopping_an_attempt():
     assert story.starts("a") == [0, 0, 0, 10, 20, 30]
 
 
+def test_a_quota_of_nothing_lets_no_further_attempt_start():
+    story = Story(
+        queue("q", cpu=3), submit("a", queue="q", completions=3, parallelism=1), queue("q", 0.5, 0)
+    )
+    assert (story.starts("a"), story["a"].reason) == ([0], "ExceedsQuota")
+
+
 def test_work_that_no_node_could_hold_gives_up_its_quota():
     story = Story(
         queue("q", cpu=1),

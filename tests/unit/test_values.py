@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from klamm_schemas.durations import format_duration, format_instant, parse_duration, to_ms
@@ -51,7 +51,8 @@ def test_a_printed_duration_reads_back(ms):
     assert parse_duration(format_duration(duration)) == duration
 
 
-@given(st.integers(0, 10**19))
+@given(st.integers(0, 2**63 * 1000 - 1))
+@example(2**63 * 1000 - 1)
 def test_a_printed_quantity_reads_back(milli):
     assert to_milli(parse_quantity(format_milli(milli))) == milli
 
