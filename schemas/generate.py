@@ -37,6 +37,8 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "private/envelope": Envelope,
     "private/job-progress": Plan
     | progress.JobRecord
+    | progress.SpecRecord
+    | progress.WatchRecord
     | progress.Chunk
     | progress.IndexRecord
     | _SERVICE_STATE,

@@ -1,16 +1,17 @@
 """What producers write to the `commands` topic."""
 
-import secrets
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import model_validator
+from pydantic import PlainValidator, SerializeAsAny, model_validator
 
 from klamm_schemas.forms import Form, refuse, suggestion
 from klamm_schemas.job import Job
 from klamm_schemas.queue import Queue
+from klamm_schemas.reading import read_job
 from klamm_schemas.values import Count, Integer, Name, ShortText
 
 Verb = Literal["cancel", "delete", "suspend", "resume", "retry"]
+NodeVerb = Literal["cordon", "uncordon", "drain"]
 
 
 class _Command(Form):
@@ -23,7 +24,8 @@ class SubmitJob(_Command):
     """Run a job, unless one with its id exists."""
 
     type: Literal["submit"]
-    job: Job
+    job: Annotated[SerializeAsAny[Job], PlainValidator(read_job, Job | dict[str, Any])]
+    """A job, or a Kubernetes Job manifest."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -65,13 +67,22 @@ class ApplyQueue(_Command):
     queue: Queue
 
 
-Command = SubmitJob | ControlJob | UpdateJob | ApplyQueue
+class ControlNode(_Command):
+    """Keep new attempts off a node, let them back on, or also move its running ones away."""
+
+    type: NodeVerb
+    node: Name
+    pool: Name = "default"
+
+
+Command = SubmitJob | ControlJob | UpdateJob | ApplyQueue | ControlNode
 
 _BY_TYPE: dict[str, type[Command]] = {
     "submit": SubmitJob,
     "update": UpdateJob,
     "apply_queue": ApplyQueue,
     **dict.fromkeys(get_args(Verb), ControlJob),
+    **dict.fromkeys(get_args(NodeVerb), ControlNode),
 }
 
 
@@ -89,11 +100,9 @@ def read_command(data: Any) -> Command:
 
 
 def key_of(command: Command) -> str:
-    """The Kafka key that keeps a command in order with others for its job or queue."""
+    """The Kafka key that keeps a command in order with others for its subject."""
     if isinstance(command, SubmitJob):
         return command.job.id or ""
+    if isinstance(command, ControlNode):
+        return command.node
     return command.queue.name if isinstance(command, ApplyQueue) else command.id
-
-
-def made_up_id(stem: str = "job-") -> str:
-    return stem + secrets.token_hex(6)

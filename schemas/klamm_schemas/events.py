@@ -138,6 +138,18 @@ class QueueApplied(Event):
     revision: int
 
 
+NodeResult = Literal["node_cordoned", "node_uncordoned", "node_draining"]
+
+
+@dataclass(slots=True, kw_only=True)
+class NodeChanged(Event):
+    """A command for a node took effect. Keyed by the node's name."""
+
+    type: NodeResult
+    pool: str
+    node: str
+
+
 AnyEvent = (
     Accepted
     | Duplicate
@@ -151,6 +163,7 @@ AnyEvent = (
     | Finished
     | Deleted
     | QueueApplied
+    | NodeChanged
 )
 
 

@@ -15,7 +15,6 @@ _SYNONYMS = {
     "name": ("id",),
     "retries": ("backoff_limit_per_index",),
     "environment": ("env",),
-    "args": ("command",),
     "cwd": ("working_dir",),
     "ttl": ("ttl_after_finished",),
     "deadline": ("active_deadline",),

@@ -1,7 +1,7 @@
 """Sets of indexes in Kubernetes' notation, such as `0,2-4`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 Interval = tuple[int, int]
 """The first and the last index, both included."""
@@ -18,6 +18,12 @@ def parse_index_set(text: str) -> list[Interval]:
             raise ValueError(f"indexes must rise from left to right, and {part!r} does not")
         intervals.append((first, last))
     return intervals
+
+
+def intervals_of(bits: int, first: int = 0) -> Iterator[Interval]:
+    """The runs of ones in a bitmap whose lowest bit stands for the index `first`."""
+    for ones in re.finditer("1+", f"{bits:b}"[::-1]):
+        yield first + ones.start(), first + ones.end() - 1
 
 
 def format_index_set(intervals: Iterable[Interval]) -> str:

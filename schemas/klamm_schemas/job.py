@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from klamm_schemas.durations import format_duration, parse_duration
-from klamm_schemas.forms import Form, refuse
+from klamm_schemas.forms import FieldPath, Form, refuse
 from klamm_schemas.index_sets import parse_index_set
-from klamm_schemas.limits import MAX_COMPLETIONS, MAX_RESOURCES, MAX_RULES
+from klamm_schemas.limits import MAX_COMPLETIONS, MAX_DEPENDENCIES, MAX_RESOURCES, MAX_RULES
+from klamm_schemas.selection import Selection
 from klamm_schemas.values import (
     Count,
     Duration,
@@ -24,7 +25,10 @@ from klamm_schemas.values import (
 
 NOT_SUPPORTED = "is not supported by this version of Klamm"
 
+_HEARTBEAT = timedelta(seconds=1)
+
 FailureAction = Literal["fail_job", "fail_index", "ignore", "count"]
+CompletionMode = Literal["indexed", "non_indexed", "work_queue"]
 DelayFunction = Literal["constant", "exponential", "fibonacci"]
 
 
@@ -75,20 +79,26 @@ class SuccessRule(Form):
     succeeded_indexes: Text | None = None
     succeeded_count: Annotated[Count, Field(ge=1)] | None = None
 
-    def check(self, completions: int, *path: str | int) -> None:
+    def check(
+        self,
+        completions: int,
+        path: FieldPath,
+        fields: tuple[str, str] = ("succeeded_indexes", "succeeded_count"),
+    ) -> None:
+        indexes_field, count_field = fields
         if self.succeeded_indexes is None and self.succeeded_count is None:
-            refuse("needs succeeded_indexes or succeeded_count", *path)
+            refuse(f"needs {indexes_field} or {count_field}", *path)
         size = completions
         if self.succeeded_indexes is not None:
             try:
                 intervals = parse_index_set(self.succeeded_indexes)
             except ValueError as error:
-                refuse(str(error), *path, "succeeded_indexes")
+                refuse(str(error), *path, indexes_field)
             if intervals[-1][1] >= completions:
-                refuse(f"the job has only {completions} indexes", *path, "succeeded_indexes")
+                refuse(f"the job has only {completions} indexes", *path, indexes_field)
             size = sum(last - first + 1 for first, last in intervals)
         if (self.succeeded_count or 0) > size:
-            refuse(f"is more than the {size} indexes that count", *path, "succeeded_count")
+            refuse(f"is more than the {size} indexes that count", *path, count_field)
 
 
 class Reschedule(Form):
@@ -125,7 +135,11 @@ class Job(Form):
     working_dir: Text | None = None
     image: Text | None = None
     """Needs a node that runs containers."""
+    args: list[Text] = Field(default_factory=list)
+    """Instead of `command`: the arguments for the image's entry point."""
     env: dict[Variable, Text] = Field(default_factory=dict)
+    templated: bool = False
+    """Whether, in `env` and a list command, `$(KLAMM_...)` is expanded and `$$` is `$`."""
 
     resources: Resources = Field(default_factory=dict, max_length=MAX_RESOURCES)
     """For each attempt. `cpu` is 1 unless given."""
@@ -138,9 +152,15 @@ class Job(Form):
     """The number of indexes. Default: 1."""
     matrix: dict[Variable, Annotated[list[Text], Field(min_length=1)]] | None = None
     """Instead of `completions`: one index for each combination, given to it as variables."""
+    indexes: Text | None = None
+    """Only these of them run, such as `0,2-4`."""
+    completion_mode: CompletionMode = "indexed"
+    """A status lists indexes only if `indexed`. A `work_queue` starts nothing after a success."""
     parallelism: Count | None = None
     """Default: as many as quota allows, up to 1000."""
     gang: bool = False
+    suspend: bool = False
+    """Whether it starts out suspended."""
 
     backoff_limit: Count | None = None
     """The failed attempts that the whole job may have."""
@@ -153,13 +173,15 @@ class Job(Form):
     reschedule: Reschedule | None = None
 
     stop_after_disconnect: Duration | None = None
+    """An attempt whose node is cut off for this long is stopped, and its replacement waits."""
     stop_grace: Duration = timedelta(seconds=30)
     """From SIGTERM to SIGKILL."""
     timeout: Duration | None = None
     """For each attempt."""
     active_deadline: Duration | None = None
     """For the job, from its first admission, not counting suspension."""
-    depends_on: list[Name] = Field(default_factory=list)
+    depends_on: list[Name] = Field(default_factory=list, max_length=MAX_DEPENDENCIES)
+    """The ids of jobs that must succeed first."""
     ttl_after_finished: Ttl = timedelta(days=7)
     """A duration or `never`. After it the job is deleted and its id is free."""
 
@@ -176,17 +198,27 @@ class Job(Form):
 
     def as_data(self) -> dict[str, Any]:
         """The job as JSON data that reads back to the same job."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return self.model_dump(mode="json", exclude_unset=True)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.command is None and not self.image:
             refuse("is required, unless an image is given", "command")
-        for field in ("gang", "depends_on", "stop_after_disconnect"):
-            if getattr(self, field):
-                refuse(NOT_SUPPORTED, field)
+        if self.args and self.command is not None:
+            refuse("is for an image's entry point; put the arguments in command", "args")
+        if self.gang:
+            refuse(NOT_SUPPORTED, "gang")
+        if self.id in self.depends_on:
+            refuse("a job cannot depend on itself", "depends_on")
+        if self.stop_after_disconnect is not None and self.stop_after_disconnect < _HEARTBEAT:
+            refuse("must be at least 1s; leave it out to turn it off", "stop_after_disconnect")
         if self.matrix is not None:
             self._check_matrix(self.matrix)
+        if self.indexes is not None:
+            try:
+                Selection.parse(self.indexes, self.index_count)
+            except ValueError as error:
+                refuse(str(error), "indexes")
         if self.reschedule is not None and not self.limits_retries:
             refuse(
                 "has no limit; add reschedule.attempts, backoff_limit or backoff_limit_per_index",
@@ -195,7 +227,7 @@ class Job(Form):
         if self.timeout is not None and not self.timeout:
             refuse("must be more than 0; leave it out for no limit", "timeout")
         for position, rule in enumerate(self.success_policy):
-            rule.check(self.index_count, "success_policy", position)
+            rule.check(self.index_count, ("success_policy", position))
         return self
 
     def _check_matrix(self, matrix: dict[str, list[str]]) -> None:

@@ -1,13 +1,15 @@
 """What `klamm simulate` plays."""
 
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
 from klamm_schemas.commands import Command, SubmitJob, read_command
 from klamm_schemas.forms import Form, refuse, suggestion
 from klamm_schemas.values import Count, Duration, Integer, Labels, Name, Resources
+
+RunKey = Literal["*"] | Count
 
 
 class NodeGroup(Form):
@@ -38,8 +40,8 @@ class Step(Form):
     command: Annotated[Command, PlainValidator(read_command, Command)] | None = None
     duration: Duration = timedelta(seconds=1)
     """Of each attempt of the submitted job."""
-    runs: dict[Count, list[ScriptedRun]] = Field(default_factory=dict)
-    """For an index, attempt by attempt. The rest exit 0."""
+    runs: dict[RunKey, list[ScriptedRun]] = Field(default_factory=dict)
+    """For an index, attempt by attempt; under `*`, for all as they start. The rest exit 0."""
     disconnect: Name | None = None
     outage: Duration | None = Field(default=None, alias="for")
     """How long the node stays cut off. Default: for good."""
@@ -52,7 +54,7 @@ class Step(Form):
             refuse("belongs to a disconnect", "for")
         count = self.command.job.index_count if isinstance(self.command, SubmitJob) else 0
         for index in self.runs:
-            if index >= count:
+            if not count or (index != "*" and index >= count):
                 refuse("is not an index of a job that this step submits", "runs", str(index))
         return self
 

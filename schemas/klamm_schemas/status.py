@@ -67,7 +67,7 @@ class NodeStatus:
     name: str
     pool: str
     executor: str
-    state: Literal["ready", "lost"]
+    state: Literal["ready", "cordoned", "lost"]
     resources: dict[str, str]
     labels: dict[str, str] = field(default_factory=dict)
 
@@ -108,3 +108,5 @@ class Result:
     message: str = ""
     spec_differs: bool = False
     revision: int = 0
+    pool: str | None = None
+    node: str | None = None

@@ -40,6 +40,10 @@ class Registration:
     version: Literal[1] = 1
     generation: int
     lost: bool
+    seq: int = 0
+    """Of the latest report that it has read."""
+    timeout_ms: int = 0
+    """The silence after which it gives an executor up."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,6 +116,8 @@ class Report:
     starts: list[Start] = field(default_factory=list)
     ends: list[End] = field(default_factory=list)
     inventory: Inventory | None = None
+    in_doubt: bool = False
+    """The executor asks for a `Registration`, to learn whether it has been given up."""
     leaving: bool = False
     """The executor is shutting down, and launches nothing more."""
 

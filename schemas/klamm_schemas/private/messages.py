@@ -4,15 +4,15 @@ Each message arrives once, and in order with the others from the same partition.
 an unknown uid, a stale epoch or a superseded attempt changes nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from klamm_schemas.commands import Verb
+from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.private.plan import Amounts, Needs, Plan
 from klamm_schemas.queue import Queue
-from klamm_schemas.status import EndState
+from klamm_schemas.status import EndState, FinalState
 
 # Commands: between deduper partitions, then on to the rescheduler.
 
@@ -25,7 +25,10 @@ class Submission:
     queue: str
     priority: int
     parallelism: int
+    suspend: bool
     plan: Plan
+    spec: str
+    """The job as JSON text, which is kept for a rerun."""
     request_id: str | None
     type: Literal["submission"] = "submission"
 
@@ -69,6 +72,46 @@ class Expire:
     job_id: str
     uid: str
     type: Literal["expire"] = "expire"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeOrder:
+    verb: NodeVerb
+    pool: str
+    node: str
+    request_id: str | None
+    type: Literal["node_order"] = "node_order"
+
+
+# Dependencies, between rescheduler partitions.
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """The job waits for the parent: directly, or through others if this is a probe."""
+
+    parent_id: str
+    job_id: str
+    uid: str
+    is_probe: bool = False
+    type: Literal["watch"] = "watch"
+
+
+@dataclass(frozen=True, slots=True)
+class Unwatch:
+    watch: Watch
+    type: Literal["unwatch"] = "unwatch"
+
+
+@dataclass(frozen=True, slots=True)
+class Watched:
+    """How the parent ended. A null state says that there is no such job."""
+
+    uid: str
+    parent_id: str
+    state: FinalState | None
+    reason: str
+    type: Literal["watched"] = "watched"
 
 
 # Queue definitions, which deduper partition 0 owns.
@@ -188,6 +231,7 @@ class Work:
     preemptible: bool
     needs: Needs
     launch: str
+    fence_ms: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,6 +243,8 @@ class Run:
     priority: int
     spans: list[Span]
     work: Work | None = None
+    avoid: dict[int, str] = field(default_factory=dict)
+    """For a retried index, the node that it would rather not have again."""
     type: Literal["run"] = "run"
 
 
@@ -241,7 +287,19 @@ class Ended:
     started_at_ms: int | None
     """Set exactly if a `Started` came before."""
     at_ms: int
+    not_before_ms: int | None = None
+    """Of a lost attempt: its replacement is a follow-up, and is due no sooner."""
     type: Literal["ended"] = "ended"
+
+
+@dataclass(frozen=True, slots=True)
+class Gone:
+    """A lost attempt is now known to be dead, so its replacement need not wait."""
+
+    uid: str
+    index: int
+    number: int
+    type: Literal["gone"] = "gone"
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,6 +328,10 @@ Message = (
     | Create
     | Repeated
     | Expire
+    | NodeOrder
+    | Watch
+    | Unwatch
+    | Watched
     | QueueOrder
     | QueueChanged
     | RetireQueue
@@ -283,6 +345,7 @@ Message = (
     | Forget
     | Started
     | Ended
+    | Gone
     | Withdrawn
     | Parked
 )

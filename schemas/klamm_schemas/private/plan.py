@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from klamm_schemas.index_sets import Interval
-from klamm_schemas.job import DelayFunction, FailureAction
+from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction
 
 Amounts = tuple[tuple[str, int], ...]
 """Resources in thousandths, sorted by name. A tuple, so that equal shapes group together."""
 
-Feature = Literal["containers"]
+Feature = Literal["containers", "watchdogs"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +19,13 @@ class Launch:
     command: str | list[str] | None = None
     working_dir: str | None = None
     image: str | None = None
+    args: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    templated: bool = False
     matrix: dict[str, list[str]] = field(default_factory=dict)
     timeout_ms: int | None = None
     stop_grace_ms: int = 30_000
+    stop_after_disconnect_ms: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,9 @@ class Rules:
     goals: tuple[Goal, ...] = ()
     delays: Delays = Delays()
     active_deadline_ms: int | None = None
+    completion_mode: CompletionMode = "indexed"
+    fence_ms: int | None = None
+    """How long after its node's last report an attempt is sure to be dead."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,8 +85,15 @@ class Plan:
     version: Literal[1] = 1
     labels: dict[str, str]
     completions: int
+    selected: tuple[int, str] | None = None
+    """If not all indexes run: how many do, and their `Selection`."""
+    depends_on: tuple[str, ...] = ()
     preemptible: bool = True
     needs: Needs
     rules: Rules
     launch: str
     """A `Launch` as JSON text: small in memory, and passed on without being parsed."""
+
+    @property
+    def size(self) -> int:
+        return self.selected[0] if self.selected else self.completions

@@ -1,26 +1,29 @@
 """What the rescheduler stores in `job-progress`, and the view reads.
 
     <uid>/plan        Plan, written once
+    <uid>/spec        SpecRecord, written once and never held in memory
     <uid>/job         JobRecord
     <uid>/chunk/<n>   Chunk: which of 4,096 indexes are done
     <uid>/index/<n>   IndexRecord
+    ~watch/...        WatchRecord
 
-An index below `next_index` that is not done and has no record is on its first attempt, so an
-index that simply succeeds never gets a record of its own.
+An index below `next_index` that is to run, is not done and has no record is on its first
+attempt, so an index that simply succeeds never gets a record of its own.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from klamm_schemas.codec import decode
-from klamm_schemas.index_sets import Interval
-from klamm_schemas.private.messages import Evict, Wait
+from klamm_schemas.index_sets import Interval, intervals_of
+from klamm_schemas.private.messages import Evict, Wait, Watch
 from klamm_schemas.private.plan import Plan
+from klamm_schemas.selection import Selection
 from klamm_schemas.status import FinalState, JobState
 
 CHUNK_SIZE = 4096
+WATCH_KEY = "~watch/"
 
 Phase = Literal["ready", "live", "stopping", "backing_off"]
 
@@ -81,6 +84,10 @@ class JobRecord:
     deleting: bool = False
     expired: bool = False
 
+    awaiting: tuple[str, ...] = ()
+    """The ids of the dependencies that have not ended."""
+    dependencies_met: int = 0
+
     next_index: int = 0
     running: int = 0
     succeeded: int = 0
@@ -118,10 +125,30 @@ class IndexRecord:
     losses: int = 0
     follow_up_id: str | None = None
     due_at_ms: int = 0
+    fenced_until_ms: int = 0
+    """Until then its lost attempt may still be running."""
+    node: str | None = None
+    """Where its last attempt failed or was lost."""
     delays_ms: tuple[int, ...] = ()
     """The last two."""
     retried_at_ms: tuple[int, ...] = ()
-    """As many of the last as the job's `attempts` needs, and at least one."""
+    """Those of its last retries that count toward `attempts` within an `interval`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SpecRecord:
+    version: Literal[1] = 1
+    job: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WatchRecord:
+    """It has either found its parent, or waits for a job with that id until it expires."""
+
+    version: Literal[1] = 1
+    watch: Watch
+    parent_uid: str | None = None
+    expires_at_ms: int | None = None
 
 
 @dataclass(slots=True)
@@ -147,24 +174,25 @@ class StoredJob:
 
     def done(self, how: Literal["succeeded", "failed"]) -> Iterator[Interval]:
         for number in sorted(self.chunks):
-            yield from _intervals(int(getattr(self.chunks[number], how), 16), number)
+            yield from intervals_of(int(getattr(self.chunks[number], how), 16), number * CHUNK_SIZE)
 
     def live_attempts(self) -> Iterator[tuple[int, int]]:
         """The index and number of each attempt that was asked for and has not ended."""
         if self.record.finished_at_ms is not None:
             return
+        selection = selection_of(self.plan)
         for number, first in enumerate(range(0, self.record.next_index, CHUNK_SIZE)):
             bits = (1 << min(CHUNK_SIZE, self.record.next_index - first)) - 1
+            if selection:
+                bits &= selection.window(first, CHUNK_SIZE)
             if chunk := self.chunks.get(number):
                 bits &= ~(int(chunk.succeeded, 16) | int(chunk.failed, 16))
-            for low, high in _intervals(bits, number):
+            for low, high in intervals_of(bits, first):
                 for index in range(low, high + 1):
                     record = self.indexes.get(index)
                     if record is None or record.phase in ("live", "stopping"):
                         yield index, record.number if record else 1
 
 
-def _intervals(bits: int, chunk_number: int) -> Iterator[Interval]:
-    first = chunk_number * CHUNK_SIZE
-    for ones in re.finditer("1+", f"{bits:b}"[::-1]):
-        yield first + ones.start(), first + ones.end() - 1
+def selection_of(plan: Plan) -> Selection | None:
+    return Selection.parse(plan.selected[1], plan.completions) if plan.selected else None

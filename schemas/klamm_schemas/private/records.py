@@ -99,6 +99,7 @@ class Demand:
     queue: str
     priority: int
     spans: list[Span] = field(default_factory=list)
+    avoid: dict[int, str] = field(default_factory=dict)
     parked: Wait | None = None
 
 
@@ -127,6 +128,7 @@ class ExecutorRecord:
     name: str
     generation: int
     nodes: list[Node]
+    cordoned: list[str] = field(default_factory=list)
     lost_at_ms: int | None = None
 
 

@@ -36,18 +36,13 @@ def run(
     from klamm.local.embedded import EmbeddedRun
     from klamm_schemas.status import FINAL_STATES
 
-    work = read_work(files, context.obj)
+    work = read_work(files, context.obj, "ignore" if ignore_image else "refuse")
     if not work.jobs:
         raise BadInputError(f"{', '.join(files or [])}: there is no job to run")
-    for job in work.jobs:
-        if job.image and not ignore_image:
-            raise BadInputError(
-                f"job {job.id}: image: `klamm run` starts no containers; "
-                "pass --ignore-image to run the command on this host"
-            )
-        if job.command is None:
-            raise BadInputError(f"job {job.id}: command: is required when the image is ignored")
-    jobs = [job.model_copy(update={"image": None}) for job in work.jobs]
+    jobs, ids = work.jobs, {job.id for job in work.jobs}
+    for job in jobs:
+        if missing := [parent for parent in job.depends_on if parent not in ids]:
+            raise BadInputError(f"job {job.id}: depends_on: {missing[0]} is not among these jobs")
 
     node = local_node(NodeSettings.load())
     console = RunConsole({str(job.id): job.index_count for job in jobs}, keep_stdout=as_json)

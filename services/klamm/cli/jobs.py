@@ -51,11 +51,52 @@ def submit(
 
 
 @app.command("wait")
-def wait_(job_ids: JobIds, as_json: AsJson = False) -> None:
-    """Wait for jobs to finish. Exits with 0 if all succeeded, and with 1 if not."""
+def wait_(
+    job_ids: JobIds,
+    timeout: Annotated[
+        str | None, typer.Option(help="Give up after this long, such as 10m.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait for jobs to finish. Exits with 0 if all succeeded, 1 if not, and 124 on a timeout."""
+    from klamm.cli.waiting import wait_for
+    from klamm_schemas.durations import parse_duration
+
+    try:
+        timeout_s = parse_duration(timeout).total_seconds() if timeout else float("inf")
+    except ValueError as error:
+        raise BadInputError(f"--timeout: {error}") from None
+    uids = dict.fromkeys(job_ids)
+    raise typer.Exit(wait_for(connect(), uids, as_json=as_json, timeout_s=timeout_s))
+
+
+@app.command()
+def rerun(
+    job_id: JobId,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only the indexes that did not succeed.")
+    ] = False,
+    new_id: Annotated[str | None, typer.Option("--id", help="Default: made up.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the new job.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a finished job again, under a new id.
+
+    \b
+    klamm rerun sweep-42 --failed
+    """
+    from klamm.cli.results import exit_code_of, tell
+    from klamm.cli.show import print_json
     from klamm.cli.waiting import wait_for
 
-    raise typer.Exit(wait_for(connect(), dict.fromkeys(job_ids), as_json=as_json))
+    gateway = connect()
+    result = gateway.rerun(job_id, new_id, failed=failed)
+    tell(result, quiet=as_json)
+    if wait and result.uid and not exit_code_of([result]):
+        raise typer.Exit(wait_for(gateway, {str(result.job_id): result.uid}, as_json=as_json))
+    if as_json:
+        print_json({"results": [result]})
+    raise typer.Exit(exit_code_of([result]) or int(wait))
 
 
 @app.command()

@@ -9,7 +9,7 @@ import typer
 from klamm.runtime.errors import BadInputError
 
 if TYPE_CHECKING:
-    from klamm.client.files import Contents
+    from klamm.client.files import Contents, Images
     from klamm.client.gateway import Gateway
 
 Files = Annotated[
@@ -25,14 +25,16 @@ Directory = Annotated[
 ]
 
 
-def read_work(files: list[str] | None, command_line: list[str] | None) -> "Contents":
+def read_work(
+    files: list[str] | None, command_line: list[str] | None, images: "Images" = "keep"
+) -> "Contents":
     """The jobs and queues of the files, or the one job that follows `--`."""
     from pydantic import ValidationError
 
     from klamm.client.files import Contents, read_files
-    from klamm_schemas.commands import made_up_id
     from klamm_schemas.forms import describe
     from klamm_schemas.job import Job
+    from klamm_schemas.reading import made_up_id
 
     if bool(files) == bool(command_line):
         raise BadInputError("give either files, or a command after --")
@@ -41,7 +43,7 @@ def read_work(files: list[str] | None, command_line: list[str] | None) -> "Conte
             return Contents([Job.model_validate({"id": made_up_id(), "command": command_line})])
         except ValidationError as error:
             raise BadInputError(describe(error)) from None
-    contents = read_files(files or [])
+    contents = read_files(files or [], images=images)
     if contents.scenarios:
         raise BadInputError(f"{', '.join(files or [])}: a scenario is for `klamm simulate`")
     return contents

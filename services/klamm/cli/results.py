@@ -12,14 +12,19 @@ def send(gateway: Gateway, commands: Sequence[dict[str, Any]], *, quiet: bool) -
     results = []
     for result in gateway.send(commands):
         results.append(result)
-        subject = result.job_id or f"queue {result.queue}"
-        if result.type == "pending":
-            say(f"{subject}: Kafka has the command, but no service has answered yet")
-        elif exit_code_of([result]):
-            say(f"error: {result.message}")
-        elif not quiet:
-            print(f"{subject} {result.type.removeprefix('queue_')}", flush=True)
+        tell(result, quiet=quiet)
     return results
+
+
+def tell(result: Result, *, quiet: bool) -> None:
+    subject = result.job_id or result.queue or result.node or "node"
+    if result.type == "pending":
+        say(f"{subject}: Kafka has the command, but no service has answered yet")
+    elif exit_code_of([result]):
+        say(f"error: {result.message}")
+    elif not quiet:
+        kind, _, what = result.type.rpartition("_")
+        print(f"{kind} {subject} {what}".lstrip(), flush=True)
 
 
 def exit_code_of(results: Sequence[Result]) -> int:

@@ -27,6 +27,8 @@ def _entry_point(name: str, settings: ServiceSettings) -> Serve:
             from klamm.local.cores import cores
             from klamm.runtime.kafka.service import serve_core
 
-            make_core = cores(to_ms(settings.node_timeout))[service]
+            make_core = cores(to_ms(settings.node_timeout), to_ms(settings.dependency_grace))[
+                service
+            ]
             return partial(serve_core, service, make_core, settings)
     return partial(getattr(import_module(f"klamm.{name}.service"), f"serve_{name}"), settings)

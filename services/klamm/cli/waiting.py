@@ -1,32 +1,42 @@
 """Waiting for jobs on a cluster."""
 
+import math
 import time
 
 from klamm.cli.show import outcome_line, print_json, say
 from klamm.client.gateway import Gateway, NotFoundError
-from klamm_schemas.status import JobStatus
+from klamm_schemas.status import JobSummary
 
 _PASSING_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
 _OUTAGE_PATIENCE_S = 300
 _LONGEST_PAUSE_S = 1.0
 _SWEEP_EVERY_S = 60
+_TIMED_OUT = 124
+"""As timeout(1) has it."""
 
 
-def wait_for(gateway: Gateway, uids: dict[str, str | None], *, as_json: bool) -> int:
+def wait_for(
+    gateway: Gateway, uids: dict[str, str | None], *, as_json: bool, timeout_s: float = math.inf
+) -> int:
     """`uids` is by job id, with None where it is not known yet. Returns the exit code."""
-    waiter, pause_s, swept_at = _Waiter(gateway, uids, as_json), 0.02, -float("inf")
-    while waiter.pending:
+    waiter, pause_s, swept_at = _Waiter(gateway, uids, as_json), 0.02, -math.inf
+    deadline, is_late = time.monotonic() + timeout_s, False
+    while waiter.pending and not is_late:
+        is_late = time.monotonic() >= deadline
         # Mostly only the first is polled, but each must be seen before its TTL takes it away.
-        is_sweep = time.monotonic() - swept_at > _SWEEP_EVERY_S
+        is_sweep = is_late or time.monotonic() - swept_at > _SWEEP_EVERY_S
         for job_id in list(waiter.pending):
             if not waiter.look_at(job_id) and not is_sweep:
                 break
         swept_at = time.monotonic() if is_sweep else swept_at
-        time.sleep(pause_s if waiter.pending else 0)
+        time.sleep(max(0, min(pause_s, deadline - time.monotonic())) if waiter.pending else 0)
         pause_s = min(1.3 * pause_s, _LONGEST_PAUSE_S)
     finished = [waiter.finished[job_id] for job_id in uids if job_id in waiter.finished]
     if as_json:
         print_json({"jobs": finished})
+    if waiter.pending:
+        say(f"error: gave up waiting for {', '.join(waiter.pending)}")
+        return _TIMED_OUT
     return int(sum(status.state == "succeeded" for status in finished) < len(uids))
 
 
@@ -36,12 +46,12 @@ class _Waiter:
         self._as_json = as_json
         self._said: dict[str, str] = {}
         self.pending = dict(uids)
-        self.finished: dict[str, JobStatus] = {}
+        self.finished: dict[str, JobSummary] = {}
 
     def look_at(self, job_id: str) -> bool:
         """Returns whether there is nothing more to wait for."""
         try:
-            status = self._gateway.status(job_id, self.pending[job_id], 0, _OUTAGE_PATIENCE_S)
+            status = self._gateway.summary(job_id, self.pending[job_id], _OUTAGE_PATIENCE_S)
         except NotFoundError as error:
             say(f"error: {error}")
             del self.pending[job_id]

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from klamm.client.documents import Document, read_documents
+from klamm.client.documents import read_documents
 from klamm.runtime.errors import BadInputError
-from klamm_schemas.commands import ApplyQueue, SubmitJob, made_up_id, read_command
+from klamm_schemas.commands import ApplyQueue, SubmitJob, read_command
 from klamm_schemas.forms import FieldPath, Problem, problems, refuse
 from klamm_schemas.job import Job
+from klamm_schemas.kubernetes import CONTAINER
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.queue import Queue
+from klamm_schemas.reading import is_manifest, read_job, with_id
 from klamm_schemas.scenario import Scenario
+
+Images = Literal["keep", "ignore", "refuse"]
 
 _MOST_FAULTS = 20
 _ENVELOPE_BYTES = 128
@@ -28,12 +32,14 @@ class Contents:
     scenarios: list[Scenario] = field(default_factory=list)
 
 
-def read_files(names: Iterable[str], *, as_scenario: bool = False) -> Contents:
+def read_files(
+    names: Iterable[str], *, as_scenario: bool = False, images: Images = "keep"
+) -> Contents:
     """Raises one `BadInputError` for all that is wrong, so that nothing is half submitted."""
     reader, faults = _Reader(), []
     for name in names:
         try:
-            entries = [(d, *entry) for d in read_documents(name) for entry in _entries(d)]
+            entries = [(d, *entry) for d in read_documents(name) for entry in _entries(d.data)]
         except BadInputError as error:
             faults.append(str(error))
             continue
@@ -41,7 +47,10 @@ def read_files(names: Iterable[str], *, as_scenario: bool = False) -> Contents:
             faults.append(f"{name}: is empty")
         for document, path, data in entries:
             try:
-                reader.add(Scenario.model_validate(data) if as_scenario else _read(data))
+                item = _read_scenario(data) if as_scenario else _read(data)
+                if isinstance(item, Job) and item.image and images != "keep":
+                    item = _without_image(item, images, is_manifest(data))
+                reader.add(item)
             except ValidationError as error:
                 found = (Problem((*path, *p.path), p.cause) for p in problems(error))
                 faults += [f"{name}:{document.line_of(p.path)}: {p}" for p in found]
@@ -63,10 +72,10 @@ class _Reader:
         elif isinstance(item, Queue):
             self.contents.queues.append(item)
         else:
-            self._add_job(item if item.id else item.model_copy(update={"id": made_up_id()}))
+            self._add_job(item)
 
     def _add_job(self, job: Job) -> None:
-        size = len(job.model_dump_json(exclude_defaults=True).encode()) + _ENVELOPE_BYTES
+        size = len(job.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
         if size > MAX_COMMAND_BYTES:
             refuse(f"the job is too large: {size} bytes, and the limit is {MAX_COMMAND_BYTES}")
         if self._by_id.setdefault(job.id or "", job) != job:
@@ -74,20 +83,41 @@ class _Reader:
         self.contents.jobs.append(job)
 
 
-def _entries(document: Document) -> Iterator[tuple[FieldPath, Any]]:
-    if isinstance(document.data, list):
-        yield from (((position,), item) for position, item in enumerate(document.data))
+def _entries(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    if is_manifest(data) and data.get("kind") in ("List", "JobList"):
+        data, path = data.get("items") or [], (*path, "items")
+    if isinstance(data, list):
+        yield from (((*path, position), item) for position, item in enumerate(data))
     else:
-        yield (), document.data
+        yield path, data
+
+
+def _without_image(job: Job, images: Images, of_manifest: bool) -> Job:
+    within = CONTAINER if of_manifest else ()
+    if images == "refuse":
+        advice = "`klamm run` starts no containers; pass --ignore-image to run on this host"
+        refuse(advice, *within, "image")
+    if job.command is None:
+        refuse("is required, since the image and its entry point are ignored", *within, "command")
+    return job.model_copy(update={"image": None})
+
+
+def _read_scenario(data: Any) -> Scenario:
+    steps = data.get("steps") if isinstance(data, dict) else None
+    for step in steps if isinstance(steps, list) else ():
+        command = step.get("command") if isinstance(step, dict) else None
+        if isinstance(command, dict) and is_manifest(command.get("job")):
+            command["job"] = with_id(command["job"])
+    return Scenario.model_validate(data)
 
 
 def _read(data: Any) -> Job | Queue | Scenario:
     if not isinstance(data, dict):
         refuse("must be a job or a queue: a mapping of fields, such as `command: echo hello`")
-    if "apiVersion" in data:
-        refuse("Kubernetes manifests are not supported by this version of Klamm", "apiVersion")
+    if is_manifest(data):
+        return read_job(with_id(data))
     if "steps" in data or "nodes" in data:
-        return Scenario.model_validate(data)
+        return _read_scenario(data)
     if data.get("type") in ("submit", "apply_queue"):
         command = read_command(data)
         if isinstance(command, SubmitJob | ApplyQueue):
@@ -97,4 +127,4 @@ def _read(data: Any) -> Job | Queue | Scenario:
         refuse("has no value; leave it out to have one made up", "id")
     as_queue = len(data.keys() & Queue.model_fields.keys())
     is_job = "command" in data or len(data.keys() & Job.model_fields.keys()) >= as_queue
-    return Job.model_validate(data) if is_job else Queue.model_validate(data)
+    return read_job(with_id(data)) if is_job else Queue.model_validate(data)

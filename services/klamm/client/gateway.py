@@ -58,21 +58,21 @@ class Gateway:
             answer = json.loads(self._request("POST", "/v1/commands", content=body))
             yield from adapter(list[Result]).validate_python(answer["results"])
 
-    def status(
-        self,
-        job_id: str,
-        uid: str | None = None,
-        attempts: int | None = None,
-        patience_s: float = _PATIENCE_S,
-    ) -> JobStatus:
+    def rerun(self, job_id: str, new_id: str | None, *, failed: bool) -> Result:
+        params = {"failed": str(failed)} | ({"new_id": new_id} if new_id else {})
+        return decode(Result, self._request("POST", f"{_job_path(job_id)}/rerun", params=params))
+
+    def summary(self, job_id: str, uid: str | None, patience_s: float = _PATIENCE_S) -> JobSummary:
+        return decode(JobSummary, self._get(f"{_job_path(job_id)}/summary", patience_s, uid=uid))
+
+    def status(self, job_id: str, uid: str | None = None, attempts: int | None = None) -> JobStatus:
         """With all of its attempts, unless a limit is given."""
-        size = 10_000 if attempts is None else attempts
-        get = partial(self._get, _job_path(job_id), patience_s, attempts=size)
-        status = decode(JobStatus, get(uid=uid))
-        while attempts is None and status.next_attempts is not None:
-            page = decode(JobStatus, get(uid=status.uid, attempts_from=status.next_attempts))
-            status = replace(page, attempts=status.attempts + page.attempts)
-        return status
+        get = partial(self._get, _job_path(job_id), attempts=attempts or 10_000)
+        status = page = decode(JobStatus, get(uid=uid))
+        while attempts is None and page.next_attempts is not None:
+            page = decode(JobStatus, get(uid=status.uid, attempts_from=page.next_attempts))
+            status.attempts.extend(page.attempts)
+        return replace(status, next_attempts=page.next_attempts)
 
     def jobs(self, queue: str | None = None, state: str | None = None) -> Iterator[JobSummary]:
         """The newest first."""
@@ -91,8 +91,8 @@ class Gateway:
             try:
                 page = decode(LogPage, self._get(path, index=index, attempt=attempt, start=start))
             except NotFoundError:
-                job = self.status(job_id, attempts=0) if follow else None
-                if job is None or index >= job.completions:
+                job = self.summary(job_id, None) if follow else None
+                if job is None:
                     raise
                 # If it has finished since, one more look settles it.
                 follow = job.state not in FINAL_STATES
@@ -128,7 +128,8 @@ class Gateway:
             response = self._http.request(method, path, **options)
         except httpx.HTTPError as error:
             raise UnavailableError(f"cannot reach the gateway at {self._url}: {error}") from None
-        if response.is_success:
+        # A 409 carries a result, like the others, and no error of HTTP.
+        if response.is_success or response.status_code == httpx.codes.CONFLICT:
             return response.content
         try:
             detail = response.json()["detail"]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from klamm.deduper.intake import BadCommand, read_record
 from klamm.deduper.planning import digest_of
 from klamm.deduper.queues import QueueRegistry
-from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat
+from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Batch, Clock, Record, Seat
 from klamm.runtime.errors import InvariantError
 from klamm_schemas.codec import decode
 from klamm_schemas.durations import format_instant
@@ -42,6 +42,8 @@ class Deduper:
             command = read_record(record.value)
             if isinstance(command, BadCommand):
                 self._reject(command, record, batch, clock.now_ms)
+            elif isinstance(command, m.NodeOrder):
+                batch.send(SCHEDULER, command.pool, command)
             # Kafka clients partition keys differently, so any command may belong elsewhere.
             elif isinstance(command, m.QueueOrder) and self._seat.partition != 0:
                 batch.send(DEDUPER, 0, command)

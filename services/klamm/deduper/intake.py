@@ -4,11 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from klamm.deduper.planning import submission_of
-from klamm_schemas.commands import ApplyQueue, ControlJob, SubmitJob, UpdateJob, read_command
+from klamm_schemas.commands import (
+    ApplyQueue,
+    ControlJob,
+    ControlNode,
+    SubmitJob,
+    UpdateJob,
+    read_command,
+)
 from klamm_schemas.forms import describe
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_LABEL_LENGTH
-from klamm_schemas.private.messages import Order, QueueOrder, Submission
+from klamm_schemas.private.messages import NodeOrder, Order, QueueOrder, Submission
 from klamm_schemas.values import as_text
 
 
@@ -21,7 +28,7 @@ class BadCommand:
     request_id: str | None = None
 
 
-def read_record(value: bytes | None) -> Submission | Order | QueueOrder | BadCommand:
+def read_record(value: bytes | None) -> Submission | Order | QueueOrder | NodeOrder | BadCommand:
     if value is None:
         return BadCommand("the record has no value")
     try:
@@ -51,15 +58,19 @@ def read_record(value: bytes | None) -> Submission | Order | QueueOrder | BadCom
                 command.priority,
                 command.parallelism,
             )
+        case ControlNode():
+            return NodeOrder(command.type, command.pool, command.node, command.request_id)
         case ApplyQueue():
             return QueueOrder(command.queue, command.request_id)
 
 
 def _attributed(cause: str, data: Any) -> BadCommand:
     job = data.get("job") if isinstance(data, dict) else None
-    return BadCommand(
-        cause, _short_text(job, "id") or _short_text(data, "id"), _short_text(data, "request_id")
-    )
+    metadata = job.get("metadata") if isinstance(job, dict) else None
+    job_id = _short_text(job, "id") or _short_text(data, "id") or _short_text(metadata, "name")
+    if job_id and (namespace := _short_text(metadata, "namespace")) not in (None, "default"):
+        job_id = f"{namespace}.{job_id}"
+    return BadCommand(cause, job_id, _short_text(data, "request_id"))
 
 
 def _short_text(data: Any, name: str) -> str | None:

@@ -10,8 +10,9 @@ from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
 from klamm_schemas.limits import DEFAULT_PARALLELISM
 from klamm_schemas.private.messages import Submission
-from klamm_schemas.private.plan import Delays, ExitRule, Goal, Launch, Needs, Plan, Rules
+from klamm_schemas.private.plan import Delays, ExitRule, Feature, Goal, Launch, Needs, Plan, Rules
 from klamm_schemas.quantities import to_amounts
+from klamm_schemas.selection import Selection
 
 _DEFAULT_DELAYS = Delays()
 
@@ -21,6 +22,8 @@ def submission_of(command: SubmitJob) -> Submission:
     plan = Plan(
         labels=dict(sorted(job.labels.items())),
         completions=job.index_count,
+        selected=_selected(job),
+        depends_on=tuple(sorted(set(job.depends_on))),
         preemptible=job.preemptible,
         needs=_needs(job),
         rules=_rules(job),
@@ -28,7 +31,14 @@ def submission_of(command: SubmitJob) -> Submission:
     )
     parallelism = DEFAULT_PARALLELISM if job.parallelism is None else job.parallelism
     return Submission(
-        key_of(command), job.queue, job.priority, parallelism, plan, command.request_id
+        job_id=key_of(command),
+        queue=job.queue,
+        priority=job.priority,
+        parallelism=parallelism,
+        suspend=job.suspend,
+        plan=plan,
+        spec=job.model_dump_json(exclude_unset=True),
+        request_id=command.request_id,
     )
 
 
@@ -39,27 +49,42 @@ def digest_of(submission: Submission) -> str:
     return blake2b(spec, digest_size=12).hexdigest()
 
 
+def _selected(job: Job) -> tuple[int, str] | None:
+    if job.indexes is None:
+        return None
+    selection = Selection.parse(job.indexes, job.index_count)
+    return selection.size, str(selection)
+
+
 def _launch(job: Job) -> Launch:
     return Launch(
         command=job.command,
         working_dir=job.working_dir or None,
         image=job.image or None,
+        args=job.args,
         env=dict(sorted(job.env.items())),
+        templated=job.templated,
         matrix=job.matrix or {},
         timeout_ms=_optional_ms(job.timeout),
         stop_grace_ms=to_ms(job.stop_grace),
+        stop_after_disconnect_ms=_optional_ms(job.stop_after_disconnect),
     )
 
 
 def _needs(job: Job) -> Needs:
+    features: dict[Feature, object] = {
+        "containers": job.image,
+        "watchdogs": job.stop_after_disconnect,
+    }
     return Needs(
         resources_milli=to_amounts(job.resources, {"cpu": 1000}),
         node_selector=tuple(sorted(job.node_selector.items())),
-        features=("containers",) if job.image else (),
+        features=tuple(feature for feature, is_needed in features.items() if is_needed),
     )
 
 
 def _rules(job: Job) -> Rules:
+    disconnect = job.stop_after_disconnect
     return Rules(
         ttl_ms=None if job.ttl_after_finished == "never" else to_ms(job.ttl_after_finished),
         backoff_limit=job.backoff_limit,
@@ -76,6 +101,8 @@ def _rules(job: Job) -> Rules:
         goals=tuple(_goal(rule, job.index_count) for rule in job.success_policy),
         delays=_delays(job.reschedule) if job.reschedule else _DEFAULT_DELAYS,
         active_deadline_ms=_optional_ms(job.active_deadline),
+        completion_mode=job.completion_mode,
+        fence_ms=to_ms(disconnect + job.stop_grace) if disconnect else None,
     )
 
 

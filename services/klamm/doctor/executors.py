@@ -21,13 +21,13 @@ async def check_executors(clients: Clients, partitions: int) -> list[Finding]:
     findings = []
     for pool in sorted({r.queue.pool for r in queues.values()} | {node.pool for node in nodes}):
         check = f"pool {pool}"
-        ready = sum(node.pool == pool and node.state != "lost" for node in nodes)
+        ready = sum(node.pool == pool and node.state == "ready" for node in nodes)
         users = sorted(name for name, record in queues.items() if record.queue.pool == pool)
         if ready:
             findings.append(Finding(check, "ok", f"{ready} node{'s' * (ready > 1)}"))
         elif users:
-            message = f"has no node, so the jobs of {_some(users)} cannot start"
-            advice = f"Start an executor with KLAMM_POOL={pool}."
+            message = f"has no node that is ready, so the jobs of {_some(users)} cannot start"
+            advice = f"Start an executor with KLAMM_POOL={pool}, or uncordon a node."
             findings.append(Finding(check, "fault", message, advice))
         if lost := sorted(n.name for n in nodes if n.pool == pool and n.state == "lost"):
             advice = "Look at their executors' logs. A node that stays lost is forgotten in a day."

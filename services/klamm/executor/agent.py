@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from klamm.executor.driver import Driver, Task
+from klamm.executor.watchdog import Watchdog
 from klamm.runtime.errors import KlammError
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import (
@@ -26,7 +27,8 @@ from klamm_schemas.private.leases import (
 )
 from klamm_schemas.private.plan import Launch
 
-_INVENTORY_EVERY = 20
+HEARTBEAT_S = 1.0
+_INVENTORY_EVERY = 30
 """Heartbeats."""
 _ENDS_PER_REPORT = 2000
 
@@ -47,8 +49,16 @@ class _Held:
 
 class Agent:
     def __init__(
-        self, pool: str, name: str, nodes: list[Node], driver: Driver, now_ms: Callable[[], int]
+        self,
+        pool: str,
+        name: str,
+        nodes: list[Node],
+        driver: Driver,
+        now_ms: Callable[[], int],
+        watchdog: Watchdog | None = None,
     ) -> None:
+        """Without a watchdog, the driver must know by itself whether it is cut off."""
+        self._watchdog = watchdog
         self.pool = pool
         self.address = address_of(pool, name)
         self.on_news: Callable[[], None] = lambda: None
@@ -73,6 +83,12 @@ class Agent:
     @property
     def running(self) -> int:
         return sum(held.end is None for held in self._held.values())
+
+    @property
+    def heartbeat_s(self) -> float:
+        """Often enough for the most impatient of its jobs."""
+        limits = (launch.stop_after_disconnect_ms for _, launch in self._jobs.values())
+        return min([HEARTBEAT_S, *(limit_ms / 4000 for limit_ms in limits if limit_ms)])
 
     @property
     def has_news(self) -> bool:
@@ -133,6 +149,8 @@ class Agent:
             self._register(above=registration.generation)
         else:
             self.is_accepted = True
+            if self._watchdog:
+                self._watchdog.confirmed(registration)
 
     def _on_job(self, uid: str, value: bytes | None) -> None:
         if value is None:
@@ -182,6 +200,8 @@ class Agent:
             present = [held.present for held in self._held.values() if not held.end_is_sent]
             inventory = Inventory([] if self._is_leaving else self._nodes, present)
         self._seq += 1
+        if self._watchdog:
+            self._watchdog.sending()
         return Report(
             pool=self.pool,
             executor=self._name,
@@ -190,11 +210,14 @@ class Agent:
             starts=starts,
             ends=ends,
             inventory=inventory,
+            in_doubt=self._watchdog is not None and self._watchdog.is_in_doubt,
             leaving=last,
         )
 
     def acknowledged(self, report: Report) -> None:
         """Kafka has the report, and the scheduler will read it."""
+        if self._watchdog and report.generation == self.generation:
+            self._watchdog.acknowledged(report.seq)
         done = [end.attempt for end in report.ends if end.attempt in self._held]
         for attempt in done:
             if (held := self._held.pop(attempt, None)) and not held.revoked:
@@ -216,6 +239,8 @@ class Agent:
         self.is_accepted = False
         self._inventory_is_due = True
         self._seq = 0
+        if self._watchdog:
+            self._watchdog.registering()
         self._awaiting_tombstone.clear()
         self._starts = [held.start for held in self._held.values() if held.start]
         self._ends = [held.end for held in self._held.values() if held.end]

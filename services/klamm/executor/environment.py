@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 
 from klamm.executor.driver import Task
+from klamm_schemas.private.plan import Launch
 
-_REFERENCE = re.compile(r"\$(\$?)\(([^()]+)\)")
+_IN_PLAIN_TEXT = re.compile(r"\$\$?\((?P<name>[^()]+)\)")
+_IN_TEMPLATE = re.compile(r"\$\$|\$\((?P<name>[^()]+)\)")
 _HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
 
 
@@ -16,32 +18,39 @@ def harmless_part(environment: Mapping[str, str]) -> dict[str, str]:
 
 def variables(task: Task) -> dict[str, str]:
     uid, index, number = task.present.attempt
-    return {
-        **task.launch.env,
-        **_combination(task.launch.matrix, index),
+    own = {
         "KLAMM_JOB_ID": task.job_id,
         "KLAMM_UID": uid,
         "KLAMM_INDEX": str(index),
         "JOB_COMPLETION_INDEX": str(index),
         "KLAMM_ATTEMPT": str(number),
+        "KLAMM_NODE": task.present.node,
     }
+    env = task.launch.env
+    if task.launch.templated:
+        env = {name: _expanded(value, own, templated=True) for name, value in env.items()}
+    return {**env, **_combination(task.launch.matrix, index), **own}
 
 
-def arguments(command: str | list[str], values: Mapping[str, str]) -> list[str]:
-    """In a list, `$(NAME)` stands for one of the job's variables and `$$(NAME)` for itself.
+def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:
+    """A string goes to the shell untouched, so that no value is ever read as shell code."""
+    if isinstance(launch.command, str):
+        return ["sh", "-c", launch.command]
+    return [_expanded(word, values, templated=launch.templated) for word in launch.command or []]
 
-    A string goes to the shell untouched, so that no value is ever read as shell code.
-    """
-    if isinstance(command, str):
-        return ["sh", "-c", command]
+
+def _expanded(text: str, values: Mapping[str, str], *, templated: bool) -> str:
+    """`$(NAME)` stands for a variable. Only in a template is every `$$` a `$`: elsewhere just
+    that of `$$(NAME)`, since people write `$$` for the shell."""
 
     def expand(match: re.Match[str]) -> str:
-        escaped, name = match.groups()
-        if name not in values:
+        if match[0] == "$$":
+            return "$"
+        if match["name"] not in values:
             return match[0]
-        return f"$({name})" if escaped else values[name]
+        return match[0][1:] if match[0].startswith("$$") else values[match["name"]]
 
-    return [_REFERENCE.sub(expand, word) for word in command]
+    return (_IN_TEMPLATE if templated else _IN_PLAIN_TEXT).sub(expand, text)
 
 
 def _combination(matrix: Mapping[str, list[str]], index: int) -> dict[str, str]:

@@ -20,7 +20,7 @@ from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import LogChunk, Report
 from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
 
-HEARTBEAT_S = 2
+_DEAF_AFTER_S = 10
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
 
@@ -47,7 +47,7 @@ class Link:
         agent.on_news = self._news.set
 
     def obstacle(self) -> str | None:
-        if time.monotonic() - self._acknowledged_at > 5 * HEARTBEAT_S:
+        if time.monotonic() - self._acknowledged_at > _DEAF_AFTER_S:
             return "the broker does not answer"
         return None if self._agent.is_accepted else "waiting for the scheduler"
 
@@ -113,7 +113,7 @@ class Link:
         if not (self._agent.has_news or self._logs or self._is_done()):
             self._news.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(HEARTBEAT_S):
+                async with asyncio.timeout(self._agent.heartbeat_s):
                     await self._news.wait()
         last = self._is_done()
         logs: Writes = defaultdict(list)

@@ -1,6 +1,8 @@
 """What this machine has to offer."""
 
 import os
+import platform
+import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +17,8 @@ from klamm.runtime.settings import Settings
 from klamm_schemas.private.leases import Node
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.values import Labels, Name, Resources
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def _pairs(value: object) -> object:
@@ -38,7 +42,13 @@ class NodeSettings(Settings):
 
 def local_node(settings: NodeSettings) -> Node:
     resources = to_amounts(settings.node_resources, detect_resources())
-    return Node(settings.node_name, resources, settings.node_labels)
+    # Those that manifests most often select by.
+    labels = {
+        "kubernetes.io/arch": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+        "kubernetes.io/hostname": settings.node_name,
+        "kubernetes.io/os": "linux",
+    }
+    return Node(settings.node_name, resources, labels | settings.node_labels, ("watchdogs",))
 
 
 def detect_resources(root: Path = Path("/")) -> dict[str, int]:
@@ -53,7 +63,13 @@ def detect_resources(root: Path = Path("/")) -> dict[str, int]:
         with suppress(OSError, ValueError):
             memory = min(memory, int((group / "memory.max").read_text()))
     gpus = len(list((root / "dev").glob("nvidia[0-9]*")))
-    return {"cpu": cpu, "memory": 1000 * (memory - memory % 2**20), "gpu": 1000 * gpus}
+    disk = shutil.disk_usage(root).total
+    return {
+        "cpu": cpu,
+        "memory": 1000 * (memory - memory % 2**20),
+        "ephemeral-storage": 1000 * (disk - disk % 2**30),
+        "gpu": 1000 * gpus,
+    }
 
 
 def _control_groups(root: Path) -> Iterator[Path]:

@@ -82,11 +82,12 @@ class ProcessDriver:
         launch, around, values = task.launch, self._around, variables(task)
         self._job_ids[task.present.attempt] = task.job_id
         order = {
-            "arguments": arguments(launch.command or [], values),
+            "arguments": arguments(launch, values),
             "environment": {**around.environment, **values},
             "directory": str(Path(around.directory or "", launch.working_dir or "")),
             "scratch": around.directory is None,
-            "timeout_s": None if launch.timeout_ms is None else launch.timeout_ms / 1000,
+            "timeout_s": _seconds(launch.timeout_ms),
+            "disconnect_s": _seconds(launch.stop_after_disconnect_ms),
             "grace_s": launch.stop_grace_ms / 1000,
             "capped": around.directory is None,
             "note": [task.job_id, task.present.node, task.present.resources_milli],
@@ -100,6 +101,10 @@ class ProcessDriver:
         for attempt in attempts:
             self._job_ids.pop(attempt, None)
         self._send("forget", [str(attempt) for attempt in attempts])
+
+    def renew(self, at_s: float) -> None:
+        """Attempts under `stop_after_disconnect` count from this time of the steady clock."""
+        self._send("renew", at_s)
 
     def kill_all(self) -> None:
         self._send("kill")
@@ -136,6 +141,10 @@ class ProcessDriver:
 
     def _send(self, *message: object) -> None:
         self._writer.write(json.dumps(message).encode() + b"\n")
+
+
+def _seconds(ms: int | None) -> float | None:
+    return None if ms is None else ms / 1000
 
 
 def _connect(home: Path, *, tied: bool) -> socket.socket:

@@ -12,12 +12,13 @@ from klamm.executor.environment import harmless_part
 from klamm.executor.link import Link
 from klamm.executor.node import NodeSettings, local_node
 from klamm.executor.processes import ProcessDriver, Surroundings
+from klamm.executor.watchdog import Watchdog
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.process import run_together
 from klamm.runtime.settings import ServiceSettings
-from klamm.runtime.wall_clock import now_ms
+from klamm.runtime.wall_clock import now_ms, steady_s
 
 _GOODBYE_S = 5
 _PR_SET_DUMPABLE = 4
@@ -35,7 +36,8 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
     home /= f"{layout.cluster_id}-{node.name}"
 
     async with ProcessDriver.start(home, Surroundings(harmless_part(os.environ))) as driver:
-        agent = Agent(node_settings.pool, node.name, [node], driver, now_ms)
+        watchdog = Watchdog(driver.renew, steady_s)
+        agent = Agent(node_settings.pool, node.name, [node], driver, now_ms, watchdog)
         link = Link(clients, layout.partitions, agent)
         health.obstacle = link.obstacle
         RUNNING.set_function(lambda: agent.running)

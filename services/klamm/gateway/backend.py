@@ -37,15 +37,19 @@ class Backend:
             log.info(result.type, job_id=result.job_id, uid=result.uid, queue=result.queue)
         # The view of a partition moves in order, so its last result stands for the others.
         last = {partition_of(r.job_id, self._partitions): r for r in results if r.job_id and r.uid}
-        queues = [result for result in results if result.type == "queue_applied"]
+        others = [result for result in results if result.revision or result.node]
         with suppress(TimeoutError, RedisError, NotReadyError):
             async with asyncio.timeout(_VIEW_PATIENCE_S):
-                for result in (*last.values(), *queues):
+                for result in (*last.values(), *others):
                     while not await self._shows(result):
                         await asyncio.sleep(_VIEW_POLL_S)
         return results
 
     async def _shows(self, result: Result) -> bool:
+        if result.node:
+            stale = "cordoned" if result.type == "node_uncordoned" else "ready"
+            nodes = (node for node in await self.store.nodes() if node.pool == result.pool)
+            return all(node.state != stale for node in nodes if node.name == result.node)
         if result.job_id is None:
             revisions = {q.queue.name: q.revision for q in await self.store.queues()}
             return revisions.get(result.queue or "", 0) >= result.revision

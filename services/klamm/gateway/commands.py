@@ -16,7 +16,7 @@ from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.commands import ApplyQueue, Command, key_of
+from klamm_schemas.commands import ApplyQueue, Command, ControlNode, key_of
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.status import Result
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
@@ -75,7 +75,8 @@ class Commander:
             is_queue = isinstance(command, ApplyQueue)
             partition = 0 if is_queue else partition_of(key, self._partitions)
             writes[COMMANDS.name, partition].append((key.encode(), _encode(command, request_id)))
-            job_id, queue = (None, key) if is_queue else (key, None)
+            is_job = not is_queue and not isinstance(command, ControlNode)
+            job_id, queue = key if is_job else None, key if is_queue else None
             unanswered.append(
                 Result(type="pending", request_id=request_id, job_id=job_id, queue=queue)
             )
@@ -118,7 +119,7 @@ class Commander:
 
 
 def _encode(command: Command, request_id: str) -> bytes:
-    data = command.model_dump(mode="json", exclude_defaults=True) | {"request_id": request_id}
+    data = command.model_dump(mode="json", exclude_unset=True) | {"request_id": request_id}
     value = json.dumps({"version": 1} | data, ensure_ascii=False, separators=(",", ":")).encode()
     if len(value) > MAX_COMMAND_BYTES:
         raise BadInputError(

@@ -7,11 +7,13 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic_core import to_json
 
 from klamm.gateway.backend import Backend
+from klamm.gateway.rerun import rerun_of
 from klamm.runtime.errors import BadInputError, KlammError
-from klamm_schemas.commands import Verb, made_up_id, read_command
+from klamm_schemas.commands import NodeVerb, Verb, read_command
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMPLETIONS
+from klamm_schemas.reading import with_id
 from klamm_schemas.status import JobPage, JobState, JobStatus, JobSummary, LogPage, Result
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
@@ -57,9 +59,7 @@ async def submit(cluster: Cluster, body: Body) -> Response:
     """Submit a job, or a list of jobs."""
 
     def command(job: Any) -> dict[str, Any]:
-        if isinstance(job, dict) and job.get("id") is None:
-            job["id"] = made_up_id()
-        return {"type": "submit", "job": job}
+        return {"type": "submit", "job": with_id(job)}
 
     return await _answer(
         cluster, [*map(command, body)] if isinstance(body, list) else command(body)
@@ -76,6 +76,18 @@ async def command(cluster: Cluster, body: Body) -> Response:
 async def apply_queue(cluster: Cluster, body: Body) -> Response:
     """Create a queue, or replace its definition."""
     return await _answer(cluster, {"type": "apply_queue", "queue": body})
+
+
+@router.post("/jobs/{job_id}/rerun", response_model=Result)
+async def rerun(
+    cluster: Cluster, job_id: str, new_id: str | None = None, failed: bool = False
+) -> Response:
+    """Run a finished job again under a new id: all of it, or the indexes that did not succeed."""
+    found = await cluster.store.job_and_spec(job_id)
+    if found is None:
+        raise _no_job(job_id)
+    job = rerun_of(*found, new_id, only_failed=failed)
+    return await _answer(cluster, {"type": "submit", "job": job})
 
 
 @router.post("/jobs/{job_id}/{verb}", response_model=Result)
@@ -124,6 +136,15 @@ async def status(
     return _json(found)
 
 
+@router.get("/jobs/{job_id}/summary", response_model=JobSummary)
+async def summary(cluster: Cluster, job_id: str, uid: str | None = None) -> Response:
+    """The part of a status that does not grow with the job, for polling."""
+    found = await cluster.store.summary(job_id, uid)
+    if found is None:
+        raise _no_job(job_id)
+    return _json(found)
+
+
 @router.get("/jobs/{job_id}/logs", response_model=LogPage)
 async def logs(
     cluster: Cluster,
@@ -151,6 +172,14 @@ async def list_queues(cluster: Cluster) -> Response:
 @router.get("/nodes")
 async def list_nodes(cluster: Cluster) -> Response:
     return _json({"nodes": await cluster.store.nodes()})
+
+
+@router.post("/nodes/{node}/{verb}", response_model=Result)
+async def control_node(
+    cluster: Cluster, node: str, verb: NodeVerb, pool: str = "default"
+) -> Response:
+    """Cordon, uncordon or drain a node."""
+    return await _answer(cluster, {"type": verb, "node": node, "pool": pool})
 
 
 async def _answer(cluster: Backend, data: Any) -> Response:

@@ -5,14 +5,17 @@ from functools import partial
 from klamm.admission.core import Admission
 from klamm.deduper.core import Deduper
 from klamm.rescheduler.core import Rescheduler
+from klamm.rescheduler.dependencies import DEFAULT_GRACE_MS
 from klamm.runtime.core import ADMISSION, DEDUPER, RESCHEDULER, SCHEDULER, CoreFactory, Service
 from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS, Scheduler
 
 
-def cores(node_timeout_ms: int = DEFAULT_NODE_TIMEOUT_MS) -> dict[Service, CoreFactory]:
+def cores(
+    node_timeout_ms: int = DEFAULT_NODE_TIMEOUT_MS, dependency_grace_ms: int = DEFAULT_GRACE_MS
+) -> dict[Service, CoreFactory]:
     return {
         DEDUPER: Deduper,
-        RESCHEDULER: Rescheduler,
+        RESCHEDULER: partial(Rescheduler, dependency_grace_ms=dependency_grace_ms),
         ADMISSION: Admission,
         SCHEDULER: partial(Scheduler, node_timeout_ms=node_timeout_ms),
     }

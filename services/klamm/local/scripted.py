@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from klamm.executor.driver import Observer, Task
+from klamm.executor.keeper.attempt import CUT_OFF
 from klamm_schemas.private.leases import AttemptId, End, Start
 from klamm_schemas.status import EndState
 
@@ -46,12 +47,20 @@ class ScriptedDriver:
         self._timeline = timeline
         self._script = script
         self.running: dict[AttemptId, Task] = {}
+        self._renewed_at_ms: int | None = None
+
+    def renew(self, at_ms: int | None) -> None:
+        """From when `stop_after_disconnect` counts. None says that the node is in contact."""
+        self._renewed_at_ms = at_ms
+        for attempt in list(self.running):
+            self._watch(attempt)
 
     def launch(self, task: Task) -> None:
         attempt, timeout_ms = task.present.attempt, task.launch.timeout_ms
         duration_ms, exit_code = self._script(task)
         self.running[attempt] = task
         self.observer.started(Start(attempt, self._timeline.now_ms))
+        self._watch(attempt)
         message = ""
         if timeout_ms is not None and duration_ms > timeout_ms:
             duration_ms, exit_code = timeout_ms, _TERMINATED
@@ -64,6 +73,21 @@ class ScriptedDriver:
 
     def forget(self, attempts: list[AttemptId]) -> None:
         pass
+
+    def _watch(self, attempt: AttemptId) -> None:
+        task = self.running.get(attempt)
+        limit_ms = task.launch.stop_after_disconnect_ms if task else None
+        if limit_ms is None or (renewed_at_ms := self._renewed_at_ms) is None:
+            return
+
+        def check() -> None:
+            if self._renewed_at_ms == renewed_at_ms:
+                self.end(attempt, "lost", _TERMINATED, CUT_OFF)
+
+        if (left_ms := renewed_at_ms + limit_ms - self._timeline.now_ms) > 0:
+            self._timeline.after(left_ms, check)
+        else:
+            check()
 
     def end(self, attempt: AttemptId, state: EndState, exit_code: int | None, message: str) -> None:
         if self.running.pop(attempt, None):

@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, get_args
 
 from klamm.executor.agent import Agent
 from klamm.executor.driver import Task
@@ -22,6 +22,7 @@ from klamm.view.memory import MemoryView
 from klamm_schemas.commands import key_of
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.leases import Node
+from klamm_schemas.private.plan import Feature
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.scenario import Scenario, ScriptedRun, Step
 from klamm_schemas.topics import COMMANDS
@@ -37,6 +38,8 @@ class Simulation:
         self.refusals: list[str] = []
         """What was said of the steps whose commands had no effect."""
         self._agents: dict[str, Agent] = {}
+        self._drivers: dict[str, ScriptedDriver] = {}
+        self._launches: Counter[str] = Counter()
         self._outages: Counter[str] = Counter()
         self._steps_by_uid: dict[str, Step] = {}
         self._heard_until_ms = START_MS
@@ -44,7 +47,7 @@ class Simulation:
     def play(self) -> None:
         for group in self._scenario.nodes:
             for name in group.names:
-                node = Node(name, to_amounts(group.resources), group.labels, ("containers",))
+                node = Node(name, to_amounts(group.resources), group.labels, get_args(Feature))
                 self._add_node(group.pool, node)
         self._settle()
         for number, step in enumerate(self._scenario.steps):
@@ -67,11 +70,12 @@ class Simulation:
             pool, node.name, [node], driver, lambda: self.timeline.now_ms
         )
         self._agents[node.name] = agent
+        self._drivers[agent.address] = driver
         self._links.attach(agent)
 
     def _take(self, number: int, step: Step) -> None:
         if step.command is not None:
-            command = step.command.model_dump(mode="json", exclude_defaults=True)
+            command = step.command.model_dump(mode="json", exclude_unset=True)
             value = json.dumps(command | {"request_id": str(number)}).encode()
             self.bus.produce(COMMANDS, key_of(step.command), value)
         elif step.disconnect is not None:
@@ -79,6 +83,7 @@ class Simulation:
             if not self._outages[agent.address]:
                 self._links.report(agent)
                 self._links.cut.add(agent.address)
+                self._drivers[agent.address].renew(self.timeline.now_ms)
                 self.timeline.after(DEFAULT_NODE_TIMEOUT_MS, self._roll_call)
             self._outages[agent.address] += 1
             if step.outage is not None:
@@ -88,6 +93,7 @@ class Simulation:
         self._outages[agent.address] -= 1
         if not self._outages[agent.address]:
             self._links.cut.remove(agent.address)
+            self._drivers[agent.address].renew(None)
             self._links.wake(agent.address)
             self._links.report(agent)
 
@@ -100,7 +106,10 @@ class Simulation:
     def _script(self, task: Task) -> Performance:
         uid, index, number = task.present.attempt
         step = self._steps_by_uid[uid]
+        self._launches[uid] += 1
         runs = step.runs.get(index, [])
+        if index not in step.runs:
+            runs, number = step.runs.get("*", []), self._launches[uid]
         run = runs[number - 1] if number <= len(runs) else _PLAIN_RUN
         duration = step.duration if run.duration is None else run.duration
         return Performance(to_ms(duration), run.exit_code)

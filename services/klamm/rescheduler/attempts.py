@@ -4,7 +4,8 @@
 |-------------------|------------------------------|-----------------------------------------|
 | succeeded         | succeeded                    | is done                                 |
 | failed            | failed, unless it is ignored | backs off, or fails for good            |
-| lost, preempted   | nothing                      | is ready                                |
+| lost              | nothing                      | is ready, or waits until it is dead     |
+| preempted         | nothing                      | is ready                                |
 | stopped           | failed, if the job failed    | is ready                                |
 | is not the live one, or its job is unknown: nothing changes                                |
 """
@@ -49,14 +50,18 @@ def on_ended(job: TrackedJob, ended: m.Ended, batch: Batch, now_ms: int) -> None
         return
     if ended.started_at_ms is not None:
         record.running -= 1
-    if ended.state == "lost":
-        indexes.history(ended.index).losses += 1
+    if ended.state in ("failed", "lost"):
+        history = indexes.history(ended.index)
+        history.node, history.fenced_until_ms = ended.node, ended.not_before_ms or 0
+        history.losses += ended.state == "lost"
 
     follow_up = None
     if ended.state == "succeeded":
         _succeed(job, indexes, ended.index, batch)
     elif ended.state == "failed" or _lost_too_often(indexes, ended):
         follow_up = _fail(job, indexes, ended, batch, now_ms)
+    elif ended.not_before_ms is not None and not (record.outcome or job.is_winding_down):
+        follow_up = _follow_up(job, indexes, ended, max(now_ms, ended.not_before_ms), batch)
     else:
         if ended.state == "stopped" and record.outcome and record.outcome.state == "failed":
             record.failed += 1
@@ -91,7 +96,7 @@ def _succeed(job: TrackedJob, indexes: Indexes, index: int, batch: Batch) -> Non
         count + policy.counts_toward(goal, index)
         for goal, count in zip(job.plan.rules.goals, record.goal_counts, strict=True)
     )
-    record.outcome = record.outcome or policy.verdict(record, job.plan)
+    record.outcome = record.outcome or policy.verdict(record, job.plan, job.live)
 
 
 def _fail(
@@ -113,18 +118,24 @@ def _fail(
         if action == "fail_job":
             message = f"index {index} matched a fail_job rule: {cause}"
             record.outcome = Outcome("failed", "PodFailurePolicy", message)
-        elif outcome := policy.verdict(record, job.plan):
+        elif outcome := policy.verdict(record, job.plan, job.live):
             record.outcome = replace(outcome, message=f"{outcome.message}; index {index}: {cause}")
 
     if gives_up:
         indexes.settle(index, batch, succeeded=False)
-    elif record.outcome:
+    elif record.outcome or job.is_winding_down:
         indexes.requeue(index, batch, spent=True)
     else:
-        follow_up_id = f"{record.uid}-{index}-{ended.number}"
-        due_at_ms = policy.schedule_retry(rules.delays, history, now_ms)
-        indexes.back_off(index, follow_up_id, due_at_ms, batch)
-        return events.FollowUpScheduled(
-            follow_up_id=follow_up_id, index=index, due_at=format_instant(due_at_ms)
-        )
+        due_at_ms = policy.schedule_retry(rules.delays, history, now_ms, counted=action != "ignore")
+        return _follow_up(job, indexes, ended, max(due_at_ms, history.fenced_until_ms), batch)
     return None
+
+
+def _follow_up(
+    job: TrackedJob, indexes: Indexes, ended: m.Ended, due_at_ms: int, batch: Batch
+) -> events.FollowUpScheduled:
+    follow_up_id = f"{job.record.uid}-{ended.index}-{ended.number}"
+    indexes.back_off(ended.index, follow_up_id, due_at_ms, batch)
+    return events.FollowUpScheduled(
+        follow_up_id=follow_up_id, index=ended.index, due_at=format_instant(due_at_ms)
+    )

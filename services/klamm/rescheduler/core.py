@@ -10,7 +10,7 @@ from itertools import islice
 
 from sortedcontainers import SortedList
 
-from klamm.rescheduler import attempts, claims, orders, policy
+from klamm.rescheduler import attempts, claims, dependencies, orders
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.rescheduler.reconcile import deadline_ms, reconcile
@@ -20,16 +20,28 @@ from klamm.runtime.errors import InvariantError
 from klamm_schemas import events
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.progress import CHUNK_SIZE, JobRecord, StoredJob
+from klamm_schemas.private.progress import (
+    CHUNK_SIZE,
+    WATCH_KEY,
+    JobRecord,
+    SpecRecord,
+    StoredJob,
+    WatchRecord,
+)
 from klamm_schemas.private.records import QUEUE_KEY, QueueRecord, initial_queues
 
 _WAKES_PER_STEP = 2000
 
 
 class Rescheduler:
-    def __init__(self, seat: Seat) -> None:
+    def __init__(
+        self, seat: Seat, dependency_grace_ms: int = dependencies.DEFAULT_GRACE_MS
+    ) -> None:
         self._seat = seat
         self._jobs: dict[str, TrackedJob] = {}
+        self._by_id: dict[str, TrackedJob] = {}
+        """Without those that are being deleted, whose ids are free."""
+        self._watches = dependencies.Watches(self._by_id.get, dependency_grace_ms)
         self._queues = {name: record.queue for name, record in initial_queues().items()}
         self._unfinished: dict[str, dict[str, TrackedJob]] = defaultdict(dict)
         """By queue, then by uid."""
@@ -43,6 +55,8 @@ class Rescheduler:
         for key, value in records.items():
             if key.startswith(QUEUE_KEY):
                 self._queues[key.removeprefix(QUEUE_KEY)] = decode(QueueRecord, value).queue
+            elif key.startswith(WATCH_KEY):
+                self._watches.restore(decode(WatchRecord, value))
             else:
                 uid, part = key.split("/", 1)
                 parts[uid][part] = value
@@ -60,6 +74,7 @@ class Rescheduler:
         batch, now_ms = Batch(census=self._census), clock.now_ms
         for message in messages:
             self._handle(message, batch, now_ms)
+        self._watches.expire(batch, now_ms)
         for wake_at_ms, uid in islice(self._timers, _WAKES_PER_STEP):
             if wake_at_ms > now_ms:
                 break
@@ -67,7 +82,9 @@ class Rescheduler:
         for job in list(self._changed.values()):
             self._settle(job, batch, now_ms)
         self._changed.clear()
-        batch.wake_at_ms = self._timers[0][0] if self._timers else None
+        batch.wake_at_ms = _earliest(
+            self._timers[0][0] if self._timers else None, self._watches.wake_at_ms
+        )
         return batch
 
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
@@ -75,6 +92,11 @@ class Rescheduler:
             self._create(message, batch, now_ms)
         elif isinstance(message, m.QueueChanged):
             self._redefine(message, batch)
+        elif isinstance(message, m.Watch):
+            if parent := self._watches.add(message, batch, now_ms):
+                self._changed[parent.record.uid] = parent
+        elif isinstance(message, m.Unwatch):
+            self._watches.drop(message.watch, batch)
         elif not isinstance(message, _ABOUT_A_JOB):
             raise InvariantError(f"the rescheduler was sent {message.type}")
         elif job := self._jobs.get(message.uid or ""):
@@ -88,6 +110,10 @@ class Rescheduler:
                     claims.on_answer(job, message, batch, now_ms)
                 case m.Withdrawn():
                     attempts.on_withdrawn(job, message, batch)
+                case m.Gone(_, index, number) if job.indexes:
+                    job.indexes.confirm_death(index, number, now_ms, batch)
+                case m.Watched():
+                    dependencies.on_answer(job, message)
                 case m.Parked(_, epoch, wait):
                     if job.record.posting and job.record.posting.epoch == epoch:
                         job.record.posting.parked = wait
@@ -111,13 +137,17 @@ class Rescheduler:
             arrival=tick * seat.partitions + seat.partition,
             created_at_ms=now_ms,
             reason="WaitingForQuota",
+            suspended=submission.suspend,
+            awaiting=plan.depends_on,
             goal_counts=(0,) * len(plan.rules.goals),
         )
-        record.outcome = policy.verdict(record, plan)
         job = self._changed[record.uid] = self._track(TrackedJob(record, plan))
         self._count(job, 1)
         batch.put(f"{record.uid}/plan", plan)
+        batch.put(f"{record.uid}/spec", SpecRecord(job=submission.spec))
         job.emit(events.Accepted(), batch, now_ms, submission.request_id)
+        dependencies.start_waiting(job, batch)
+        self._watches.on_created(job, batch, now_ms)
 
     def _redefine(self, change: m.QueueChanged, batch: Batch) -> None:
         queue, old = change.queue, self._queues.get(change.queue.name)
@@ -140,6 +170,8 @@ class Rescheduler:
         )
 
     def _order(self, job: TrackedJob, order: m.Order, batch: Batch, now_ms: int) -> None:
+        if order.verb == "delete":
+            del self._by_id[job.record.job_id]
         if order.verb == "delete" and job.is_finished:
             self._delete(job, batch, now_ms, order.request_id)
             return
@@ -175,6 +207,7 @@ class Rescheduler:
             job.indexes.close(batch)
         job.shrink()
         self._unlist(job)
+        self._watches.on_finished(job, batch)
         finished = events.Finished(
             state=outcome.state,
             reason=outcome.reason,
@@ -195,12 +228,15 @@ class Rescheduler:
         del self._jobs[uid]
         batch.delete(f"{uid}/job")
         batch.delete(f"{uid}/plan")
+        batch.delete(f"{uid}/spec")
         for number in range(-(-job.record.next_index // CHUNK_SIZE)):
             batch.delete(f"{uid}/chunk/{number}")
 
     def _track(self, job: TrackedJob) -> TrackedJob:
         record = job.record
         self._jobs[record.uid] = job
+        if not record.deleting:
+            self._by_id[record.job_id] = job
         self._last_arrival = max(self._last_arrival, record.arrival)
         if not job.is_finished:
             self._unfinished[record.queue][record.uid] = job
@@ -225,7 +261,18 @@ class Rescheduler:
         job.wake_at_ms = wake_at_ms
 
 
-_ABOUT_A_JOB = (m.Started, m.Ended, m.Grant, m.Evict, m.Withdrawn, m.Parked, m.Repeated, m.Order)
+_ABOUT_A_JOB = (
+    m.Started,
+    m.Ended,
+    m.Grant,
+    m.Evict,
+    m.Gone,
+    m.Withdrawn,
+    m.Watched,
+    m.Parked,
+    m.Repeated,
+    m.Order,
+)
 
 
 def _next_wake_ms(job: TrackedJob) -> int | None:
@@ -235,7 +282,10 @@ def _next_wake_ms(job: TrackedJob) -> int | None:
     if record.finished_at_ms is not None:
         return None if ttl_ms is None or record.expired else record.finished_at_ms + ttl_ms
     follow_up = job.indexes.next_due if job.indexes else None
-    times = [deadline_ms(job), follow_up[0] if follow_up else None]
+    return _earliest(deadline_ms(job), follow_up[0] if follow_up else None)
+
+
+def _earliest(*times: int | None) -> int | None:
     return min((time for time in times if time is not None), default=None)
 
 

@@ -9,9 +9,11 @@ Memory and records follow the indexes in flight, plus two bits for each that is 
 """
 
 import heapq
+from bisect import bisect_left, insort
 
 from klamm.runtime.core import Batch
 from klamm_schemas.private.messages import Span
+from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import (
     CHUNK_SIZE,
     Chunk,
@@ -19,25 +21,28 @@ from klamm_schemas.private.progress import (
     JobRecord,
     Phase,
     StoredJob,
+    selection_of,
 )
 
 
 class Indexes:
-    __slots__ = ("_bits", "_due", "_job", "_ready", "_records", "_stopping", "live")
+    __slots__ = ("_bits", "_due", "_job", "_ready", "_records", "_selection", "_stopping", "live")
 
-    def __init__(self, job: JobRecord) -> None:
+    def __init__(self, job: JobRecord, plan: Plan) -> None:
         self._job = job
+        self._selection = selection_of(plan)
         self.live: dict[int, int] = {}
         """The number of each attempt that was asked for and has not ended, by index."""
         self._stopping: set[int] = set()
         self._ready: list[int] = []
         self._due: list[tuple[int, int]] = []
+        """Sorted: the time and the index of each follow-up."""
         self._records: dict[int, IndexRecord] = {}
         self._bits: dict[int, list[int]] = {}
 
     @classmethod
     def restore(cls, stored: StoredJob) -> "Indexes":
-        indexes = cls(stored.record)
+        indexes = cls(stored.record, stored.plan)
         indexes.live = dict(stored.live_attempts())
         indexes._records = stored.indexes
         for number, chunk in stored.chunks.items():
@@ -48,7 +53,7 @@ class Indexes:
             elif record.phase == "ready":
                 heapq.heappush(indexes._ready, index)
             elif record.phase == "backing_off":
-                heapq.heappush(indexes._due, (record.due_at_ms, index))
+                insort(indexes._due, (record.due_at_ms, index))
         return indexes
 
     @property
@@ -66,24 +71,25 @@ class Indexes:
             self._records[index] = IndexRecord()
         return self._records[index]
 
-    def start(self, count: int, batch: Batch) -> list[Span]:
-        """Make the lowest `count` indexes that can run live."""
+    def start(self, count: int, batch: Batch) -> tuple[list[Span], dict[int, str]]:
+        """Make the lowest `count` indexes that can run live. Also returns the nodes to avoid."""
         spans: list[Span] = []
-        while count and self._ready:
-            index = heapq.heappop(self._ready)
-            number = self.live[index] = self._records[index].number
-            self._move(index, "live", batch)
+        avoid: dict[int, str] = {}
+        for _ in range(count):
+            if self._ready:
+                index = heapq.heappop(self._ready)
+                record = self._records[index]
+                number = record.number
+                avoid |= {index: record.node} if record.node else {}
+                self._move(index, "live", batch)
+            else:
+                index, number = self._next_unreached(), 1
+            self.live[index] = number
             if spans and spans[-1][1:] == (index - 1, number):
                 spans[-1] = (spans[-1][0], index, number)
             else:
                 spans.append((index, index, number))
-            count -= 1
-        if count:
-            first = self._job.next_index
-            self._job.next_index += count
-            self.live.update(dict.fromkeys(range(first, first + count), 1))
-            spans.append((first, first + count - 1, 1))
-        return spans
+        return spans, avoid
 
     def stop_beyond(self, keep: int, batch: Batch) -> list[int]:
         """Mark the highest live indexes as stopping, until only `keep` are not."""
@@ -105,16 +111,26 @@ class Indexes:
         record = self.history(index)
         record.number = self._leave(index) + 1
         record.follow_up_id, record.due_at_ms = follow_up_id, due_at_ms
-        heapq.heappush(self._due, (due_at_ms, index))
+        insort(self._due, (due_at_ms, index))
         self._move(index, "backing_off", batch)
 
-    def fire_follow_ups(self, until_ms: int | None, batch: Batch) -> None:
-        """Those due by then; all of them if no time is given."""
-        while self._due and (until_ms is None or self._due[0][0] <= until_ms):
-            _, index = heapq.heappop(self._due)
+    def fire_follow_ups(self, now_ms: int, batch: Batch) -> None:
+        while self._due and self._due[0][0] <= now_ms:
+            _, index = self._due.pop(0)
             self._records[index].follow_up_id = None
             heapq.heappush(self._ready, index)
             self._move(index, "ready", batch)
+
+    def hasten_follow_ups(self, now_ms: int, batch: Batch) -> None:
+        """To now, or to when the attempt that one replaces is sure to be dead."""
+        for _, index in list(self._due):
+            self._reschedule(index, max(now_ms, self._records[index].fenced_until_ms), batch)
+
+    def confirm_death(self, index: int, number: int, now_ms: int, batch: Batch) -> None:
+        record = self._records.get(index)
+        is_waiting = record and record.phase == "backing_off" and record.number == number + 1
+        if record and is_waiting and record.fenced_until_ms == record.due_at_ms > now_ms:
+            self._reschedule(index, now_ms, batch)
 
     def settle(self, index: int, batch: Batch, *, succeeded: bool) -> None:
         self._leave(index)
@@ -130,6 +146,19 @@ class Indexes:
         """The job is over, so only the chunks are still of use."""
         for index in self._records:
             batch.delete(self._key(index))
+
+    def _next_unreached(self) -> int:
+        job = self._job
+        index = self._selection.next_from(job.next_index) if self._selection else job.next_index
+        job.next_index = index + 1
+        return index
+
+    def _reschedule(self, index: int, due_at_ms: int, batch: Batch) -> None:
+        record = self._records[index]
+        del self._due[bisect_left(self._due, (record.due_at_ms, index))]
+        record.due_at_ms = due_at_ms
+        insort(self._due, (due_at_ms, index))
+        self._move(index, "backing_off", batch)
 
     def _leave(self, index: int) -> int:
         self._stopping.discard(index)

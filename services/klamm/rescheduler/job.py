@@ -31,7 +31,12 @@ class TrackedJob:
 
     @property
     def remaining(self) -> int:
-        return self.plan.completions - self.record.succeeded - self.record.failed_index_count
+        return self.plan.size - self.record.succeeded - self.record.failed_index_count
+
+    @property
+    def is_winding_down(self) -> bool:
+        """A work queue starts no attempt once one has succeeded."""
+        return self.plan.rules.completion_mode == "work_queue" and self.record.succeeded > 0
 
     @property
     def is_finished(self) -> bool:

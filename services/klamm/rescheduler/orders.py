@@ -45,7 +45,7 @@ def obey(job: TrackedJob, order: Order, batch: Batch, now_ms: int) -> Event:
             return Acknowledged(type="resumed")
         case "retry":
             if job.indexes:
-                job.indexes.fire_follow_ups(None, batch)
+                job.indexes.hasten_follow_ups(now_ms, batch)
             return Acknowledged(type="retried")
         case "update":
             return _update(record, order)

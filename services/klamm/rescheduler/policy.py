@@ -30,7 +30,7 @@ def may_retry(rules: Rules, history: IndexRecord, now_ms: int) -> bool:
     return recent < delays.attempts
 
 
-def schedule_retry(delays: Delays, history: IndexRecord, now_ms: int) -> int:
+def schedule_retry(delays: Delays, history: IndexRecord, now_ms: int, *, counted: bool) -> int:
     """Choose when the index runs next, and note it in its history."""
     earlier = history.delays_ms
     delay_ms = delays.first_ms
@@ -40,12 +40,12 @@ def schedule_retry(delays: Delays, history: IndexRecord, now_ms: int) -> int:
         delay_ms = sum(earlier)
     if delay_ms > delays.max_ms:
         # As in Nomad, an index that stayed up for longer than the longest delay starts over.
-        starts_over = now_ms - history.retried_at_ms[-1] > delays.max_ms
+        starts_over = now_ms - history.due_at_ms > delays.max_ms
         delay_ms, earlier = (delays.first_ms, ()) if starts_over else (delays.max_ms, earlier)
     due_at_ms = now_ms + delay_ms
-    kept = (delays.attempts or 1) if delays.interval_ms is not None else 1
     history.delays_ms = (*earlier, delay_ms)[-2:]
-    history.retried_at_ms = (*history.retried_at_ms, due_at_ms)[-kept:]
+    if counted and delays.attempts and delays.interval_ms is not None:
+        history.retried_at_ms = (*history.retried_at_ms, due_at_ms)[-delays.attempts :]
     return due_at_ms
 
 
@@ -54,7 +54,7 @@ def counts_toward(goal: Goal, index: int) -> bool:
     return position > 0 and index <= goal.intervals[position - 1][1]
 
 
-def verdict(job: JobRecord, plan: Plan) -> Outcome | None:
+def verdict(job: JobRecord, plan: Plan, live: int) -> Outcome | None:
     """The first ending that applies, in the order of Kubernetes' Job controller."""
     rules, failed_indexes = plan.rules, job.failed_index_count
     if rules.backoff_limit is not None and job.failed > rules.backoff_limit:
@@ -63,9 +63,11 @@ def verdict(job: JobRecord, plan: Plan) -> Outcome | None:
     if rules.max_failed_indexes is not None and failed_indexes > rules.max_failed_indexes:
         message = f"its failed indexes exceed the limit of {rules.max_failed_indexes}"
         return Outcome("failed", "MaxFailedIndexesExceeded", message)
-    all_done = job.succeeded + failed_indexes == plan.completions
+    if rules.completion_mode == "work_queue" and job.succeeded:
+        return None if live else Outcome("succeeded", "CompletionsReached", "")
+    all_done = job.succeeded + failed_indexes == plan.size
     if all_done and failed_indexes:
-        message = f"{failed_indexes} of {plan.completions} indexes failed"
+        message = f"{failed_indexes} of {plan.size} indexes failed"
         return Outcome("failed", "FailedIndexes", message)
     for position, (goal, count) in enumerate(zip(rules.goals, job.goal_counts, strict=True)):
         if count >= goal.count:

@@ -6,7 +6,7 @@ job that needs nothing sends nothing.
 
 from datetime import timedelta
 
-from klamm.rescheduler import claims
+from klamm.rescheduler import claims, policy
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import SCHEDULER, Batch
@@ -21,6 +21,9 @@ def reconcile(job: TrackedJob, queue: Queue | None, batch: Batch, now_ms: int) -
     """`queue` is the definition of the job's queue, if that exists."""
     record = job.record
     _pass_time(job, batch, now_ms)
+    # These two can end with no attempt's end to decide it.
+    if job.is_winding_down or not (job.plan.size or record.awaiting or record.suspended):
+        record.outcome = record.outcome or policy.verdict(record, job.plan, job.live)
 
     if halt := _halt(job, queue):
         _stop(job, 0, "stopped", halt, batch)
@@ -87,7 +90,8 @@ _ENDINGS = {
 
 def _wanted(job: TrackedJob) -> int:
     """An index that backs off keeps its place in the parallelism, but needs no slot."""
-    if job.record.posting and job.record.posting.parked:
+    record = job.record
+    if record.awaiting or job.is_winding_down or (record.posting and record.posting.parked):
         return 0
     places = min(job.record.parallelism, MAX_LIVE_ATTEMPTS, job.remaining)
     return max(0, places - (job.indexes.backing_off if job.indexes else 0))
@@ -102,10 +106,11 @@ def _stop(job: TrackedJob, keep: int, state: m.StopState, cause: str, batch: Bat
 def _run(job: TrackedJob, queue: Queue, count: int, batch: Batch) -> None:
     record, plan, posting = job.record, job.plan, job.record.posting
     spans: list[m.Span] = []
+    avoid: dict[int, str] = {}
     work = None
     if count > 0:
-        job.indexes = job.indexes or Indexes(record)
-        spans = job.indexes.start(count, batch)
+        job.indexes = job.indexes or Indexes(record, plan)
+        spans, avoid = job.indexes.start(count, batch)
     if spans and posting is None:
         posting = Posting(
             pool=queue.pool, epoch=record.epoch, queue=queue.name, priority=record.priority
@@ -118,9 +123,10 @@ def _run(job: TrackedJob, queue: Queue, count: int, batch: Batch) -> None:
             preemptible=plan.preemptible,
             needs=plan.needs,
             launch=plan.launch,
+            fence_ms=plan.rules.fence_ms,
         )
     if posting and (spans or (posting.queue, posting.priority) != (queue.name, record.priority)):
         posting.queue, posting.priority = queue.name, record.priority
         record.posting = posting
-        run = m.Run(record.uid, queue.name, record.priority, spans, work)
+        run = m.Run(record.uid, queue.name, record.priority, spans, work, avoid)
         batch.send(SCHEDULER, posting.pool, run)

@@ -28,6 +28,10 @@ def standing(job: TrackedJob, *, queue_exists: bool) -> Standing:
     if record.running:
         return Standing("running")
 
+    if record.awaiting:
+        others = f" and {len(record.awaiting) - 3} more" if len(record.awaiting) > 3 else ""
+        message = f"waits for {', '.join(record.awaiting[:3])}{others} to succeed"
+        return Standing("queued", "WaitingForDependency", message)
     if not queue_exists:
         message = f"waits for queue {record.queue}, which does not exist"
         return Standing("queued", "QueueNotFound", message)

@@ -60,5 +60,6 @@ class ServiceSettings(Settings):
 
     instance: Name | None = None
     node_timeout: Duration = timedelta(seconds=30)
+    dependency_grace: Duration = timedelta(seconds=60)
     health_address: Address | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -82,7 +82,7 @@ class Telemetry:
                 self._dead_letters.inc()
                 log.warning("dead letter", key=key, topic=topic, offset=offset, cause=cause)
             case Registration(generation=generation, lost=lost):
-                what = "executor lost" if lost else "executor registered"
+                what = "executor lost" if lost else "executor accepted"
                 log.info(what, executor=item.key, generation=generation)
 
 

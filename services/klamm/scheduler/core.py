@@ -5,7 +5,7 @@ from itertools import islice
 
 from klamm.runtime.core import RESCHEDULER, Batch, Clock, Record, Seat
 from klamm.runtime.errors import InvariantError
-from klamm.scheduler import spans
+from klamm.scheduler import maintenance, spans
 from klamm.scheduler.executors import Executor, Roster
 from klamm.scheduler.placements import Placements
 from klamm.scheduler.pool import Pool, PostedJob
@@ -58,7 +58,7 @@ class Scheduler:
         batch = Batch()
         for record in intake:
             try:
-                self._reports.hear(self._read_report(record), batch, clock.now_ms)
+                self._reports.hear(self._read_report(record), batch, clock)
             except FormatError as error:
                 batch.dead_letter(REPORTS, self._seat, record, str(error), clock.now_ms)
         for message in messages:
@@ -69,6 +69,8 @@ class Scheduler:
                     self._stop(message, batch)
                 case m.Forget(uid):
                     self._forget(uid, batch)
+                case m.NodeOrder():
+                    maintenance.obey(message, self._roster, self._placements, batch, clock.now_ms)
                 case _:
                     raise InvariantError(f"the scheduler was sent {message.type}")
         self._reports.notice_silence(clock, batch)
@@ -98,6 +100,7 @@ class Scheduler:
             job = self._jobs[run.uid] = PostedJob(run.uid, run.work, demand)
             batch.put(f"{job.uid}/work", WorkRecord(work=run.work))
         job.demand.queue = run.queue
+        job.demand.avoid |= run.avoid
         self._set_demand(job, sorted(job.demand.spans + run.spans), run.priority, batch)
 
     def _stop(self, stop: m.Stop, batch: Batch) -> None:
@@ -106,6 +109,8 @@ class Scheduler:
             return
         kept, taken = spans.split(job.demand.spans, stop.indexes)
         if taken:
+            for index, _, _ in taken:
+                job.demand.avoid.pop(index, None)
             batch.send(RESCHEDULER, job.work.job_id, m.Withdrawn(job.uid, taken))
             self._set_demand(job, kept, job.demand.priority, batch)
         for index in stop.indexes:
@@ -135,6 +140,7 @@ class Scheduler:
             executor, node = host.key
             attempt = AttemptId(job.uid, *spans.take_first(job.demand.spans))
             self._placements.lease(self._executor(address_of(name, executor)), node, attempt, batch)
+            job.demand.avoid.pop(attempt.index, None)
             batch.put(f"{job.uid}/demand", job.demand)
             if not job.demand.spans:
                 pool.dequeue(job)
@@ -150,7 +156,7 @@ class Scheduler:
             batch.send(RESCHEDULER, job_id, m.Parked(job.uid, job.work.epoch, obstacle))
         if obstacle and demand.spans:
             batch.send(RESCHEDULER, job_id, m.Withdrawn(job.uid, demand.spans))
-            demand.spans = []
+            demand.spans, demand.avoid = [], {}
         if not obstacle and not demand.spans:
             pool.dequeue(job)
         batch.put(f"{job.uid}/demand", demand)

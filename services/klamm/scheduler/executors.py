@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from klamm.runtime.core import Batch, Clock
-from klamm_schemas.private.leases import AttemptId, Registration, address_of
+from klamm_schemas.private.leases import AttemptId, Node, Registration, address_of
 from klamm_schemas.private.records import EXECUTOR_KEY, ExecutorRecord, NodeList, Placement
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.status import NodeStatus
@@ -34,8 +34,19 @@ class Executor:
         address = self.address
         batch.publish(LEASES, f"{address}/{key}", value, route=address)
 
-    def write_registration(self, batch: Batch) -> None:
-        registration = Registration(generation=self.record.generation, lost=self.is_lost)
+    @property
+    def open_nodes(self) -> list[Node]:
+        """Those that take new attempts."""
+        record = self.record
+        return [] if self.is_lost else [n for n in record.nodes if n.name not in record.cordoned]
+
+    def write_registration(self, timeout_ms: int, batch: Batch) -> None:
+        registration = Registration(
+            generation=self.record.generation,
+            lost=self.is_lost,
+            seq=self.seq,
+            timeout_ms=timeout_ms,
+        )
         batch.publish(LEASES, self.address, registration)
 
     def store(self, batch: Batch) -> None:
@@ -45,7 +56,11 @@ class Executor:
                 name=node.name,
                 pool=record.pool,
                 executor=record.name,
-                state="lost" if self.is_lost else "ready",
+                state="lost"
+                if self.is_lost
+                else "cordoned"
+                if node.name in record.cordoned
+                else "ready",
                 resources={name: format_milli(milli) for name, milli in node.resources_milli},
                 labels=node.labels,
             )
@@ -64,6 +79,13 @@ class Roster:
 
     def get(self, address: str) -> Executor | None:
         return self._live.get(address) or self._lost.get(address)
+
+    def with_node(self, pool: str, name: str) -> list[Executor]:
+        return [
+            executor
+            for executor in (*self._live.values(), *self._lost.values())
+            if executor.record.pool == pool and any(n.name == name for n in executor.record.nodes)
+        ]
 
     def file(self, executor: Executor, now_ms: int) -> None:
         """Note that an executor was just heard from, or just lost."""

@@ -58,8 +58,12 @@ class Nodes:
                 host.free[name] = host.free.get(name, 0) - amount * attempts
             self._by_slack.add(host.slack)
 
-    def best_fit(self, needs: Needs) -> Host | None:
-        """The node with room that has the least free GPU, then CPU, then memory."""
+    def best_fit(self, needs: Needs, avoid: str | None = None) -> Host | None:
+        """The node with room that has the least free GPU, then CPU, then memory.
+
+        The one named `avoid` is chosen only if no other has room.
+        """
+        last_resort = None
         wanted = dict(needs.resources_milli)
         cpu = wanted.get("cpu", _LOWEST)
         start: _Slack | None = (wanted.get("gpu", _LOWEST), cpu, _LOWEST, _NO_NODE)
@@ -71,13 +75,15 @@ class Nodes:
                     start = (free_gpu, cpu, _LOWEST, _NO_NODE)
                     break
                 if self.hosts[key].has_room(needs):
-                    return self.hosts[key]
-        return None
+                    if key[1] != avoid:
+                        return self.hosts[key]
+                    last_resort = self.hosts[key]
+        return last_resort
 
     def obstacle(self, needs: Needs) -> Wait | None:
         """Why no node could hold an attempt even if it were empty."""
         if not self.hosts:
-            return Wait("NoNodes", f"waits for a node: pool {self._pool} has none")
+            return Wait("NoNodes", f"waits for a node: pool {self._pool} has none that is ready")
         faults: set[str] = set()
         for host in self.hosts.values():
             fault = _fault(host.node, dict(host.node.resources_milli), needs)

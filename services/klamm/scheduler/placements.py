@@ -4,12 +4,19 @@ A node's use is the sum of its placements. A placement goes only when its execut
 attempt gone, or is lost, so room is never given away while a process may still take it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm.scheduler.executors import Executor
+from klamm.scheduler.nodes import Host
 from klamm.scheduler.pool import Pool, PostedJob
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import AttemptId, End, Lease, LeasedJob, Present, Start
 from klamm_schemas.private.records import Placement
+
+_RETURNED_DELAY_MS = 5000
+"""After a lease that a node could not start, or a lone sick node would be tried without pause."""
 
 
 class Placements:
@@ -27,16 +34,33 @@ class Placements:
 
     def track(self, executor: Executor, attempt: AttemptId, placement: Placement) -> None:
         executor.placements[attempt] = placement
-        self.charge(executor, placement, 1)
+        self._charge(executor, placement, 1)
         if not placement.stray:
             self.jobs[attempt.uid].leased[attempt.index] = (attempt.number, executor.address)
             executor.leases_by_job[attempt.uid] += 1
 
-    def charge(self, executor: Executor, placement: Placement, attempts: int) -> None:
+    def _charge(self, executor: Executor, placement: Placement, attempts: int) -> None:
         pool, key = self.pool(executor.record.pool), (executor.record.name, placement.node)
         pool.nodes.charge(key, placement.resources_milli, attempts)
         if attempts < 0:
             pool.freed(key)
+
+    def list_nodes(self, executor: Executor) -> None:
+        pool = self.pool(executor.record.pool)
+        for node in executor.open_nodes:
+            pool.nodes.add(Host(executor.record.name, node))
+        for placement in executor.placements.values():
+            self._charge(executor, placement, 1)
+        pool.nodes_changed()
+
+    @contextmanager
+    def relisting(self, executor: Executor) -> Iterator[None]:
+        """For changing which of an executor's nodes are open."""
+        pool = self.pool(executor.record.pool)
+        for node in executor.open_nodes:
+            pool.nodes.remove((executor.record.name, node.name))
+        yield
+        self.list_nodes(executor)
 
     def lease(self, executor: Executor, node: str, attempt: AttemptId, batch: Batch) -> None:
         resources = self.jobs[attempt.uid].work.needs.resources_milli
@@ -85,16 +109,26 @@ class Placements:
         started = m.Started(*attempt, placement.node, start.at_ms)
         batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, started)
 
-    def end(self, executor: Executor, end: End, batch: Batch) -> None:
+    def end(
+        self,
+        executor: Executor,
+        end: End,
+        batch: Batch,
+        now_ms: int,
+        heard_at_ms: int | None = None,
+    ) -> None:
+        """`heard_at_ms` is given if the executor has not said so, and the attempt may live on."""
         attempt = end.attempt
         placement = executor.placements.pop(attempt, None)
         if placement is None:
             return
-        self.charge(executor, placement, -1)
+        self._charge(executor, placement, -1)
         batch.delete(_key(executor, attempt))
         if placement.stop_as is None:
             executor.write_lease(str(attempt), None, batch)
         if placement.stray:
+            if heard_at_ms is None and attempt.uid in self.jobs:
+                batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, m.Gone(*attempt))
             return
 
         job = self.jobs[attempt.uid]
@@ -107,6 +141,13 @@ class Placements:
         if state == "stopped":
             # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
             state, message = placement.stop_as or "lost", placement.stop_cause or message
+        not_before_ms = None
+        if state == "lost" and job.work.fence_ms is not None and heard_at_ms is not None:
+            not_before_ms = heard_at_ms + job.work.fence_ms
+        elif state == "lost" and heard_at_ms is None and placement.started_at_ms is None:
+            not_before_ms = now_ms + _RETURNED_DELAY_MS
+        elif state == "lost" and job.work.fence_ms is not None:
+            not_before_ms = now_ms
         ended = m.Ended(
             *attempt,
             placement.node,
@@ -115,6 +156,7 @@ class Placements:
             message,
             placement.started_at_ms,
             end.at_ms,
+            not_before_ms,
         )
         batch.send(RESCHEDULER, job.work.job_id, ended)
 

@@ -102,12 +102,13 @@ class Pool:
             if any(host.has_room(needs) for host in freed):
                 self._to_try[needs] = line
 
+        self._to_try = {needs: line for needs, line in self._to_try.items() if not line.obstacle}
         heads = [line.ranks[0] for line in self._to_try.values()]
         heapq.heapify(heads)
         while heads:
             job = self._waiting[heapq.heappop(heads)[-1]]
             needs = job.work.needs
-            host = self.nodes.best_fit(needs)
+            host = self.nodes.best_fit(needs, job.demand.avoid.get(job.demand.spans[0][0]))
             if host is None:
                 del self._to_try[needs]
                 continue

@@ -8,10 +8,9 @@ from datetime import timedelta
 
 from klamm.runtime.core import Batch, Clock
 from klamm.scheduler.executors import Executor, Roster
-from klamm.scheduler.nodes import Host
 from klamm.scheduler.placements import Placements
 from klamm_schemas.durations import format_duration
-from klamm_schemas.private.leases import End, Inventory, Node, Registration, Report, address_of
+from klamm_schemas.private.leases import AttemptId, End, Inventory, Registration, Report, address_of
 from klamm_schemas.private.records import ExecutorRecord
 from klamm_schemas.topics import LEASES
 
@@ -24,10 +23,9 @@ class Reports:
     def restore(self, record: ExecutorRecord) -> None:
         executor = Executor(record)
         self._roster.file(executor, 0)
-        if not executor.is_lost:
-            self._list_nodes(executor)
+        self._placements.list_nodes(executor)
 
-    def hear(self, report: Report, batch: Batch, now_ms: int) -> None:
+    def hear(self, report: Report, batch: Batch, clock: Clock) -> None:
         address = address_of(report.pool, report.executor)
         executor = self._roster.get(address)
         is_new = executor is None or report.generation > executor.record.generation
@@ -37,55 +35,55 @@ class Reports:
         if executor is None or is_new:
             executor = self._register(executor, report, batch)
         elif executor.is_lost or report.generation < executor.record.generation:
-            executor.write_registration(batch)
+            executor.write_registration(self._roster.timeout_ms, batch)
             return
 
-        self._roster.file(executor, now_ms)
         for start in report.starts:
             self._placements.start(executor, start, batch)
         for end in report.ends:
-            self._placements.end(executor, end, batch)
+            self._placements.end(executor, end, batch, clock.now_ms)
         if report.inventory is not None and report.seq > executor.seq:
-            self._compare(executor, report.inventory, is_new, batch, now_ms)
+            self._compare(executor, report.inventory, is_new, batch, clock)
+        self._roster.file(executor, clock.now_ms)
         executor.seq = max(executor.seq, report.seq)
         if report.leaving:
-            self._lose(executor, "its executor shut down", batch, now_ms)
+            self._lose(executor, "its executor shut down", batch, clock)
+        elif is_new or report.in_doubt:
+            executor.write_registration(self._roster.timeout_ms, batch)
 
     def notice_silence(self, clock: Clock, batch: Batch) -> None:
         for executor in self._roster.silent(clock):
             timeout = format_duration(timedelta(milliseconds=self._roster.timeout_ms))
-            self._lose(executor, f"its node was silent for {timeout}", batch, clock.now_ms)
+            self._lose(executor, f"its node was silent for {timeout}", batch, clock)
         self._roster.forget_long_lost(clock.now_ms, batch)
         batch.check_at_ms = self._roster.check_at_ms(clock)
 
     def _register(self, executor: Executor | None, report: Report, batch: Batch) -> Executor:
-        record = ExecutorRecord(
-            pool=report.pool, name=report.executor, generation=report.generation, nodes=[]
+        executor = executor or Executor(
+            ExecutorRecord(pool=report.pool, name=report.executor, generation=0, nodes=[])
         )
-        if executor is None:
-            executor = Executor(record)
-        elif not executor.is_lost:
-            record.nodes = executor.record.nodes
-        executor.record, executor.seq = record, 0
+        with self._placements.relisting(executor):
+            executor.record.generation, executor.record.lost_at_ms = report.generation, None
+        executor.seq = 0
         executor.store(batch)
-        executor.write_registration(batch)
         # A new process reads nothing older than its registration.
         for uid in executor.leases_by_job:
             self._placements.describe_job(executor, uid, batch)
         return executor
 
     def _compare(
-        self, executor: Executor, inventory: Inventory, is_new: bool, batch: Batch, now_ms: int
+        self, executor: Executor, inventory: Inventory, is_new: bool, batch: Batch, clock: Clock
     ) -> None:
         if inventory.nodes != executor.record.nodes:
-            self._replace_nodes(executor, inventory.nodes)
+            with self._placements.relisting(executor):
+                executor.record.nodes = inventory.nodes
             executor.store(batch)
         present = {item.attempt: item for item in inventory.present}
         for attempt, placement in list(executor.placements.items()):
             # Within a generation, a lease that has not started may just not have been read yet.
             if attempt not in present and (is_new or placement.started_at_ms is not None):
                 cause = "its executor restarted" if is_new else "its executor no longer has it"
-                self._placements.end(executor, End(attempt, "lost", None, cause, now_ms), batch)
+                self._give_up(executor, attempt, cause, batch, clock)
             elif placement.stop_as is not None:
                 # The first tombstone may have been missed.
                 executor.write_lease(str(attempt), None, batch)
@@ -93,30 +91,19 @@ class Reports:
             if attempt not in executor.placements:
                 self._placements.add_stray(executor, item, batch)
 
-    def _lose(self, executor: Executor, cause: str, batch: Batch, now_ms: int) -> None:
-        executor.record.lost_at_ms = now_ms
-        executor.write_registration(batch)
+    def _lose(self, executor: Executor, cause: str, batch: Batch, clock: Clock) -> None:
+        with self._placements.relisting(executor):
+            executor.record.lost_at_ms = clock.now_ms
+        executor.write_registration(self._roster.timeout_ms, batch)
         for attempt in list(executor.placements):
-            self._placements.end(executor, End(attempt, "lost", None, cause, now_ms), batch)
-        self._unlist_nodes(executor)
-        self._roster.file(executor, now_ms)
+            self._give_up(executor, attempt, cause, batch, clock)
+        self._roster.file(executor, clock.now_ms)
         executor.store(batch)
 
-    def _replace_nodes(self, executor: Executor, nodes: list[Node]) -> None:
-        self._unlist_nodes(executor)
-        executor.record.nodes = nodes
-        self._list_nodes(executor)
-        for placement in executor.placements.values():
-            self._placements.charge(executor, placement, 1)
-
-    def _list_nodes(self, executor: Executor) -> None:
-        pool = self._placements.pool(executor.record.pool)
-        for node in executor.record.nodes:
-            pool.nodes.add(Host(executor.record.name, node))
-        pool.nodes_changed()
-
-    def _unlist_nodes(self, executor: Executor) -> None:
-        pool = self._placements.pool(executor.record.pool)
-        for node in executor.record.nodes:
-            pool.nodes.remove((executor.record.name, node.name))
-        pool.nodes_changed()
+    def _give_up(
+        self, executor: Executor, attempt: AttemptId, cause: str, batch: Batch, clock: Clock
+    ) -> None:
+        # What was heard before a restore is forgotten, so it may have been as late as that.
+        heard_at_ms = executor.heard_at_ms or clock.heard_from_ms
+        end = End(attempt, "lost", None, cause, clock.now_ms)
+        self._placements.end(executor, end, batch, clock.now_ms, heard_at_ms)

@@ -28,7 +28,7 @@ def summary_of(record: JobRecord, plan: Plan) -> JobSummary:
         state=record.state,
         reason=record.reason,
         message=record.message,
-        completions=plan.completions,
+        completions=plan.size,
         running=record.running,
         succeeded=record.succeeded,
         failed=record.failed,
@@ -54,10 +54,12 @@ def status_of(
         if record.follow_up_id and job.record.outcome is None
     ]
     summary = summary_of(job.record, job.plan)
+    # They can take megabytes, so only the first page has them.
+    has_indexes = job.plan.rules.completion_mode == "indexed" and not start
     return JobStatus(
         **{field.name: getattr(summary, field.name) for field in fields(summary)},
-        completed_indexes=format_index_set(job.done("succeeded")),
-        failed_indexes=format_index_set(job.done("failed")),
+        completed_indexes=format_index_set(job.done("succeeded")) if has_indexes else "",
+        failed_indexes=format_index_set(job.done("failed")) if has_indexes else "",
         attempts=[attempts[position] for position in positions[:limit]],
         follow_ups=follow_ups,
         next_attempts=positions[limit] if limit < len(positions) else None,

@@ -11,7 +11,7 @@ from klamm.view.keys import Keys
 from klamm.view.status import attempt_of, position_of, status_of, summary_of
 from klamm_schemas.codec import decode
 from klamm_schemas.private.plan import Plan
-from klamm_schemas.private.progress import JobRecord, StoredJob
+from klamm_schemas.private.progress import JobRecord, SpecRecord, StoredJob
 from klamm_schemas.private.records import (
     EXECUTOR_KEY,
     QUEUE_KEY,
@@ -61,8 +61,23 @@ class Store:
         parts, events = await pipeline.execute()
         if parts.get(b"id") != job_id.encode():
             return None
-        job = StoredJob.read({name.decode(): value for name, value in parts.items()})
-        return status_of(job, (attempt_of(from_json(event)) for event in events), start, limit)
+        return status_of(
+            _stored(parts), (attempt_of(from_json(event)) for event in events), start, limit
+        )
+
+    async def summary(self, job_id: str, uid: str | None) -> JobSummary | None:
+        keys, current = await self._find(job_id)
+        owner, record, plan = await self._redis.hmget(
+            keys.job(uid or current or ""), "id", "job", "plan"
+        )
+        if owner != job_id.encode():
+            return None
+        return summary_of(decode(JobRecord, record), decode(Plan, plan))
+
+    async def job_and_spec(self, job_id: str) -> tuple[StoredJob, str] | None:
+        keys, uid = await self._find(job_id)
+        parts = uid and await self._redis.hgetall(keys.job(uid))
+        return (_stored(parts), decode(SpecRecord, parts[b"spec"]).job) if parts else None
 
     async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
         """Without a number, the latest of the index."""
@@ -138,3 +153,7 @@ class Store:
 
     def _keys(self, job_id: str) -> Keys:
         return self._partitions[partition_of(job_id, len(self._partitions))]
+
+
+def _stored(parts: dict[bytes, bytes]) -> StoredJob:
+    return StoredJob.read({name.decode(): value for name, value in parts.items()})

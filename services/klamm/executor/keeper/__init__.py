@@ -4,10 +4,13 @@ It outlives the executor, so an executor that is killed loses neither a running 
 exit code: the next one connects and is told everything. It loads little beyond the standard
 library, to start quickly and stay small.
 
+It is also the watchdog of `stop_after_disconnect`, so that works with the executor frozen or dead.
+
 The two talk in lines of JSON over a socket in the executor's directory. An attempt is named by
 its id as text, and `note` is whatever the executor wants handed back.
 
     to the keeper     ["launch", id, {Order}]   ["stop", id]   ["kill"]   ["forget", [id, ...]]
+                      ["renew", time]
     to the executor   ["held", id, note]   ["hello"]   ["started", id, at_ms]
                       ["output", id, seq, stream, text]
                       ["ended", id, state, exit_code, message, at_ms]

@@ -5,6 +5,7 @@ second one kills them. With `--tied`, losing the executor does the same as SIGTE
 """
 
 import json
+import math
 import os
 import resource
 import selectors
@@ -35,6 +36,8 @@ class Keeper:
         """What attempts printed while no executor was connected."""
         self._terminations = 0
         self._family = Family(self._tell)
+        # With no broker, there is nothing to be cut off from.
+        self._family.renewed_at = math.inf if tied else -math.inf
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM):
@@ -109,6 +112,8 @@ class Keeper:
             self._family.launch(details[0], Order(**details[1]))
         elif verb == "stop":
             self._family.stop(details[0])
+        elif verb == "renew":
+            self._family.renewed_at = max(self._family.renewed_at, details[0])
         elif verb == "kill":
             self._family.kill_all()
         elif verb == "forget":

@@ -1,6 +1,7 @@
 """One attempt: a process group, from its launch until nothing of it is left."""
 
 import errno
+import math
 import os
 import shutil
 import signal
@@ -13,7 +14,19 @@ from pathlib import Path
 from klamm.executor.keeper import orphans
 from klamm.executor.keeper.output import Output
 
+CUT_OFF = "its node was cut off for longer than stop_after_disconnect"
+
 _UNKILLABLE_AFTER_S = 10
+_HEAD_START_S = 0.25
+"""So that a cut-off attempt is dead, not just dying, when its replacement is due."""
+_FAULTS_OF_THE_NODE = (
+    errno.EAGAIN,
+    errno.EDQUOT,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+    errno.ENOSPC,
+)
 
 
 @dataclass(frozen=True)
@@ -25,13 +38,20 @@ class Order:
     scratch: bool
     """Whether the attempt gets a folder of its own, which is also its home."""
     timeout_s: float | None
+    disconnect_s: float | None
     grace_s: float
     capped: bool
     note: object
 
+    def lapses_at(self, renewed_at: float) -> float | None:
+        lapse = None if self.disconnect_s is None else renewed_at + self.disconnect_s
+        return None if lapse == math.inf else lapse
+
 
 class CannotStartError(Exception):
-    def __init__(self, message: str, exit_code: int) -> None:
+    """Without an exit code the node is at fault, and the lease is returned."""
+
+    def __init__(self, message: str, exit_code: int | None) -> None:
         super().__init__(message)
         self.exit_code = exit_code
 
@@ -52,6 +72,13 @@ class Attempt:
         self._scratch = Path("scratch", name.replace("/", "-")) if order.scratch else None
         self._directory = str(Path(self._scratch or "", order.directory))
         try:
+            if self._scratch:
+                self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise CannotStartError(
+                f"its node has no scratch space: {error.strerror}", None
+            ) from None
+        try:
             self._process = self._spawn()
         except OSError as error:
             self.clean_up()
@@ -69,6 +96,17 @@ class Attempt:
             orphans.send(-self.pid, signal.SIGTERM)
             # A stopped process would never see it.
             orphans.send(-self.pid, signal.SIGCONT)
+
+    def check_contact(self, renewed_at: float, now: float) -> float | None:
+        """Stop it if its node has been cut off for too long. If not, returns when that will be."""
+        lapse = self._order.lapses_at(renewed_at)
+        if lapse is None or self._kill_at is not None:
+            return None
+        if now < lapse:
+            return lapse
+        self.stop("lost", CUT_OFF, now)
+        self._kill_at = lapse + max(0, self._order.grace_s - _HEAD_START_S)
+        return None
 
     def kill(self, now: float) -> None:
         self.stop("stopped", "", now)
@@ -122,7 +160,6 @@ class Attempt:
     def _spawn(self) -> "subprocess.Popen[bytes]":
         environment = self._order.environment
         if self._scratch:
-            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
             environment = {"HOME": str(self._scratch.absolute()), **environment}
         ends: list[int] = []
         try:
@@ -148,6 +185,8 @@ class Attempt:
     def _explained(self, error: OSError) -> CannotStartError:
         """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""
         program = self._order.arguments[0]
+        if error.errno in _FAULTS_OF_THE_NODE or error.filename not in (program, self._directory):
+            return CannotStartError(f"its node could not start it: {error.strerror}", None)
         if error.filename == self._directory:
             return CannotStartError(f"cannot enter {self._order.directory}: {error.strerror}", 126)
         if error.errno == errno.ENOENT and error.filename == program:

@@ -4,7 +4,6 @@ import os
 import selectors
 import shutil
 import signal
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from klamm.executor.keeper import orphans
-from klamm.executor.keeper.attempt import Attempt, CannotStartError, Order
+from klamm.executor.keeper.attempt import CUT_OFF, Attempt, CannotStartError, Order
 from klamm.executor.keeper.journal import Entry, Journal
 from klamm.executor.keeper.output import Output
 from klamm.executor.keeper.recovery import kill_leftovers
 from klamm.runtime.identity import identity
-from klamm.runtime.wall_clock import now_ms
+from klamm.runtime.wall_clock import now_ms, steady_s
 
 _READ_BYTES = 64 * 1024
 _RECHECK_S = 0.02
@@ -30,6 +29,7 @@ Tell = Callable[..., None]
 class Family:
     def __init__(self, tell: Tell) -> None:
         self._tell = tell
+        self.renewed_at = 0.0
         self.pipes = selectors.EpollSelector()
         self._journal = Journal(Path())
         self._attempts: dict[str, Attempt] = {}
@@ -56,11 +56,19 @@ class Family:
         if name in self._journal.entries:
             return
         entry = self._journal.entries[name] = Entry(order.note)
+        if (lapse := order.lapses_at(self.renewed_at)) is not None and lapse <= steady_s():
+            self._end(name, "lost", None, CUT_OFF)
+            return
         output = Output(partial(self._tell, "output", name), capped=order.capped)
         try:
-            attempt = Attempt(name, order, output, time.monotonic())
+            attempt = Attempt(name, order, output, steady_s())
         except CannotStartError as error:
-            self._end(name, "failed", error.exit_code, str(error)[:_LONGEST_MESSAGE])
+            self._end(
+                name,
+                "failed" if error.exit_code else "lost",
+                error.exit_code,
+                str(error)[:_LONGEST_MESSAGE],
+            )
             return
         self._attempts[name] = self._by_pid[attempt.pid] = attempt
         self._by_mark[orphans.mark_for(name)] = attempt
@@ -75,7 +83,7 @@ class Family:
         # One that has just exited by itself keeps its own result.
         self._reap()
         if attempt := self._attempts.get(name):
-            attempt.stop("stopped", "its executor shut down", time.monotonic())
+            attempt.stop("stopped", "its executor shut down", steady_s())
 
     def stop_all(self) -> None:
         for name in self._attempts:
@@ -83,7 +91,7 @@ class Family:
 
     def kill_all(self) -> None:
         for attempt in self._attempts.values():
-            attempt.kill(time.monotonic())
+            attempt.kill(steady_s())
 
     def forget(self, names: list[str]) -> None:
         for name in names:
@@ -98,7 +106,8 @@ class Family:
     def watch(self) -> float | None:
         """Reap, enforce deadlines and report ends. Returns the time until it is next needed."""
         self._reap()
-        now = time.monotonic()
+        now = steady_s()
+        lapses = [a.check_contact(self.renewed_at, now) for a in self._attempts.values()]
         due = [a for a in self._attempts.values() if a.status is not None or _is_due(a, now)]
         if due or self._unclaimed:
             strays = self._strays(now)
@@ -107,6 +116,7 @@ class Family:
                     self._see_out(attempt)
             self._kill_unclaimed()
         waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
+        waits += [lapse - now for lapse in lapses if lapse is not None]
         for attempt in self._attempts.values():
             if attempt.status is not None:
                 waits.append(_RECHECK_S)
@@ -118,7 +128,7 @@ class Family:
         with suppress(ChildProcessError):
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if attempt := self._by_pid.get(child[0]):
-                    attempt.exited(os.waitstatus_to_exitcode(child[1]), time.monotonic())
+                    attempt.exited(os.waitstatus_to_exitcode(child[1]), steady_s())
 
     def _strays(self, now: float) -> dict[str, list[int]]:
         """The adopted processes, by attempt."""

@@ -1,0 +1,8 @@
+"""Kubernetes `batch/v1` Job manifests, which are accepted wherever a job is.
+
+Each field is honoured, or ignored because it changes nothing that the job does, or refused by
+name. None is dropped in silence.
+"""
+
+CONTAINER = ("spec", "template", "spec", "containers", 0)
+"""Where in a manifest its one container is."""

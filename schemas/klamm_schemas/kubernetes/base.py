@@ -1,0 +1,52 @@
+"""What all parts of a manifest share."""
+
+from typing import Any, ClassVar
+
+from pydantic import ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from klamm_schemas.forms import Form, refuse
+from klamm_schemas.values import Labels, Name, Text
+
+CANNOT_HONOUR = "changes what the job does, and Klamm cannot honour it"
+
+_EMPTY: tuple[object, ...] = (None, "", False, "false", [], {})
+
+
+class Part(Form):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    ignored: ClassVar[set[str]] = set()
+    refused: ClassVar[dict[str, tuple[object, ...]]] = {}
+    """Each with the values that do no harm, besides an empty one: mostly the server's defaults."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sort_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for name, harmless in cls.refused.items():
+            if data.get(name) not in (*_EMPTY, *harmless):
+                refuse(CANNOT_HONOUR, name)
+        return {k: v for k, v in data.items() if k not in cls.ignored and k not in cls.refused}
+
+
+class Metadata(Part):
+    ignored: ClassVar = {
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "finalizers",
+        "generation",
+        "managedFields",
+        "ownerReferences",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    }
+
+    name: Name | None = None
+    generate_name: Name | None = None
+    namespace: Name = "default"
+    labels: Labels = Field(default_factory=dict)
+    annotations: dict[Text, Text] = Field(default_factory=dict)

@@ -1,0 +1,112 @@
+"""A whole manifest, and the job that it stands for."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+from pydantic.alias_generators import to_snake
+
+from klamm_schemas.forms import refuse
+from klamm_schemas.job import Job
+from klamm_schemas.kubernetes import CONTAINER
+from klamm_schemas.kubernetes.base import CANNOT_HONOUR, Metadata, Part
+from klamm_schemas.kubernetes.spec import JobSpec, PodFailureRule
+from klamm_schemas.kubernetes.variables import Variables
+from klamm_schemas.values import as_name
+
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
+_SERVERS_LABELS = ("controller-uid", "job-name")
+_DEFAULT_BACKOFF_LIMIT = 6
+_DEFAULT_CPU = "100m"
+"""For a container that asks for none. Kubernetes' scheduler scores such a pod by the same."""
+
+
+class Manifest(Part):
+    ignored: ClassVar = {"status"}
+
+    api_version: Literal["batch/v1"]
+    kind: Literal["Job"]
+    metadata: Metadata = Field(default_factory=Metadata)
+    spec: JobSpec
+
+
+def job_of_manifest(data: dict[str, Any]) -> Job:
+    """Raises `ValidationError`, with the manifest's own names for the fields."""
+    if data.get("kind") != "Job":
+        refuse(f"only a Job can run here, not {data.get('kind') or 'this'}", "kind")
+    manifest = Manifest.model_validate(data)
+    return Job.model_validate(_identity(manifest) | _rules(manifest.spec) | _pod(manifest))
+
+
+def _identity(manifest: Manifest) -> dict[str, Any]:
+    metadata = manifest.metadata
+    if metadata.name is None:
+        cause = "is required, since it is the deduplication key; only a client can complete a "
+        refuse(
+            cause + "generateName", "metadata", "generateName" if metadata.generate_name else "name"
+        )
+    if _PRIORITY_LABEL in metadata.labels:
+        refuse(CANNOT_HONOUR, "metadata", "labels", _PRIORITY_LABEL)
+    queue = metadata.labels.get(_QUEUE_LABEL)
+    try:
+        as_name(queue or "default")
+    except ValueError as error:
+        refuse(str(error), "metadata", "labels", _QUEUE_LABEL)
+    return {
+        "id": f"{metadata.namespace}.{metadata.name}".removeprefix("default."),
+        "queue": queue or None,
+        "labels": {
+            name: value
+            for name, value in metadata.labels.items()
+            if name.removeprefix("batch.kubernetes.io/") not in _SERVERS_LABELS
+        },
+        # Under Kueue a job is created suspended, which only means that it is queued.
+        "suspend": manifest.spec.suspend and not queue,
+    }
+
+
+def _rules(spec: JobSpec) -> dict[str, Any]:
+    is_unlimited = spec.backoff_limit is None and spec.backoff_limit_per_index is None
+    failure_rules = spec.pod_failure_policy.rules if spec.pod_failure_policy else []
+    return {
+        "completion_mode": "work_queue" if spec.is_work_queue else to_snake(spec.completion_mode),
+        "completions": spec.index_count,
+        "parallelism": 1 if spec.parallelism is None else spec.parallelism,
+        "backoff_limit": _DEFAULT_BACKOFF_LIMIT if is_unlimited else spec.backoff_limit,
+        "backoff_limit_per_index": spec.backoff_limit_per_index,
+        "max_failed_indexes": spec.max_failed_indexes,
+        "failure_policy": [native for rule in failure_rules if (native := _failure_rule(rule))],
+        "success_policy": spec.success_policy and [dict(r) for r in spec.success_policy.rules],
+        "active_deadline": spec.active_deadline_seconds,
+        "ttl_after_finished": spec.ttl_seconds_after_finished,
+    }
+
+
+def _failure_rule(rule: PodFailureRule) -> dict[str, Any] | None:
+    if (codes := rule.on_exit_codes) is None:
+        return None
+    field = "exit_codes" if codes.operator == "In" else "not_exit_codes"
+    return {"action": to_snake(rule.action), field: codes.values}
+
+
+def _pod(manifest: Manifest) -> dict[str, Any]:
+    template = manifest.spec.template
+    pod, container = template.spec, template.spec.containers[0]
+    indexed = manifest.spec.completion_mode == "Indexed"
+    variables = Variables(manifest.metadata, template.metadata, container, indexed, CONTAINER)
+    words = [variables.expand(word) for word in container.command + container.args]
+    pinned = {"kubernetes.io/hostname": pod.node_name} if pod.node_name else {}
+    return {
+        "image": container.image,
+        "command" if container.command else "args": words,
+        "env": variables.env,
+        "templated": True,
+        "working_dir": container.working_dir,
+        "resources": {"cpu": _DEFAULT_CPU}
+        | container.resources.limits
+        | container.resources.requests,
+        "node_selector": pod.node_selector | pinned,
+        "priority": pod.priority,
+        "timeout": pod.active_deadline_seconds,
+        "stop_grace": pod.termination_grace_period_seconds,
+    }
