@@ -95,7 +95,7 @@ def test_every_service_scales_up_and_down_under_load_with_no_job_lost_or_doubled
     command = 'echo "$KLAMM_JOB_ID/$KLAMM_ATTEMPT" >> /var/lib/klamm/marks'
 
     def publish(outsider):
-        while not enough.wait(0.1) and len(ids) < 20_000:
+        while not enough.wait(0.02) and len(ids) < 20_000:
             ids.append(f"load-{len(ids)}")
             outsider.submit(*[{"id": ids[-1], "command": command, "labels": labels}] * 2)
 

@@ -122,6 +122,7 @@ def test_a_job_inherits_nothing_of_a_service_and_gets_a_scratch_folder(cluster):
         "KLAMM_UID",
         "KLAMM_INDEX",
         "KLAMM_ATTEMPT",
+        "KLAMM_NODE",
     }
     assert (seen["MINE"], seen["HOME"], "PYTEST_VERSION" in seen) == ("1", seen["PWD"], False)
     wait_until(lambda: not list(cluster.folder.glob("executors/*/scratch/*")), "the folder to go")
@@ -156,3 +157,48 @@ def test_the_log_of_a_job_that_prints_a_gigabyte_keeps_its_start_and_its_end(clu
     text = cluster.klamm("logs", "flood").stdout
     assert (text[:6], text[-5:], "bytes omitted" in text) == ("first\n", "last\n", True)
     assert len(text) < 2_000_000
+
+
+def test_a_rerun_of_the_failed_indexes_keeps_their_numbers_and_their_values(cluster):
+    fixed = cluster.folder / "fixed"
+    script = f"echo $SIZE; [ $SIZE = 1 ] || [ $SIZE = 3 ] || [ -e {fixed} ]"
+    job = {"id": "sweep", "command": script, "matrix": {"SIZE": [1, 2, 3, 4]}}
+    submit(cluster, job, "--wait", expect=1)
+    fixed.touch()
+    (again,) = cluster.klamm_json("rerun", "sweep", "--failed", "--wait")["jobs"]
+    assert (again["completed_indexes"], len(again["attempts"])) == ("1,3", 2)
+    assert cluster.klamm("logs", again["id"], "--index", 3).stdout == "4\n"
+    assert "has succeeded" in cluster.klamm("rerun", again["id"], "--failed", expect=2).stderr
+    (whole,) = cluster.klamm_json("rerun", "sweep", "--id", "sweep-2", "--wait")["jobs"]
+    assert (whole["id"], whole["completed_indexes"]) == ("sweep-2", "0-3")
+
+
+def test_dependencies_and_cycles_across_partitions(cluster):
+    def job(name, *parents):
+        return {"id": f"dep-{name}", "command": "true", "depends_on": [f"dep-{p}" for p in parents]}
+
+    jobs = [
+        job("c", "a", "b"),
+        job("b", "a"),
+        job("a"),
+        job("x", "y"),
+        job("y", "z"),
+        job("z", "x"),
+    ]
+    c, b, a, *cycle = json.loads(submit(cluster, jobs, "--wait", "--json", expect=1).stdout)["jobs"]
+    assert a["finished_at"] <= b["attempts"][0]["started_at"] <= c["attempts"][0]["started_at"]
+    assert [status["reason"] for status in cycle] == ["DependencyCycle"] * 3
+
+
+def test_a_manifest_is_submitted_suspended_waited_for_and_resumed(cluster):
+    container = {"name": "main", "image": "busybox", "command": ["true"]}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    manifest = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "made-"}}
+    answer = cluster.http.post(
+        "/v1/jobs", json=manifest | {"spec": {"template": template, "suspend": True}}
+    )
+    job_id = answer.json()["job_id"]
+    assert job_id.startswith("made-")
+    assert "to be resumed" in cluster.klamm("wait", job_id, "--timeout", 0, expect=124).stderr
+    cluster.klamm("resume", job_id)
+    wait_until(lambda: "runs containers" in cluster.klamm("status", job_id).stdout, "the reason")

@@ -63,7 +63,7 @@ def test_the_doctor_names_a_wrong_topic_and_a_pool_with_no_node(cluster):
     cluster.outsider.configure("leases", {"cleanup.policy": "compact"})
     apply("default")
     assert "leases has cleanup.policy=delete" in faults.pop("topics")
-    assert faults == {"pool gpu": "has no node, so the jobs of far cannot start"}
+    assert faults == {"pool gpu": "has no node that is ready, so the jobs of far cannot start"}
 
 
 def test_jobs_run_while_redis_is_down_and_the_view_comes_back(cluster):
@@ -99,8 +99,8 @@ def test_a_scheduler_that_is_frozen_for_longer_than_the_timeout_loses_no_node(de
     wait_for_pids(pids, 1)
     executor = deployment["executor"]
     deployment["scheduler"].process.send_signal(signal.SIGSTOP)
-    enough = executor.metric("klamm_commit_seconds_count") + 5
-    wait_until(lambda: executor.metric("klamm_commit_seconds_count") >= enough, "five heartbeats")
+    enough = executor.metric("klamm_commit_seconds_count") + 9
+    wait_until(lambda: executor.metric("klamm_commit_seconds_count") >= enough, "nine heartbeats")
     deployment["scheduler"].process.send_signal(signal.SIGCONT)
     outsider.send({"type": "cancel", "id": "long"})
     outsider.expect("finished", job_id="long")

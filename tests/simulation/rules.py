@@ -15,6 +15,7 @@ class Rules:
         self.events = defaultdict(list)
         self.results = Counter()
         self.launched = set()
+        self.succeeded_ids = set()
         self.exited_well = set()
         self.parts = defaultdict(dict)
         self.live = {}
@@ -30,6 +31,9 @@ class Rules:
     def launch(self, driver, task):
         assert task.present.attempt not in self.launched, "an attempt was launched twice"
         self.launched.add(task.present.attempt)
+        if task.launch.stop_after_disconnect_ms and task.present.attempt in driver.running:
+            running = [a[:2] for other in self.world.drivers.values() for a in other.running]
+            assert running.count(task.present.attempt[:2]) == 1, "two copies of an index overlap"
 
     def exit(self, end):
         if end.state == "succeeded":
@@ -50,6 +54,10 @@ class Rules:
             assert event["type"] in ("duplicate", "rejected", "deleted"), event
         else:
             assert event["type"] != "deleted", "a job finishes before it is deleted"
+        if event["type"] == "admitted":
+            assert set(event["labels"].get("after", "").split()) <= self.succeeded_ids
+        if event["type"] == "finished" and event["state"] == "succeeded":
+            self.succeeded_ids.add(event["job_id"])
         if event["type"] == "attempt_ended":
             self._check_end(event, [e for e in history if e["type"] == "attempt_ended"])
         history.append(event)
@@ -112,7 +120,9 @@ class Rules:
 
     def leftovers(self):
         """The stored keys that belong to jobs, and the attempts that nodes still hold."""
-        stored = [k for keys in self.world.bus.stored.values() for k in keys if k[0] != "~"]
+        lasting = ("~checkpoint", "~queue/", "~executor/")
+        topics = self.world.bus.stored.values()
+        stored = [key for keys in topics for key in keys if not key.startswith(lasting)]
         return stored + [a for driver in self.world.drivers.values() for a in driver.known]
 
 

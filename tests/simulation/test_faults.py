@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from klamm.local.scripted import ScriptedDriver
 from klamm.rescheduler import claims
 from klamm_schemas.codec import decode
 from klamm_schemas.private.records import QUEUE_KEY, QueueRecord
@@ -15,6 +16,7 @@ from tests.simulation.world import World
 SEEDS = int(os.environ.get("KLAMM_TEST_SEEDS", "25"))
 IDS = [f"job-{number}" for number in range(10)]
 QUOTAS = {"red": 4, "green": 3, "blue": 6}
+NODES = [("default", "a", 4), ("default", "b", 3), ("spare", "c", 4)]
 QUEUES = ["default", *QUOTAS]
 
 
@@ -31,7 +33,16 @@ def some_job(random, job_id):
         "reschedule": {"delay": random.choice([0, "10ms", "3s"])},
         "ttl_after_finished": random.choice([0, "5s", "never"]),
     }
+    if random.random() < 0.5:
+        job |= {"stop_after_disconnect": random.choice(["3s", "15s"]), "stop_grace": "1s"}
+    if random.random() < 0.25:
+        parents = [other for other in random.sample(IDS, 2) if other != job_id]
+        job |= {"depends_on": parents, "labels": {"after": " ".join(parents)}}
+    if job["completions"] == 12 and random.random() < 0.3:
+        job["indexes"] = "1,4-6,11"
     extras = {
+        "suspend": True,
+        "completion_mode": "work_queue",
         "timeout": "5s",
         "active_deadline": "20s",
         "max_failed_indexes": 1,
@@ -54,12 +65,16 @@ def some_queue(random, name):
 
 def some_command(random):
     job_id = random.choice(IDS)
-    match random.randrange(12):
+    match random.randrange(13):
         case 0 | 1 | 2 | 3:
             return job_id, {"type": "submit", "job": some_job(random, job_id)}
         case 4 | 5:
             name = random.choice(list(QUOTAS))
             return name, {"type": "apply_queue", "queue": some_queue(random, name)}
+        case 12:
+            pool, name, _ = random.choice(NODES)
+            verb = random.choice(["cordon", "drain", "uncordon", "uncordon"])
+            return name, {"type": verb, "node": name, "pool": pool}
         case 6 | 7:
             changes = {
                 "queue": random.choice(QUEUES),
@@ -80,7 +95,7 @@ class Run:
         self.world = world = World(seed)
         self.rules = Rules(world, {name: cpus * 1000 for name, cpus in QUOTAS.items()})
         self.commands = 0
-        for pool, name, cpus in [("default", "a", 4), ("default", "b", 3), ("spare", "c", 4)]:
+        for pool, name, cpus in NODES:
             world.add_node(pool, name, cpus)
 
     def command(self, key, command):
@@ -97,6 +112,10 @@ class Run:
                 if random.random() < 0.05:
                     world.fault()
             world.timeline.advance(world.timeline.now_ms + random.choice([0, 1, 50, 1000]))
+            # Now and then the users and the faults pause, so that timeouts get to pass.
+            if random.random() < 0.04:
+                until_ms = world.timeline.now_ms + 15_000
+                self.calm(lambda until_ms=until_ms: world.timeline.now_ms >= until_ms)
 
     def calm(self, is_over):
         world = self.world
@@ -122,6 +141,8 @@ class Run:
         for name, cpus in QUOTAS.items():
             queue = {"name": name, "cohort": cohorts.get(name), "quota": {"cpu": {"nominal": cpus}}}
             self.command(name, {"type": "apply_queue", "queue": queue})
+        for pool, name, _ in NODES:
+            self.command(name, {"type": "uncordon", "node": name, "pool": pool})
         for job_id in IDS:
             self.command(job_id, {"type": "update", "id": job_id, "parallelism": 3})
             self.command(job_id, {"type": "resume", "id": job_id})
@@ -153,5 +174,12 @@ def test_the_rules_catch_a_job_that_uses_stale_grants(monkeypatch):
 
     monkeypatch.setattr(claims, "on_answer", gullible)
     with pytest.raises(AssertionError, match="an attempt has no slot"):  # noqa: PT012
+        for seed in range(50):
+            Run(seed).play()
+
+
+def test_the_rules_catch_a_watchdog_that_never_acts(monkeypatch):
+    monkeypatch.setattr(ScriptedDriver, "_watch", lambda self, attempt: None)
+    with pytest.raises(AssertionError, match="two copies of an index overlap"):  # noqa: PT012
         for seed in range(50):
             Run(seed).play()

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from random import Random
 
 from klamm.executor.agent import Agent
+from klamm.executor.watchdog import Watchdog
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
 from klamm.local.scripted import START_MS, Performance, ScriptedDriver, Timeline
@@ -20,7 +21,7 @@ from klamm_schemas.topics import COMMANDS, REPORTS, partition_of
 
 PARTITIONS = 3
 NODE_TIMEOUT_MS = 10_000
-HEARTBEAT_MS = 2000
+HEARTBEAT_MS = 1000
 
 
 class UnrulyBus(MemoryBus):
@@ -28,7 +29,7 @@ class UnrulyBus(MemoryBus):
         self.random = random
         self.links = defaultdict(deque)
         self.delivered = {}
-        super().__init__(cores(NODE_TIMEOUT_MS), random, PARTITIONS)
+        super().__init__(cores(NODE_TIMEOUT_MS, dependency_grace_ms=5000), random, PARTITIONS)
 
     def append(self, writes):
         super().append({place: r for place, r in writes.items() if "inbox" not in place[0]})
@@ -61,11 +62,16 @@ class RememberingDriver(ScriptedDriver):
         self.known = {}
         self.observer = self
         self.agent = None
+        self.renew(0)
+
+    def renew_s(self, at_s):
+        if at_s > 0:
+            self.renew(round(at_s * 1000))
 
     def launch(self, task):
         self.known[task.present.attempt] = [task.present, None, None]
-        self.world.on_launch(self, task)
         super().launch(task)
+        self.world.on_launch(self, task)
 
     def stop(self, attempt):
         delay_ms = self.world.random.choice([0, 10, 3000])
@@ -120,12 +126,12 @@ class World:
         self.after_step = lambda: None
 
     def script(self, task):
-        duration_ms = self.random.choice([0, 5, 300, 2000, 9000])
+        duration_ms = self.random.choice([0, 5, 300, 2000, 9000, 60_000])
         return Performance(duration_ms, self.random.choice([0, 0, 0, 0, 1, 42]))
 
     def add_node(self, pool, name, cpus):
         address = f"{pool}/{name}"
-        self.nodes[address] = pool, Node(name, (("cpu", cpus * 1000),))
+        self.nodes[address] = pool, Node(name, (("cpu", cpus * 1000),), {}, ("watchdogs",))
         self.drivers[address] = RememberingDriver(self)
         self.restart_executor(address)
         self._heartbeat(address)
@@ -137,7 +143,8 @@ class World:
                 driver.end(attempt, "lost", None, "rebooted")
         # No two processes start in the same millisecond.
         self.timeline.advance(self.timeline.now_ms + 1)
-        agent = Agent(pool, node.name, [node], driver, lambda: self.timeline.now_ms)
+        watchdog = Watchdog(driver.renew_s, lambda: self.timeline.now_ms / 1000)
+        agent = Agent(pool, node.name, [node], driver, lambda: self.timeline.now_ms, watchdog)
         driver.serve(agent)
         self.links.attach(agent)
 
@@ -193,7 +200,8 @@ class World:
                 bus.produce(REPORTS, *random.choice(self.links.sent))
             case 9:
                 self.restart_executor(address, reboot=random.random() < 0.3)
-            case 10:
+            # Mostly one at a time, or no node would be left to run the replacements.
+            case 10 | 11 if not self.links.cut or random.random() < 0.1:
                 self.cut(address)
                 outage_ms = random.choice([1000, 12_000, 30_000])
                 self.timeline.after(outage_ms, lambda: self.mend(address))

@@ -17,7 +17,8 @@ def test_the_limits_of_a_control_group_above_the_process_count(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert detect_resources(tmp_path) == {"cpu": 500, "memory": 2**28 * 1000, "gpu": 1000}
+    found = detect_resources(tmp_path)
+    assert (found["cpu"], found["memory"], found["gpu"]) == (500, 2**28 * 1000, 1000)
 
 
 def test_overrides_replace_what_is_detected_and_keep_the_rest(monkeypatch):

@@ -46,7 +46,9 @@ def test_a_full_pool_serves_by_priority_and_then_by_age():
 
 def test_a_job_follows_its_queue_to_another_pool():
     steps = [queue("q", pool="empty"), submit("a", queue="q"), queue("q", at=10)]
-    assert Story(*steps, until=5)["a"].message == "waits for a node: pool empty has none"
+    assert (
+        Story(*steps, until=5)["a"].message == "waits for a node: pool empty has none that is ready"
+    )
     assert Story(*steps).starts("a") == [10]
 
 

@@ -1,0 +1,174 @@
+import json
+import re
+
+import pytest
+import yaml
+from pydantic import ValidationError
+
+from klamm.client.files import read_files
+from klamm.deduper.intake import read_record
+from klamm.deduper.planning import digest_of
+from klamm_schemas.forms import describe
+from klamm_schemas.reading import read_job
+from tests.support.command import klamm, write_json
+from tests.support.stories import Story, exits, order
+
+EXPORTED = """
+apiVersion: v1
+kind: List
+metadata: {resourceVersion: ""}
+items:
+- apiVersion: batch/v1
+  kind: Job
+  metadata:
+    annotations: {kubectl.kubernetes.io/last-applied-configuration: "{}"}
+    creationTimestamp: "2026-01-01T00:00:00Z"
+    generation: 1
+    labels: {batch.kubernetes.io/controller-uid: 5e1f, controller-uid: 5e1f, job-name: a}
+    name: a
+    namespace: default
+    resourceVersion: "812"
+    uid: 5e1f
+  spec:
+    backoffLimit: 6
+    completionMode: NonIndexed
+    completions: 1
+    manualSelector: false
+    parallelism: 1
+    podReplacementPolicy: TerminatingOrFailed
+    selector: {matchLabels: {batch.kubernetes.io/controller-uid: 5e1f}}
+    suspend: false
+    template:
+      metadata: {creationTimestamp: null, labels: {controller-uid: 5e1f, job-name: a}}
+      spec:
+        containers:
+        - command: ["true"]
+          image: busybox
+          imagePullPolicy: Always
+          name: main
+          resources: {}
+          terminationMessagePath: /dev/termination-log
+          terminationMessagePolicy: File
+        dnsPolicy: ClusterFirst
+        restartPolicy: Never
+        schedulerName: default-scheduler
+        securityContext: {}
+        terminationGracePeriodSeconds: 30
+  status: {succeeded: 1, conditions: [{type: Complete, status: "True"}]}
+"""
+
+
+def manifest(container=None, pod=None, metadata=None, **spec):
+    container = {"name": "main", "image": "busybox", "command": ["true"], **(container or {})}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container], **(pod or {})}}
+    head = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata or {"name": "a"}}
+    return head | {"spec": {"template": template, **spec}}
+
+
+def on_kafka(job):
+    return read_record(json.dumps({"type": "submit", "job": job}).encode())
+
+
+def test_an_exported_job_is_the_same_job_as_its_original(tmp_path):
+    (tmp_path / "a.yaml").write_text(EXPORTED)
+    (exported,) = read_files([str(tmp_path / "a.yaml")]).jobs
+    assert digest_of(on_kafka(exported.as_data())) == digest_of(on_kafka(manifest()))
+    assert on_kafka(yaml.safe_load(EXPORTED)["items"][0]).job_id == "a"
+
+
+def test_what_can_be_honoured_is():
+    container = {
+        "workingDir": "/data",
+        "resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "2", "nvidia.com/gpu": 1}},
+    }
+    pod = {
+        "nodeSelector": {"a": "b"},
+        "activeDeadlineSeconds": 5,
+        "terminationGracePeriodSeconds": 2,
+    }
+    metadata = {"name": "a", "namespace": "team", "labels": {"kueue.x-k8s.io/queue-name": "q"}}
+    job = read_job(manifest(container, pod, metadata, suspend=True, ttlSecondsAfterFinished=0))
+    expected = {
+        "id": "team.a",
+        "queue": "q",
+        "suspend": False,
+        "working_dir": "/data",
+        "resources": {"cpu": "1", "gpu": "1"},
+        "node_selector": {"a": "b"},
+        "timeout": "5s",
+        "stop_grace": "2s",
+        "ttl_after_finished": "0s",
+    }
+    assert {name: job.as_data()[name] for name in expected} == expected
+
+
+REQUIRED = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"a": []}}}
+SECRET = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]
+POD_IP = [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
+BOMB = [{"name": "A", "value": "$(A)$(A)"}] * 40
+DISRUPTION = {"rules": [{"action": "Count", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("data", "field"),
+    [
+        (manifest(pod={"volumes": [{"name": "v"}]}), "spec.template.spec.volumes"),
+        (manifest(pod={"initContainers": [{}]}), "spec.template.spec.initContainers"),
+        (manifest(pod={"containers": [{"name": "a", "image": "i"}] * 2}), "spec.containers"),
+        (manifest(pod={"affinity": REQUIRED}), "requiredDuringSchedulingIgnoredDuringExecution"),
+        (manifest(pod={"securityContext": {"runAsUser": 5}}), "spec.securityContext"),
+        (manifest(pod={"serviceAccountName": "admin"}), "spec.serviceAccountName"),
+        (manifest(pod={"restartPolicy": "Always"}), "spec.restartPolicy"),
+        (manifest({"env": SECRET}), "env[0].valueFrom.secretKeyRef"),
+        (manifest({"env": POD_IP}), "env[0].valueFrom.fieldRef.fieldPath"),
+        (manifest({"env": BOMB}), "containers[0]"),
+        (manifest(podFailurePolicy=DISRUPTION), "rules[0].onPodConditions[0]"),
+        (manifest(backofflimit=1), "spec.backofflimit: unknown field; did you mean 'backoffLimit'"),
+        (manifest(metadata={"generateName": "a-"}), "metadata.generateName"),
+        (manifest() | {"kind": "CronJob"}, "kind"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_honoured_is_refused_by_name(data, field):
+    with pytest.raises(ValidationError) as caught:
+        read_job(data)
+    assert re.search(re.escape(field) + "[:?]", describe(caught.value))
+
+
+def test_variables_are_expanded_as_the_kubelet_does(tmp_path):
+    def from_field(name, path):
+        return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+    memory = {"resourceFieldRef": {"resource": "requests.memory", "divisor": "1Mi"}}
+    env = [
+        from_field("I", "metadata.annotations['batch.kubernetes.io/job-completion-index']"),
+        from_field("NS", "metadata.namespace"),
+        {"name": "MEM", "valueFrom": memory},
+        {"name": "OUT", "value": "$(NS)-$(I)-$(LATER)-$$(I)"},
+        {"name": "LATER", "value": "a"},
+        {"name": "LATER", "value": "$(LATER)b"},
+    ]
+    args = ['echo "$OUT" "$@"', "sh", "$(JOB_COMPLETION_INDEX) $(MEM) $(LATER) $(NO) $$ $1 $(OUT)"]
+    container = {"command": ["sh", "-c"], "args": args, "env": env}
+    container["resources"] = {"limits": {"memory": "32Mi"}}
+    file = write_json(
+        tmp_path / "a.json", manifest(container, completionMode="Indexed", completions=2)
+    )
+    out = "default-1-$(LATER)-$(I)"
+    lines = klamm("run", "--ignore-image", file).stdout.splitlines()
+    assert lines[1] == f"[a/1] {out} 1 32 ab $(NO) $ $1 {out}"
+
+
+def submit(data, **step):
+    return {"command": {"type": "submit", "job": data}, **step}
+
+
+def test_a_work_queue_starts_nothing_after_a_success_and_waits_for_the_rest():
+    runs = {0: [{"duration": 5}], 1: exits(1), 2: [{"duration": 30, "exit_code": 1}]}
+    job = Story(submit(manifest(parallelism=3), runs=runs))["a"]
+    assert (job.state, job.succeeded, job.failed, len(job.attempts)) == ("succeeded", 1, 2, 3)
+    assert job.finished_at == "2026-01-01T00:00:30.000Z"
+
+
+def test_a_suspended_manifest_waits_to_be_resumed():
+    assert Story(submit(manifest(suspend=True)), order("resume", "a", at=9)).starts("a") == [9]
