@@ -1,6 +1,7 @@
 """Measures Klamm on a cluster of its own, started by `klamm up`."""
 
 import argparse
+import asyncio
 import json
 import os
 import statistics
@@ -13,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.hop import hop_ms
 from benchmarks.instant_executor import POOL
 from benchmarks.workloads import Bench
 
@@ -33,6 +35,7 @@ def main() -> None:
     with cluster() as (kafka, processes), closing(Bench(kafka)) as bench:
         bench.single_jobs(jobs // 10, queue=POOL)
         results: dict[str, Any] = {"submit_to_start_ms": bench.start_latency_ms(200)}
+        results["hop_ms"] = asyncio.run(hop_ms(kafka))
         before = _cpu_s(processes)
         results["instant_jobs_per_s"] = median(lambda: bench.single_jobs(jobs, queue=POOL))
         results["cpu_us_per_instant_job"] = {
@@ -61,7 +64,8 @@ def cluster() -> Iterator[tuple[str, dict[str, psutil.Process]]]:
             described = json.loads(klamm("ps", "--json"))
             instant = psutil.Popen(
                 [sys.executable, "-m", "benchmarks.instant_executor"],
-                env=os.environ | {"KLAMM_KAFKA": described["kafka"], "KLAMM_LOG_LEVEL": "warning"},
+                env=os.environ | {"KLAMM_KAFKA": described["kafka"]},
+                stderr=subprocess.DEVNULL,
             )
             processes = {p["name"]: psutil.Process(p["pid"]) for p in described["processes"]}
             try:
@@ -81,7 +85,7 @@ def _report(results: dict[str, Any]) -> str:
     lines = []
     for name, value in results.items():
         if isinstance(value, dict):
-            figures = ", ".join(f"{part} {figure:,.0f}" for part, figure in value.items())
+            figures = ", ".join(f"{part} {figure:,.1f}" for part, figure in value.items())
         else:
             figures = f"{value:,.0f}"
         lines.append(f"{name:<24}{figures}")
