@@ -1,6 +1,7 @@
 """`klamm up`, from a wheel and from a git URL, installed outside the checkout."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -52,6 +53,21 @@ def installed(request, tmp_path):
     }
     yield options
     klamm("down", **options)
+
+
+def test_up_fetches_java_maven_kafka_and_redis_on_a_machine_that_has_none(tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    for name in ("sh", "dirname", "expr", "ls", "tr", "true", "uname"):
+        (programs / name).symlink_to(shutil.which(name))
+    env = {"PATH": programs, "JAVA_HOME": "", "KAFKA_HOME": "", "KLAMM_DIR": tmp_path / "cluster"}
+    env |= {"XDG_CACHE_HOME": tmp_path / "cache", "MAVEN_OPTS": f"-Duser.home={tmp_path}"}
+    try:
+        said = klamm("up", "--detach", env=env).stderr
+        assert re.findall(r"fetching (\w+).*: done", said) == ["java", "maven", "Kafka", "redis"]
+        klamm("submit", "--wait", "--", "true", env=env)
+    finally:
+        klamm("down", env=env)
 
 
 @pytest.mark.parametrize("installed", [git_url], indirect=True)

@@ -1,12 +1,13 @@
 """Finds Java, Kafka and Redis, and fetches what is missing into the user's cache."""
 
-import asyncio
 import fcntl
 import hashlib
 import os
 import re
 import shutil
+import ssl
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,6 +22,7 @@ Progress = Callable[[str], AbstractContextManager[object]]
 """Shows that something is under way, for as long as its block lasts."""
 
 _POM = Path(__file__).with_name("pom.xml")
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 _OLDEST_JAVA = 17
 _FETCH_TIMEOUT_S = 900
 
@@ -86,23 +88,18 @@ def _kafka_jars(java: Path, progress: Progress) -> Path:
 
 def _run_maven(maven: Path, java: Path, project: Path, jars: Path) -> None:
     environment = os.environ | {"JAVA_HOME": str(java.resolve().parents[1])}
-    goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
-    try:
-        done = subprocess.run(
-            [maven, "--batch-mode", "--quiet", *goal],
-            cwd=project,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=_FETCH_TIMEOUT_S,
-        )
-        fault = f"exit code {done.returncode}: {done.stdout[:600]}" if done.returncode else None
-    except (OSError, subprocess.TimeoutExpired) as error:
-        fault = str(error)
-    if fault:
+    goal = [_COPY_JARS, "-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
+    # A Java that was fetched knows nothing of this machine's authorities, such as a proxy's.
+    bundle, store = ssl.get_default_verify_paths().cafile, project / "trust.jks"
+    if bundle and java.is_relative_to(user_cache_path("klamm")):
+        convert = [str(java), str(_POM.with_name("Trust.java")), bundle, str(store)]
+        if _run(convert, environment) is None:
+            options = environment.get("MAVEN_OPTS", "")
+            environment["MAVEN_OPTS"] = f"-Djavax.net.ssl.trustStore={store} {options}"
+    command = [str(maven), "--batch-mode", "--quiet", "--file", str(project), *goal]
+    if fault := _run(command, environment):
         raise KlammError(
-            f"Maven could not fetch Kafka ({fault.strip()})\nCheck Maven's mirror and proxy in "
+            f"Maven could not fetch Kafka ({fault})\nCheck Maven's mirror and proxy in "
             "~/.m2/settings.xml, or unpack Kafka 4 and set KAFKA_HOME"
         )
 
@@ -110,20 +107,23 @@ def _run_maven(maven: Path, java: Path, project: Path, jars: Path) -> None:
 def from_conda(name: str, specs: list[str], program: str, advice: str, progress: Progress) -> Path:
     with _cached(name) as (prefix, is_there):
         if not is_there:
-            try:
-                with progress(f"fetching {name} from conda-forge"):
-                    asyncio.run(asyncio.wait_for(_install(specs, prefix), _FETCH_TIMEOUT_S))
-            except Exception as error:  # rattler's errors share no base class
-                cause = str(error).strip()[:300] or type(error).__name__
-                raise KlammError(f"could not fetch {name} ({cause}); {advice}") from None
+            command = [sys.executable, "-P", "-m", "klamm.local.cluster.conda", str(prefix), *specs]
+            with progress(f"fetching {name} from conda-forge"):
+                if fault := _run(command, dict(os.environ)):
+                    raise KlammError(f"could not fetch {name} ({fault}); {advice}")
     return prefix / program
 
 
-async def _install(specs: list[str], prefix: Path) -> None:
-    from rattler import VirtualPackage, install, solve
-
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=False)
+def _run(command: list[str], environment: dict[str, str]) -> str | None:
+    """Returns what went wrong."""
+    try:
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=_FETCH_TIMEOUT_S
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    said = " ".join((done.stdout + done.stderr).split())[:600]
+    return (said or f"exit code {done.returncode}") if done.returncode else None
 
 
 @contextmanager
