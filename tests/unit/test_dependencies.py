@@ -1,6 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from klamm.local.scripted import START_MS
+from klamm.runtime.core import RESCHEDULER, Clock
 from klamm_schemas.topics import JOB_PROGRESS
 from tests.support.stories import Story, exits, order, queue, seconds, submit
 
@@ -78,3 +80,12 @@ def test_exactly_the_jobs_that_depend_on_a_cycle_fail_whenever_they_are_submitte
         number: "CompletionsReached" if number in can_run else "DependencyCycle"
         for number in parents
     }
+
+
+def test_after_a_restore_a_missing_parent_gets_its_grace_again():
+    story = Story(submit("child", depends_on=["late"]), until=1)
+    bus, hour_later = story.simulation.bus, Clock(START_MS + 3_600_000, 0, 0)
+    bus.restore(RESCHEDULER, 0)
+    while bus.step_all(hour_later):
+        pass
+    assert (story.of_type("finished"), bus.wake_at_ms()) == ([], hour_later.now_ms + 60_000)

@@ -13,6 +13,7 @@ import psutil
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from klamm.runtime.errors import KlammError
 from klamm.runtime.settings import Settings
 from klamm_schemas.private.leases import Node
 from klamm_schemas.quantities import to_amounts
@@ -41,6 +42,8 @@ class NodeSettings(Settings):
 
 
 def local_node(settings: NodeSettings) -> Node:
+    if platform.system() != "Linux":
+        raise KlammError("running jobs needs Linux; use the Compose file, or `klamm simulate`")
     resources = to_amounts(settings.node_resources, detect_resources())
     # Those that manifests most often select by.
     labels = {

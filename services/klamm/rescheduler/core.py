@@ -4,17 +4,15 @@ exactly once.
 A step first lets each message change its job, then reconciles each changed job once.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
-
-from sortedcontainers import SortedList
 
 from klamm.rescheduler import attempts, claims, dependencies, orders
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.rescheduler.reconcile import deadline_ms, reconcile
 from klamm.rescheduler.standing import standing
+from klamm.rescheduler.table import JobTable
 from klamm.runtime.core import DEDUPER, Batch, Clock, Record, Seat
 from klamm.runtime.errors import InvariantError
 from klamm_schemas import events
@@ -30,25 +28,17 @@ from klamm_schemas.private.progress import (
 )
 from klamm_schemas.private.records import QUEUE_KEY, QueueRecord, initial_queues
 
-_WAKES_PER_STEP = 2000
-
 
 class Rescheduler:
     def __init__(
         self, seat: Seat, dependency_grace_ms: int = dependencies.DEFAULT_GRACE_MS
     ) -> None:
         self._seat = seat
-        self._jobs: dict[str, TrackedJob] = {}
-        self._by_id: dict[str, TrackedJob] = {}
-        """Without those that are being deleted, whose ids are free."""
-        self._watches = dependencies.Watches(self._by_id.get, dependency_grace_ms)
+        self._jobs = JobTable()
+        self._watches = dependencies.Watches(self._jobs.by_id.get, dependency_grace_ms)
         self._queues = {name: record.queue for name, record in initial_queues().items()}
-        self._unfinished: dict[str, dict[str, TrackedJob]] = defaultdict(dict)
-        """By queue, then by uid."""
-        self._timers: SortedList[tuple[int, str]] = SortedList()
         self._changed: dict[str, TrackedJob] = {}
         self._last_arrival = 0
-        self._census: Counter[tuple[str, str]] = Counter()
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
@@ -62,29 +52,25 @@ class Rescheduler:
                 parts[uid][part] = value
         while parts:
             stored = StoredJob.read(parts.popitem()[1])
-            job = self._track(TrackedJob(stored.record, stored.plan))
-            self._count(job, 1)
+            job = TrackedJob(stored.record, stored.plan)
+            self._jobs.add(job)
+            self._last_arrival = max(self._last_arrival, job.record.arrival)
             if job.is_finished:
                 job.shrink()
             elif stored.record.next_index:
                 job.indexes = Indexes.restore(stored)
-            self._set_timer(job, 0 if self._is_misrouted(job) else _next_wake_ms(job))
+            self._jobs.set_timer(job, 0 if self._is_misrouted(job) else _next_wake_ms(job))
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
-        batch, now_ms = Batch(census=self._census), clock.now_ms
+        batch, now_ms = Batch(census=self._jobs.census), clock.now_ms
         for message in messages:
             self._handle(message, batch, now_ms)
         self._watches.expire(batch, now_ms)
-        for wake_at_ms, uid in islice(self._timers, _WAKES_PER_STEP):
-            if wake_at_ms > now_ms:
-                break
-            self._changed[uid] = self._jobs[uid]
+        self._changed.update((job.record.uid, job) for job in self._jobs.due(now_ms))
         for job in list(self._changed.values()):
             self._settle(job, batch, now_ms)
         self._changed.clear()
-        batch.wake_at_ms = _earliest(
-            self._timers[0][0] if self._timers else None, self._watches.wake_at_ms
-        )
+        batch.wake_at_ms = _earliest(self._jobs.wake_at_ms, self._watches.wake_at_ms)
         return batch
 
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
@@ -99,7 +85,7 @@ class Rescheduler:
             self._watches.drop(message.watch, batch)
         elif not isinstance(message, _ABOUT_A_JOB):
             raise InvariantError(f"the rescheduler was sent {message.type}")
-        elif job := self._jobs.get(message.uid or ""):
+        elif job := self._jobs.by_uid.get(message.uid or ""):
             self._changed[job.record.uid] = job
             match message:
                 case m.Started():
@@ -123,26 +109,27 @@ class Rescheduler:
                     self._order(job, message, batch, now_ms)
 
     def _create(self, create: m.Create, batch: Batch, now_ms: int) -> None:
-        if create.uid in self._jobs:
+        if create.uid in self._jobs.by_uid:
             return
         submission, plan, seat = create.submission, create.submission.plan, self._seat
         # Each partition takes its own remainder, so no two jobs of a cluster tie.
         tick = max(now_ms * 1000 // seat.partitions, self._last_arrival // seat.partitions + 1)
+        self._last_arrival = tick * seat.partitions + seat.partition
         record = JobRecord(
             job_id=submission.job_id,
             uid=create.uid,
             queue=submission.queue,
             priority=submission.priority,
             parallelism=submission.parallelism,
-            arrival=tick * seat.partitions + seat.partition,
+            arrival=self._last_arrival,
             created_at_ms=now_ms,
             reason="WaitingForQuota",
             suspended=submission.suspend,
             awaiting=plan.depends_on,
             goal_counts=(0,) * len(plan.rules.goals),
         )
-        job = self._changed[record.uid] = self._track(TrackedJob(record, plan))
-        self._count(job, 1)
+        job = self._changed[record.uid] = TrackedJob(record, plan)
+        self._jobs.add(job)
         batch.put(f"{record.uid}/plan", plan)
         batch.put(f"{record.uid}/spec", SpecRecord(job=submission.spec))
         job.emit(events.Accepted(), batch, now_ms, submission.request_id)
@@ -155,8 +142,8 @@ class Rescheduler:
         batch.put(QUEUE_KEY + queue.name, QueueRecord(queue=queue, revision=change.revision))
         if old is None or (old.root, old.pool) != (queue.root, queue.pool):
             # Through the timers, which spread a queue of any length over many steps.
-            for job in self._unfinished.get(queue.name, {}).values():
-                self._set_timer(job, 0)
+            for job in self._jobs.unfinished(queue.name):
+                self._jobs.set_timer(job, 0)
 
     def _is_misrouted(self, job: TrackedJob) -> bool:
         """Whether a crash may have come between a change of its queue and its turn."""
@@ -170,18 +157,16 @@ class Rescheduler:
         )
 
     def _order(self, job: TrackedJob, order: m.Order, batch: Batch, now_ms: int) -> None:
-        if order.verb == "delete":
-            del self._by_id[job.record.job_id]
+        self._jobs.remove(job)
         if order.verb == "delete" and job.is_finished:
             self._delete(job, batch, now_ms, order.request_id)
-            return
-        self._unlist(job)
-        result = orders.obey(job, order, batch, now_ms)
-        self._track(job)
-        job.emit(result, batch, now_ms, order.request_id)
+        else:
+            job.emit(orders.obey(job, order, batch, now_ms), batch, now_ms, order.request_id)
+            self._jobs.add(job)
 
     def _settle(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
         record, queue = job.record, self._queues.get(job.record.queue)
+        self._jobs.remove(job)
         if not job.is_finished:
             reconcile(job, queue, batch, now_ms)
             if not job.live:
@@ -192,10 +177,9 @@ class Rescheduler:
         elif job.wake_at_ms is not None and job.wake_at_ms <= now_ms:
             record.expired = True
             batch.send(DEDUPER, record.job_id, m.Expire(record.job_id, record.uid))
-        self._set_timer(job, _next_wake_ms(job))
-        self._count(job, -1)
         record.state, record.reason, record.message = standing(job, queue_exists=queue is not None)
-        self._count(job, 1)
+        self._jobs.add(job)
+        self._jobs.set_timer(job, _next_wake_ms(job))
         batch.put(f"{record.uid}/job", record)
 
     def _finish_if_decided(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
@@ -206,7 +190,6 @@ class Rescheduler:
         if job.indexes:
             job.indexes.close(batch)
         job.shrink()
-        self._unlist(job)
         self._watches.on_finished(job, batch)
         finished = events.Finished(
             state=outcome.state,
@@ -223,42 +206,12 @@ class Rescheduler:
         uid = job.record.uid
         job.emit(events.Deleted(), batch, now_ms, request_id)
         self._changed.pop(uid, None)
-        self._set_timer(job, None)
-        self._count(job, -1)
-        del self._jobs[uid]
+        self._jobs.set_timer(job, None)
         batch.delete(f"{uid}/job")
         batch.delete(f"{uid}/plan")
         batch.delete(f"{uid}/spec")
         for number in range(-(-job.record.next_index // CHUNK_SIZE)):
             batch.delete(f"{uid}/chunk/{number}")
-
-    def _track(self, job: TrackedJob) -> TrackedJob:
-        record = job.record
-        self._jobs[record.uid] = job
-        if not record.deleting:
-            self._by_id[record.job_id] = job
-        self._last_arrival = max(self._last_arrival, record.arrival)
-        if not job.is_finished:
-            self._unfinished[record.queue][record.uid] = job
-        return job
-
-    def _count(self, job: TrackedJob, change: int) -> None:
-        self._census[job.record.state, job.record.reason] += change
-
-    def _unlist(self, job: TrackedJob) -> None:
-        peers = self._unfinished[job.record.queue]
-        peers.pop(job.record.uid, None)
-        if not peers:
-            del self._unfinished[job.record.queue]
-
-    def _set_timer(self, job: TrackedJob, wake_at_ms: int | None) -> None:
-        if wake_at_ms == job.wake_at_ms:
-            return
-        if job.wake_at_ms is not None:
-            self._timers.remove((job.wake_at_ms, job.record.uid))
-        if wake_at_ms is not None:
-            self._timers.add((wake_at_ms, job.record.uid))
-        job.wake_at_ms = wake_at_ms
 
 
 _ABOUT_A_JOB = (

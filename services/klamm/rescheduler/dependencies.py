@@ -57,12 +57,13 @@ class Watches:
         self._grace_ms = grace_ms
         self._by_parent_id: dict[str, dict[str, WatchRecord]] = defaultdict(dict)
         self._expiries: SortedList[tuple[int, str, str]] = SortedList()
+        self._patient_until_ms: int | None = None
         self._probed: dict[str, set[str]] = defaultdict(set)
         """The probes that each waiting job has passed on. Losing this only repeats some."""
 
     @property
     def wake_at_ms(self) -> int | None:
-        return self._expiries[0][0] if self._expiries else None
+        return max(self._expiries[0][0], self._patient_until_ms or 0) if self._expiries else None
 
     def restore(self, record: WatchRecord) -> None:
         key, parent_id = _key(record.watch), record.watch.parent_id
@@ -109,9 +110,12 @@ class Watches:
         self._probed.pop(record.uid, None)
 
     def expire(self, batch: Batch, now_ms: int) -> None:
-        for expires_at_ms, parent_id, key in self._expiries[:_EXPIRIES_PER_STEP]:
-            if expires_at_ms > now_ms:
+        # After a restore the grace starts again: the parent may be waiting in an inbox.
+        self._patient_until_ms = self._patient_until_ms or now_ms + self._grace_ms
+        for _ in range(_EXPIRIES_PER_STEP):
+            if self.wake_at_ms is None or self.wake_at_ms > now_ms:
                 return
+            _, parent_id, key = self._expiries[0]
             watch = self._by_parent_id[parent_id][key].watch
             self.drop(watch, batch)
             _answer(watch, None, batch)

@@ -94,14 +94,16 @@ class CoreWorker:
         hearing = self._hearing = Hearing(consumer, self._places[listened])
         saved_at = time.monotonic()
         while True:
-            fetched = await consumer.getmany(timeout_ms=_poll_ms(partition))
+            # Timers wait for the first fetch, which may hold news that makes them moot.
+            has_looked = consumer.highwater(self._places[listened]) is not None
+            fetched = await consumer.getmany(timeout_ms=_poll_ms(partition) if has_looked else 50)
             for topic, place in self._places.items():
                 position = partition.positions[topic] = await consumer.position(place)
                 self._telemetry.lags(topic, (consumer.highwater(place) or position) - position)
             clock = hearing.clock(partition.positions[listened])
 
             batch = Batch()
-            if fetched or partition.is_due(clock):
+            if fetched or (has_looked and partition.is_due(clock)):
                 records = {topic: fetched.get(place, ()) for topic, place in self._places.items()}
                 batch = partition.step(records, clock)
             # A step that decided nothing can be repeated, so a heartbeat costs no transaction.

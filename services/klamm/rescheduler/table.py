@@ -1,0 +1,65 @@
+"""The jobs of one partition, and the ways to find them without a scan."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import islice, takewhile
+
+from sortedcontainers import SortedList
+
+from klamm.rescheduler.job import TrackedJob
+
+_WAKES_PER_STEP = 2000
+
+
+class JobTable:
+    def __init__(self) -> None:
+        self.by_uid: dict[str, TrackedJob] = {}
+        self.by_id: dict[str, TrackedJob] = {}
+        """Without those that are being deleted, whose ids are free."""
+        self.census: Counter[tuple[str, str]] = Counter()
+        self._unfinished: dict[str, dict[str, TrackedJob]] = defaultdict(dict)
+        self._timers: SortedList[tuple[int, str]] = SortedList()
+
+    @property
+    def wake_at_ms(self) -> int | None:
+        return self._timers[0][0] if self._timers else None
+
+    def add(self, job: TrackedJob) -> None:
+        """A job must be removed before its queue or its state changes, and added again after."""
+        record = job.record
+        self.by_uid[record.uid] = job
+        self.census[record.state, record.reason] += 1
+        if not record.deleting:
+            self.by_id[record.job_id] = job
+        if not job.is_finished:
+            self._unfinished[record.queue][record.uid] = job
+
+    def remove(self, job: TrackedJob) -> None:
+        """Its timer stays."""
+        record = job.record
+        del self.by_uid[record.uid]
+        self.census[record.state, record.reason] -= 1
+        if not record.deleting:
+            del self.by_id[record.job_id]
+        if not job.is_finished:
+            peers = self._unfinished[record.queue]
+            del peers[record.uid]
+            if not peers:
+                del self._unfinished[record.queue]
+
+    def unfinished(self, queue: str) -> Iterable[TrackedJob]:
+        return self._unfinished.get(queue, {}).values()
+
+    def due(self, now_ms: int) -> list[TrackedJob]:
+        """As many as one step should take."""
+        timers = takewhile(lambda timer: timer[0] <= now_ms, self._timers)
+        return [self.by_uid[uid] for _, uid in islice(timers, _WAKES_PER_STEP)]
+
+    def set_timer(self, job: TrackedJob, wake_at_ms: int | None) -> None:
+        if wake_at_ms == job.wake_at_ms:
+            return
+        if job.wake_at_ms is not None:
+            self._timers.remove((job.wake_at_ms, job.record.uid))
+        if wake_at_ms is not None:
+            self._timers.add((wake_at_ms, job.record.uid))
+        job.wake_at_ms = wake_at_ms
