@@ -8,7 +8,7 @@ run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
 test: $(READY) ## Run every test; fetches Kafka and Redis if they are missing
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 test-containers: $(READY) ## The integration tests in containers, and the Compose file under load
 	KLAMM_TEST_SERVERS=containers $(BIN)/pytest tests/integration tests/containers tests/compose $(ARGS)

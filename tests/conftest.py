@@ -16,8 +16,13 @@ for name in [name for name in os.environ if name.startswith("KLAMM_")]:
         del os.environ[name]
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Without a Docker engine there is no image to test. The run's last lines say so."""
+    # One worker takes the tests that share a broker, and another takes the rest.
+    for item in items:
+        group = "shared" if item.path.parent.name == "integration" else "own"
+        item.add_marker(pytest.mark.xdist_group(group))
+    # Without a Docker engine there is no image to test. The run's last lines say so.
     if backend() == "processes":
         of_image = [item for item in items if item.path.parent.name == "containers"]
         config.hook.pytest_deselected(items=of_image)
