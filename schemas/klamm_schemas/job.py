@@ -116,6 +116,8 @@ class Reschedule(Form):
     def _check(self) -> Self:
         if self.interval is not None and self.attempts is None:
             refuse("needs attempts", "interval")
+        if self.interval is not None and not self.interval and self.attempts:
+            refuse("must be more than 0; leave it out to count every retry", "interval")
         grows = self.delay_function != "constant"
         if grows and self.max_delay is not None and self.max_delay < self.delay:
             refuse(f"is shorter than the delay of {format_duration(self.delay)}", "max_delay")

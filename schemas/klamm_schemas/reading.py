@@ -5,6 +5,9 @@ from typing import Any
 
 from klamm_schemas.job import Job
 
+_LONGEST_STEM = 51
+"""Leaves a generated name within Kubernetes' 63 characters."""
+
 
 def is_manifest(data: Any) -> bool:
     return isinstance(data, dict) and ("apiVersion" in data or "kind" in data)
@@ -27,8 +30,8 @@ def with_id(data: Any) -> Any:
         return {"id": made_up_id()} | data if isinstance(data, dict) else data
     metadata = data.get("metadata")
     stem = metadata.get("generateName") if isinstance(metadata, dict) else None
-    if isinstance(stem, str) and metadata.get("name") is None:
-        return data | {"metadata": metadata | {"name": made_up_id(stem)}}
+    if isinstance(stem, str) and stem and not metadata.get("name"):
+        return data | {"metadata": metadata | {"name": made_up_id(stem[:_LONGEST_STEM])}}
     return data
 
 

@@ -14,7 +14,7 @@ from klamm_schemas.index_sets import Interval, format_index_set, intervals_of, p
 
 _PACKED = "z:"
 _ANY_BIT = re.compile(b"[^\0]")
-_MOST_RUNS_AS_RANGES = 100
+_MOST_BYTES_AS_RANGES = 128
 
 
 class Selection:
@@ -51,7 +51,7 @@ class Selection:
         return selection
 
     def __str__(self) -> str:
-        if (self.bits & ~(self.bits << 1)).bit_count() <= _MOST_RUNS_AS_RANGES:
+        if len(self._bytes) <= _MOST_BYTES_AS_RANGES:
             return format_index_set(intervals_of(self.bits))
         return _PACKED + base64.b64encode(zlib.compress(self._bytes)).decode()
 

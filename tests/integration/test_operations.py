@@ -53,6 +53,18 @@ def test_a_stopped_service_shows_as_lag_in_kafkas_tools_and_to_the_doctor(cluste
     wait_until(lambda: committed() == before + 5, "the group's offset")
 
 
+def test_the_doctor_names_a_partition_that_is_stuck(cluster):
+    outsider = cluster.outsider
+    with Producer(outsider.config | {"transactional.id": cluster.prefix + "slow"}) as slow:
+        slow.init_transactions()
+        slow.begin_transaction()
+        slow.produce(cluster.prefix + "commands", "{}", "never", partition=3)
+        slow.flush()
+        outsider.submit(*({"id": f"busy-{n}", "command": "true"} for n in range(8)))
+        assert doctor(cluster, expect=1) == {"deduper": "1 instance, stuck in partition 3"}
+        slow.abort_transaction()
+
+
 def test_the_doctor_names_a_wrong_topic_and_a_pool_with_no_node(cluster):
     def apply(pool):
         cluster.klamm("apply", "-", input=f"{{name: far, pool: {pool}}}")

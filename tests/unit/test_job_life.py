@@ -1,4 +1,9 @@
+import pytest
+
 from tests.support.stories import Story, exits, order, seconds, submit
+
+FAIL_ON_42 = [{"action": "fail_job", "exit_codes": [42]}]
+ANY_ONE = [{"succeeded_count": 1}]
 
 
 def states(job):
@@ -88,3 +93,29 @@ def test_a_new_parallelism_acts_at_once():
     )
     assert states(story["a"]) == ["succeeded", "stopped", "succeeded", "stopped", "succeeded"]
     assert (story.starts("a"), story["a"].failed) == ([0, 0, 20, 0, 100], 0)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(
+    ("rules", "code", "reason"),
+    [
+        ({"backoff_limit": 0, "failure_policy": FAIL_ON_42}, 42, "PodFailurePolicy"),
+        ({"backoff_limit": 0, "success_policy": ANY_ONE}, 0, "BackoffLimitExceeded"),
+        ({"success_policy": ANY_ONE}, 0, "FailedIndexes"),
+    ],
+)
+def test_of_attempts_that_end_together_the_highest_ending_counts(first, rules, code, reason):
+    runs = {first: exits(1), 1 - first: exits(code)}
+    assert Story(submit("a", completions=2, runs=runs, **rules))["a"].reason == reason
+
+
+def test_a_delay_counts_from_the_attempts_end_and_not_from_the_news_of_it():
+    step = submit("a", backoff_limit=1, duration=2, runs={0: exits(1)})
+    assert Story(step, {"at": 1, "disconnect": "n-0", "for": 5}).starts("a") == [0, 12]
+
+
+def test_a_work_queue_withdraws_the_attempts_that_still_wait_for_a_node():
+    step = submit("a", completions=9, completion_mode="work_queue", resources={"cpu": 64})
+    job = Story(step)["a"]
+    # The node is given to the next one as the first ends, before the rescheduler can know.
+    assert (job.state, len(job.attempts)) == ("succeeded", 2)

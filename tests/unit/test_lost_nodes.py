@@ -29,6 +29,10 @@ def test_the_replacement_starts_as_soon_as_the_returning_node_confirms_the_death
     assert Story(submit("a", **FENCED), cut(10, 50), nodes=NODES).starts("a") == [0, 60]
 
 
+def test_a_lease_that_a_returning_node_never_launched_holds_nothing_up():
+    assert Story(cut(0, 40), submit("a", at=1, **FENCED)).starts("a") == [40]
+
+
 def test_an_attempt_that_its_own_node_stopped_is_lost_and_never_complete():
     step = submit("a", stop_after_disconnect=5, duration=20)
     lost, again = Story(step, cut(1, 10), nodes=NODES)["a"].attempts

@@ -102,7 +102,9 @@ def test_what_can_be_honoured_is():
     assert {name: job.as_data()[name] for name in expected} == expected
 
 
-REQUIRED = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"a": []}}}
+REQUIRED = {
+    "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"terms": [{"key": "a"}]}}
+}
 SECRET = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]
 POD_IP = [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
 BOMB = [{"name": "A", "value": "$(A)$(A)"}] * 40
@@ -125,6 +127,14 @@ DISRUPTION = {"rules": [{"action": "Count", "onPodConditions": [{"type": "Disrup
         (manifest(podFailurePolicy=DISRUPTION), "rules[0].onPodConditions[0]"),
         (manifest(backofflimit=1), "spec.backofflimit: unknown field; did you mean 'backoffLimit'"),
         (manifest(metadata={"generateName": "a-"}), "metadata.generateName"),
+        (manifest(metadata={"name": "My_Job"}), "metadata.name"),
+        (manifest({"command": [""]}), "containers[0].command[0]"),
+        (manifest({"securityContext": {"allowPrivilegeEscalation": False}}), "securityContext"),
+        (manifest(podReplacementPolicy="Bogus"), "spec.podReplacementPolicy"),
+        (
+            manifest(completionMode="Indexed", completions=10**6, backoffLimitPerIndex=0),
+            "maxFailedIndexes",
+        ),
         (manifest() | {"kind": "CronJob"}, "kind"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -133,6 +143,21 @@ def test_what_cannot_be_honoured_is_refused_by_name(data, field):
     with pytest.raises(ValidationError) as caught:
         read_job(data)
     assert re.search(re.escape(field) + "[:?]", describe(caught.value))
+
+
+def test_blanks_and_defaults_as_helm_prints_them_do_no_harm():
+    container = {"securityContext": {"privileged": False, "capabilities": {}}}
+    pod = {"hostUsers": True, "automountServiceAccountToken": True}
+    job = read_job(manifest(container, pod, {"name": "a", "namespace": "", "labels": {"k": None}}))
+    assert (job.id, job.labels) == ("a", {"k": ""})
+
+
+def test_a_small_manifest_that_grows_too_large_is_refused_on_kafka():
+    source = {"fieldRef": {"fieldPath": "metadata.annotations['big']"}}
+    grows = manifest({"env": [{"name": f"V{n}", "valueFrom": source} for n in range(30)]})
+    grows["spec"]["template"]["metadata"] = {"annotations": {"big": "x" * 100_000}}
+    assert "expands to more than" in on_kafka(grows).cause
+    assert "the job is too large" in on_kafka(manifest({"args": ["$(" * 100_000]})).cause
 
 
 def test_variables_are_expanded_as_the_kubelet_does(tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from klamm_schemas.forms import Form, refuse
@@ -10,7 +10,12 @@ from klamm_schemas.values import Labels, Name, Text
 
 CANNOT_HONOUR = "changes what the job does, and Klamm cannot honour it"
 
-_EMPTY: tuple[object, ...] = (None, "", False, "false", [], {})
+
+def _says_nothing(value: object) -> bool:
+    if isinstance(value, dict):
+        # That one is the only field of its kind whose default is true.
+        return "allowPrivilegeEscalation" not in value and all(map(_says_nothing, value.values()))
+    return value is None or value is False or value in ("", "false", [])
 
 
 class Part(Form):
@@ -26,7 +31,7 @@ class Part(Form):
         if not isinstance(data, dict):
             return data
         for name, harmless in cls.refused.items():
-            if data.get(name) not in (*_EMPTY, *harmless):
+            if not _says_nothing(data.get(name)) and data[name] not in harmless:
                 refuse(CANNOT_HONOUR, name)
         return {k: v for k, v in data.items() if k not in cls.ignored and k not in cls.refused}
 
@@ -50,3 +55,16 @@ class Metadata(Part):
     namespace: Name = "default"
     labels: Labels = Field(default_factory=dict)
     annotations: dict[Text, Text] = Field(default_factory=dict)
+
+    @field_validator("labels", "annotations", mode="before")
+    @classmethod
+    def _fill_blanks(cls, values: Any) -> Any:
+        """As Helm prints a value that is not set."""
+        if not isinstance(values, dict):
+            return values
+        return {name: "" if value is None else value for name, value in values.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v != ""} if isinstance(data, dict) else data

@@ -1,5 +1,6 @@
 """A whole manifest, and the job that it stands for."""
 
+import re
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -13,6 +14,8 @@ from klamm_schemas.kubernetes.spec import JobSpec, PodFailureRule
 from klamm_schemas.kubernetes.variables import Variables
 from klamm_schemas.values import as_name
 
+_LONGEST_NAME = 63
+_DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _SERVERS_LABELS = ("controller-uid", "job-name")
@@ -45,6 +48,10 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         refuse(
             cause + "generateName", "metadata", "generateName" if metadata.generate_name else "name"
         )
+    for field, name in (("name", metadata.name), ("namespace", metadata.namespace)):
+        if len(name) > _LONGEST_NAME or not _DNS_NAME.fullmatch(name):
+            rule = f"at most {_LONGEST_NAME} lower-case letters, digits, - and ."
+            refuse(f"must be {rule}, and start and end with a letter or digit", "metadata", field)
     if _PRIORITY_LABEL in metadata.labels:
         refuse(CANNOT_HONOUR, "metadata", "labels", _PRIORITY_LABEL)
     queue = metadata.labels.get(_QUEUE_LABEL)

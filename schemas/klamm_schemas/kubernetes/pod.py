@@ -34,6 +34,12 @@ class EnvVar(Part):
     value: Text = ""
     value_from: ValueSource | None = None
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.value and self.value_from:
+            refuse("cannot be given along with a value", "valueFrom")
+        return self
+
 
 class Requirements(Part):
     refused: ClassVar = {"claims": ()}
@@ -84,6 +90,12 @@ class Container(Part):
     env: list[EnvVar] = Field(default_factory=list)
     resources: Requirements = Field(default_factory=Requirements)
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.command and not self.command[0].strip():
+            refuse("is empty", "command", 0)
+        return self
+
 
 class AffinityTerms(Part):
     ignored: ClassVar = {"preferredDuringSchedulingIgnoredDuringExecution"}
@@ -107,7 +119,6 @@ class PodSpec(Part):
     refused: ClassVar = {
         **dict.fromkeys(
             (
-                "automountServiceAccountToken",
                 "dnsConfig",
                 "ephemeralContainers",
                 "hostAliases",
@@ -132,6 +143,9 @@ class PodSpec(Part):
             ),
             (),
         ),
+        # As when they are left out.
+        "automountServiceAccountToken": (True, "true"),
+        "hostUsers": (True, "true"),
         "dnsPolicy": ("ClusterFirst", "Default"),
         "os": ({"name": "linux"},),
         "schedulerName": ("default-scheduler",),

@@ -11,6 +11,8 @@ from klamm_schemas.kubernetes.pod import PodTemplate
 from klamm_schemas.limits import MAX_COMPLETIONS, MAX_RULES
 from klamm_schemas.values import Count, Integer, Text
 
+_LARGE = 100_000
+_ADVICE = " in a manifest; a job in Klamm's own form has no such limit"
 _SUCCESS_FIELDS = ("succeededIndexes", "succeededCount")
 
 
@@ -33,7 +35,7 @@ class OnExitCodes(Part):
 
 class OnPodCondition(Part):
     type: Text
-    status: Text = "True"
+    status: Literal["True", "False", "Unknown"] = "True"
 
 
 class PodFailureRule(Part):
@@ -69,8 +71,7 @@ class SuccessPolicy(Part):
 
 
 class JobSpec(Part):
-    # An index never has two live attempts, which satisfies both replacement policies.
-    ignored: ClassVar = {"manualSelector", "podReplacementPolicy", "selector"}
+    ignored: ClassVar = {"manualSelector", "selector"}
     refused: ClassVar = {"managedBy": ("kubernetes.io/job-controller",)}
 
     template: PodTemplate
@@ -85,6 +86,8 @@ class JobSpec(Part):
     max_failed_indexes: Count | None = None
     pod_failure_policy: PodFailurePolicy | None = None
     success_policy: SuccessPolicy | None = None
+    pod_replacement_policy: Literal["Failed", "TerminatingOrFailed"] | None = None
+    """An index never has two live attempts, which satisfies both."""
 
     @property
     def is_work_queue(self) -> bool:
@@ -107,6 +110,8 @@ class JobSpec(Part):
             refuse("is required with completionMode: Indexed", "completions")
         if (self.max_failed_indexes or 0) > self.index_count:
             refuse("is more than completions", "maxFailedIndexes")
+        if self.completion_mode == "Indexed":
+            self._check_sizes()
         if self.pod_failure_policy:
             self._check_failure_policy(self.pod_failure_policy)
         for position, rule in enumerate(self.success_policy.rules if self.success_policy else ()):
@@ -114,7 +119,19 @@ class JobSpec(Part):
             SuccessRule(**dict(rule)).check(self.index_count, path, _SUCCESS_FIELDS)
         return self
 
+    def _check_sizes(self) -> None:
+        is_huge = self.backoff_limit_per_index is not None and self.index_count > _LARGE
+        if is_huge and self.max_failed_indexes is None:
+            refuse(f"is required above {_LARGE} completions{_ADVICE}", "maxFailedIndexes")
+        most = _LARGE // 10 if is_huge else _LARGE
+        sizes = {"parallelism": self.parallelism, "maxFailedIndexes": self.max_failed_indexes}
+        for field, size in sizes.items():
+            if (size or 0) > most:
+                refuse(f"must be at most {most}{_ADVICE}", field)
+
     def _check_failure_policy(self, policy: PodFailurePolicy) -> None:
+        if self.pod_replacement_policy == "TerminatingOrFailed":
+            refuse("must be Failed with a podFailurePolicy", "podReplacementPolicy")
         pod = self.template.spec
         if pod.restart_policy != "Never":
             refuse("must be Never with a podFailurePolicy", "template", "spec", "restartPolicy")

@@ -57,14 +57,18 @@ class Variables:
         def resolve(match: re.Match[str]) -> str:
             if match[1] is None:
                 return "$$"
-            value = self.env.get(match[1], _escaped(match[0]))
-            # Variables that each repeat the last one twice would fill any memory.
-            self._budget -= len(value)
-            if self._budget < 0:
-                refuse(f"expands to more than {MAX_COMMAND_BYTES} bytes", *self._path)
-            return value
+            return self._charged(self.env.get(match[1], _escaped(match[0])))
 
-        return _TOKEN.sub(resolve, text)
+        # Past the last bracket, the search for one would start again at each `$(`.
+        end = text.rfind(")") + 1
+        return _TOKEN.sub(resolve, text[:end]) + re.sub(r"\$\$?", "$$", text[end:])
+
+    def _charged(self, value: str) -> str:
+        """Variables that each repeat the last one twice would fill any memory."""
+        self._budget -= len(value)
+        if self._budget < 0:
+            refuse(f"expands to more than {MAX_COMMAND_BYTES} bytes", *self._path)
+        return value
 
     def _look_up(self, source: ValueSource, path: FieldPath) -> str:
         if source.resource_field_ref:
@@ -73,10 +77,10 @@ class Variables:
             refuse("needs a fieldRef or a resourceFieldRef", *path)
         field = source.field_ref.field_path
         if keyed := _KEYED.fullmatch(field):
-            return self._keyed[keyed[1]].get(keyed[2], "")
+            return self._charged(self._keyed[keyed[1]].get(keyed[2], ""))
         if field not in self._fields:
             refuse(f"{field} {CANNOT_HONOUR}", *path, "fieldRef", "fieldPath")
-        return self._fields[field]
+        return self._charged(self._fields[field])
 
     def _amount(self, reference: ResourceFieldRef, path: FieldPath) -> str:
         kind, _, name = reference.resource.partition(".")

@@ -260,6 +260,14 @@ class Stop:
 
 
 @dataclass(frozen=True, slots=True)
+class Recall:
+    """Withdraws the attempts that have no lease yet, and leaves the others."""
+
+    uid: str
+    type: Literal["recall"] = "recall"
+
+
+@dataclass(frozen=True, slots=True)
 class Forget:
     uid: str
     type: Literal["forget"] = "forget"
@@ -342,6 +350,7 @@ Message = (
     | Evict
     | Run
     | Stop
+    | Recall
     | Forget
     | Started
     | Ended

@@ -59,6 +59,7 @@ class Posting:
     queue: str
     priority: int
     parked: Wait | None = None
+    is_recalled: bool = False
 
 
 @dataclass(slots=True, kw_only=True)

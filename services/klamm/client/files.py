@@ -85,7 +85,11 @@ class _Reader:
 
 def _entries(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     if is_manifest(data) and data.get("kind") in ("List", "JobList"):
+        # The API server leaves the kind out of the items of a JobList.
+        implied = {"apiVersion": "batch/v1", "kind": "Job"} if data["kind"] == "JobList" else {}
         data, path = data.get("items") or [], (*path, "items")
+        if isinstance(data, list):
+            data = [implied | item if isinstance(item, dict) else item for item in data]
     if isinstance(data, list):
         yield from (((*path, position), item) for position, item in enumerate(data))
     else:

@@ -36,8 +36,7 @@ def read_record(value: bytes | None) -> Submission | Order | QueueOrder | NodeOr
     except ValueError as error:
         return BadCommand(f"the record {describe(error)}")
     if len(value) > MAX_COMMAND_BYTES:
-        cause = f"the record is too large: {len(value)} bytes, and the limit is {MAX_COMMAND_BYTES}"
-        return _attributed(cause, data)
+        return _too_large("the record", len(value), data)
     try:
         command = read_command(data)
     except ValueError as error:
@@ -45,7 +44,11 @@ def read_record(value: bytes | None) -> Submission | Order | QueueOrder | NodeOr
 
     match command:
         case SubmitJob():
-            return submission_of(command)
+            submission = submission_of(command)
+            # A manifest can grow as it is read, and one record too large to write stops all.
+            if (size := len(submission.spec.encode())) > MAX_COMMAND_BYTES:
+                return _too_large("the job", size, data)
+            return submission
         case ControlJob():
             return Order(command.type, command.id, command.uid, command.request_id)
         case UpdateJob():
@@ -62,6 +65,11 @@ def read_record(value: bytes | None) -> Submission | Order | QueueOrder | NodeOr
             return NodeOrder(command.type, command.pool, command.node, command.request_id)
         case ApplyQueue():
             return QueueOrder(command.queue, command.request_id)
+
+
+def _too_large(what: str, size: int, data: Any) -> BadCommand:
+    cause = f"{what} is too large: {size} bytes, and the limit is {MAX_COMMAND_BYTES}"
+    return _attributed(cause, data)
 
 
 def _attributed(cause: str, data: Any) -> BadCommand:

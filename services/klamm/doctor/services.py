@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -34,30 +35,33 @@ async def _check(
     places = [clients.place(t.name, number) for t in topics for number in range(partitions)]
     # Against the ends as they are now: a service that gets there soon is keeping up.
     found, deadline = await extents(clients, places), time.monotonic() + _PATIENCE_S
-    first_lag = lag = await _lag(admin, group, found)
-    while (instances := await _instances(admin, group)) and lag and time.monotonic() < deadline:
+    first_lags = lags = await _lags(admin, group, found)
+    while (instances := await _instances(admin, group)) and lags and time.monotonic() < deadline:
         await asyncio.sleep(0.25)
-        lag = await _lag(admin, group, found)
+        lags = await _lags(admin, group, found)
 
+    lag = lags.total()
     if not instances:
         advice = f"Start one with `klamm serve {name}`. Its work waits in Kafka."
         return Finding(name, "fault", f"no instance is running; lag {lag}", advice)
     running = f"{instances} instance{'s' * (instances > 1)}"
     if not lag:
         return Finding(name, "ok", f"{running}, keeping up")
-    if lag >= first_lag:
+    if stuck := [str(number) for number in sorted(lags) if lags[number] >= first_lags[number]]:
         advice = "It may be restoring, frozen or cut off. Its /readyz and its log say which."
-        return Finding(name, "fault", f"{running}, stuck at a lag of {lag}", advice)
+        return Finding(name, "fault", f"{running}, stuck in partition {', '.join(stuck)}", advice)
     advice = "Add an instance." if instances < partitions else "Give its instances more CPU."
     message = f"{running}, more than {_PATIENCE_S} s behind; lag {lag}"
     return Finding(name, "warning", message, advice + _UNITS.get(name, ""))
 
 
-async def _lag(admin: Any, group: str, found: dict[TopicPartition, Extent]) -> int:
+async def _lags(admin: Any, group: str, found: dict[TopicPartition, Extent]) -> Counter[int]:
+    """Of the partitions that have any."""
     committed = await admin.list_consumer_group_offsets(group, partitions=list(found))
-    return sum(
-        max(0, end - max(start, committed[place].offset)) for place, (start, end) in found.items()
-    )
+    lags: Counter[int] = Counter()
+    for place, (start, end) in found.items():
+        lags[place.partition] += max(0, end - max(start, committed[place].offset))
+    return +lags
 
 
 async def _instances(admin: Any, group: str) -> int:

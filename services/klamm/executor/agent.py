@@ -145,8 +145,10 @@ class Agent:
                 "give each executor its own KLAMM_NODE_NAME"
             )
         if registration.lost or registration.generation > self.generation:
-            tasks.clear()
             self._register(above=registration.generation)
+            # Their replacements need not wait for them to die.
+            self._ends += [End(a, "lost", None, "it never started", self._now_ms()) for a in tasks]
+            tasks.clear()
         else:
             self.is_accepted = True
             if self._watchdog:

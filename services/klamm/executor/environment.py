@@ -22,14 +22,18 @@ def variables(task: Task) -> dict[str, str]:
         "KLAMM_JOB_ID": task.job_id,
         "KLAMM_UID": uid,
         "KLAMM_INDEX": str(index),
-        "JOB_COMPLETION_INDEX": str(index),
         "KLAMM_ATTEMPT": str(number),
         "KLAMM_NODE": task.present.node,
     }
     env = task.launch.env
     if task.launch.templated:
         env = {name: _expanded(value, own, templated=True) for name, value in env.items()}
-    return {**env, **_combination(task.launch.matrix, index), **own}
+    return {
+        "JOB_COMPLETION_INDEX": str(index),
+        **env,
+        **_combination(task.launch.matrix, index),
+        **own,
+    }
 
 
 def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:

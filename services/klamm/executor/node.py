@@ -13,13 +13,12 @@ import psutil
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from klamm.executor.labels import standard_labels
 from klamm.runtime.errors import KlammError
 from klamm.runtime.settings import Settings
 from klamm_schemas.private.leases import Node
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.values import Labels, Name, Resources
-
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def _pairs(value: object) -> object:
@@ -45,13 +44,8 @@ def local_node(settings: NodeSettings) -> Node:
     if platform.system() != "Linux":
         raise KlammError("running jobs needs Linux; use the Compose file, or `klamm simulate`")
     resources = to_amounts(settings.node_resources, detect_resources())
-    # Those that manifests most often select by.
-    labels = {
-        "kubernetes.io/arch": _ARCHITECTURES.get(platform.machine(), platform.machine()),
-        "kubernetes.io/hostname": settings.node_name,
-        "kubernetes.io/os": "linux",
-    }
-    return Node(settings.node_name, resources, labels | settings.node_labels, ("watchdogs",))
+    labels = standard_labels(settings.node_name, platform.machine()) | settings.node_labels
+    return Node(settings.node_name, resources, labels, ("watchdogs",))
 
 
 def detect_resources(root: Path = Path("/")) -> dict[str, int]:

@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from klamm.executor.agent import Agent
 from klamm.executor.driver import Task
+from klamm.executor.labels import standard_labels
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
 from klamm.local.scripted import START_MS, Performance, ScriptedDriver, Timeline
@@ -47,7 +48,8 @@ class Simulation:
     def play(self) -> None:
         for group in self._scenario.nodes:
             for name in group.names:
-                node = Node(name, to_amounts(group.resources), group.labels, get_args(Feature))
+                labels = standard_labels(name) | group.labels
+                node = Node(name, to_amounts(group.resources), labels, get_args(Feature))
                 self._add_node(group.pool, node)
         self._settle()
         for number, step in enumerate(self._scenario.steps):

@@ -21,6 +21,8 @@ from klamm_schemas.durations import format_instant
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Outcome
 
+_BY_RULE = "PodFailurePolicy"
+
 
 def on_started(job: TrackedJob, started: m.Started, batch: Batch, now_ms: int) -> None:
     if job.indexes is None or job.indexes.live.get(started.index) != started.number:
@@ -96,7 +98,18 @@ def _succeed(job: TrackedJob, indexes: Indexes, index: int, batch: Batch) -> Non
         count + policy.counts_toward(goal, index)
         for goal, count in zip(job.plan.rules.goals, record.goal_counts, strict=True)
     )
-    record.outcome = record.outcome or policy.verdict(record, job.plan, job.live)
+    _conclude(job, policy.verdict(record, job.plan, job.live))
+
+
+def _conclude(job: TrackedJob, outcome: Outcome | None, cause: str = "") -> None:
+    """Attempts that end within one step count as simultaneous, so a later one can still bring an
+    ending that ranks higher. `verdict` ranks those that it gives, and `fail_job` tops them all."""
+    earlier = job.record.outcome
+    if outcome is None or (earlier and not job.is_outcome_open):
+        return
+    if earlier is None or earlier.reason not in (outcome.reason, _BY_RULE):
+        job.record.outcome = replace(outcome, message=outcome.message + cause)
+        job.is_outcome_open = True
 
 
 def _fail(
@@ -104,29 +117,29 @@ def _fail(
 ) -> events.FollowUpScheduled | None:
     record, rules, index = job.record, job.plan.rules, ended.index
     history = indexes.history(index)
+    # Its node's clock may be ahead.
+    ended_at_ms = min(ended.at_ms, now_ms)
     action = policy.action_for(rules, ended.exit_code)
     if action != "ignore":
         record.failed += 1
         history.failures += 1
     gives_up = action == "fail_index" or (
-        action != "ignore" and not policy.may_retry(rules, history, now_ms)
+        action != "ignore" and not policy.may_retry(rules, history, ended_at_ms)
     )
     record.failed_index_count += gives_up
 
-    if record.outcome is None:
-        cause = ended.message or f"exit code {ended.exit_code}"
-        if action == "fail_job":
-            message = f"index {index} matched a fail_job rule: {cause}"
-            record.outcome = Outcome("failed", "PodFailurePolicy", message)
-        elif outcome := policy.verdict(record, job.plan, job.live):
-            record.outcome = replace(outcome, message=f"{outcome.message}; index {index}: {cause}")
+    outcome = policy.verdict(record, job.plan, job.live)
+    if action == "fail_job":
+        outcome = Outcome("failed", _BY_RULE, "an attempt matched a fail_job rule")
+    _conclude(job, outcome, f"; index {index}: {ended.message or f'exit code {ended.exit_code}'}")
 
     if gives_up:
         indexes.settle(index, batch, succeeded=False)
     elif record.outcome or job.is_winding_down:
         indexes.requeue(index, batch, spent=True)
     else:
-        due_at_ms = policy.schedule_retry(rules.delays, history, now_ms, counted=action != "ignore")
+        counted = action != "ignore"
+        due_at_ms = policy.schedule_retry(rules.delays, history, ended_at_ms, counted=counted)
         return _follow_up(job, indexes, ended, max(due_at_ms, history.fenced_until_ms), batch)
     return None
 

@@ -16,13 +16,15 @@ Shared = TypeVar("Shared", Needs, Rules)
 
 
 class TrackedJob:
-    __slots__ = ("indexes", "plan", "record", "wake_at_ms")
+    __slots__ = ("indexes", "is_outcome_open", "plan", "record", "wake_at_ms")
 
     def __init__(self, record: JobRecord, plan: Plan) -> None:
         self.record = record
         self.plan = replace(plan, needs=_shared(plan.needs), rules=_shared(plan.rules))
         self.indexes: Indexes | None = None
         """Made when the first attempt is asked for, so that a queued job stays small."""
+        self.is_outcome_open = False
+        """Whether an attempt's end decided the outcome within the step that is under way."""
         self.wake_at_ms: int | None = None
 
     @property

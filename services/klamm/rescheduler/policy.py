@@ -17,7 +17,7 @@ def action_for(rules: Rules, exit_code: int | None) -> FailureAction:
     return "count"
 
 
-def may_retry(rules: Rules, history: IndexRecord, now_ms: int) -> bool:
+def may_retry(rules: Rules, history: IndexRecord, ended_at_ms: int) -> bool:
     """Whether an index, with its latest failure counted, is still within its own limits."""
     limit, delays = rules.backoff_limit_per_index, rules.delays
     if limit is not None and history.failures > limit:
@@ -26,11 +26,11 @@ def may_retry(rules: Rules, history: IndexRecord, now_ms: int) -> bool:
         return True
     if delays.interval_ms is None:
         return history.failures <= delays.attempts
-    recent = sum(now_ms - at_ms < delays.interval_ms for at_ms in history.retried_at_ms)
+    recent = sum(ended_at_ms - at_ms < delays.interval_ms for at_ms in history.retried_at_ms)
     return recent < delays.attempts
 
 
-def schedule_retry(delays: Delays, history: IndexRecord, now_ms: int, *, counted: bool) -> int:
+def schedule_retry(delays: Delays, history: IndexRecord, ended_at_ms: int, *, counted: bool) -> int:
     """Choose when the index runs next, and note it in its history."""
     earlier = history.delays_ms
     delay_ms = delays.first_ms
@@ -40,9 +40,9 @@ def schedule_retry(delays: Delays, history: IndexRecord, now_ms: int, *, counted
         delay_ms = sum(earlier)
     if delay_ms > delays.max_ms:
         # As in Nomad, an index that stayed up for longer than the longest delay starts over.
-        starts_over = now_ms - history.due_at_ms > delays.max_ms
+        starts_over = ended_at_ms - history.due_at_ms > delays.max_ms
         delay_ms, earlier = (delays.first_ms, ()) if starts_over else (delays.max_ms, earlier)
-    due_at_ms = now_ms + delay_ms
+    due_at_ms = ended_at_ms + delay_ms
     history.delays_ms = (*earlier, delay_ms)[-2:]
     if counted and delays.attempts and delays.interval_ms is not None:
         history.retried_at_ms = (*history.retried_at_ms, due_at_ms)[-delays.attempts :]

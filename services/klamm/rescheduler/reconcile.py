@@ -20,6 +20,7 @@ from klamm_schemas.queue import Queue
 def reconcile(job: TrackedJob, queue: Queue | None, batch: Batch, now_ms: int) -> None:
     """`queue` is the definition of the job's queue, if that exists."""
     record = job.record
+    job.is_outcome_open = False
     _pass_time(job, batch, now_ms)
     # These two can end with no attempt's end to decide it.
     if job.is_winding_down or not (job.plan.size or record.awaiting or record.suspended):
@@ -42,6 +43,9 @@ def reconcile(job: TrackedJob, queue: Queue | None, batch: Batch, now_ms: int) -
     _stop(job, record.parallelism, "stopped", "the job's parallelism was lowered", batch)
     if record.claim and record.claim.eviction and record.claim.eviction.preempt:
         _stop(job, record.claim.slots, "preempted", record.claim.eviction.cause, batch)
+    if job.is_winding_down and job.indexes and record.posting and not record.posting.is_recalled:
+        record.posting.is_recalled = True
+        batch.send(SCHEDULER, record.posting.pool, m.Recall(record.uid))
     wanted = _wanted(job)
     _run(job, queue, min(wanted, record.claim.slots if record.claim else 0) - job.live, batch)
     claims.give_back(job, wanted, batch)

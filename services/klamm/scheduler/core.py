@@ -67,6 +67,9 @@ class Scheduler:
                     self._run(message, batch)
                 case m.Stop():
                     self._stop(message, batch)
+                case m.Recall(uid):
+                    if job := self._jobs.get(uid):
+                        self._withdraw(job, [], job.demand.spans, batch)
                 case m.Forget(uid):
                     self._forget(uid, batch)
                 case m.NodeOrder():
@@ -107,18 +110,24 @@ class Scheduler:
         job = self._jobs.get(stop.uid)
         if job is None:
             return
-        kept, taken = spans.split(job.demand.spans, stop.indexes)
-        if taken:
-            for index, _, _ in taken:
-                job.demand.avoid.pop(index, None)
-            batch.send(RESCHEDULER, job.work.job_id, m.Withdrawn(job.uid, taken))
-            self._set_demand(job, kept, job.demand.priority, batch)
+        self._withdraw(job, *spans.split(job.demand.spans, stop.indexes), batch)
         for index in stop.indexes:
             if index in job.leased:
                 number, address = job.leased[index]
                 attempt = AttemptId(job.uid, index, number)
                 executor = self._executor(address)
                 self._placements.revoke(executor, attempt, stop.state, stop.cause, batch)
+
+    def _withdraw(
+        self, job: PostedJob, kept: list[m.Span], taken: list[m.Span], batch: Batch
+    ) -> None:
+        if not taken:
+            return
+        for first, last, _ in taken if job.demand.avoid else ():
+            for index in range(first, last + 1):
+                job.demand.avoid.pop(index, None)
+        batch.send(RESCHEDULER, job.work.job_id, m.Withdrawn(job.uid, taken))
+        self._set_demand(job, kept, job.demand.priority, batch)
 
     def _forget(self, uid: str, batch: Batch) -> None:
         job = self._jobs.pop(uid, None)

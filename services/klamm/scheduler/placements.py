@@ -120,6 +120,10 @@ class Placements:
         """`heard_at_ms` is given if the executor has not said so, and the attempt may live on."""
         attempt = end.attempt
         placement = executor.placements.pop(attempt, None)
+        # Not `stopped`, which an executor also says of an attempt that it has never heard of.
+        is_gone = placement.stray if placement else end.state == "lost"
+        if is_gone and heard_at_ms is None and attempt.uid in self.jobs:
+            batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, m.Gone(*attempt))
         if placement is None:
             return
         self._charge(executor, placement, -1)
@@ -127,8 +131,6 @@ class Placements:
         if placement.stop_as is None:
             executor.write_lease(str(attempt), None, batch)
         if placement.stray:
-            if heard_at_ms is None and attempt.uid in self.jobs:
-                batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, m.Gone(*attempt))
             return
 
         job = self.jobs[attempt.uid]

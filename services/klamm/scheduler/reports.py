@@ -14,6 +14,8 @@ from klamm_schemas.private.leases import AttemptId, End, Inventory, Registration
 from klamm_schemas.private.records import ExecutorRecord
 from klamm_schemas.topics import LEASES
 
+_LONG_AGO_MS = 1
+
 
 class Reports:
     def __init__(self, roster: Roster, placements: Placements) -> None:
@@ -47,6 +49,8 @@ class Reports:
         self._roster.file(executor, clock.now_ms)
         executor.seq = max(executor.seq, report.seq)
         if report.leaving:
+            # It has reported the end of all that it launched, so nothing can live on.
+            executor.heard_at_ms = _LONG_AGO_MS
             self._lose(executor, "its executor shut down", batch, clock)
         elif is_new or report.in_doubt:
             executor.write_registration(self._roster.timeout_ms, batch)
