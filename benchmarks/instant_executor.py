@@ -12,6 +12,7 @@ from klamm.runtime.wall_clock import now_ms
 from klamm_schemas.private.leases import AttemptId, End, Node, Start
 
 POOL = "instant"
+ODD_ONES_FAIL = "exit $((KLAMM_INDEX % 2))"
 _CPUS = 2000
 
 
@@ -19,8 +20,10 @@ class InstantDriver:
     observer: Observer
 
     def launch(self, task: Task) -> None:
-        self.observer.started(Start(task.present.attempt, now_ms()))
-        self.observer.ended(End(task.present.attempt, "succeeded", 0, "", now_ms()))
+        attempt = task.present.attempt
+        code = attempt.index % 2 if task.launch.command == ODD_ONES_FAIL else 0
+        self.observer.started(Start(attempt, now_ms()))
+        self.observer.ended(End(attempt, "failed" if code else "succeeded", code, "", now_ms()))
 
     def stop(self, attempt: AttemptId) -> None:
         pass

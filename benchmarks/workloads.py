@@ -10,7 +10,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from benchmarks.instant_executor import POOL
+from benchmarks.instant_executor import ODD_ONES_FAIL, POOL
 
 _PATIENCE_S = 120
 
@@ -42,6 +42,15 @@ class Bench:
         began_at = time.perf_counter()
         self._await_success({self._submit(completions=count, **fields)})
         return count / (time.perf_counter() - began_at)
+
+    def alternating_failures_s(self, count: int) -> float:
+        """The time for one job in which every other index fails."""
+        began_at = time.perf_counter()
+        self._submit(completions=count, command=ODD_ONES_FAIL, queue=POOL)
+        finished = next(self._events("finished"))
+        if finished["succeeded"] + finished["failed"] != count:
+            raise RuntimeError(f"not every index ran once: {finished}")
+        return time.perf_counter() - began_at
 
     def start_latency_ms(self, count: int) -> dict[str, float]:
         """From a submit until its process is running, one job at a time on an idle cluster."""
