@@ -70,8 +70,9 @@ class Compose:
 def compose(tmp_path_factory):
     compose = Compose(tmp_path_factory.mktemp("compose"))
     try:
-        compose("down", "--volumes", "--rmi", "local")
-        compose("build")
+        # As on a new machine, where `up` must build the image.
+        compose("down", "--volumes")
+        subprocess.run(["docker", "image", "rm", compose.env["KLAMM_IMAGE"]], capture_output=True)
         compose.up()
         yield compose
     finally:

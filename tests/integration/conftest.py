@@ -27,7 +27,8 @@ def deployment(servers, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def cluster(servers, tmp_path_factory):
-    """One of each service, shared by the tests of a module."""
-    with Deployment(servers, tmp_path_factory.mktemp("cluster")) as made:
+def cluster(request, servers, tmp_path_factory):
+    """One of each service, shared by the tests of a module, with its SETTINGS if it has any."""
+    settings = getattr(request.module, "SETTINGS", {})
+    with Deployment(servers, tmp_path_factory.mktemp("cluster"), **settings) as made:
         yield made.start()

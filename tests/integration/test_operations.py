@@ -1,6 +1,7 @@
 """What an operator sees, and what outages do."""
 
 import signal
+import time
 
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 
@@ -8,6 +9,8 @@ from klamm.local.names import SERVICES
 from klamm_schemas.topics import partition_of
 from tests.support.batches import MarkedBatch
 from tests.support.waiting import wait_for_pids, wait_until
+
+SETTINGS = {"node_timeout": 15}
 
 
 def doctor(cluster, expect=0):
@@ -92,16 +95,18 @@ def test_a_killed_broker_costs_no_job_and_no_node(cluster):
     batch = MarkedBatch(cluster, "outage", 300)
     batch.publish_twice()
     batch.expect("finished", 20)
+    began_at = time.monotonic()
     with cluster.servers.killed("kafka"):
         for name in SERVICES:
             wait_until(lambda name=name: not cluster[name].is_ready(), f"{name} to notice")
             assert cluster[name].probe("/healthz").is_success
         assert "kafka" in doctor(cluster, expect=1)
+        wait_until(lambda: time.monotonic() - began_at > SETTINGS["node_timeout"], "the timeout")
     batch.check_each_ran_once()
     for name in SERVICES:
         cluster[name].wait_until_ready()
     cluster.klamm("submit", "--wait", "--", "true")
-    assert {event["state"] for event in batch.expect("attempt_ended", 300)} == {"succeeded"}
+    assert "executor lost" not in cluster["scheduler"].log.read_text()
 
 
 def test_a_scheduler_that_is_frozen_for_longer_than_the_timeout_loses_no_node(deployment):

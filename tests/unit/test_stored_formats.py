@@ -1,0 +1,46 @@
+"""State that an earlier release stored must open whole. A file in `stored/` is never edited.
+
+Each holds the state topics of a cluster that stopped ten seconds into the virtual clock, with a
+job in each condition.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from klamm.local.scripted import START_MS, Performance
+from klamm.local.simulation import Simulation
+from klamm_schemas.scenario import Scenario
+from tests.support.stories import order, submit
+
+
+class Reopened(Simulation):
+    def _script(self, task):
+        return Performance(1000, 0)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.stem
+)
+def test_every_stored_job_is_known_and_runs_to_its_end(path):
+    nodes = [{"name": "n", "resources": {"cpu": 8, "gpu": 1}}]
+    steps = [submit("done", at=20, labels={"team": "a"}), order("resume", "suspended", at=20)]
+    simulation = Reopened(Scenario.model_validate({"nodes": nodes, "steps": steps}))
+    simulation.timeline.advance(START_MS + 10_000)
+    for topic, key, value in map(json.loads, path.read_text().splitlines()):
+        simulation.bus.append({(topic, 0): [(key.encode(), json.dumps(value).encode())]})
+    for service, number in list(simulation.bus.partitions):
+        simulation.bus.restore(service, number)
+    simulation.play()
+
+    assert simulation.refusals == ["steps[0]: job done exists"]
+    assert {job.id: (job.state, job.completed_indexes) for job in simulation.view.statuses()} == {
+        "done": ("succeeded", "0"),
+        "running": ("succeeded", "0,2-4"),
+        "queued": ("succeeded", "0,1"),
+        "backing-off": ("succeeded", "0,1"),
+        "dependent": ("succeeded", "0"),
+        "parked": ("succeeded", "0"),
+        "suspended": ("succeeded", "0"),
+    }
