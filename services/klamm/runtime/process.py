@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
-from aiokafka.errors import KafkaError
 from prometheus_client import Gauge, disable_created_metrics
 
 from klamm.runtime.health import Health
@@ -85,7 +84,3 @@ def _configure_logging(service: str, level: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     # It logs each retry, many times a second. Klamm logs the outage once.
     logging.getLogger("aiokafka").propagate = level == "debug"
-    # A request that was given up at its deadline fails later, with nobody left to look at it.
-    logging.getLogger("asyncio").addFilter(
-        lambda record: not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
-    )

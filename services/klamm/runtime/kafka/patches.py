@@ -1,6 +1,7 @@
 """Where Klamm reaches into aiokafka."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,12 @@ def apply() -> None:
     sender.BACKOFF_OVERRIDE = 0.002
     fetcher.MemoryRecords = LenientRecords
     fetcher.PartitionRecords._contains_abort_marker = _contains_abort_marker
+    logging.getLogger("asyncio").addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A request that was given up fails again later, with nobody left to look at it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
 
 
 def _contains_abort_marker(self: Any, batch: Any) -> bool:
