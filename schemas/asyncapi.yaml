@@ -176,7 +176,7 @@ channels:
           - delete
   catalog:
     address: klamm.catalog
-    description: Queues and nodes, for the view. Private to Klamm.
+    description: Queues, their use, and nodes, for the view. Private to Klamm.
     messages:
       record:
         payload:

@@ -11,11 +11,12 @@ from pydantic.json_schema import JsonSchemaMode
 from klamm_schemas import topics
 from klamm_schemas.commands import Command
 from klamm_schemas.events import AnyEvent, DeadLetter
+from klamm_schemas.explanation import Explanation
 from klamm_schemas.job import Job
 from klamm_schemas.private import leases, progress, records
 from klamm_schemas.private.messages import Envelope
 from klamm_schemas.private.plan import Plan
-from klamm_schemas.queue import Queue
+from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
 from klamm_schemas.scenario import Scenario
 from klamm_schemas.status import JobStatus
 
@@ -24,16 +25,20 @@ HERE = Path(__file__).parent
 _WRITTEN_BY_USERS: dict[str, Any] = {
     "job": Job,
     "queue": Queue,
+    "cohort": Cohort,
+    "flavor": Flavor,
+    "alias": Alias,
     "command": Command,
     "scenario": Scenario,
 }
-_SERVICE_STATE = records.Checkpoint | records.QueueRecord
+_SERVICE_STATE = records.Checkpoint | records.DefinitionRecord
 _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "status": JobStatus,
+    "explanation": Explanation,
     "event": AnyEvent,
     "dead-letter": DeadLetter,
-    "job-existence": records.Existence | _SERVICE_STATE,
-    "assigned-queues": records.Assignment | _SERVICE_STATE,
+    "job-existence": records.Existence | records.HeldChange | _SERVICE_STATE,
+    "assigned-queues": records.Assignment | records.Retirement | _SERVICE_STATE,
     "private/envelope": Envelope,
     "private/job-progress": Plan
     | progress.JobRecord
@@ -46,11 +51,14 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | records.Demand
     | records.Placement
     | records.ExecutorRecord
-    | records.Checkpoint,
+    | _SERVICE_STATE,
     "private/leases": leases.Registration | leases.LeasedJob | leases.Lease,
     "private/reports": leases.Report,
     "private/logs": leases.LogChunk,
-    "private/catalog": records.QueueRecord | records.NodeList,
+    "private/catalog": records.DefinitionRecord
+    | records.NodeList
+    | records.QueueUse
+    | records.QueueShare,
     "private/layout": records.Layout,
 }
 _RENAMED = {"commands": "command", "events": "event", "dead-letters": "dead-letter"}

@@ -1,17 +1,19 @@
 """What producers write to the `commands` topic."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from pydantic import PlainValidator, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, PlainValidator, SerializeAsAny, model_validator
 
 from klamm_schemas.forms import Form, refuse, suggestion
 from klamm_schemas.job import Job
-from klamm_schemas.queue import Queue
-from klamm_schemas.reading import read_job
+from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Kind, Queue
+from klamm_schemas.reading import from_kueue, read_job
 from klamm_schemas.values import Count, Integer, Name, ShortText
 
 Verb = Literal["cancel", "delete", "suspend", "resume", "retry"]
 NodeVerb = Literal["cordon", "uncordon", "drain"]
+Deletion = Literal["delete_queue", "delete_cohort", "delete_flavor", "delete_alias"]
 
 
 class _Command(Form):
@@ -35,9 +37,9 @@ class SubmitJob(_Command):
 
 
 class ControlJob(_Command):
-    """Cancel, delete, suspend or resume a job, or run its follow-ups now."""
+    """Cancel, delete, suspend or resume a job, run its follow-ups now, or ask why it waits."""
 
-    type: Verb
+    type: Verb | Literal["explain"]
     id: Name
     uid: ShortText | None = None
     """Limits the command to this incarnation of the job."""
@@ -64,7 +66,35 @@ class ApplyQueue(_Command):
     """Create a queue, or replace its definition."""
 
     type: Literal["apply_queue"]
-    queue: Queue
+    queue: Annotated[Queue, BeforeValidator(from_kueue)]
+
+
+class ApplyCohort(_Command):
+    """Define a cohort, or replace its definition."""
+
+    type: Literal["apply_cohort"]
+    cohort: Annotated[Cohort, BeforeValidator(from_kueue)]
+
+
+class ApplyFlavor(_Command):
+    """Create a flavor, or replace its definition."""
+
+    type: Literal["apply_flavor"]
+    flavor: Annotated[Flavor, BeforeValidator(from_kueue)]
+
+
+class ApplyAlias(_Command):
+    """Create an alias, or point it at another queue."""
+
+    type: Literal["apply_alias"]
+    alias: Annotated[Alias, BeforeValidator(from_kueue)]
+
+
+class DeleteDefinition(_Command):
+    """Delete a queue, a cohort, a flavor or an alias."""
+
+    type: Deletion
+    name: Name
 
 
 class ControlNode(_Command):
@@ -75,13 +105,18 @@ class ControlNode(_Command):
     pool: Name = "default"
 
 
-Command = SubmitJob | ControlJob | UpdateJob | ApplyQueue | ControlNode
+Apply = ApplyQueue | ApplyCohort | ApplyFlavor | ApplyAlias
+Command = SubmitJob | ControlJob | UpdateJob | Apply | DeleteDefinition | ControlNode
 
 _BY_TYPE: dict[str, type[Command]] = {
     "submit": SubmitJob,
     "update": UpdateJob,
     "apply_queue": ApplyQueue,
-    **dict.fromkeys(get_args(Verb), ControlJob),
+    "apply_cohort": ApplyCohort,
+    "apply_flavor": ApplyFlavor,
+    "apply_alias": ApplyAlias,
+    **dict.fromkeys(get_args(Deletion), DeleteDefinition),
+    **dict.fromkeys((*get_args(Verb), "explain"), ControlJob),
     **dict.fromkeys(get_args(NodeVerb), ControlNode),
 }
 
@@ -105,4 +140,20 @@ def key_of(command: Command) -> str:
         return command.job.id or ""
     if isinstance(command, ControlNode):
         return command.node
-    return command.queue.name if isinstance(command, ApplyQueue) else command.id
+    if isinstance(command, DeleteDefinition):
+        return command.name
+    return definition_of(command).name if isinstance(command, Apply) else command.id
+
+
+def kind_of(command: Apply | DeleteDefinition) -> Kind:
+    return cast(Kind, command.type.partition("_")[2])
+
+
+def definition_of(command: Apply) -> Definition:
+    return cast(Definition, getattr(command, kind_of(command)))
+
+
+def applying(definitions: Iterable[Definition]) -> list[dict[str, Any]]:
+    """The commands that apply them, in an order that has no queue change its root midway."""
+    ordered = sorted(definitions, key=lambda d: get_args(Kind).index(d.type))
+    return [{"type": f"apply_{d.type}", d.type: d.model_dump(mode="json")} for d in ordered]

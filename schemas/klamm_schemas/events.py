@@ -6,6 +6,7 @@ New types and fields may appear at any time: ignore those that you do not know.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from klamm_schemas.explanation import Explanation
 from klamm_schemas.status import EndState, FinalState
 
 
@@ -65,6 +66,7 @@ class Admitted(Event):
 
     type: Literal["admitted"] = "admitted"
     slots: int
+    flavors: tuple[str, ...] = ()
 
 
 @dataclass(slots=True, kw_only=True)
@@ -131,11 +133,33 @@ class Deleted(Event):
 
 
 @dataclass(slots=True, kw_only=True)
-class QueueApplied(Event):
-    """A queue has a new definition. Keyed by the queue's name."""
+class Explained(Event):
+    """The answer to `explain`. It is no part of the job's life, so its `uid` is null."""
 
-    type: Literal["queue_applied"] = "queue_applied"
+    type: Literal["explained"] = "explained"
+    explanation: Explanation
+
+
+DefinitionResult = Literal[
+    "queue_applied",
+    "cohort_applied",
+    "flavor_applied",
+    "alias_applied",
+    "queue_deleted",
+    "cohort_deleted",
+    "flavor_deleted",
+    "alias_deleted",
+]
+
+
+@dataclass(slots=True, kw_only=True)
+class Redefined(Event):
+    """A queue, a cohort, a flavor or an alias was applied or deleted. Keyed by its name."""
+
+    type: DefinitionResult
+    name: str
     revision: int
+    """0 once it is deleted."""
 
 
 NodeResult = Literal["node_cordoned", "node_uncordoned", "node_draining"]
@@ -162,7 +186,8 @@ AnyEvent = (
     | Acknowledged
     | Finished
     | Deleted
-    | QueueApplied
+    | Explained
+    | Redefined
     | NodeChanged
 )
 

@@ -9,8 +9,16 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.forms import FieldPath, Form, refuse
 from klamm_schemas.index_sets import parse_index_set
-from klamm_schemas.limits import MAX_COMPLETIONS, MAX_DEPENDENCIES, MAX_RESOURCES, MAX_RULES
+from klamm_schemas.limits import (
+    MAX_COMPLETIONS,
+    MAX_DEPENDENCIES,
+    MAX_GPUS,
+    MAX_LIVE_ATTEMPTS,
+    MAX_RESOURCES,
+    MAX_RULES,
+)
 from klamm_schemas.selection import Selection
+from klamm_schemas.taints import TolerationList
 from klamm_schemas.values import (
     Count,
     Duration,
@@ -18,14 +26,14 @@ from klamm_schemas.values import (
     Labels,
     Name,
     Resources,
+    ShortText,
     Text,
     Variable,
     as_text,
 )
 
-NOT_SUPPORTED = "is not supported by this version of Klamm"
-
 _HEARTBEAT = timedelta(seconds=1)
+_GANG_DISCONNECT = timedelta(minutes=1)
 
 FailureAction = Literal["fail_job", "fail_index", "ignore", "count"]
 CompletionMode = Literal["indexed", "non_indexed", "work_queue"]
@@ -39,7 +47,7 @@ def _as_command(value: object) -> str | list[str]:
     return command
 
 
-def _as_ttl(value: object) -> timedelta | Literal["never"]:
+def _as_duration_or_never(value: object) -> timedelta | Literal["never"]:
     if isinstance(value, timedelta):
         return value
     return "never" if value == "never" else parse_duration(as_text(value))
@@ -49,9 +57,9 @@ CommandLine = Annotated[
     str | list[str],
     PlainValidator(_as_command, json_schema_input_type=str | list[str | float | bool]),
 ]
-Ttl = Annotated[
+DurationOrNever = Annotated[
     timedelta | Literal["never"],
-    PlainValidator(_as_ttl, json_schema_input_type=str | float),
+    PlainValidator(_as_duration_or_never, json_schema_input_type=str | float),
     PlainSerializer(lambda v: v if v == "never" else format_duration(v), return_type=str),
 ]
 ExitCodes = Annotated[list[Integer], Field(min_length=1, max_length=255)]
@@ -130,6 +138,9 @@ class Job(Form):
     id: Name | None = None
     """The deduplication key, cluster-wide. Required on Kafka; the CLI makes one up."""
     queue: Name = "default"
+    """A queue, or an alias of one."""
+    namespace: Name | None = None
+    """Makes the alias `<namespace>.<queue>` the first choice."""
     labels: Labels = Field(default_factory=dict)
 
     command: CommandLine | None = None
@@ -144,8 +155,9 @@ class Job(Form):
     """Whether, in `env` and a list command, `$(KLAMM_...)` is expanded and `$$` is `$`."""
 
     resources: Resources = Field(default_factory=dict, max_length=MAX_RESOURCES)
-    """For each attempt. `cpu` is 1 unless given."""
+    """For each attempt. `cpu` is 1 unless given. `gpu` is whole devices, or a fraction of one."""
     node_selector: Labels = Field(default_factory=dict)
+    tolerations: TolerationList = Field(default_factory=list)
     priority: Integer = 0
     """Higher goes first."""
     preemptible: bool = True
@@ -161,6 +173,9 @@ class Job(Form):
     parallelism: Count | None = None
     """Default: as many as quota allows, up to 1000."""
     gang: bool = False
+    """Whether all indexes start, fail and are preempted together."""
+    gang_label: ShortText | None = None
+    """Keeps the gang on nodes that share one value of this label."""
     suspend: bool = False
     """Whether it starts out suspended."""
 
@@ -174,8 +189,9 @@ class Job(Form):
     success_policy: list[SuccessRule] = Field(default_factory=list, max_length=MAX_RULES)
     reschedule: Reschedule | None = None
 
-    stop_after_disconnect: Duration | None = None
-    """An attempt whose node is cut off for this long is stopped, and its replacement waits."""
+    stop_after_disconnect: DurationOrNever | None = None
+    """An attempt whose node is cut off for this long is stopped, and its replacement waits.
+    Default: `never`, and 1m for a gang."""
     stop_grace: Duration = timedelta(seconds=30)
     """From SIGTERM to SIGKILL."""
     timeout: Duration | None = None
@@ -184,7 +200,7 @@ class Job(Form):
     """For the job, from its first admission, not counting suspension."""
     depends_on: list[Name] = Field(default_factory=list, max_length=MAX_DEPENDENCIES)
     """The ids of jobs that must succeed first."""
-    ttl_after_finished: Ttl = timedelta(days=7)
+    ttl_after_finished: DurationOrNever = timedelta(days=7)
     """A duration or `never`. After it the job is deleted and its id is free."""
 
     @property
@@ -192,6 +208,12 @@ class Job(Form):
         if self.matrix:
             return math.prod(len(values) for values in self.matrix.values())
         return 1 if self.completions is None else self.completions
+
+    @property
+    def disconnect_limit(self) -> timedelta | None:
+        if self.stop_after_disconnect is None:
+            return _GANG_DISCONNECT if self.gang else None
+        return None if self.stop_after_disconnect == "never" else self.stop_after_disconnect
 
     @property
     def limits_retries(self) -> bool:
@@ -209,11 +231,17 @@ class Job(Form):
         if self.args and self.command is not None:
             refuse("is for an image's entry point; put the arguments in command", "args")
         if self.gang:
-            refuse(NOT_SUPPORTED, "gang")
+            self._check_gang()
+        elif self.gang_label is not None:
+            refuse("needs gang: true", "gang_label")
+        gpus = self.resources.get("gpu", 0)
+        if gpus > MAX_GPUS or (gpus > 1 and gpus % 1):
+            cause = f"must be a fraction of one device, or a whole number up to {MAX_GPUS}"
+            refuse(cause, "resources", "gpu")
         if self.id in self.depends_on:
             refuse("a job cannot depend on itself", "depends_on")
-        if self.stop_after_disconnect is not None and self.stop_after_disconnect < _HEARTBEAT:
-            refuse("must be at least 1s; leave it out to turn it off", "stop_after_disconnect")
+        if self.disconnect_limit is not None and self.disconnect_limit < _HEARTBEAT:
+            refuse("must be at least 1s, or never", "stop_after_disconnect")
         if self.matrix is not None:
             self._check_matrix(self.matrix)
         if self.indexes is not None:
@@ -231,6 +259,18 @@ class Job(Form):
         for position, rule in enumerate(self.success_policy):
             rule.check(self.index_count, ("success_policy", position))
         return self
+
+    def _check_gang(self) -> None:
+        size = self.index_count
+        if size > MAX_LIVE_ATTEMPTS:
+            refuse(f"can have at most {MAX_LIVE_ATTEMPTS} indexes, not {size}", "gang")
+        if self.parallelism is not None and self.parallelism < size:
+            refuse(f"is less than the gang's {size} indexes, which run at once", "parallelism")
+        for field in ("indexes", "max_failed_indexes"):
+            if getattr(self, field) is not None:
+                refuse("does not go with a gang, whose indexes run and fail as one", field)
+        if self.completion_mode == "work_queue":
+            refuse("cannot be work_queue for a gang", "completion_mode")
 
     def _check_matrix(self, matrix: dict[str, list[str]]) -> None:
         if not matrix:

@@ -1,82 +1,192 @@
-"""A queue, as users write it."""
+"""Queues, and the cohorts, flavors and aliases around them, as users write them."""
 
+import math
+from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from klamm_schemas.forms import Form, refuse
-from klamm_schemas.job import NOT_SUPPORTED
-from klamm_schemas.limits import MAX_RESOURCES
+from klamm_schemas.limits import MAX_FLAVOR_CHOICES, MAX_RESOURCES
+from klamm_schemas.taints import TaintList, TolerationList
 from klamm_schemas.values import (
     Count,
     Duration,
     Integer,
+    Labels,
     Name,
     Quantity,
     ResourceName,
     unalias_gpu,
 )
 
+Kind = Literal["flavor", "cohort", "queue", "alias"]
+"""In the order in which they are best applied."""
+
 
 class Quota(Form):
-    """A queue's share of one resource."""
+    """A share of one resource. A limit that is left out is no limit."""
 
     nominal: Quantity
     borrowing_limit: Quantity | None = None
     lending_limit: Quantity | None = None
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.lending_limit is not None and self.lending_limit > self.nominal:
-            refuse("is more than the nominal quota", "lending_limit")
-        return self
+
+Quotas = Annotated[
+    dict[ResourceName, Quota], AfterValidator(unalias_gpu), Field(max_length=MAX_RESOURCES)
+]
+
+
+class FlavorQuota(Form):
+    """The quota on one flavor. Flavors that list the same resources are alternatives."""
+
+    name: Name
+    quota: Annotated[Quotas, Field(min_length=1)]
+
+
+class _Owner(Form):
+    name: Name
+    quota: Quotas = Field(default_factory=dict)
+    """A resource that a queue lists neither here nor in a flavor is not limited."""
+    flavors: list[FlavorQuota] = Field(default_factory=list, max_length=MAX_FLAVOR_CHOICES)
+    """A job gets the first that fits."""
+
+    def quotas(self) -> dict[tuple[str, str], Quota]:
+        """By flavor and resource. The flavor of `quota` is the empty name."""
+        listed = [("", self.quota), *((flavor.name, flavor.quota) for flavor in self.flavors)]
+        return {(name, r): share for name, quota in listed for r, share in quota.items()}
+
+    def _check_quotas(self, *, has_parent: bool, parent_field: str) -> None:
+        names = [flavor.name for flavor in self.flavors]
+        groups = Counter([frozenset(self.quota)])
+        for position, flavor in enumerate(self.flavors):
+            if flavor.name in names[:position]:
+                refuse(f"{flavor.name} is listed twice", "flavors", position, "name")
+            group = frozenset(flavor.quota)
+            for resource in sorted(group & self.quota.keys()):
+                refuse("is also in quota", "flavors", position, "quota", resource)
+            if any(other != group and other & group for other in groups):
+                cause = "must list the same resources as an earlier flavor, or none of them"
+                refuse(cause, "flavors", position, "quota")
+            groups[group] += 1
+        if math.prod(groups.values()) > MAX_FLAVOR_CHOICES:
+            refuse(f"can be combined in more than {MAX_FLAVOR_CHOICES} ways", "flavors")
+        for (name, resource), share in self.quotas().items():
+            path = ("flavors", names.index(name), "quota") if name else ("quota",)
+            for limit in ("borrowing_limit", "lending_limit"):
+                if getattr(share, limit) is not None and not has_parent:
+                    refuse(f"means nothing without a {parent_field}", *path, resource, limit)
+            if isinstance(self, Queue) and (share.lending_limit or 0) > share.nominal:
+                refuse("is more than the nominal quota", *path, resource, "lending_limit")
 
 
 class BorrowWithinCohort(Form):
+    """Whether a job may preempt in other queues although it ends up borrowing."""
+
     policy: Literal["never", "lower_priority"] = "never"
     max_priority_threshold: Integer | None = None
+    """Spares victims above this priority."""
+
+    def allows(self, priority: int, victims_priority: int) -> bool:
+        threshold = self.max_priority_threshold
+        is_shielded = threshold is not None and victims_priority > threshold
+        return self.policy != "never" and victims_priority < priority and not is_shielded
 
 
 class Preemption(Form):
+    """Whom the queue's jobs may preempt."""
+
     within_queue: Literal["never", "lower_priority", "lower_or_newer_equal_priority"] = "never"
     reclaim_within_cohort: Literal["never", "lower_priority", "any"] = "never"
     borrow_within_cohort: BorrowWithinCohort = Field(default_factory=BorrowWithinCohort)
     for_fair_share: bool = False
-
-
-class Queue(Form):
-    """Where jobs wait for quota. Applying a queue replaces its whole definition."""
-
-    name: Name
-    cohort: Name | None = None
-    pool: Name = "default"
-    """The nodes that its jobs run on."""
-    quota: Annotated[dict[ResourceName, Quota], AfterValidator(unalias_gpu)] = Field(
-        default_factory=dict, max_length=MAX_RESOURCES
-    )
-    """A resource that is not listed is not limited."""
-    strategy: Literal["best_effort_fifo", "strict_fifo"] = "best_effort_fifo"
-    """Whether a job may pass an earlier one that does not fit."""
-    weight: float = Field(default=1, ge=0, allow_inf_nan=False)
-    preemption: Preemption = Field(default_factory=Preemption)
-    min_runtime: Duration = timedelta(0)
-    max_running_jobs: Count | None = None
-    max_queued_jobs: Count | None = None
-    max_priority: Integer | None = None
-
-    @property
-    def root(self) -> str:
-        """Names the queues that one admission partition must serve together."""
-        return f"cohort/{self.cohort}" if self.cohort else f"queue/{self.name}"
+    """Take nodes from queues above their share."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.weight != 1:
-            refuse(NOT_SUPPORTED, "weight")
-        if self.preemption.model_dump() != Preemption().model_dump():
-            refuse(NOT_SUPPORTED, "preemption")
-        for field in ("max_running_jobs", "max_queued_jobs", "max_priority"):
-            if getattr(self, field) is not None:
-                refuse(NOT_SUPPORTED, field)
+        if self.borrow_within_cohort.policy != "never" and self.reclaim_within_cohort == "never":
+            refuse("needs reclaim_within_cohort", "borrow_within_cohort")
         return self
+
+
+class Queue(_Owner):
+    """Where jobs wait for quota. Applying a queue replaces its whole definition."""
+
+    type: Literal["queue"] = "queue"
+    cohort: Name | None = None
+    """Its queues lend each other the quota that they do not use."""
+    pool: Name = "default"
+    """The nodes that its jobs run on, unless their flavor names others."""
+    strategy: Literal["best_effort_fifo", "strict_fifo"] = "best_effort_fifo"
+    """Whether a job may pass an earlier one that does not fit."""
+    when_can_borrow: Literal["borrow", "try_next_flavor"] = "borrow"
+    when_can_preempt: Literal["preempt", "try_next_flavor"] = "try_next_flavor"
+    weight: float = Field(default=1, ge=0, le=1e15, allow_inf_nan=False)
+    """Of its fair share of a pool."""
+    preemption: Preemption = Field(default_factory=Preemption)
+    min_runtime: Duration = timedelta(0)
+    """Before its attempts can be preempted."""
+    max_running_jobs: Count | None = None
+    max_queued_jobs: Count | None = None
+    max_priority: Integer | None = None
+    stop_policy: Literal["none", "hold", "hold_and_drain"] = "none"
+    """A held queue admits nothing. Draining also preempts what runs."""
+
+    def too_high(self, priority: int) -> str | None:
+        """Why the queue refuses a job of this priority."""
+        if self.max_priority is None or priority <= self.max_priority:
+            return None
+        return f"priority {priority} is above queue {self.name}'s max_priority {self.max_priority}"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_quotas(has_parent=self.cohort is not None, parent_field="cohort")
+        return self
+
+
+class Cohort(_Owner):
+    """Needs a definition only to have a parent, or quota of its own."""
+
+    type: Literal["cohort"] = "cohort"
+    parent: Name | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.parent == self.name:
+            refuse("a cohort cannot be its own parent", "parent")
+        self._check_quotas(has_parent=self.parent is not None, parent_field="parent")
+        return self
+
+
+class Flavor(Form):
+    """A kind of node that has quota of its own."""
+
+    type: Literal["flavor"] = "flavor"
+    name: Name
+    pool: Name | None = None
+    """Default: the queue's."""
+    node_labels: Labels = Field(default_factory=dict)
+    """Added to the job's node selector. A job that selects other values skips the flavor."""
+    node_taints: TaintList = Field(default_factory=list)
+    """A job that does not tolerate them skips the flavor."""
+    tolerations: TolerationList = Field(default_factory=list)
+    """Added to the job's."""
+
+
+class Alias(Form):
+    """Another name for a queue. A job in a namespace looks for `<namespace>.<name>` first."""
+
+    type: Literal["alias"] = "alias"
+    name: Name
+    queue: Name
+
+
+Definition = Queue | Cohort | Flavor | Alias
+
+FORMS: dict[str, type[Definition]] = {
+    "flavor": Flavor,
+    "cohort": Cohort,
+    "queue": Queue,
+    "alias": Alias,
+}

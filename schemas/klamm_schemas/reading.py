@@ -1,4 +1,4 @@
-"""Reads a job in either of its forms: Klamm's own, or a Kubernetes manifest."""
+"""Reads a job or a definition in either of its forms: Klamm's own, or a manifest."""
 
 import secrets
 from typing import Any
@@ -21,6 +21,15 @@ def read_job(data: Any) -> Job:
 
         return job_of_manifest(data)
     return Job.model_validate(data)
+
+
+def from_kueue(data: Any) -> Any:
+    """The definition that a Kueue manifest stands for. Anything else is passed through."""
+    if not is_manifest(data):
+        return data
+    from klamm_schemas.kueue.manifests import definition_of_manifest
+
+    return definition_of_manifest(data)
 
 
 def with_id(data: Any) -> Any:

@@ -7,6 +7,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from klamm_schemas.commands import Command, SubmitJob, read_command
 from klamm_schemas.forms import Form, refuse, suggestion
+from klamm_schemas.taints import TaintList
 from klamm_schemas.values import Count, Duration, Integer, Labels, Name, Resources
 
 RunKey = Literal["*"] | Count
@@ -17,13 +18,22 @@ class NodeGroup(Form):
 
     name: Name
     count: Annotated[Count, Field(le=100_000)] = 1
+    numbered: bool = True
+    """If not, the one node has just the name."""
     pool: Name = "default"
     resources: Resources
     labels: Labels = Field(default_factory=dict)
+    taints: TaintList = Field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.name}-{number}" for number in range(self.count)]
+        return [f"{self.name}-{n}" if self.numbered else self.name for n in range(self.count)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.count > 1 and not self.numbered:
+            refuse("must be true for more than one node", "numbered")
+        return self
 
 
 class ScriptedRun(Form):

@@ -1,4 +1,4 @@
-"""What Klamm says about jobs and nodes when asked."""
+"""What Klamm says about jobs, queues and nodes when asked."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -70,6 +70,36 @@ class NodeStatus:
     state: Literal["ready", "cordoned", "lost"]
     resources: dict[str, str]
     labels: dict[str, str] = field(default_factory=dict)
+    taints: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QuotaUse:
+    flavor: str | None
+    resource: str
+    nominal: str | None
+    """Null if the resource is not limited."""
+    used: str
+    borrowed: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PoolShare:
+    pool: str
+    share: float
+    """The largest fraction that the queue has of any of the pool's resources."""
+    fair_share: float
+    """Its weight, over that of all the queues that have work in the pool."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueueStatus:
+    """Up to a second old."""
+
+    admitted_jobs: int
+    waiting_jobs: int
+    resources: list[QuotaUse]
+    shares: list[PoolShare]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,23 +120,3 @@ class LogPage:
     """Whether more is there already."""
     ended: bool
     """Whether the attempt is over, so that no more will come."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
-    """The answer to a command: the type of its result event, and that event's main fields.
-
-    The type is `pending` if Kafka has the command but no service has answered yet.
-    """
-
-    type: str
-    job_id: str | None = None
-    uid: str | None = None
-    seq: int = 0
-    queue: str | None = None
-    request_id: str | None = None
-    message: str = ""
-    spec_differs: bool = False
-    revision: int = 0
-    pool: str | None = None
-    node: str | None = None

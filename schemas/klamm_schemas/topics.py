@@ -31,7 +31,7 @@ SCHEDULER_INBOX = Topic("scheduler-inbox", "trimmed", "Messages for the schedule
 LEASES = Topic("leases", "compacted", "What each executor should be running.")
 REPORTS = Topic("reports", "trimmed", "What executors are running, by pool.")
 LOGS = Topic("logs", "timed", "What attempts print, by job id.")
-CATALOG = Topic("catalog", "compacted", "Queues and nodes, for the view.")
+CATALOG = Topic("catalog", "compacted", "Queues, their use, and nodes, for the view.")
 LAYOUT = Topic("layout", "compacted", "The cluster's id and its number of partitions.")
 
 TOPICS = (

@@ -48,6 +48,16 @@ def as_name(value: object) -> str:
     return name
 
 
+def as_pairs(value: object) -> object:
+    """Reads text such as `cpu=8,gpu=1`. Anything else is passed through."""
+    if not isinstance(value, str):
+        return value
+    pairs = [item.strip().partition("=") for item in value.split(",") if item.strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError(f"{value!r} is not a list of pairs; write name=value,name=value")
+    return {name.strip(): text.strip() for name, _, text in pairs}
+
+
 def _as_variable(value: object) -> str:
     name = as_text(value)
     if not name or "=" in name:

@@ -3,15 +3,15 @@
 import json
 from collections import Counter, defaultdict
 
+from klamm.runtime.definitions import DEFINITION_KEYS
 from klamm_schemas.private.progress import StoredJob
 from klamm_schemas.topics import ASSIGNED_QUEUES, EVENTS, JOB_PROGRESS, PLACEMENTS
+from tests.simulation.recounts import QuotaRecount, check_pools
 
 
 class Rules:
-    def __init__(self, world, quotas):
-        """`quotas` holds the most CPU that each queue is ever given, in thousandths."""
+    def __init__(self, world):
         self.world = world
-        self.quotas = quotas
         self.events = defaultdict(list)
         self.results = Counter()
         self.launched = set()
@@ -21,7 +21,9 @@ class Rules:
         self.live = {}
         self.changed = set()
         self.charges = {}
-        self.placements = {}
+        self.granted = []
+        self.preemptions = 0
+        self.placements_changed = False
         world.on_launch, world.on_exit, world.after_step = self.launch, self.exit, self.check
         world.bus.listen(EVENTS, self.event)
         world.bus.listen(JOB_PROGRESS, self.progress)
@@ -65,7 +67,11 @@ class Rules:
     def _check_end(self, event, earlier):
         of_index = [e for e in earlier if e["index"] == event["index"]]
         assert event["number"] == len(of_index) + 1, "each attempt ends once, and in order"
-        assert all(e["state"] != "succeeded" for e in of_index), "an index has one result"
+        self.preemptions += event["state"] == "preempted"
+        if "gang" in event["labels"]:
+            assert all(e["number"] <= event["number"] for e in earlier), "two runs overlap"
+        else:
+            assert all(e["state"] != "succeeded" for e in of_index), "an index has one result"
         if event["state"] == "succeeded":
             assert (event["uid"], event["index"], event["number"]) in self.exited_well
 
@@ -77,34 +83,42 @@ class Rules:
 
     def charge(self, key, value):
         if not key.startswith(b"~"):
-            _keep(self.charges, key, value and json.loads(value))
+            job, before = value and json.loads(value), self.charges.get(key)
+            if job and job["slots"] and (not before or job["grants"] != before["grants"]):
+                self.granted.append(job)
+            _keep(self.charges, key, job)
 
     def placement(self, key, value):
-        if key.count(b"/") == 4:
-            _keep(self.placements, key.decode(), value and json.loads(value))
+        self.placements_changed |= key != b"~checkpoint"
 
-    def check(self):
+    def check(self, partition):
         for uid in self.changed:
             job = self.parts[uid] and StoredJob.read(self.parts[uid])
             attempts = list(job.live_attempts()) if job else []
             _keep(self.live, uid, (job.record, len(attempts)) if attempts else None)
         self.changed.clear()
 
-        charged, used = Counter(), Counter()
-        for record in self.charges.values():
-            charged[record["uid"], record["queue"]] += record["slots"]
-            used[record["queue"]] += record["slots"] * dict(record["resources_milli"])["cpu"]
+        charged = Counter()
+        for job in self.charges.values():
+            charged[job["uid"], job["queue"], *job["flavors"]] += job["slots"]
         for uid, (record, attempts) in self.live.items():
-            assert attempts <= charged[uid, record.claim.queue], "an attempt has no slot"
-        for queue, amount in used.items():
-            assert amount <= self.quotas.get(queue, amount), f"{queue} is over its quota"
+            slots = charged[uid, record.claim.queue, *record.posting.flavors]
+            assert attempts <= slots, "an attempt has no slot"
 
-        leased = Counter()
-        for key, placement in self.placements.items():
-            if not placement["stray"]:
-                leased[key.split("/", 3)[3]] += dict(placement["resources_milli"])["cpu"]
-        for address, amount in leased.items():
-            assert amount <= dict(self.world.nodes[address][1].resources_milli)["cpu"]
+        stored = self.world.bus.stored[partition.service.state.name, partition.seat.partition]
+        if partition.service.name == "admission":
+            recount = QuotaRecount(stored)
+            recount.check_books(partition.core)
+            while self.granted:
+                recount.check_grant(self.granted.pop())
+        elif partition.service.name == "scheduler" and self.placements_changed:
+            self.placements_changed = False
+            check_pools(stored, partition.core, self.world.nodes, self.exited_well)
+
+    def check_at_rest(self):
+        """With no message under way, every slot is in use."""
+        held = {job["uid"]: job["slots"] for job in self.charges.values() if job["slots"]}
+        assert held == {uid: attempts for uid, (_, attempts) in self.live.items()}
 
     def unfinished(self):
         return [h[0]["job_id"] for h in self.events.values() if not _has(h, "finished")]
@@ -113,14 +127,21 @@ class Rules:
         for history in self.events.values():
             finished = _has(history, "finished")
             ends = [e for e in history if e["type"] == "attempt_ended"]
-            assert finished["succeeded"] == sum(e["state"] == "succeeded" for e in ends)
+            if "gang" not in finished["labels"]:
+                assert finished["succeeded"] == sum(e["state"] == "succeeded" for e in ends)
+            elif finished["state"] == "succeeded":
+                last = ends[-int(finished["labels"]["gang"]) :]
+                assert {(e["number"], e["state"]) for e in last} == {
+                    (last[0]["number"], "succeeded")
+                }
+                assert finished["failed"] < last[0]["number"], "a gang's run costs one retry"
             follow_ups = [e["follow_up_id"] for e in history if e["type"] == "follow_up_scheduled"]
             assert follow_ups == [e["follow_up_id"] for e in ends if e["follow_up_id"]]
             assert len(set(follow_ups)) == len(follow_ups)
 
     def leftovers(self):
         """The stored keys that belong to jobs, and the attempts that nodes still hold."""
-        lasting = ("~checkpoint", "~queue/", "~executor/")
+        lasting = ("~checkpoint", "~executor/", *DEFINITION_KEYS)
         topics = self.world.bus.stored.values()
         stored = [key for keys in topics for key in keys if not key.startswith(lasting)]
         return stored + [a for driver in self.world.drivers.values() for a in driver.known]

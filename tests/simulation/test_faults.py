@@ -5,98 +5,39 @@ from dataclasses import replace
 
 import pytest
 
+from klamm.admission.accounts import Book
 from klamm.local.scripted import ScriptedDriver
 from klamm.rescheduler import claims
-from klamm_schemas.codec import decode
-from klamm_schemas.private.records import QUEUE_KEY, QueueRecord
+from klamm.runtime.definitions import Definitions
 from klamm_schemas.topics import JOB_EXISTENCE
 from tests.simulation.rules import Rules
+from tests.simulation.users import (
+    FLAVORS,
+    IDS,
+    LIMITED,
+    NODES,
+    endless_job,
+    some_command,
+    some_job,
+    some_queue,
+)
 from tests.simulation.world import World
 
 SEEDS = int(os.environ.get("KLAMM_TEST_SEEDS", "25"))
-IDS = [f"job-{number}" for number in range(10)]
-QUOTAS = {"red": 4, "green": 3, "blue": 6}
-NODES = [("default", "a", 4), ("default", "b", 3), ("spare", "c", 4)]
-QUEUES = ["default", *QUOTAS]
-
-
-def some_job(random, job_id):
-    job = {
-        "id": job_id,
-        "queue": random.choice(QUEUES),
-        "command": "x",
-        "resources": {"cpu": random.choice([1, 1, 2])},
-        "priority": random.randrange(3),
-        "completions": random.choice([0, 1, 1, 3, 12]),
-        "parallelism": random.choice([1, 2, 8]),
-        random.choice(["backoff_limit", "backoff_limit_per_index"]): random.randrange(4),
-        "reschedule": {"delay": random.choice([0, "10ms", "3s"])},
-        "ttl_after_finished": random.choice([0, "5s", "never"]),
-    }
-    if random.random() < 0.5:
-        job |= {"stop_after_disconnect": random.choice(["3s", "15s"]), "stop_grace": "1s"}
-    if random.random() < 0.25:
-        parents = [other for other in random.sample(IDS, 2) if other != job_id]
-        job |= {"depends_on": parents, "labels": {"after": " ".join(parents)}}
-    if job["completions"] == 12 and random.random() < 0.3:
-        job["indexes"] = "1,4-6,11"
-    extras = {
-        "suspend": True,
-        "completion_mode": "work_queue",
-        "timeout": "5s",
-        "active_deadline": "20s",
-        "max_failed_indexes": 1,
-        "failure_policy": [
-            {"action": random.choice(["fail_job", "fail_index", "ignore"]), "exit_codes": [42]}
-        ],
-    }
-    return job | {name: value for name, value in extras.items() if random.random() < 0.2}
-
-
-def some_queue(random, name):
-    return {
-        "name": name,
-        "cohort": random.choice([None, None, "north", "south"]),
-        "pool": random.choice(["default", "default", "spare", "empty"]),
-        "quota": {"cpu": {"nominal": random.randint(0, QUOTAS[name])}},
-        "strategy": random.choice(["best_effort_fifo", "strict_fifo"]),
-    }
-
-
-def some_command(random):
-    job_id = random.choice(IDS)
-    match random.randrange(13):
-        case 0 | 1 | 2 | 3:
-            return job_id, {"type": "submit", "job": some_job(random, job_id)}
-        case 4 | 5:
-            name = random.choice(list(QUOTAS))
-            return name, {"type": "apply_queue", "queue": some_queue(random, name)}
-        case 12:
-            pool, name, _ = random.choice(NODES)
-            verb = random.choice(["cordon", "drain", "uncordon", "uncordon"])
-            return name, {"type": verb, "node": name, "pool": pool}
-        case 6 | 7:
-            changes = {
-                "queue": random.choice(QUEUES),
-                "priority": random.randrange(3),
-                "parallelism": random.randrange(6),
-            }
-            return job_id, {
-                "type": "update",
-                "id": job_id,
-                **dict([random.choice([*changes.items()])]),
-            }
-    verb = random.choice(["cancel", "delete", "delete", "suspend", "resume", "resume", "retry"])
-    return job_id, {"type": verb, "id": job_id}
 
 
 class Run:
-    def __init__(self, seed):
+    def __init__(self, seed, make_job=some_job):
         self.world = world = World(seed)
-        self.rules = Rules(world, {name: cpus * 1000 for name, cpus in QUOTAS.items()})
+        self.rules = Rules(world)
+        self.make_job = make_job
         self.commands = 0
-        for pool, name, cpus in NODES:
-            world.add_node(pool, name, cpus)
+        for node in NODES:
+            world.add_node(*node)
+        for name in FLAVORS:
+            self.command(name, {"type": "apply_flavor", "flavor": {"name": name}})
+        for name in LIMITED:
+            self.command(name, {"type": "apply_queue", "queue": some_queue(world.random, name)})
 
     def command(self, key, command):
         self.commands += 1
@@ -106,7 +47,7 @@ class Run:
         world, random = self.world, self.world.random
         for _ in range(rounds):
             for _ in range(random.choice([0, 1, 1, 3])):
-                self.command(*some_command(random))
+                self.command(*some_command(random, self.make_job))
             for _ in range(random.choice([1, 5, 40])):
                 world.move()
                 if random.random() < 0.05:
@@ -114,15 +55,16 @@ class Run:
             world.timeline.advance(world.timeline.now_ms + random.choice([0, 1, 50, 1000]))
             # Now and then the users and the faults pause, so that timeouts get to pass.
             if random.random() < 0.04:
-                until_ms = world.timeline.now_ms + 15_000
-                self.calm(lambda until_ms=until_ms: world.timeline.now_ms >= until_ms)
+                self.pause(15_000)
+
+    def pause(self, duration_ms):
+        until_ms = self.world.timeline.now_ms + duration_ms
+        self.calm(lambda: self.world.timeline.now_ms >= until_ms)
 
     def calm(self, is_over):
         world = self.world
         for _ in range(5000):
-            for _ in range(100_000):
-                if not world.move():
-                    break
+            assert not all(world.move() for _ in range(20_000)), "it never comes to rest"
             if is_over():
                 return
             times = [time for time in (world.timeline.next_ms, world.bus.wake_at_ms()) if time]
@@ -135,13 +77,12 @@ class Run:
         self.calm(lambda: len(rules.results) == self.commands)
 
         # Lift everything that users did to hold jobs back. Nothing else may be in their way.
-        cohorts = {
-            record.queue.name: record.queue.cohort for record in self._defined_queues().values()
-        }
-        for name, cpus in QUOTAS.items():
+        cohorts = {name: queue.cohort for name, queue in self._definitions().queues.items()}
+        for name, cpus in LIMITED.items():
             queue = {"name": name, "cohort": cohorts.get(name), "quota": {"cpu": {"nominal": cpus}}}
             self.command(name, {"type": "apply_queue", "queue": queue})
-        for pool, name, _ in NODES:
+        self.command("also", {"type": "apply_alias", "alias": {"name": "also", "queue": "red"}})
+        for pool, name, *_ in NODES:
             self.command(name, {"type": "uncordon", "node": name, "pool": pool})
         for job_id in IDS:
             self.command(job_id, {"type": "update", "id": job_id, "parallelism": 3})
@@ -154,9 +95,10 @@ class Run:
         self.calm(lambda: not rules.leftovers() and len(rules.results) == self.commands)
         assert rules.results == {str(number + 1): 1 for number in range(self.commands)}
 
-    def _defined_queues(self):
-        stored = self.world.bus.stored[JOB_EXISTENCE.name, 0]
-        return {k: decode(QueueRecord, v) for k, v in stored.items() if k.startswith(QUEUE_KEY)}
+    def _definitions(self):
+        definitions = Definitions()
+        definitions.restore(self.world.bus.stored[JOB_EXISTENCE.name, 0])
+        return definitions
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -164,6 +106,27 @@ def test_every_job_ends_once_and_nothing_is_left(seed):
     run = Run(seed)
     run.play()
     assert run.rules.launched
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_preemption_settles_while_no_attempt_ends_by_itself(seed):
+    run = Run(seed, endless_job)
+    run.world.is_endless = True
+    for _ in range(3):
+        run.storm(40)
+        run.pause(100_000)
+        run.rules.check_at_rest()
+        preemptions = run.rules.preemptions
+        run.pause(20_000)
+        assert run.rules.preemptions == preemptions
+    assert run.rules.launched
+
+
+def test_the_rules_catch_a_grant_beyond_the_quota(monkeypatch):
+    monkeypatch.setattr(Book, "room", lambda self, queue, charge: 1 + self.own_room(queue, charge))
+    with pytest.raises(AssertionError, match="is over its quota"):  # noqa: PT012
+        for seed in range(50):
+            Run(seed).play()
 
 
 def test_the_rules_catch_a_job_that_uses_stale_grants(monkeypatch):

@@ -17,6 +17,7 @@ from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import Node
+from klamm_schemas.quantities import to_amounts
 from klamm_schemas.topics import COMMANDS, REPORTS, partition_of
 
 PARTITIONS = 3
@@ -123,15 +124,21 @@ class World:
         self.heard_from_ms = START_MS
         self.on_launch = lambda driver, task: None
         self.on_exit = lambda end: None
-        self.after_step = lambda: None
+        self.after_step = lambda partition: None
+        self.is_endless = False
 
     def script(self, task):
+        if self.is_endless:
+            return Performance(10**12, 0)
         duration_ms = self.random.choice([0, 5, 300, 2000, 9000, 60_000])
         return Performance(duration_ms, self.random.choice([0, 0, 0, 0, 1, 42]))
 
-    def add_node(self, pool, name, cpus):
+    def add_node(self, pool, name, resources, labels, taints):
         address = f"{pool}/{name}"
-        self.nodes[address] = pool, Node(name, (("cpu", cpus * 1000),), {}, ("watchdogs",))
+        self.nodes[address] = (
+            pool,
+            Node(name, to_amounts(resources), labels, ("watchdogs",), taints),
+        )
         self.drivers[address] = RememberingDriver(self)
         self.restart_executor(address)
         self._heartbeat(address)
@@ -178,7 +185,7 @@ class World:
         choice = self.random.choice(links + busy)
         if choice in busy:
             bus.step(choice, self.clock(choice), most=self.random.choice([1, 3, 100]))
-            self.after_step()
+            self.after_step(choice)
         else:
             bus.deliver(choice)
         return True

@@ -20,10 +20,25 @@ def order(verb, job_id, at, **fields):
     return {"at": at, "command": {"type": verb, "id": job_id, **fields}}
 
 
+def define(kind, name, at=0, **fields):
+    return {"at": at, "command": {"type": f"apply_{kind}", kind: {"name": name, **fields}}}
+
+
+def undefine(kind, name, at):
+    return {"at": at, "command": {"type": f"delete_{kind}", "name": name}}
+
+
+def cpus(nominal, **limits):
+    return {"cpu": {"nominal": nominal, **limits}}
+
+
 def queue(name, at=0, cpu=None, **fields):
-    quota = {} if cpu is None else {"cpu": {"nominal": cpu}}
-    definition = {"name": name, "quota": quota, **fields}
-    return {"at": at, "command": {"type": "apply_queue", "queue": definition}}
+    return define("queue", name, at, **{"quota": {} if cpu is None else cpus(cpu), **fields})
+
+
+def nodes(count=1, name="n", labels=None, taints=None, pool=None, **resources):
+    fields = {"labels": labels, "taints": taints, "pool": pool}
+    return [{"name": name, "count": count, "resources": resources, **fields}]
 
 
 def exits(*codes):
@@ -49,6 +64,16 @@ class Story:
 
     def starts(self, job_id):
         return [seconds(a.started_at) for a in self[job_id].attempts if a.started_at]
+
+    def states(self, job_id):
+        return [attempt.state for attempt in self[job_id].attempts]
+
+    def preempted(self):
+        """The ids, once for each attempt."""
+        return sorted(j.id for j in self.jobs for a in j.attempts if a.state == "preempted")
+
+    def refusals(self):
+        return [event["message"] for event in self.of_type("rejected")]
 
     def of_type(self, kind):
         return [event for event in self.events if event["type"] == kind]

@@ -38,11 +38,14 @@ def test_a_stale_grant_is_ignored(tell):
 
 
 def test_a_victims_slots_return_only_when_its_attempts_have_ended(tell):
-    tell(m.Grant("u", 1, 4))
-    evict = m.Evict("u", 1, 2, preempt=True, cause="for another")
+    tell(
+        m.Grant("u", 1, 4),
+    )
+    tell(*(m.Started("u", index, 1, "n", 0) for index in range(4)))
+    evict = m.Evict("u", 1, 2, preempt_to=2, cause="for another")
     assert tell(evict) == [m.Stop("u", [2, 3], "preempted", "for another")]
-    assert tell(ended(3, "preempted")) == []
-    assert tell(ended(2, "preempted")) == [m.Release("u", 1, keep=2, most=4)]
+    assert tell(ended(3, "preempted")) == [m.Release("u", 1, keep=3, most=4, left=4, grants=0)]
+    assert tell(ended(2, "preempted")) == [m.Release("u", 1, keep=2, most=4, left=4, grants=0)]
     (run,) = tell(m.Grant("u", 1, 4))
     assert run.spans == [(2, 3, 2)]
 
@@ -52,4 +55,6 @@ def test_news_of_a_superseded_attempt_or_an_unknown_job_changes_nothing(tell):
     (run,) = tell(ended(0, "lost"))
     assert run.spans == [(0, 0, 2)]
     assert tell(ended(0, "succeeded"), m.Grant("other", 1, 1)) == []
-    assert tell(ended(0, "succeeded", number=2)) == [m.Release("u", 1, keep=3, most=3)]
+    assert tell(ended(0, "succeeded", number=2)) == [
+        m.Release("u", 1, keep=3, most=3, left=3, grants=0)
+    ]

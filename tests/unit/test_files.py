@@ -53,7 +53,7 @@ def test_queues_are_told_from_jobs_and_missing_ids_are_made_up(read):
     contents = read(
         "- {name: q, quota: {nvidia.com/gpu: {nominal: 2}}}\n- command: x\n- command: x"
     )
-    assert [list(queue.quota) for queue in contents.queues] == [["gpu"]]
+    assert [list(queue.quota) for queue in contents.definitions] == [["gpu"]]
     assert len({job.id for job in contents.jobs}) == 2
 
 
@@ -80,7 +80,7 @@ def test_queues_are_told_from_jobs_and_missing_ids_are_made_up(read):
         ("command: x\nreschedule: {delay: 1s}", "f.yaml:2: reschedule: has no limit"),
         ("command: x\ncompletions: 2\nmatrix: {A: [1]}", "matrix: sets the number of indexes"),
         ("command: x\nsuccess_policy: [{succeeded_indexes: 1}]", "has only 1 indexes"),
-        ("command: x\ngang: true", "gang: is not supported"),
+        ("command: x\ngang_label: zone", "gang_label: needs gang: true"),
         ("command: x\ncommand: y", "f.yaml:2: command is given twice"),
         ('{"command": "x", "command": "y"}', "command is given twice"),
         ("- {id: a, command: x}\n- {id: a, command: y}", "f.yaml:2: [1].id: a is also the id"),

@@ -77,10 +77,16 @@ amounts = st.fixed_dictionaries({name: st.integers(0, 4) for name in ("cpu", "gp
 def test_best_fit_agrees_with_a_look_at_every_node(capacities, wanted):
     nodes = Nodes("pool")
     for number, capacity in enumerate(capacities):
-        nodes.add(Host("executor", Node(str(number), tuple(capacity.items()))))
-    fitting = [h for h in nodes.hosts.values() if all(h.free[n] >= a for n, a in wanted.items())]
-    needs = Needs(tuple(item for item in wanted.items() if item[1]))
-    assert nodes.best_fit(needs) == min(fitting, key=lambda host: host.slack, default=None)
+        nodes.add(
+            Host("executor", Node(str(number), tuple((n, 1000 * a) for n, a in capacity.items())))
+        )
+    fitting = [
+        h
+        for h in nodes.hosts.values()
+        if all(h.room.free[n] >= 1000 * a for n, a in wanted.items())
+    ]
+    needs = Needs(tuple((name, 1000 * amount) for name, amount in wanted.items() if amount))
+    assert list(nodes.with_room(needs)) == sorted(fitting, key=lambda host: host.slack)
 
 
 @given(st.sets(st.integers(0, 20)))

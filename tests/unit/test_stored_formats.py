@@ -34,7 +34,7 @@ def test_every_stored_job_is_known_and_runs_to_its_end(path):
         simulation.bus.restore(service, number)
     simulation.play()
 
-    assert simulation.refusals == ["steps[0]: job done exists"]
+    assert simulation.refusals == ["at 20s, submit done: job done exists"]
     assert {job.id: (job.state, job.completed_indexes) for job in simulation.view.statuses()} == {
         "done": ("succeeded", "0"),
         "running": ("succeeded", "0,2-4"),

@@ -62,6 +62,7 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
     return {
         "id": f"{metadata.namespace}.{metadata.name}".removeprefix("default."),
         "queue": queue or None,
+        "namespace": None if metadata.namespace == "default" else metadata.namespace,
         "labels": {
             name: value
             for name, value in metadata.labels.items()
@@ -113,6 +114,7 @@ def _pod(manifest: Manifest) -> dict[str, Any]:
         | container.resources.limits
         | container.resources.requests,
         "node_selector": pod.node_selector | pinned,
+        "tolerations": [dict(toleration) for toleration in pod.tolerations] or None,
         "priority": pod.priority,
         "timeout": pod.active_deadline_seconds,
         "stop_grace": pod.termination_grace_period_seconds,

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from klamm_schemas.forms import refuse
 from klamm_schemas.kubernetes.base import Metadata, Part
+from klamm_schemas.limits import MAX_LABELS
+from klamm_schemas.taints import Toleration
 from klamm_schemas.values import Count, Integer, Labels, Quantity, Resources, Text, Variable
 
 
@@ -108,14 +110,14 @@ class Affinity(Part):
     pod_anti_affinity: AffinityTerms | None = None
 
 
+class PodToleration(Part, Toleration):
+    # It says when a taint evicts a pod, and none does here.
+    ignored: ClassVar = {"tolerationSeconds"}
+
+
 class PodSpec(Part):
-    # No node has a taint, so every toleration holds as it is.
-    ignored: ClassVar = {
-        "enableServiceLinks",
-        "imagePullSecrets",
-        "preemptionPolicy",
-        "tolerations",
-    }
+    # Whom a job may preempt is for its queue to say.
+    ignored: ClassVar = {"enableServiceLinks", "imagePullSecrets", "preemptionPolicy"}
     refused: ClassVar = {
         **dict.fromkeys(
             (
@@ -159,6 +161,7 @@ class PodSpec(Part):
     termination_grace_period_seconds: Count = 30
     node_selector: Labels = Field(default_factory=dict)
     node_name: Text | None = None
+    tolerations: list[PodToleration] = Field(default_factory=list, max_length=MAX_LABELS)
     priority: Integer = 0
     affinity: Affinity | None = None
     topology_spread_constraints: list[dict[str, Any]] = Field(default_factory=list)

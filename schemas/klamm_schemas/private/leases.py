@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from klamm_schemas.private.plan import Amounts, Feature
 from klamm_schemas.status import EndState
+from klamm_schemas.taints import Taints
 
 
 class AttemptId(NamedTuple):
@@ -54,6 +55,15 @@ class LeasedJob:
     launch: str
 
 
+@dataclass(frozen=True, slots=True)
+class Gang:
+    """Where the members meet: on the node of index 0."""
+
+    size: int
+    leader_address: str
+    leader_port: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lease:
     """Only this generation of the executor may launch the attempt."""
@@ -61,6 +71,9 @@ class Lease:
     version: Literal[1] = 1
     generation: int
     node: str
+    gpus: tuple[int, ...] = ()
+    """The node's devices, counted from 0."""
+    gang: Gang | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +82,9 @@ class Node:
     resources_milli: Amounts
     labels: dict[str, str] = field(default_factory=dict)
     features: tuple[Feature, ...] = ()
+    taints: Taints = ()
+    address: str = ""
+    """By which other nodes reach it. Default: its name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +94,7 @@ class Present:
     attempt: AttemptId
     node: str
     resources_milli: Amounts
+    gpus: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

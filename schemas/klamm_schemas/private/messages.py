@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from klamm_schemas.commands import NodeVerb, Verb
-from klamm_schemas.private.plan import Amounts, Needs, Plan
-from klamm_schemas.queue import Queue
+from klamm_schemas.explanation import Explanation
+from klamm_schemas.private.plan import Flavors, Needs, Plan
+from klamm_schemas.queue import Definition, Kind
 from klamm_schemas.status import EndState, FinalState
 
 # Commands: between deduper partitions, then on to the rescheduler.
@@ -37,7 +38,7 @@ class Submission:
 class Order:
     """A command for an existing job. By the time the rescheduler gets it, `uid` is set."""
 
-    verb: Verb | Literal["update"]
+    verb: Verb | Literal["update", "explain"]
     job_id: str
     uid: str | None
     request_id: str | None = None
@@ -114,36 +115,53 @@ class Watched:
     type: Literal["watched"] = "watched"
 
 
-# Queue definitions, which deduper partition 0 owns.
-
-
 @dataclass(frozen=True, slots=True)
-class QueueOrder:
-    queue: Queue
+class Inquiry:
+    """Goes to admission and to the scheduler in turn. Each adds its findings and sends it back."""
+
+    explanation: Explanation
     request_id: str | None
-    type: Literal["queue_order"] = "queue_order"
+    pool: str | None
+    """The scheduler that has yet to be asked."""
+    type: Literal["inquiry"] = "inquiry"
+
+
+# Definitions, which deduper partition 0 owns. A null definition is a deletion.
+
+AnyDefinition = Annotated[Definition, Field(discriminator="type")]
 
 
 @dataclass(frozen=True, slots=True)
-class QueueChanged:
-    queue: Queue
-    revision: int
-    type: Literal["queue_changed"] = "queue_changed"
-
-
-@dataclass(frozen=True, slots=True)
-class RetireQueue:
-    """Asks an admission partition to give up a queue that is changing its root cohort."""
-
+class Define:
+    kind: Kind
     name: str
-    type: Literal["retire_queue"] = "retire_queue"
+    definition: AnyDefinition | None
+    request_id: str | None
+    type: Literal["define"] = "define"
+
+
+@dataclass(frozen=True, slots=True)
+class Defined:
+    kind: Kind
+    name: str
+    definition: AnyDefinition | None
+    revision: int
+    type: Literal["defined"] = "defined"
+
+
+@dataclass(frozen=True, slots=True)
+class Retire:
+    """Asks an admission partition to give up queues that are being deleted, or that change their
+    root cohort. It serves them no more until the next `Defined`."""
+
+    queues: list[str]
+    type: Literal["retire"] = "retire"
 
 
 @dataclass(frozen=True, slots=True)
 class RetireAnswer:
-    """The queue was given up, unless it has jobs."""
+    """The queues were given up, unless they have jobs."""
 
-    name: str
     jobs: int
     type: Literal["retire_answer"] = "retire_answer"
 
@@ -153,7 +171,7 @@ class RetireAnswer:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Opens a new epoch of a job's claim. Always answered, by a `Grant` or an `Evict`."""
+    """Opens a new epoch of a job's claim. Always answered: by `Grant`, `Evict` or `Refuse`."""
 
     job_id: str
     uid: str
@@ -161,10 +179,14 @@ class Request:
     queue: str
     priority: int
     arrival: int
-    resources_milli: Amounts
+    needs: Needs
     least: int
     most: int
+    left: int
+    """The indexes that are not done. With more of them than slots, a job uses its slots again."""
     preemptible: bool
+    shunned: tuple[Flavors, ...] = ()
+    """No node of these could hold the job."""
     type: Literal["request"] = "request"
 
 
@@ -176,6 +198,9 @@ class Release:
     epoch: int
     keep: int
     most: int
+    left: int
+    grants: int
+    """Echoes the latest answer. If there have been more since, `keep` is out of date."""
     type: Literal["release"] = "release"
 
 
@@ -195,6 +220,10 @@ class Grant:
     epoch: int
     slots: int
     wait: Wait | None = None
+    flavors: Flavors = ()
+    """They change only while the job has no slots."""
+    grants: int = 0
+    """Counts the times that the slots were raised."""
     type: Literal["grant"] = "grant"
 
 
@@ -205,10 +234,22 @@ class Evict:
     uid: str
     epoch: int
     slots: int
-    preempt: bool
-    """Whether surplus attempts are stopped, or left to end by themselves."""
+    preempt_to: int | None
+    """Attempts beyond this number are stopped. The other surplus is left to end by itself."""
     cause: str
+    flavors: Flavors = ()
+    grants: int = 0
     type: Literal["evict"] = "evict"
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    """The queue is full, and keeps no record of the job."""
+
+    uid: str
+    epoch: int
+    cause: str
+    type: Literal["refuse"] = "refuse"
 
 
 # Attempts.
@@ -224,14 +265,16 @@ class Work:
     """What a scheduler must know of a job. Sent with its first `Run`, kept until `Forget`."""
 
     job_id: str
-    epoch: int
-    """Of the claim under which it was sent. `Parked` echoes it."""
+    posting: int
+    """Counts the times that the job was made known to a scheduler. `Parked` echoes it."""
     pool: str
     arrival: int
     preemptible: bool
     needs: Needs
     launch: str
     fence_ms: int | None = None
+    runtime_ms: int | None = None
+    flavors: Flavors = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,6 +289,26 @@ class Run:
     avoid: dict[int, str] = field(default_factory=dict)
     """For a retried index, the node that it would rather not have again."""
     type: Literal["run"] = "run"
+
+
+@dataclass(frozen=True, slots=True)
+class Lookout:
+    """The job has gone on to other flavors, and wants a `Parked` once nodes could hold this work.
+    It is forgotten under its `key`."""
+
+    key: str
+    work: Work
+    wait: Wait
+    type: Literal["lookout"] = "lookout"
+
+
+def lookout_key(uid: str, posting: int) -> str:
+    return f"{uid}~{posting}"
+
+
+def uid_of_lookout(key: str) -> str:
+    """A plain uid is returned as it is."""
+    return key.partition("~")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -325,7 +388,7 @@ class Parked:
     that they now could."""
 
     uid: str
-    epoch: int
+    posting: int
     wait: Wait | None
     type: Literal["parked"] = "parked"
 
@@ -340,15 +403,18 @@ Message = (
     | Watch
     | Unwatch
     | Watched
-    | QueueOrder
-    | QueueChanged
-    | RetireQueue
+    | Inquiry
+    | Define
+    | Defined
+    | Retire
     | RetireAnswer
     | Request
     | Release
     | Grant
     | Evict
+    | Refuse
     | Run
+    | Lookout
     | Stop
     | Recall
     | Forget

@@ -5,9 +5,13 @@ from typing import Literal
 
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction
+from klamm_schemas.taints import Tolerations
 
 Amounts = tuple[tuple[str, int], ...]
 """Resources in thousandths, sorted by name. A tuple, so that equal shapes group together."""
+
+Flavors = tuple[str, ...]
+"""One for each group of resources that a job draws on."""
 
 Feature = Literal["containers", "watchdogs"]
 
@@ -30,11 +34,15 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Needs:
-    """What one attempt asks of a node."""
+    """What each attempt asks of a node."""
 
     resources_milli: Amounts
     node_selector: tuple[tuple[str, str], ...] = ()
     features: tuple[Feature, ...] = ()
+    tolerations: Tolerations = ()
+    gang: int = 0
+    """The number of attempts that must be placed together, if it is a gang."""
+    gang_label: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +84,8 @@ class Rules:
     completion_mode: CompletionMode = "indexed"
     fence_ms: int | None = None
     """How long after its node's last report an attempt is sure to be dead."""
+    runtime_ms: int | None = None
+    """How long after its start an attempt is sure to be over."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,6 +99,7 @@ class Plan:
     """If not all indexes run: how many do, and their `Selection`."""
     depends_on: tuple[str, ...] = ()
     preemptible: bool = True
+    namespace: str | None = None
     needs: Needs
     rules: Rules
     launch: str

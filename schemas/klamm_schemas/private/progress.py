@@ -18,7 +18,7 @@ from typing import Literal
 from klamm_schemas.codec import decode
 from klamm_schemas.index_sets import Interval, intervals_of
 from klamm_schemas.private.messages import Evict, Wait, Watch
-from klamm_schemas.private.plan import Plan
+from klamm_schemas.private.plan import Flavors, Needs, Plan
 from klamm_schemas.selection import Selection
 from klamm_schemas.status import FinalState, JobState
 
@@ -44,9 +44,16 @@ class Claim:
     priority: int
     most: int
     slots: int = 0
+    grants: int = 0
+    flavors: Flavors = ()
+    shunned: tuple[Flavors, ...] = ()
     answered: bool = False
     eviction: Evict | None = None
     """Set until the release that confirms the eviction is sent."""
+    kept: int = 0
+    """During an eviction, the slots that have not been released."""
+    preempt_at_ms: int | None = None
+    """When its attempts will have had their `min_runtime`."""
     wait: Wait | None = None
 
 
@@ -55,11 +62,36 @@ class Posting:
     """Which scheduler knows the job, and what it was last told."""
 
     pool: str
-    epoch: int
+    number: int
     queue: str
     priority: int
+    flavors: Flavors = ()
+    needs: Needs | None = None
+    """If the flavors add to those of the plan."""
     parked: Wait | None = None
     is_recalled: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class IndexRecord:
+    """An index that is not done, and not simply on its first attempt."""
+
+    version: Literal[1] = 1
+    phase: Phase = "live"
+    number: int = 1
+    """Of its live attempt, or else of its next."""
+    failures: int = 0
+    losses: int = 0
+    follow_up_id: str | None = None
+    due_at_ms: int = 0
+    fenced_until_ms: int = 0
+    """Until then its lost attempt may still be running."""
+    node: str | None = None
+    """Where its last attempt failed or was lost."""
+    delays_ms: tuple[int, ...] = ()
+    """The last two."""
+    retried_at_ms: tuple[int, ...] = ()
+    """Those of its last retries that count toward `attempts` within an `interval`."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -102,7 +134,17 @@ class JobRecord:
 
     epoch: int = 0
     claim: Claim | None = None
+    postings: int = 0
     posting: Posting | None = None
+    lookouts: tuple[Posting, ...] = ()
+    """Earlier postings, under flavors whose nodes could not hold the job."""
+
+    last_started_at_ms: int = 0
+    preempted: str | None = None
+    gang_history: IndexRecord | None = None
+    """A gang's failures and delays, which its indexes share."""
+    is_gang_broken: bool = False
+    """A member has ended without success, so the others' ends cost nothing."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,28 +154,6 @@ class Chunk:
     version: Literal[1] = 1
     succeeded: str
     failed: str
-
-
-@dataclass(slots=True, kw_only=True)
-class IndexRecord:
-    """An index that is not done, and not simply on its first attempt."""
-
-    version: Literal[1] = 1
-    phase: Phase = "live"
-    number: int = 1
-    """Of its live attempt, or else of its next."""
-    failures: int = 0
-    losses: int = 0
-    follow_up_id: str | None = None
-    due_at_ms: int = 0
-    fenced_until_ms: int = 0
-    """Until then its lost attempt may still be running."""
-    node: str | None = None
-    """Where its last attempt failed or was lost."""
-    delays_ms: tuple[int, ...] = ()
-    """The last two."""
-    retried_at_ms: tuple[int, ...] = ()
-    """Those of its last retries that count toward `attempts` within an `interval`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from klamm_schemas.private.leases import Node
-from klamm_schemas.private.messages import QueueOrder, Span, StopState, Wait, Work
-from klamm_schemas.private.plan import Amounts
-from klamm_schemas.queue import Queue
+from klamm_schemas.private.messages import AnyDefinition, Define, Span, StopState, Wait, Work
+from klamm_schemas.private.plan import Amounts, Flavors
 from klamm_schemas.status import NodeStatus
+from klamm_schemas.taints import Tolerations
 
 CHECKPOINT_KEY = "~checkpoint"
-QUEUE_KEY = "~queue/"
+HELD_KEY = "~held/"
+RETIREMENT_KEY = "~retirement"
+USE_KEY = "~use/"
+SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
 
 
@@ -40,16 +43,29 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class QueueRecord:
-    """Under `~queue/<name>`, wherever a queue is known, and in `catalog`."""
+class DefinitionRecord:
+    """Under `~<kind>/<name>`, in every partition of every service, and in `catalog`."""
 
     version: Literal[1] = 1
-    queue: Queue
+    definition: AnyDefinition
     revision: int
-    orders: tuple[QueueOrder, ...] = ()
-    """In the deduper: changes held back while the first one waits for a `RetireAnswer`."""
-    retired: bool = False
-    """In admission: another partition serves the queue now."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HeldChange:
+    """In `job-existence`, under `~held/<number>`. The first waits for a `RetireAnswer`, and the
+    others for their turn."""
+
+    version: Literal[1] = 1
+    change: Define
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retirement:
+    """In `assigned-queues`, under `~retirement`."""
+
+    version: Literal[1] = 1
+    queues: list[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,7 +82,7 @@ class Existence:
 @dataclass(slots=True, kw_only=True)
 class Assignment:
     """In `assigned-queues`, under `<job id>/<uid>/<partition>`: `queue` is charged `slots`
-    times `resources_milli`. A job that waits for quota has a record with no slots."""
+    times `resources_milli`, on `flavors`. A job that waits for quota has a record with no slots."""
 
     version: Literal[1] = 1
     job_id: str
@@ -75,12 +91,24 @@ class Assignment:
     queue: str
     resources_milli: Amounts
     slots: int = 0
+    grants: int = 0
+    flavors: Flavors = ()
     least: int
     most: int
+    left: int = 0
+    promised: int = 0
+    """Further slots that are held for it, until other jobs have given them up."""
     evicted_to: int | None = None
+    preempted_to: int | None = None
+    cause: str = ""
+    """Of the eviction."""
     priority: int
     arrival: int
+    admitted_at_ms: int = 0
     preemptible: bool
+    node_selector: tuple[tuple[str, str], ...] = ()
+    tolerations: Tolerations = ()
+    shunned: tuple[Flavors, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,6 +139,9 @@ class Placement:
     version: Literal[1] = 1
     node: str
     resources_milli: Amounts
+    gpus: tuple[int, ...] = ()
+    leader_port: int | None = None
+    leased_at_ms: int = 0
     started_at_ms: int | None = None
     stop_as: StopState | None = None
     """Set once its lease is revoked."""
@@ -140,6 +171,23 @@ class NodeList:
     nodes: list[NodeStatus]
 
 
-def initial_queues() -> dict[str, QueueRecord]:
-    """The queues that exist from the start, and are stored only once they change."""
-    return {"default": QueueRecord(queue=Queue(name="default"), revision=0)}
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueueUse:
+    """In `catalog`, under `~use/<queue>`."""
+
+    version: Literal[1] = 1
+    queue: str
+    admitted_jobs: int = 0
+    waiting_jobs: int = 0
+    used_milli: tuple[tuple[str, str, int], ...] = ()
+    """By flavor and resource."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueueShare:
+    """In `catalog`, under `~share/<pool>/<queue>`, while the queue has work in the pool."""
+
+    version: Literal[1] = 1
+    pool: str
+    queue: str
+    share: float

@@ -6,57 +6,80 @@ attempts that are live.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
 
-from klamm.admission.ledger import Ledger
-from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat
+from klamm.admission import evictions
+from klamm.admission.cycles import Pass
+from klamm.admission.flavors import Shape
+from klamm.admission.forest import Forest
+from klamm.admission.ledger import Ledger, Tree, rank
+from klamm.admission.reasons import findings_of, wait_of
+from klamm.admission.use import use_of
+from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat, earliest
+from klamm.runtime.definitions import Definitions
 from klamm.runtime.errors import InvariantError
+from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.records import QUEUE_KEY, Assignment, QueueRecord, initial_queues
+from klamm_schemas.private.records import RETIREMENT_KEY, USE_KEY, Assignment, Retirement
+from klamm_schemas.topics import CATALOG
 
-_GRANTS_PER_STEP = 5000
+_DECISIONS_PER_STEP = 5000
 
 
 class Admission:
     def __init__(self, seat: Seat) -> None:
         self._partition = seat.partition
-        self._queues: dict[str, QueueRecord] = {}
-        self._ledgers: dict[str, Ledger] = {}
+        self._definitions = Definitions()
+        self._forest = Forest(seat, self._definitions)
+        self._is_outdated = True
         self._jobs: dict[str, Assignment] = {}
-        self._changed: dict[str, Ledger] = {}
+        self._changed: dict[str, Tree] = {}
+        self._timed: dict[str, Tree] = {}
         self._to_answer: dict[str, Assignment] = {}
-        for record in initial_queues().values():
-            if seat.owns(record.queue.root):
-                self._know(record)
+        self._to_publish: Throttle[str] = Throttle()
 
     def restore(self, records: Mapping[str, bytes]) -> None:
+        self._definitions.restore(records)
+        if RETIREMENT_KEY in records:
+            self._forest.retired = set(decode(Retirement, records[RETIREMENT_KEY]).queues)
+        for root, queues in self._forest.outdated():
+            self._changed[root] = self._forest.plant(root, queues)
+            self._to_publish.add(*(queue.name for queue in queues))
+        self._is_outdated = False
         for key, value in records.items():
-            if key.startswith(QUEUE_KEY):
-                self._know(decode(QueueRecord, value))
-            else:
+            if not key.startswith("~"):
                 self._add(decode(Assignment, value))
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
-        batch = Batch()
+        batch, now_ms = Batch(), clock.now_ms
+        inquiries: list[m.Inquiry] = []
+        newcomers: list[str] = []
         for message in messages:
             match message:
                 case m.Request():
                     self._request(message)
+                    newcomers += [message.uid] if message.epoch == 1 else []
                 case m.Release():
                     self._release(message, batch)
-                case m.QueueChanged():
+                case m.Defined():
                     self._redefine(message, batch)
-                case m.RetireQueue(name):
-                    self._retire(name, batch)
+                case m.Retire(queues):
+                    self._retire(queues, batch)
+                case m.Inquiry():
+                    inquiries.append(message)
                 case _:
                     raise InvariantError(f"admission was sent {message.type}")
-        self._admit()
-        for job in self._to_answer.values():
-            self._answer(job, batch)
-        self._to_answer.clear()
-        batch.wake_at_ms = clock.now_ms if self._changed else None
+        if self._is_outdated:
+            self._replant()
+        # No newcomer may be refused only because the step ended before its turn.
+        self._admit(_DECISIONS_PER_STEP + len(messages), now_ms)
+        self._refuse_overflow(newcomers, batch)
+        self._answer(batch)
+        for inquiry in inquiries:
+            self._explain(inquiry, batch)
+        self._publish_use(batch, now_ms)
+        timers = (tree.wake_at_ms for tree in self._timed.values())
+        batch.wake_at_ms = now_ms if self._changed else earliest(self._to_publish.due_ms, *timers)
         return batch
 
     def _request(self, request: m.Request) -> None:
@@ -68,18 +91,30 @@ class Admission:
             uid=request.uid,
             epoch=request.epoch,
             queue=request.queue,
-            resources_milli=request.resources_milli,
+            resources_milli=request.needs.resources_milli,
             least=request.least,
             most=request.most,
+            left=request.left,
             priority=request.priority,
             arrival=request.arrival,
             preemptible=request.preemptible,
+            node_selector=request.needs.node_selector,
+            tolerations=request.needs.tolerations,
+            shunned=request.shunned,
         )
         if old is not None:
             self._remove(old)
-            if old.queue == job.queue:
-                job.slots, job.evicted_to = old.slots, old.evicted_to
-                _shrink(job, job.most)
+        if old is not None and old.queue == job.queue:
+            job.slots, job.flavors, job.admitted_at_ms = old.slots, old.flavors, old.admitted_at_ms
+            job.evicted_to, job.preempted_to, job.cause = (
+                old.evicted_to,
+                old.preempted_to,
+                old.cause,
+            )
+            job.grants = old.grants
+            if (job.priority, job.least, job.shunned) == (old.priority, old.least, old.shunned):
+                job.promised = old.promised
+            evictions.shrink(job, job.most)
         self._add(job)
         self._to_answer[job.uid] = job
 
@@ -89,83 +124,153 @@ class Admission:
             return
         self._remove(job)
         if release.most:
-            if job.slots and not release.keep:
+            keep = release.keep if release.grants == job.grants else release.most
+            if job.slots and not keep:
                 # It is back to waiting, and is told why.
                 self._to_answer[job.uid] = job
-            job.most = release.most
-            _shrink(job, release.keep)
+            job.most, job.least, job.left = release.most, min(job.least, release.most), release.left
+            evictions.shrink(job, keep)
             self._add(job)
             batch.put(self._key(job), job)
         else:
             self._to_answer.pop(job.uid, None)
             batch.delete(self._key(job))
 
-    def _redefine(self, change: m.QueueChanged, batch: Batch) -> None:
-        ledger = self._ledger(change.queue.name)
-        before = ledger.waits()
-        record = QueueRecord(queue=change.queue, revision=change.revision)
-        self._know(record)
-        batch.put(QUEUE_KEY + ledger.name, record)
-        for shape, wait in ledger.waits().items():
-            if wait != before[shape]:
-                self._to_answer.update((job.uid, job) for job in ledger.waiting(shape))
-        self._to_answer.update((job.uid, job) for job in ledger.trim())
+    def _redefine(self, change: m.Defined, batch: Batch) -> None:
+        self._definitions.learn(change, batch)
+        self._is_outdated = True
+        if self._forest.retired:
+            self._forest.retired.clear()
+            batch.delete(RETIREMENT_KEY)
+            if change.kind == "queue" and change.definition is None:
+                batch.publish(CATALOG, USE_KEY + change.name, None)
 
-    def _retire(self, name: str, batch: Batch) -> None:
-        jobs = len(self._ledger(name).jobs)
+    def _retire(self, queues: list[str], batch: Batch) -> None:
+        jobs = sum(len(self._forest.ledger(name).jobs) for name in queues)
         if not jobs:
-            self._know(replace(self._queues[name], retired=True))
-            batch.put(QUEUE_KEY + name, self._queues[name])
-        batch.send(DEDUPER, 0, m.RetireAnswer(name, jobs))
+            self._forest.retired, self._is_outdated = set(queues), True
+            batch.put(RETIREMENT_KEY, Retirement(queues=queues))
+        batch.send(DEDUPER, 0, m.RetireAnswer(jobs))
 
-    def _admit(self) -> None:
-        budget = _GRANTS_PER_STEP
-        for ledger in list(self._changed.values()):
-            for job in islice(ledger.admit(), budget):
+    def _replant(self) -> None:
+        self._is_outdated = False
+        forest = self._forest
+        outdated = list(forest.outdated())
+        ledgers = {
+            queue.name: forest.ledger(queue.name) for _, queues in outdated for queue in queues
+        }
+        for root, _ in outdated:
+            old = forest.trees.get(root)
+            ledgers |= old.ledgers if old else {}
+            # They may no longer fit. Those that do are made again in this step.
+            for job in list(old.promised.values()) if old else ():
+                with forest.ledgers[job.queue].changing(job):
+                    job.promised = 0
                 self._to_answer[job.uid] = job
-                budget -= 1
-            del self._changed[ledger.name]
-            if not budget:
-                # To the back, so that one queue's flood does not hold up the others.
-                self._changed[ledger.name] = ledger
+        before = {name: _waits(ledger) for name, ledger in ledgers.items()}
+        for root, _ in outdated:
+            forest.fell(root)
+            self._changed.pop(root, None)
+            self._timed.pop(root, None)
+        for root, queues in outdated:
+            if queues:
+                tree = self._changed[root] = forest.plant(root, queues)
+                self._to_answer.update((job.uid, job) for job in evictions.enforce(tree))
+        for name, ledger in ledgers.items():
+            self._to_publish.add(name)
+            for shape, wait in _waits(ledger).items():
+                if wait != before[name][shape]:
+                    self._to_answer.update(
+                        (uid, ledger.jobs[uid]) for *_, uid in ledger.lines[shape]
+                    )
+
+    def _admit(self, budget: int, now_ms: int) -> None:
+        for root, tree in list(self._timed.items()):
+            if tree.wake_at_ms is None or tree.wake_at_ms <= now_ms:
+                del self._timed[root]
+                self._changed[root], tree.is_eased = tree, True
+        for root, tree in list(self._changed.items()):
+            for jobs in Pass(tree, now_ms).run():
+                self._to_answer.update((job.uid, job) for job in jobs)
+                if (budget := budget - len(jobs)) <= 0:
+                    break
+            del self._changed[root]
+            if tree.wake_at_ms is not None:
+                self._timed[root] = tree
+            if budget <= 0:
+                # To the back, so that one tree's flood does not hold up the others.
+                self._changed[root] = tree
                 return
 
-    def _answer(self, job: Assignment, batch: Batch) -> None:
-        batch.put(self._key(job), job)
-        answer: m.Message
-        if job.evicted_to is None:
-            answer = m.Grant(job.uid, job.epoch, job.slots, self._ledgers[job.queue].wait_of(job))
-        else:
-            cause = f"the quota of queue {job.queue} was cut"
-            answer = m.Evict(job.uid, job.epoch, job.evicted_to, preempt=False, cause=cause)
-        batch.send(RESCHEDULER, job.job_id, answer)
+    def _refuse_overflow(self, newcomers: list[str], batch: Batch) -> None:
+        jobs = (self._jobs[uid] for uid in newcomers if uid in self._jobs)
+        for job in sorted(jobs, key=rank, reverse=True):
+            ledger = self._forest.ledgers[job.queue]
+            limit = ledger.terms.queue.max_queued_jobs if ledger.terms else None
+            if limit is None or job.slots or job.promised:
+                continue
+            if len(ledger.jobs) - ledger.admitted > limit:
+                self._remove(job)
+                del self._to_answer[job.uid]
+                batch.delete(self._key(job))
+                cause = f"queue {job.queue} is full: its max_queued_jobs is {limit}"
+                batch.send(RESCHEDULER, job.job_id, m.Refuse(job.uid, job.epoch, cause))
+
+    def _answer(self, batch: Batch) -> None:
+        waits: dict[tuple[str, Shape], m.Wait] = {}
+        for job in self._to_answer.values():
+            batch.put(self._key(job), job)
+            self._to_publish.add(job.queue)
+            answer: m.Message
+            held = job.flavors, job.grants
+            if job.evicted_to is not None:
+                answer = m.Evict(
+                    job.uid, job.epoch, job.evicted_to, job.preempted_to, job.cause, *held
+                )
+            elif job.slots:
+                answer = m.Grant(job.uid, job.epoch, job.slots, None, *held)
+            else:
+                if (key := (job.queue, Shape.of(job))) not in waits:
+                    waits[key] = wait_of(key[1], job.queue, self._forest.ledgers[job.queue].terms)
+                answer = m.Grant(job.uid, job.epoch, 0, waits[key], *held)
+            batch.send(RESCHEDULER, job.job_id, answer)
+        self._to_answer.clear()
+
+    def _explain(self, inquiry: m.Inquiry, batch: Batch) -> None:
+        explanation = inquiry.explanation
+        if job := self._jobs.get(explanation.uid):
+            explanation.quota = findings_of(job, self._forest.ledgers[job.queue])
+        batch.send(RESCHEDULER, explanation.id, inquiry)
+
+    def _publish_use(self, batch: Batch, now_ms: int) -> None:
+        for name in self._to_publish.take(now_ms):
+            ledger = self._forest.ledger(name)
+            if ledger.terms:
+                batch.publish(CATALOG, USE_KEY + name, use_of(ledger, ledger.terms))
 
     def _key(self, job: Assignment) -> str:
         # A deleted job may still be stopping when its id is used again, and a moved job's
         # tombstone may be written after its record in another partition.
         return f"{job.job_id}/{job.uid}/{self._partition}"
 
-    def _know(self, record: QueueRecord) -> None:
-        self._queues[record.queue.name] = record
-        self._ledger(record.queue.name).define(None if record.retired else record.queue)
-
     def _add(self, job: Assignment) -> None:
         self._jobs[job.uid] = job
-        self._ledger(job.queue).add(job)
+        ledger = self._forest.ledger(job.queue)
+        ledger.add(job)
+        if ledger.terms:
+            self._changed[ledger.terms.tree.root] = ledger.terms.tree
 
     def _remove(self, job: Assignment) -> None:
         del self._jobs[job.uid]
-        self._ledger(job.queue).remove(job)
+        ledger = self._forest.ledger(job.queue)
+        ledger.remove(job)
+        self._to_publish.add(job.queue)
+        if ledger.terms:
+            tree = self._changed[ledger.terms.tree.root] = ledger.terms.tree
+            # A job that was only waiting may have been in the way too, or the head of its line.
+            tree.is_eased = True
 
-    def _ledger(self, name: str) -> Ledger:
-        """The ledger of a queue, for changing: it gets a pass at the end of the step."""
-        if name not in self._ledgers:
-            self._ledgers[name] = Ledger(name)
-        self._changed[name] = self._ledgers[name]
-        return self._ledgers[name]
 
-
-def _shrink(job: Assignment, keep: int) -> None:
-    job.slots = min(job.slots, keep)
-    if job.evicted_to is not None and job.slots <= job.evicted_to:
-        job.evicted_to = None
+def _waits(ledger: Ledger) -> dict[Shape, m.Wait]:
+    shapes = (shape for shape in ledger.lines if shape.held is None)
+    return {shape: wait_of(shape, ledger.name, ledger.terms) for shape in shapes}

@@ -1,162 +1,186 @@
-"""One queue's quota: who is charged, and who comes next.
+"""One queue's jobs: who is charged, and who comes next.
 
-Jobs that want slots stand in one line for each shape. If the head of a line does not fit, nobody
-behind it does, so a pass looks at one job for each shape and not at the backlog.
+Jobs that want slots stand in one line for each shape. If the head of a line gets nothing, nobody
+behind it would, so a pass looks at one job for each shape and not at the backlog.
 """
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from sortedcontainers import SortedList
 
-from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.plan import Amounts
+from klamm.admission.accounts import Account, Book, Charge
+from klamm.admission.flavors import Choice, Menu, Shape
+from klamm.runtime.errors import InvariantError
+from klamm_schemas.private.plan import Amounts, Flavors
 from klamm_schemas.private.records import Assignment
-from klamm_schemas.quantities import format_milli, to_milli
 from klamm_schemas.queue import Queue
 
-
-class Shape(NamedTuple):
-    """The smallest grant that a job could use."""
-
-    resources_milli: Amounts
-    slots: int
-
-
 Rank = tuple[int, bool, int, str]
+Seniority = tuple[int, int, str, str]
+
+_MOST_REMEMBERED = 4096
+
+
+@dataclass(eq=False)
+class Tree:
+    """The queues under one root, and two reckonings of their use.
+
+    A grant must fit both. So quota that a victim has yet to give up is not handed out early, and
+    once it is free only the job that it was promised to can have it.
+    """
+
+    root: str
+    ledgers: dict[str, "Ledger"] = field(default_factory=dict)
+    actual: Book = field(default_factory=Book)
+    planned: Book = field(default_factory=Book)
+    """As it will be when every eviction is over and every promise is kept."""
+    waiting: dict[str, "Ledger"] = field(default_factory=dict)
+    promised: dict[str, Assignment] = field(default_factory=dict)
+    leaving: dict[str, Assignment] = field(default_factory=dict)
+    renewing: dict[str, Assignment] = field(default_factory=dict)
+    """The jobs that would start further indexes on the slots that they hold."""
+    is_eased: bool = True
+    """Whether something has happened that a parked shape may have been waiting for."""
+    wake_at_ms: int | None = None
+    """When the next job that was spared for its `min_runtime` has had it."""
+
+    def terms_of(self, job: Assignment) -> "Terms":
+        terms = self.ledgers[job.queue].terms
+        if terms is None:
+            raise InvariantError(f"queue {job.queue} is in a tree, and is not served")
+        return terms
+
+
+class Terms:
+    """What a queue's definition comes to, while this partition serves it."""
+
+    def __init__(self, queue: Queue, menu: Menu, account: Account, tree: Tree) -> None:
+        self.queue = queue
+        self.menu = menu
+        self.account = account
+        self.tree = tree
+        self.is_open = queue.stop_policy == "none" and not menu.missing
+        self._charges: dict[tuple[Amounts, Flavors], Charge] = {}
+        self._choices: dict[Shape, list[Choice]] = {}
+
+    def charge(self, job: Assignment) -> Charge:
+        key = job.resources_milli, job.flavors
+        if key not in self._charges:
+            if len(self._charges) > _MOST_REMEMBERED:
+                self._charges.clear()
+            self._charges[key] = self.menu.charge(*key)
+        return self._charges[key]
+
+    def choices(self, shape: Shape) -> list[Choice]:
+        if shape not in self._choices:
+            if len(self._choices) > _MOST_REMEMBERED:
+                self._choices.clear()
+            self._choices[shape] = self.menu.choices(shape)
+        return self._choices[shape]
 
 
 class Ledger:
     def __init__(self, name: str) -> None:
         self.name = name
+        self.terms: Terms | None = None
         self.jobs: dict[str, Assignment] = {}
-        self.used: Counter[str] = Counter()
-        self._queue: Queue | None = None
-        self._nominal: dict[str, int] = {}
-        self._lines: dict[Shape, SortedList[Rank]] = {}
+        self.lines: dict[Shape, SortedList[Rank]] = {}
+        self.parked: set[Shape] = set()
+        """The shapes that got nothing, and will not until the tree is eased."""
+        self.holders: SortedList[Seniority] = SortedList()
+        """The jobs that have slots, in the order in which they are preempted."""
+        self.admitted = 0
+        """The jobs that have slots, or a promise of some."""
+        self.held: Counter[tuple[Amounts, Flavors]] = Counter()
 
-    def define(self, queue: Queue | None) -> None:
-        """Without a definition, nobody is admitted."""
-        self._queue = queue
-        quota = queue.quota if queue else {}
-        self._nominal = {name: to_milli(share.nominal) for name, share in quota.items()}
+    def serve(self, terms: Terms | None) -> None:
+        """Without terms, nobody is admitted. No job of the queue may have a promise."""
+        self.terms = terms
+        self.parked.clear()
+        if terms is None:
+            return
+        terms.tree.ledgers[self.name] = self
+        if self.lines:
+            terms.tree.waiting[self.name] = self
+        for *_, uid in self.holders:
+            self._book(terms, self.jobs[uid], 1)
 
     def add(self, job: Assignment) -> None:
-        """A job must be removed before it changes, and added again after."""
         self.jobs[job.uid] = job
-        for name, amount in job.resources_milli:
-            self.used[name] += amount * job.slots
+        if job.slots:
+            self.holders.add(seniority(job))
+            self.held[job.resources_milli, job.flavors] += job.slots
+        if job.slots or job.promised:
+            self.admitted += 1
+            if self.terms:
+                self._book(self.terms, job, 1)
         if _wants_more(job):
-            shape = _shape(job)
-            if shape not in self._lines:
-                self._lines[shape] = SortedList()
-            self._lines[shape].add(_rank(job))
+            shape, own = Shape.of(job), rank(job)
+            if shape not in self.lines:
+                self.lines[shape] = SortedList()
+            self.lines[shape].add(own)
+            if self.lines[shape][0] == own:
+                self.parked.discard(shape)
+            if self.terms:
+                self.terms.tree.waiting[self.name] = self
 
     def remove(self, job: Assignment) -> None:
         del self.jobs[job.uid]
-        for name, amount in job.resources_milli:
-            self.used[name] -= amount * job.slots
+        if job.slots:
+            self.holders.remove(seniority(job))
+            self.held[job.resources_milli, job.flavors] -= job.slots
+            if not self.held[job.resources_milli, job.flavors]:
+                del self.held[job.resources_milli, job.flavors]
+        if job.slots or job.promised:
+            self.admitted -= 1
+            if self.terms:
+                self._book(self.terms, job, -1)
         if _wants_more(job):
-            line = self._lines[_shape(job)]
-            line.remove(_rank(job))
-            if not line:
-                del self._lines[_shape(job)]
+            shape = Shape.of(job)
+            self.lines[shape].remove(rank(job))
+            if not self.lines[shape]:
+                del self.lines[shape]
+                self.parked.discard(shape)
+            if self.terms and not self.lines:
+                del self.terms.tree.waiting[self.name]
 
-    def admit(self) -> Iterator[Assignment]:
-        """Grant what fits, by priority and then by age. Yields each job that got slots."""
-        if self._queue is None:
-            return
-        heads = [(line[0], shape) for shape, line in self._lines.items()]
-        heapq.heapify(heads)
-        while heads:
-            rank, shape = heapq.heappop(heads)
-            job = self.jobs[rank[-1]]
-            slots = self._room(job)
-            if slots < shape.slots:
-                if self._queue.strategy == "strict_fifo" and not job.slots:
-                    return
-                continue
-            self.remove(job)
-            job.slots += slots
-            self.add(job)
-            yield job
-            if shape in self._lines:
-                heapq.heappush(heads, (self._lines[shape][0], shape))
+    @contextmanager
+    def changing(self, job: Assignment) -> Iterator[None]:
+        self.remove(job)
+        yield
+        self.add(job)
 
-    def trim(self) -> Iterator[Assignment]:
-        """After a cut in quota, take slots from the least important jobs.
-
-        Yields each job whose `evicted_to` was set.
-        """
-        excess = {name: self.used[name] - nominal for name, nominal in self._nominal.items()}
-        if all(amount <= 0 for amount in excess.values()):
-            return
-        holders = sorted((job for job in self.jobs.values() if job.slots), key=_rank, reverse=True)
-        for job in holders:
-            if job.evicted_to is not None:
-                _subtract(excess, job.resources_milli, job.slots - job.evicted_to)
-        for job in holders:
-            held = job.slots if job.evicted_to is None else job.evicted_to
-            over = (-(-excess.get(name, 0) // amount) for name, amount in job.resources_milli)
-            surplus = max(over, default=0)
-            if surplus > held - job.least:
-                surplus = held
-            if surplus > 0:
-                _subtract(excess, job.resources_milli, surplus)
-                self.remove(job)
-                job.evicted_to = held - surplus
-                self.add(job)
-                yield job
-
-    def waits(self) -> dict[Shape, Wait]:
-        return {shape: self._explain(shape) for shape in self._lines}
-
-    def wait_of(self, job: Assignment) -> Wait | None:
-        return None if job.slots else self._explain(_shape(job))
-
-    def waiting(self, shape: Shape) -> list[Assignment]:
-        jobs = (self.jobs[rank[-1]] for rank in self._lines[shape])
-        return [job for job in jobs if not job.slots]
-
-    def _room(self, job: Assignment) -> int:
-        slots = job.most - job.slots
-        for name, amount in job.resources_milli:
-            if name in self._nominal:
-                slots = min(slots, (self._nominal[name] - self.used[name]) // amount)
-        return slots
-
-    def _explain(self, shape: Shape) -> Wait:
-        """Leaves out the current use, so that it stays true until the queue is redefined."""
-        if self._queue is None:
-            return Wait("QueueNotFound", f"waits for queue {self.name}, which does not exist")
-        limited = [(n, a * shape.slots) for n, a in shape.resources_milli if n in self._nominal]
-        too_large = [(name, need) for name, need in limited if need > self._nominal[name]]
-        figures = ", ".join(
-            f"{name} {format_milli(need)} of a quota of {format_milli(self._nominal[name])}"
-            for name, need in too_large or limited
-        )
-        if too_large:
-            return Wait("ExceedsQuota", f"does not fit queue {self.name}: it needs {figures}")
-        message = f"waits for quota in queue {self.name}"
-        return Wait("WaitingForQuota", f"{message}: it needs {figures}" if figures else message)
+    def _book(self, terms: Terms, job: Assignment, sign: int) -> None:
+        tree, charge = terms.tree, terms.charge(job)
+        tree.actual.add(terms.account, charge, sign * job.slots)
+        tree.planned.add(terms.account, charge, sign * (staying(job) + job.promised))
+        for jobs, belongs in (
+            (tree.promised, job.promised),
+            (tree.leaving, job.evicted_to is not None),
+            (tree.renewing, job.left > job.slots > 0),
+        ):
+            if belongs and sign > 0:
+                jobs[job.uid] = job
+            elif belongs:
+                del jobs[job.uid]
 
 
-def _wants_more(job: Assignment) -> bool:
-    return job.slots < job.most and job.evicted_to is None
+def staying(job: Assignment) -> int:
+    """The slots that it has and is not giving up."""
+    return job.slots if job.evicted_to is None else job.evicted_to
 
 
-def _shape(job: Assignment) -> Shape:
-    return Shape(job.resources_milli, max(job.least - job.slots, 1))
-
-
-def _rank(job: Assignment) -> Rank:
+def rank(job: Assignment) -> Rank:
     """Growth ranks behind the waiting jobs of equal priority."""
     return -job.priority, job.slots > 0, job.arrival, job.uid
 
 
-def _subtract(amounts: dict[str, int], resources_milli: Amounts, slots: int) -> None:
-    for name, amount in resources_milli:
-        if name in amounts:
-            amounts[name] -= amount * slots
+def seniority(job: Assignment) -> Seniority:
+    return job.priority, -job.admitted_at_ms, job.job_id, job.uid
+
+
+def _wants_more(job: Assignment) -> bool:
+    return job.slots < job.most and job.evicted_to is None and not job.promised

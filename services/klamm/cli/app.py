@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from klamm.cli import cluster, here, jobs, queues
+from klamm.cli import cluster, here, jobs, nodes, queues
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (here, cluster, jobs, queues):
+for module in (here, cluster, jobs, queues, nodes):
     app.add_typer(module.app)
 
 

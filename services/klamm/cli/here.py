@@ -1,5 +1,6 @@
 """The commands that need no cluster."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,8 @@ from klamm.cli.options import AsJson, Files, read_work
 from klamm.runtime.errors import BadInputError
 
 app = typer.Typer()
+
+_JOBS_SHOWN = 30
 
 
 @app.command()
@@ -48,7 +51,7 @@ def run(
     console = RunConsole({str(job.id): job.index_count for job in jobs}, keep_stdout=as_json)
     embedded = EmbeddedRun(node, console)
     try:
-        statuses = asyncio.run(embedded.run(jobs, work.queues))
+        statuses = asyncio.run(embedded.run(jobs, work.definitions))
     finally:
         console.close()
     if as_json:
@@ -58,44 +61,82 @@ def run(
         say(f"error: job {status.id} can never start here: it {status.message}")
     if embedded.stopped_by:
         raise typer.Exit(128 + embedded.stopped_by)
-    raise typer.Exit(2 if stuck else int(any(s.state != "succeeded" for s in statuses)))
+    raise typer.Exit(
+        2 if stuck or embedded.was_refused else int(any(s.state != "succeeded" for s in statuses))
+    )
 
 
 @app.command()
-def simulate(file: Annotated[str, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+def simulate(
+    files: Files = None,
+    nodes: Annotated[list[str] | None, typer.Option(metavar="CSV", help="More nodes.")] = None,
+    jobs: Annotated[list[str] | None, typer.Option(metavar="CSV", help="More jobs.")] = None,
+    plot_file: Annotated[
+        Path | None, typer.Option("--plot", metavar="SVG", help="Draw use and waits over time.")
+    ] = None,
+    report_file: Annotated[
+        Path | None, typer.Option("--report", metavar="JSON", help="Save the report's figures.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Play a scenario in virtual time, through the real services' logic.
+
+    The files hold a scenario, queues, or both. It reports utilisation, waits and preemptions.
 
     \b
     klamm simulate examples/scenario.yaml
+    klamm simulate examples/queues.yaml --nodes examples/nodes.csv --jobs examples/jobs.csv
     """
+    import sys
+
+    from pydantic_core import to_json
+
+    from klamm.cli.explaining import explanation_page
+    from klamm.cli.plot import plot
     from klamm.cli.show import jobs_table, print_json, say
-    from klamm.client.files import read_files
+    from klamm.cli.simulating import read_scenario, report_page, write
+    from klamm.local.report import report_of
     from klamm.local.simulation import Simulation
 
-    scenarios = read_files([file], as_scenario=True).scenarios
-    if len(scenarios) > 1:
-        raise BadInputError(f"{file}: holds {len(scenarios)} scenarios; give one at a time")
-    simulation = Simulation(scenarios[0])
+    scenario = read_scenario(files or [], nodes or [], jobs or [])
+    simulation = Simulation(scenario)
     simulation.play()
     for refusal in simulation.refusals:
-        say(f"{file}: {refusal}")
-    statuses = simulation.view.statuses()
+        say(refusal)
+    for explanation in simulation.explanations:
+        say(explanation_page(explanation) + "\n")
+    played = simulation.view.statuses_with_resources()
+    statuses, report = [status for status, _ in played], report_of(scenario, played)
     if as_json:
         print_json({"jobs": statuses})
     else:
-        print(jobs_table(statuses))
+        is_long = len(statuses) > _JOBS_SHOWN
+        shown = [s for s in statuses if s.state != "succeeded" or not is_long][:_JOBS_SHOWN]
+        print(jobs_table(shown) + "\n" if shown else "", end="")
+        if is_long:
+            succeeded = sum(status.state == "succeeded" for status in statuses)
+            print(f"{succeeded} of {len(statuses)} jobs succeeded; --json lists them all")
+        print("\n" + report_page(report, with_bars=sys.stdout.encoding.lower() == "utf-8"))
+    if report_file:
+        write(report_file, to_json(report).decode() + "\n")
+    if plot_file:
+        write(plot_file, plot(report))
 
 
 @app.command()
 def validate(files: Annotated[list[str], typer.Argument(metavar="FILE...")]) -> None:
     """Check files of jobs, queues or scenarios. Exits with 2 if anything is wrong."""
+    from collections import Counter
+
     from klamm.client.files import read_files
 
     contents = read_files(files)
-    counts = {
-        "job": len(contents.jobs),
-        "queue": len(contents.queues),
-        "scenario": len(contents.scenarios),
-    }
-    found = (f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count)
+    counts = Counter(job=len(contents.jobs))
+    counts.update(definition.type for definition in contents.definitions)
+    counts.update(scenario=len(contents.scenarios))
+    found = (
+        f"{count} {kind}{('es' if kind == 'alias' else 's') * (count > 1)}"
+        for kind, count in counts.items()
+        if count
+    )
     print(f"valid: {', '.join(found)}")

@@ -21,7 +21,7 @@ def submit(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Submit jobs to the cluster, after any queues in the same files.
+    """Submit jobs to the cluster, after any definitions in the same files.
 
     A job whose id exists is dropped. That is an error only if its spec differs.
 
@@ -31,11 +31,11 @@ def submit(
     """
     from klamm.cli.results import carry_out, exit_code_of, send
     from klamm.cli.waiting import wait_for
+    from klamm_schemas.commands import applying
 
     work = read_work(files, context.obj)
     gateway = connect()
-    queues = [{"type": "apply_queue", "queue": q.model_dump(mode="json")} for q in work.queues]
-    if code := exit_code_of(send(gateway, queues, quiet=as_json)):
+    if code := exit_code_of(send(gateway, applying(work.definitions), quiet=as_json)):
         raise typer.Exit(code)
     commands = [{"type": "submit", "job": job.as_data()} for job in work.jobs]
     if not wait:
@@ -108,6 +108,19 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
         print_json(connect().status(job_id))
     else:
         print(status_page(connect().status(job_id, attempts=_ATTEMPTS_SHOWN)))
+
+
+@app.command()
+def explain(job_id: JobId, as_json: AsJson = False) -> None:
+    """Say in numbers why a job waits, and who preempted it."""
+    from klamm.cli.explaining import explanation_page
+    from klamm.cli.show import print_json
+
+    explanation = connect().explain(job_id)
+    if as_json:
+        print_json(explanation)
+    else:
+        print(explanation_page(explanation))
 
 
 @app.command("list")

@@ -1,7 +1,7 @@
-"""The commands for queues and nodes."""
+"""The commands for queues, cohorts, flavors and aliases."""
 
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any
 
 import typer
 
@@ -9,89 +9,95 @@ from klamm.cli.options import AsJson, connect, read_work
 from klamm.runtime.errors import BadInputError
 
 app = typer.Typer()
-queue_app = typer.Typer(no_args_is_help=True, help="Look at queues.")
-node_app = typer.Typer(no_args_is_help=True, help="Look at nodes, and take them out of service.")
-app.add_typer(queue_app, name="queue")
-app.add_typer(node_app, name="node")
+
+Rows = Iterator[Sequence[object]]
 
 
 @app.command()
 def apply(
     files: Annotated[list[str], typer.Argument(metavar="FILE...")], as_json: AsJson = False
 ) -> None:
-    """Create queues, or replace their whole definitions.
+    """Create queues, cohorts, flavors and aliases, or replace their whole definitions.
+
+    It also takes Kueue's ClusterQueue, Cohort, ResourceFlavor and LocalQueue manifests.
 
     \b
     klamm apply examples/queues.yaml
     """
     from klamm.cli.results import carry_out
+    from klamm_schemas.commands import applying
 
     work = read_work(files, None)
     if work.jobs:
         raise BadInputError(f"{', '.join(files)}: holds jobs, which are for `klamm submit`")
-    commands = [{"type": "apply_queue", "queue": q.model_dump(mode="json")} for q in work.queues]
-    raise typer.Exit(carry_out(connect(), commands, as_json=as_json))
+    raise typer.Exit(carry_out(connect(), applying(work.definitions), as_json=as_json))
 
 
-@queue_app.command("list")
-def list_queues(as_json: AsJson = False) -> None:
-    """List the queues and their quotas."""
-    from klamm.cli.show import print_json, table
-
-    queues = connect().queues()
-    if as_json:
-        print_json({"queues": queues})
-        return
-    rows = [
-        (
-            q["name"],
-            q["cohort"],
-            q["pool"],
-            _pairs({n: v["nominal"] for n, v in q["quota"].items()}),
-        )
-        for q in queues
+def _queue_rows(queue: dict[str, Any]) -> Rows:
+    """One for each resource."""
+    status = queue["status"]
+    shares = [
+        f"{s['share']:.0%} of {s['pool']} (fair {s['fair_share']:.0%})" for s in status["shares"]
     ]
-    print(table(("NAME", "COHORT", "POOL", "QUOTA"), rows))
+    name = queue["name"] + " (held)" * (queue["stop_policy"] != "none")
+    first = name, queue["cohort"], status["admitted_jobs"], status["waiting_jobs"]
+    last = f"{queue['weight']:g}", ", ".join(shares) or None
+    uses: list[tuple[object, ...]] = [
+        (_on(r["resource"], r["flavor"]), r["nominal"], r["used"], r["borrowed"])
+        for r in status["resources"]
+    ]
+    for position, use in enumerate(uses or [(None,) * 4]):
+        yield ("",) * 4 + use + ("",) * 2 if position else first + use + last
 
 
-@node_app.command("list")
-def list_nodes(as_json: AsJson = False) -> None:
-    """List the nodes and their resources."""
-    from klamm.cli.show import print_json, table
+def _cohort_rows(cohort: dict[str, Any]) -> Rows:
+    from klamm.cli.show import pairs
 
-    nodes = connect().nodes()
-    if as_json:
-        print_json({"nodes": nodes})
-        return
-    rows = [(n.name, n.pool, n.state, _pairs(n.resources), _own_labels(n.labels)) for n in nodes]
-    print(table(("NAME", "POOL", "STATE", "RESOURCES", "LABELS"), rows))
+    listed: list[Any] = [{"name": None, "quota": cohort["quota"]}, *cohort["flavors"]]
+    quota = {_on(r, f["name"]): share["nominal"] for f in listed for r, share in f["quota"].items()}
+    yield cohort["name"], cohort["parent"], pairs(quota)
 
 
-def _add_node_verb(verb: str, summary: str) -> None:
-    @node_app.command(verb, help=summary)
-    def control(
-        name: Annotated[str, typer.Argument(metavar="NAME")],
-        pool: Annotated[str | None, typer.Option(help="If the name is in several.")] = None,
-        as_json: AsJson = False,
+def _flavor_rows(flavor: dict[str, Any]) -> Rows:
+    from klamm.cli.show import pairs
+
+    yield flavor["name"], flavor["pool"], pairs(flavor["node_labels"])
+
+
+def _alias_rows(alias: dict[str, Any]) -> Rows:
+    yield alias["name"], alias["queue"]
+
+
+def _on(resource: str, flavor: str | None) -> str:
+    return f"{resource} on {flavor}" if flavor else resource
+
+
+def _add_kind(kind: str, plural: str, header: str, rows: Callable[[dict[str, Any]], Rows]) -> None:
+    group = typer.Typer(no_args_is_help=True, help=f"List and delete {plural}.")
+    app.add_typer(group, name=kind)
+
+    @group.command("list", help=f"List the {plural}.")
+    def list_(as_json: AsJson = False) -> None:
+        from klamm.cli.show import print_json, table
+
+        found = connect().definitions(plural)
+        if as_json:
+            print_json({plural: found})
+        else:
+            print(table(header.split(), [row for each in found for row in rows(each)]))
+
+    @group.command(help=f"Delete {plural}, unless that would strand a charge.")
+    def delete(
+        names: Annotated[list[str], typer.Argument(metavar="NAME...")], as_json: AsJson = False
     ) -> None:
         from klamm.cli.results import carry_out
 
-        gateway = connect()
-        pools = {pool} if pool else {node.pool for node in gateway.nodes() if node.name == name}
-        if len(pools) > 1:
-            raise BadInputError(f"{name} is in the pools {', '.join(sorted(pools))}; give --pool")
-        command = {"type": verb, "node": name, "pool": next(iter(pools), "default")}
-        raise typer.Exit(carry_out(gateway, [command], as_json=as_json))
+        commands = [{"type": f"delete_{kind}", "name": name} for name in names]
+        raise typer.Exit(carry_out(connect(), commands, as_json=as_json))
 
 
-_add_node_verb("cordon", "Place nothing more on a node. What runs there goes on.")
-_add_node_verb("uncordon", "Let a cordoned or drained node take attempts again.")
-_add_node_verb("drain", "Cordon a node and stop its attempts, which run again at no cost.")
-
-
-def _own_labels(labels: Mapping[str, str]) -> str | None:
-    return _pairs({k: v for k, v in labels.items() if not k.startswith("kubernetes.io/")})
-
-
-def _pairs(values: Mapping[str, str]) -> str | None:
-    return ",".join(f"{name}={value}" for name, value in values.items()) or None
+_QUEUE_HEADER = "NAME COHORT ADMITTED WAITING RESOURCE QUOTA USED BORROWED WEIGHT SHARE"
+_add_kind("queue", "queues", _QUEUE_HEADER, _queue_rows)
+_add_kind("cohort", "cohorts", "NAME PARENT QUOTA", _cohort_rows)
+_add_kind("flavor", "flavors", "NAME POOL LABELS", _flavor_rows)
+_add_kind("alias", "aliases", "NAME QUEUE", _alias_rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 from klamm.cli.show import print_json, say
 from klamm.client.gateway import Gateway
-from klamm_schemas.status import Result
+from klamm_schemas.result import Result
 
 
 def send(gateway: Gateway, commands: Sequence[dict[str, Any]], *, quiet: bool) -> list[Result]:
@@ -17,7 +17,7 @@ def send(gateway: Gateway, commands: Sequence[dict[str, Any]], *, quiet: bool) -
 
 
 def tell(result: Result, *, quiet: bool) -> None:
-    subject = result.job_id or result.queue or result.node or "node"
+    subject = result.job_id or result.name or result.queue or result.node or "node"
     if result.type == "pending":
         say(f"{subject}: Kafka has the command, but no service has answered yet")
     elif exit_code_of([result]):

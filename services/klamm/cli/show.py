@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -26,6 +26,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [header, *([printable("-" if c is None else str(c)) for c in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def pairs(values: Mapping[str, str]) -> str | None:
+    return ",".join(f"{name}={value}" for name, value in values.items()) or None
 
 
 @contextmanager
@@ -93,6 +97,15 @@ def status_page(job: JobStatus) -> str:
     if job.next_attempts is not None:
         lines.append("... and more attempts, which --json lists")
     return "\n".join(lines)
+
+
+def span(seconds: float) -> str:
+    """To about three figures."""
+    unit_s = next(unit for least, unit in _UNITS_S if seconds >= least)
+    return format_duration(timedelta(seconds=round(seconds / unit_s) * unit_s))
+
+
+_UNITS_S = ((86_400, 3600), (3600, 60), (10, 1), (0, 0.001))
 
 
 def until(instant: str) -> str:

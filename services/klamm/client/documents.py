@@ -75,6 +75,13 @@ def read_documents(name: str) -> list[Document]:
         raise BadInputError(f"{name}:{error}") from None
 
 
+def read_text(name: str) -> str:
+    try:
+        return _decoded(_contents(name))
+    except _SyntaxError as error:
+        raise BadInputError(f"{name}:{error}") from None
+
+
 def _contents(name: str) -> bytes:
     try:
         with Path(name).open("rb") if name != "-" else sys.stdin.buffer as file:

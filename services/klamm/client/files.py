@@ -1,25 +1,26 @@
-"""Reads the jobs, queues and scenarios in files, and says where in them anything is wrong."""
+"""Reads the jobs, definitions and scenarios in files, and says where anything is wrong."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import ValidationError
 
 from klamm.client.documents import read_documents
 from klamm.runtime.errors import BadInputError
-from klamm_schemas.commands import ApplyQueue, SubmitJob, read_command
-from klamm_schemas.forms import FieldPath, Problem, problems, refuse
+from klamm_schemas.commands import Apply, SubmitJob, definition_of, read_command
+from klamm_schemas.forms import FieldPath, Problem, problems, refuse, suggestion
 from klamm_schemas.job import Job
 from klamm_schemas.kubernetes import CONTAINER
+from klamm_schemas.kueue import GROUP
 from klamm_schemas.limits import MAX_COMMAND_BYTES
-from klamm_schemas.queue import Queue
-from klamm_schemas.reading import is_manifest, read_job, with_id
+from klamm_schemas.queue import FORMS, Definition, Queue
+from klamm_schemas.reading import from_kueue, is_manifest, read_job, with_id
 from klamm_schemas.scenario import Scenario
 
 Images = Literal["keep", "ignore", "refuse"]
 
-_MOST_FAULTS = 20
+MOST_FAULTS = 20
 _ENVELOPE_BYTES = 128
 """What a command adds around a job."""
 
@@ -28,7 +29,7 @@ _ENVELOPE_BYTES = 128
 class Contents:
     jobs: list[Job] = field(default_factory=list)
     """Each has an id, if only one that was made up."""
-    queues: list[Queue] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
 
 
@@ -47,18 +48,22 @@ def read_files(
             faults.append(f"{name}: is empty")
         for document, path, data in entries:
             try:
-                item = _read_scenario(data) if as_scenario else _read(data)
+                item = _read_scenario(data) if as_scenario and not _is_named(data) else _read(data)
                 if isinstance(item, Job) and item.image and images != "keep":
                     item = _without_image(item, images, is_manifest(data))
                 reader.add(item)
             except ValidationError as error:
                 found = (Problem((*path, *p.path), p.cause) for p in problems(error))
                 faults += [f"{name}:{document.line_of(p.path)}: {p}" for p in found]
-    if len(faults) > _MOST_FAULTS:
-        faults[_MOST_FAULTS:] = [f"and {len(faults) - _MOST_FAULTS} more"]
+    refuse_all(faults)
+    return reader.contents
+
+
+def refuse_all(faults: list[str]) -> None:
+    if len(faults) > MOST_FAULTS:
+        faults = [*faults[:MOST_FAULTS], f"and {len(faults) - MOST_FAULTS} more"]
     if faults:
         raise BadInputError("\n".join(faults))
-    return reader.contents
 
 
 class _Reader:
@@ -66,13 +71,13 @@ class _Reader:
         self.contents = Contents()
         self._by_id: dict[str, Job] = {}
 
-    def add(self, item: Job | Queue | Scenario) -> None:
+    def add(self, item: Job | Definition | Scenario) -> None:
         if isinstance(item, Scenario):
             self.contents.scenarios.append(item)
-        elif isinstance(item, Queue):
-            self.contents.queues.append(item)
-        else:
+        elif isinstance(item, Job):
             self._add_job(item)
+        else:
+            self.contents.definitions.append(item)
 
     def _add_job(self, job: Job) -> None:
         size = len(job.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
@@ -84,7 +89,7 @@ class _Reader:
 
 
 def _entries(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    if is_manifest(data) and data.get("kind") in ("List", "JobList"):
+    if is_manifest(data) and str(data.get("kind")).endswith("List"):
         # The API server leaves the kind out of the items of a JobList.
         implied = {"apiVersion": "batch/v1", "kind": "Job"} if data["kind"] == "JobList" else {}
         data, path = data.get("items") or [], (*path, "items")
@@ -115,17 +120,35 @@ def _read_scenario(data: Any) -> Scenario:
     return Scenario.model_validate(data)
 
 
-def _read(data: Any) -> Job | Queue | Scenario:
+def _is_kueues(data: dict[str, Any]) -> bool:
+    return str(data.get("apiVersion")).startswith(f"{GROUP}/")
+
+
+def _is_named(data: Any) -> bool:
+    """Tells a definition from a scenario."""
+    if not isinstance(data, dict) or data.keys() & {"steps", "nodes", "command"}:
+        return False
+    return "name" in data or _is_kueues(data) or str(data.get("type")).startswith("apply_")
+
+
+def _read(data: Any) -> Job | Definition | Scenario:
     if not isinstance(data, dict):
         refuse("must be a job or a queue: a mapping of fields, such as `command: echo hello`")
+    if _is_kueues(data):
+        return cast(Definition, from_kueue(data))
     if is_manifest(data):
         return read_job(with_id(data))
     if "steps" in data or "nodes" in data:
         return _read_scenario(data)
-    if data.get("type") in ("submit", "apply_queue"):
+    kind = str(data.get("type"))
+    if kind in FORMS:
+        return FORMS[kind].model_validate(data)
+    if kind == "submit" or kind.startswith("apply_"):
         command = read_command(data)
-        if isinstance(command, SubmitJob | ApplyQueue):
-            return command.job if isinstance(command, SubmitJob) else command.queue
+        if isinstance(command, SubmitJob | Apply):
+            return command.job if isinstance(command, SubmitJob) else definition_of(command)
+    if "type" in data and "name" in data and "command" not in data:
+        refuse(f"must be one of {', '.join(FORMS)}{suggestion(kind, FORMS)}", "type")
     if "id" in data and data["id"] is None:
         # Most likely a template's variable was empty, and a made-up id would run the job again.
         refuse("has no value; leave it out to have one made up", "id")

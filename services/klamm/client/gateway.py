@@ -12,6 +12,8 @@ import httpx
 
 from klamm.runtime.errors import BadInputError, KlammError
 from klamm_schemas.codec import adapter, decode
+from klamm_schemas.explanation import Explanation
+from klamm_schemas.result import Result
 from klamm_schemas.status import (
     FINAL_STATES,
     JobPage,
@@ -19,7 +21,6 @@ from klamm_schemas.status import (
     JobSummary,
     LogPage,
     NodeStatus,
-    Result,
 )
 from klamm_schemas.values import as_name
 
@@ -105,8 +106,12 @@ class Gateway:
                     return
             time.sleep(_LOG_POLL_S)
 
-    def queues(self) -> list[dict[str, Any]]:
-        return list(json.loads(self._get("/v1/queues"))["queues"])
+    def explain(self, job_id: str) -> Explanation:
+        return decode(Explanation, self._request("GET", f"{_job_path(job_id)}/explanation"))
+
+    def definitions(self, plural: str) -> list[dict[str, Any]]:
+        """The queues, cohorts, flavors or aliases."""
+        return list(json.loads(self._get(f"/v1/{plural}"))[plural])
 
     def nodes(self) -> list[NodeStatus]:
         nodes = json.loads(self._get("/v1/nodes"))["nodes"]

@@ -9,14 +9,15 @@ from dataclasses import replace
 
 from klamm.deduper.intake import BadCommand, read_record
 from klamm.deduper.planning import digest_of
-from klamm.deduper.queues import QueueRegistry
+from klamm.deduper.registry import Registry
 from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Batch, Clock, Record, Seat
+from klamm.runtime.definitions import Definitions
 from klamm.runtime.errors import InvariantError
 from klamm_schemas.codec import decode
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import NotFound, Rejected
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.records import QUEUE_KEY, Existence, QueueRecord
+from klamm_schemas.private.records import Existence
 from klamm_schemas.topics import COMMANDS, EVENTS
 
 
@@ -24,13 +25,14 @@ class Deduper:
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
         self._jobs: dict[str, Existence] = {}
-        self._queues = QueueRegistry(seat.partitions)
+        self._definitions = Definitions()
+        self._registry = Registry(self._definitions, seat.partitions)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
+        self._definitions.restore(records)
+        self._registry.restore(records)
         for key, value in records.items():
-            if key.startswith(QUEUE_KEY):
-                self._queues.records[key.removeprefix(QUEUE_KEY)] = decode(QueueRecord, value)
-            else:
+            if not key.startswith("~"):
                 existence = decode(Existence, value)
                 self._jobs[existence.job_id] = existence
 
@@ -45,9 +47,9 @@ class Deduper:
             elif isinstance(command, m.NodeOrder):
                 batch.send(SCHEDULER, command.pool, command)
             # Kafka clients partition keys differently, so any command may belong elsewhere.
-            elif isinstance(command, m.QueueOrder) and self._seat.partition != 0:
+            elif isinstance(command, m.Define) and self._seat.partition != 0:
                 batch.send(DEDUPER, 0, command)
-            elif not isinstance(command, m.QueueOrder) and not self._seat.owns(command.job_id):
+            elif not isinstance(command, m.Define) and not self._seat.owns(command.job_id):
                 batch.send(DEDUPER, command.job_id, command)
             else:
                 self._handle(command, batch, clock.now_ms)
@@ -56,24 +58,31 @@ class Deduper:
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
         match message:
             case m.Submission():
-                self._submit(message, batch)
+                self._submit(message, batch, now_ms)
             case m.Order():
                 self._order(message, batch, now_ms)
             case m.Expire(job_id, uid):
                 if job_id in self._jobs and self._jobs[job_id].uid == uid:
                     self._order(m.Order("delete", job_id, uid), batch, now_ms)
-            case m.QueueOrder():
-                self._queues.apply(message, batch, now_ms)
+            case m.Define():
+                self._registry.take(message, batch, now_ms)
+            case m.Defined():
+                self._definitions.learn(message, batch)
             case m.RetireAnswer():
-                self._queues.retired(message, batch, now_ms)
+                self._registry.retired(message, batch, now_ms)
             case _:
                 raise InvariantError(f"the deduper was sent {message.type}")
 
-    def _submit(self, submission: m.Submission, batch: Batch) -> None:
+    def _submit(self, submission: m.Submission, batch: Batch, now_ms: int) -> None:
         job_id, digest = submission.job_id, digest_of(submission)
         if known := self._jobs.get(job_id):
             repeated = m.Repeated(known.uid, known.digest != digest, submission.request_id)
             batch.send(RESCHEDULER, job_id, repeated)
+            return
+        name = self._definitions.resolve(submission.queue, submission.plan.namespace)
+        queue = self._definitions.queues.get(name)
+        if queue and (cause := queue.too_high(submission.priority)):
+            _refuse(BadCommand(cause, job_id, submission.request_id), batch, now_ms)
             return
         uid = f"{self._seat.random.getrandbits(80):020x}"
         self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
@@ -101,10 +110,10 @@ class Deduper:
     def _reject(self, bad: BadCommand, record: Record, batch: Batch, now_ms: int) -> None:
         batch.dead_letter(COMMANDS, self._seat, record, bad.cause, now_ms)
         if bad.job_id or bad.request_id:
-            event = Rejected(
-                job_id=bad.job_id,
-                time=format_instant(now_ms),
-                request_id=bad.request_id,
-                message=bad.cause,
-            )
-            batch.publish(EVENTS, bad.job_id or "", event)
+            _refuse(bad, batch, now_ms)
+
+
+def _refuse(bad: BadCommand, batch: Batch, now_ms: int) -> None:
+    time = format_instant(now_ms)
+    event = Rejected(job_id=bad.job_id, time=time, request_id=bad.request_id, message=bad.cause)
+    batch.publish(EVENTS, bad.job_id or "", event)

@@ -5,17 +5,19 @@ from typing import Any
 
 from klamm.deduper.planning import submission_of
 from klamm_schemas.commands import (
-    ApplyQueue,
     ControlJob,
     ControlNode,
+    DeleteDefinition,
     SubmitJob,
     UpdateJob,
+    definition_of,
+    kind_of,
     read_command,
 )
 from klamm_schemas.forms import describe
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_LABEL_LENGTH
-from klamm_schemas.private.messages import NodeOrder, Order, QueueOrder, Submission
+from klamm_schemas.private.messages import Define, NodeOrder, Order, Submission
 from klamm_schemas.values import as_text
 
 
@@ -28,7 +30,7 @@ class BadCommand:
     request_id: str | None = None
 
 
-def read_record(value: bytes | None) -> Submission | Order | QueueOrder | NodeOrder | BadCommand:
+def read_record(value: bytes | None) -> Submission | Order | Define | NodeOrder | BadCommand:
     if value is None:
         return BadCommand("the record has no value")
     try:
@@ -63,8 +65,13 @@ def read_record(value: bytes | None) -> Submission | Order | QueueOrder | NodeOr
             )
         case ControlNode():
             return NodeOrder(command.type, command.pool, command.node, command.request_id)
-        case ApplyQueue():
-            return QueueOrder(command.queue, command.request_id)
+        case DeleteDefinition():
+            return Define(kind_of(command), command.name, None, command.request_id)
+        case _:
+            definition = definition_of(command)
+            if (size := len(definition.model_dump_json().encode())) > MAX_COMMAND_BYTES:
+                return _too_large(f"the {definition.type}", size, data)
+            return Define(definition.type, definition.name, definition, command.request_id)
 
 
 def _too_large(what: str, size: int, data: Any) -> BadCommand:

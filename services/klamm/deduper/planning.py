@@ -13,6 +13,7 @@ from klamm_schemas.private.messages import Submission
 from klamm_schemas.private.plan import Delays, ExitRule, Feature, Goal, Launch, Needs, Plan, Rules
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.selection import Selection
+from klamm_schemas.taints import to_tolerations
 
 _DEFAULT_DELAYS = Delays()
 
@@ -25,11 +26,13 @@ def submission_of(command: SubmitJob) -> Submission:
         selected=_selected(job),
         depends_on=tuple(sorted(set(job.depends_on))),
         preemptible=job.preemptible,
+        namespace=job.namespace,
         needs=_needs(job),
         rules=_rules(job),
         launch=encode(_launch(job), exclude_defaults=True).decode(),
     )
     parallelism = DEFAULT_PARALLELISM if job.parallelism is None else job.parallelism
+    parallelism = plan.needs.gang or parallelism
     return Submission(
         job_id=key_of(command),
         queue=job.queue,
@@ -67,24 +70,27 @@ def _launch(job: Job) -> Launch:
         matrix=job.matrix or {},
         timeout_ms=_optional_ms(job.timeout),
         stop_grace_ms=to_ms(job.stop_grace),
-        stop_after_disconnect_ms=_optional_ms(job.stop_after_disconnect),
+        stop_after_disconnect_ms=_optional_ms(job.disconnect_limit),
     )
 
 
 def _needs(job: Job) -> Needs:
     features: dict[Feature, object] = {
         "containers": job.image,
-        "watchdogs": job.stop_after_disconnect,
+        "watchdogs": job.disconnect_limit,
     }
     return Needs(
         resources_milli=to_amounts(job.resources, {"cpu": 1000}),
         node_selector=tuple(sorted(job.node_selector.items())),
         features=tuple(feature for feature, is_needed in features.items() if is_needed),
+        tolerations=to_tolerations(job.tolerations),
+        gang=job.index_count if job.gang else 0,
+        gang_label=job.gang_label,
     )
 
 
 def _rules(job: Job) -> Rules:
-    disconnect = job.stop_after_disconnect
+    disconnect = job.disconnect_limit
     return Rules(
         ttl_ms=None if job.ttl_after_finished == "never" else to_ms(job.ttl_after_finished),
         backoff_limit=job.backoff_limit,
@@ -103,6 +109,7 @@ def _rules(job: Job) -> Rules:
         active_deadline_ms=_optional_ms(job.active_deadline),
         completion_mode=job.completion_mode,
         fence_ms=to_ms(disconnect + job.stop_grace) if disconnect else None,
+        runtime_ms=to_ms(job.timeout + job.stop_grace) if job.timeout else None,
     )
 
 

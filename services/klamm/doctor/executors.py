@@ -3,26 +3,25 @@
 from klamm.doctor.findings import Finding
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import read_state
-from klamm_schemas.codec import decode
-from klamm_schemas.private.records import QUEUE_KEY, NodeList, QueueRecord, initial_queues
-from klamm_schemas.status import NodeStatus
+from klamm.view.catalog import Catalog
 from klamm_schemas.topics import CATALOG
 
 
 async def check_executors(clients: Clients, partitions: int) -> list[Finding]:
-    queues, nodes = initial_queues(), list[NodeStatus]()
+    records: dict[str, bytes] = {}
     for number in range(partitions):
-        for key, value in (await read_state(clients, clients.place(CATALOG.name, number))).items():
-            if key.startswith(QUEUE_KEY):
-                queues[key.removeprefix(QUEUE_KEY)] = decode(QueueRecord, value)
-            else:
-                nodes += decode(NodeList, value).nodes
+        records |= await read_state(clients, clients.place(CATALOG.name, number))
+    known, nodes = Catalog(records).definitions(), Catalog(records).nodes()
+    uses: set[tuple[str, str]] = set()
+    for name, queue in known.queues.items():
+        flavors = [known.flavors.get(listed.name) for listed in queue.flavors] or [None]
+        uses.update(((flavor and flavor.pool) or queue.pool, name) for flavor in flavors)
 
     findings = []
-    for pool in sorted({r.queue.pool for r in queues.values()} | {node.pool for node in nodes}):
+    for pool in sorted({pool for pool, _ in uses} | {node.pool for node in nodes}):
         check = f"pool {pool}"
         ready = sum(node.pool == pool and node.state == "ready" for node in nodes)
-        users = sorted(name for name, record in queues.items() if record.queue.pool == pool)
+        users = sorted(name for used, name in uses if used == pool)
         if ready:
             findings.append(Finding(check, "ok", f"{ready} node{'s' * (ready > 1)}"))
         elif users:

@@ -169,7 +169,8 @@ class Agent:
             self._ends.append(End(attempt, "lost", None, "its lease named no job", self._now_ms()))
             return None
         job, launch = self._jobs[attempt.uid]
-        return Task(Present(attempt, lease.node, job.resources_milli), job.job_id, launch)
+        present = Present(attempt, lease.node, job.resources_milli, lease.gpus)
+        return Task(present, job.job_id, launch, lease.gang)
 
     def _on_tombstone(self, attempt: AttemptId) -> None:
         if held := self._held.get(attempt):

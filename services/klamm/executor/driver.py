@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from klamm_schemas.private.leases import AttemptId, End, Present, Start
+from klamm_schemas.private.leases import AttemptId, End, Gang, Present, Start
 from klamm_schemas.private.plan import Launch
 
 
@@ -14,6 +14,7 @@ class Task:
     present: Present
     job_id: str
     launch: Launch
+    gang: Gang | None = None
 
 
 class Driver(Protocol):

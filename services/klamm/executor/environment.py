@@ -1,10 +1,12 @@
 """The variables and the arguments that an attempt is started with."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from klamm.executor.driver import Task
 from klamm_schemas.private.plan import Launch
+
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 _IN_PLAIN_TEXT = re.compile(r"\$\$?\((?P<name>[^()]+)\)")
 _IN_TEMPLATE = re.compile(r"\$\$|\$\((?P<name>[^()]+)\)")
@@ -16,7 +18,8 @@ def harmless_part(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: environment[name] for name in _HARMLESS if name in environment}
 
 
-def variables(task: Task) -> dict[str, str]:
+def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
+    """`gpus` has the names of the node's devices."""
     uid, index, number = task.present.attempt
     own = {
         "KLAMM_JOB_ID": task.job_id,
@@ -25,11 +28,19 @@ def variables(task: Task) -> dict[str, str]:
         "KLAMM_ATTEMPT": str(number),
         "KLAMM_NODE": task.present.node,
     }
+    if gang := task.gang:
+        own["KLAMM_GANG_SIZE"] = str(gang.size)
+        own["KLAMM_LEADER_ADDR"] = gang.leader_address
+        own["KLAMM_LEADER_PORT"] = str(gang.leader_port)
+    if task.present.gpus:
+        own[VISIBLE_GPUS] = ",".join(gpus[device] for device in task.present.gpus)
     env = task.launch.env
     if task.launch.templated:
         env = {name: _expanded(value, own, templated=True) for name, value in env.items()}
     return {
         "JOB_COMPLETION_INDEX": str(index),
+        # Or a job that asked for none would see them all.
+        **({VISIBLE_GPUS: ""} if gpus else {}),
         **env,
         **_combination(task.launch.matrix, index),
         **own,

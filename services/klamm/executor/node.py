@@ -6,6 +6,7 @@ import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -13,39 +14,62 @@ import psutil
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from klamm.executor.environment import VISIBLE_GPUS
 from klamm.executor.labels import standard_labels
-from klamm.runtime.errors import KlammError
+from klamm.runtime.errors import BadInputError, KlammError
 from klamm.runtime.settings import Settings
+from klamm_schemas.limits import MAX_GPUS
 from klamm_schemas.private.leases import Node
 from klamm_schemas.quantities import to_amounts
-from klamm_schemas.values import Labels, Name, Resources
-
-
-def _pairs(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    pairs = [item.strip().partition("=") for item in value.split(",") if item.strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise ValueError(f"{value!r} is not a list of pairs; write name=value,name=value")
-    return {name.strip(): text.strip() for name, _, text in pairs}
+from klamm_schemas.taints import TaintList, to_taints
+from klamm_schemas.values import Labels, Name, Resources, Text, as_pairs
 
 
 class NodeSettings(Settings):
     pool: Name = "default"
     node_name: Name = Field(default_factory=socket.gethostname)
-    node_resources: Annotated[Resources, NoDecode, BeforeValidator(_pairs)] = Field(
+    node_resources: Annotated[Resources, NoDecode, BeforeValidator(as_pairs)] = Field(
         default_factory=dict
     )
-    node_labels: Annotated[Labels, NoDecode, BeforeValidator(_pairs)] = Field(default_factory=dict)
+    node_labels: Annotated[Labels, NoDecode, BeforeValidator(as_pairs)] = Field(
+        default_factory=dict
+    )
+    node_taints: Annotated[TaintList, NoDecode] = Field(default_factory=list)
+    node_address: Text = Field(default_factory=socket.gethostname)
     executor_dir: Path | None = None
 
 
 def local_node(settings: NodeSettings) -> Node:
     if platform.system() != "Linux":
         raise KlammError("running jobs needs Linux; use the Compose file, or `klamm simulate`")
-    resources = to_amounts(settings.node_resources, detect_resources())
+    detected = detect_resources()
+    if (visible := _visible_gpus()) is not None and detected["gpu"]:
+        detected["gpu"] = 1000 * len(visible)
+    resources = to_amounts(settings.node_resources, detected)
     labels = standard_labels(settings.node_name, platform.machine()) | settings.node_labels
-    return Node(settings.node_name, resources, labels, ("watchdogs",))
+    taints = to_taints(settings.node_taints)
+    return Node(
+        settings.node_name, resources, labels, ("watchdogs",), taints, settings.node_address
+    )
+
+
+def gpu_names(node: Node) -> list[str]:
+    """Within those that this process was itself given, if it was given enough."""
+    count = -(-dict(node.resources_milli).get("gpu", 0) // 1000)
+    if count > MAX_GPUS:
+        raise BadInputError(f"KLAMM_NODE_RESOURCES: a node can have at most {MAX_GPUS} GPUs")
+    visible = _visible_gpus() or []
+    return visible[:count] if len(visible) >= count else [str(n) for n in range(count)]
+
+
+def _visible_gpus() -> list[str] | None:
+    if (names := os.environ.get(VISIBLE_GPUS)) is None:
+        return None
+    # As CUDA reads it: up to the first entry that is not a device, such as -1.
+    entries = (name.strip() for name in names.split(","))
+    return list(
+        takewhile(lambda name: name.isdigit() or name.startswith(("GPU-", "MIG-")), entries)
+    )
 
 
 def detect_resources(root: Path = Path("/")) -> dict[str, int]:

@@ -7,7 +7,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, chdir, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +36,8 @@ class Surroundings:
     """What attempts inherit."""
 
     environment: Mapping[str, str]
+    gpus: Sequence[str] = ()
+    """The names of the node's devices."""
     directory: Path | None = None
     """For `klamm run`: the user's own. Attempts then end with the executor, and their output is
     passed on whole."""
@@ -79,7 +81,7 @@ class ProcessDriver:
                 writer.close()
 
     def launch(self, task: Task) -> None:
-        launch, around, values = task.launch, self._around, variables(task)
+        launch, around, values = task.launch, self._around, variables(task, self._around.gpus)
         self._job_ids[task.present.attempt] = task.job_id
         order = {
             "arguments": arguments(launch, values),
@@ -90,7 +92,12 @@ class ProcessDriver:
             "disconnect_s": _seconds(launch.stop_after_disconnect_ms),
             "grace_s": launch.stop_grace_ms / 1000,
             "capped": around.directory is None,
-            "note": [task.job_id, task.present.node, task.present.resources_milli],
+            "note": [
+                task.job_id,
+                task.present.node,
+                task.present.resources_milli,
+                task.present.gpus,
+            ],
         }
         self._send("launch", str(task.present.attempt), order)
 
@@ -126,10 +133,11 @@ class ProcessDriver:
             raise KeeperDiedError("the process that keeps this executor's attempts has died")
         message: list[Any] = json.loads(line)
         match message:
-            case ["held", name, [job_id, node, resources]]:
+            case ["held", name, [job_id, node, resources, gpus]]:
                 attempt = AttemptId.parse(name)
                 self._job_ids[attempt] = job_id
-                observer.adopt(Present(attempt, node, tuple(map(tuple, resources))), job_id)
+                present = Present(attempt, node, tuple(map(tuple, resources)), tuple(gpus))
+                observer.adopt(present, job_id)
             case ["started", name, at_ms]:
                 observer.started(Start(AttemptId.parse(name), at_ms))
             case ["ended", name, *end]:

@@ -10,7 +10,7 @@ from prometheus_client import Gauge
 from klamm.executor.agent import Agent, FencedError
 from klamm.executor.environment import harmless_part
 from klamm.executor.link import Link
-from klamm.executor.node import NodeSettings, local_node
+from klamm.executor.node import NodeSettings, gpu_names, local_node
 from klamm.executor.processes import ProcessDriver, Surroundings
 from klamm.executor.watchdog import Watchdog
 from klamm.runtime.health import Health
@@ -29,13 +29,14 @@ RUNNING = Gauge("klamm_running_attempts", "Attempts that run on this executor.")
 async def serve_executor(settings: ServiceSettings, health: Health) -> None:
     node_settings = NodeSettings.load()
     node = local_node(node_settings)
+    around = Surroundings(harmless_part(os.environ), gpu_names(node))
     _hide_credentials()
     clients = Clients(settings, "executor")
     layout = await join_cluster(clients, health, create=False)
     home = node_settings.executor_dir or user_state_path("klamm") / "executors"
     home /= f"{layout.cluster_id}-{node.name}"
 
-    async with ProcessDriver.start(home, Surroundings(harmless_part(os.environ))) as driver:
+    async with ProcessDriver.start(home, around) as driver:
         watchdog = Watchdog(driver.renew, steady_s)
         agent = Agent(node_settings.pool, node.name, [node], driver, now_ms, watchdog)
         link = Link(clients, layout.partitions, agent)

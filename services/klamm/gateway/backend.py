@@ -1,8 +1,9 @@
 """What the routes work with."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import cast
 
 import structlog
 from redis.asyncio import Redis
@@ -11,10 +12,12 @@ from redis.exceptions import RedisError
 from klamm.gateway.commands import Commander
 from klamm.gateway.logs import LogReader
 from klamm.runtime.kafka.clients import Clients
+from klamm.view.catalog import Catalog
 from klamm.view.store import NotReadyError, Store
 from klamm_schemas.commands import Command
 from klamm_schemas.private.records import Layout
-from klamm_schemas.status import Result
+from klamm_schemas.queue import Kind
+from klamm_schemas.result import Result
 from klamm_schemas.topics import partition_of
 
 _VIEW_PATIENCE_S = 3
@@ -37,24 +40,36 @@ class Backend:
             log.info(result.type, job_id=result.job_id, uid=result.uid, queue=result.queue)
         # The view of a partition moves in order, so its last result stands for the others.
         last = {partition_of(r.job_id, self._partitions): r for r in results if r.job_id and r.uid}
-        others = [result for result in results if result.revision or result.node]
+        others = {(r.type, r.name, r.node): r for r in results if r.name or r.node}
         with suppress(TimeoutError, RedisError, NotReadyError):
             async with asyncio.timeout(_VIEW_PATIENCE_S):
-                for result in (*last.values(), *others):
-                    while not await self._shows(result):
+                for result in last.values():
+                    while not await self._shows_job(result):
                         await asyncio.sleep(_VIEW_POLL_S)
+                while others and not _shows(await self.store.catalog(), others.values()):
+                    await asyncio.sleep(_VIEW_POLL_S)
         return results
 
-    async def _shows(self, result: Result) -> bool:
-        if result.node:
-            stale = "cordoned" if result.type == "node_uncordoned" else "ready"
-            nodes = (node for node in await self.store.nodes() if node.pool == result.pool)
-            return all(node.state != stale for node in nodes if node.name == result.node)
-        if result.job_id is None:
-            revisions = {q.queue.name: q.revision for q in await self.store.queues()}
-            return revisions.get(result.queue or "", 0) >= result.revision
+    async def _shows_job(self, result: Result) -> bool:
         if result.type == "deleted":
-            current = await self.store.record(result.job_id)
+            current = await self.store.record(result.job_id or "")
             return current is None or current.uid != result.uid
-        record = await self.store.record(result.job_id, result.uid)
+        record = await self.store.record(result.job_id or "", result.uid)
         return record is not None and record.seq >= result.seq
+
+
+def _shows(catalog: Catalog, results: Collection[Result]) -> bool:
+    revisions = catalog.definitions().revisions
+    nodes = catalog.nodes() if any(result.node for result in results) else []
+
+    def shows(result: Result) -> bool:
+        kind, _, what = result.type.partition("_")
+        if result.node:
+            stale = "cordoned" if what == "uncordoned" else "ready"
+            return all(
+                n.state != stale for n in nodes if (n.pool, n.name) == (result.pool, result.node)
+            )
+        revision = revisions.get((cast(Kind, kind), result.name or ""), 0)
+        return not revision if what == "deleted" else revision >= result.revision
+
+    return all(map(shows, results))

@@ -16,9 +16,9 @@ from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.commands import ApplyQueue, Command, ControlNode, key_of
+from klamm_schemas.commands import Apply, Command, ControlNode, DeleteDefinition, key_of
 from klamm_schemas.limits import MAX_COMMAND_BYTES
-from klamm_schemas.status import Result
+from klamm_schemas.result import Result
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 
 _ANSWER_TIMEOUT_S = 30
@@ -72,13 +72,13 @@ class Commander:
         for command in commands:
             self._sent += 1
             request_id, key = f"{self._mark}-{self._sent}", key_of(command)
-            is_queue = isinstance(command, ApplyQueue)
-            partition = 0 if is_queue else partition_of(key, self._partitions)
+            is_definition = isinstance(command, Apply | DeleteDefinition)
+            partition = 0 if is_definition else partition_of(key, self._partitions)
             writes[COMMANDS.name, partition].append((key.encode(), _encode(command, request_id)))
-            is_job = not is_queue and not isinstance(command, ControlNode)
-            job_id, queue = key if is_job else None, key if is_queue else None
+            is_job = not is_definition and not isinstance(command, ControlNode)
+            job_id, name = key if is_job else None, key if is_definition else None
             unanswered.append(
-                Result(type="pending", request_id=request_id, job_id=job_id, queue=queue)
+                Result(type="pending", request_id=request_id, job_id=job_id, name=name)
             )
 
         loop = asyncio.get_running_loop()

@@ -35,6 +35,8 @@ def rerun_of(job: StoredJob, spec: str, new_id: str | None, *, only_failed: bool
         left = Selection(chosen & ~Selection.of(job.done("succeeded"), completions).bits)
         if not left.size:
             raise BadInputError(f"every index of job {record.job_id} has succeeded")
+        if job.plan.needs.gang:
+            raise BadInputError(f"job {record.job_id} is a gang, which can only run as a whole")
         # A success policy speaks of the whole job, which this is not.
         again |= {"indexes": str(left), "success_policy": []}
     return again

@@ -9,12 +9,15 @@ from pydantic_core import to_json
 from klamm.gateway.backend import Backend
 from klamm.gateway.rerun import rerun_of
 from klamm.runtime.errors import BadInputError, KlammError
-from klamm_schemas.commands import NodeVerb, Verb, read_command
+from klamm_schemas.commands import Command, NodeVerb, Verb, read_command
+from klamm_schemas.explanation import Explanation
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMPLETIONS
+from klamm_schemas.queue import Kind
 from klamm_schemas.reading import with_id
-from klamm_schemas.status import JobPage, JobState, JobStatus, JobSummary, LogPage, Result
+from klamm_schemas.result import Result
+from klamm_schemas.status import JobPage, JobState, JobStatus, JobSummary, LogPage
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 MAX_BATCH = 1000
@@ -145,6 +148,17 @@ async def summary(cluster: Cluster, job_id: str, uid: str | None = None) -> Resp
     return _json(found)
 
 
+@router.get("/jobs/{job_id}/explanation", response_model=Explanation)
+async def explain(cluster: Cluster, job_id: str) -> Response:
+    """Why a job waits. The services that decide are asked, so this needs no Redis."""
+    (result,) = await cluster.commander.send(_commands({"type": "explain", "id": job_id}))
+    if result.type == "not_found":
+        raise _no_job(job_id)
+    if result.explanation is None:
+        raise KlammError("no answer has come; `klamm doctor` tells which service is not running")
+    return _json(result.explanation)
+
+
 @router.get("/jobs/{job_id}/logs", response_model=LogPage)
 async def logs(
     cluster: Cluster,
@@ -166,12 +180,34 @@ async def logs(
 
 @router.get("/queues")
 async def list_queues(cluster: Cluster) -> Response:
-    return _json({"queues": [record.queue for record in await cluster.store.queues()]})
+    """Each queue's definition, with its use under `status`."""
+    queues = (await cluster.store.catalog()).queues()
+    return _json(
+        {"queues": [queue.model_dump(mode="json") | {"status": status} for queue, status in queues]}
+    )
+
+
+@router.delete("/queues/{name}", response_model=Result)
+async def delete_queue(cluster: Cluster, name: str) -> Response:
+    """Delete a queue, unless jobs hold or wait for its quota."""
+    return await _answer(cluster, {"type": "delete_queue", "name": name})
+
+
+def _add_listing(kind: Kind, plural: str) -> None:
+    @router.get(f"/{plural}", name=f"list_{plural}")
+    async def listing(cluster: Cluster) -> Response:
+        found = (await cluster.store.catalog()).definitions().of_kind(kind)
+        return _json({plural: [found[name] for name in sorted(found)]})
+
+
+_add_listing("cohort", "cohorts")
+_add_listing("flavor", "flavors")
+_add_listing("alias", "aliases")
 
 
 @router.get("/nodes")
 async def list_nodes(cluster: Cluster) -> Response:
-    return _json({"nodes": await cluster.store.nodes()})
+    return _json({"nodes": (await cluster.store.catalog()).nodes()})
 
 
 @router.post("/nodes/{node}/{verb}", response_model=Result)
@@ -182,8 +218,7 @@ async def control_node(
     return await _answer(cluster, {"type": verb, "node": node, "pool": pool})
 
 
-async def _answer(cluster: Backend, data: Any) -> Response:
-    """Of a list, either all are valid and sent, or none is."""
+def _commands(data: Any) -> list[Command]:
     is_list = isinstance(data, list)
     if is_list and len(data) > MAX_BATCH:
         raise BadInputError(f"the list has {len(data)} entries; the limit is {MAX_BATCH}")
@@ -193,8 +228,13 @@ async def _answer(cluster: Backend, data: Any) -> Response:
             commands.append(read_command(item))
         except ValueError as error:
             raise BadInputError(f"entry {position}: " * is_list + describe(error)) from None
-    results = await cluster.carry_out(commands)
-    if is_list:
+    return commands
+
+
+async def _answer(cluster: Backend, data: Any) -> Response:
+    """Of a list, either all are valid and sent, or none is."""
+    results = await cluster.carry_out(_commands(data))
+    if isinstance(data, list):
         return _json({"results": results})
     kind = "rejected" if results[0].spec_differs else results[0].type
     return _json(results[0], _STATUS_CODES.get(kind, HTTPStatus.OK))

@@ -6,11 +6,13 @@ import os
 import signal
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any, Protocol
 
 from klamm.executor.agent import Agent
+from klamm.executor.node import gpu_names
 from klamm.executor.processes import ProcessDriver, Surroundings
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
@@ -19,9 +21,10 @@ from klamm.runtime.memory import MemoryBus
 from klamm.runtime.signals import stop_signals
 from klamm.runtime.wall_clock import now_ms
 from klamm.view.memory import MemoryView
+from klamm_schemas.commands import applying
 from klamm_schemas.job import Job
 from klamm_schemas.private.leases import LogChunk, Node
-from klamm_schemas.queue import Queue
+from klamm_schemas.queue import Alias, Definition, Flavor, Queue
 from klamm_schemas.status import JobStatus
 from klamm_schemas.topics import COMMANDS
 
@@ -41,7 +44,7 @@ class Audience(Protocol):
 
 class EmbeddedRun:
     def __init__(self, node: Node, audience: Audience) -> None:
-        self._node = node
+        self._node = replace(node, address="127.0.0.1")
         self._audience = audience
         self._bus = MemoryBus(cores(), Random())
         self._links = MemoryLinks(self._bus)
@@ -51,15 +54,19 @@ class EmbeddedRun:
         self._news = asyncio.Event()
         self.stopped_by: int | None = None
         """The signal that cancelled the jobs."""
+        self.was_refused = False
 
-    async def run(self, jobs: list[Job], queues: list[Queue]) -> list[JobStatus]:
+    async def run(self, jobs: list[Job], definitions: list[Definition]) -> list[JobStatus]:
         """Returns once every job has finished, or can never start."""
-        defined = {job.queue: Queue(name=job.queue) for job in jobs} | {q.name: q for q in queues}
-        for queue in defined.values():
-            # This machine stands in for every pool.
-            definition = queue.model_dump(mode="json") | {"pool": _POOL}
-            self._command({"type": "apply_queue", "queue": definition})
-        around = Surroundings(dict(os.environ), Path.cwd())
+        named = {job.queue for job in jobs} | {d.queue for d in definitions if isinstance(d, Alias)}
+        missing = named - {d.name for d in definitions if isinstance(d, Queue)}
+        made = [Queue(name=name) for name in sorted(missing)]
+        for command in applying(map(_for_this_machine, (*made, *definitions))):
+            self._command(command)
+        self._settle()
+        if self.was_refused:
+            return []
+        around = Surroundings(dict(os.environ), gpu_names(self._node), Path.cwd())
         with tempfile.TemporaryDirectory(prefix="klamm-", ignore_cleanup_errors=True) as home:
             async with ProcessDriver.start(Path(home), around) as driver:
                 agent = Agent(_POOL, self._node.name, [self._node], driver, now_ms)
@@ -131,4 +138,16 @@ class EmbeddedRun:
             self._unfinished[event["uid"]] = event["job_id"]
         elif event["type"] == "finished":
             del self._unfinished[event["uid"]]
+        self.was_refused |= event["type"] == "rejected" and event["uid"] is None
         self._audience.event(event)
+
+
+def _for_this_machine(definition: Definition) -> Definition:
+    """It stands in for every pool and every flavor."""
+    if isinstance(definition, Flavor):
+        return definition.model_copy(update={"pool": None, "node_labels": {}})
+    return (
+        definition.model_copy(update={"pool": _POOL})
+        if isinstance(definition, Queue)
+        else definition
+    )

@@ -20,12 +20,15 @@ from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS
 from klamm.view.memory import MemoryView
-from klamm_schemas.commands import key_of
-from klamm_schemas.durations import to_ms
+from klamm_schemas.codec import adapter
+from klamm_schemas.commands import Apply, DeleteDefinition, key_of
+from klamm_schemas.durations import format_duration, to_ms
+from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import Node
 from klamm_schemas.private.plan import Feature
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.scenario import Scenario, ScriptedRun, Step
+from klamm_schemas.taints import to_taints
 from klamm_schemas.topics import COMMANDS
 
 
@@ -38,6 +41,8 @@ class Simulation:
         self.view = MemoryView(self.bus, self._on_event)
         self.refusals: list[str] = []
         """What was said of the steps whose commands had no effect."""
+        self.explanations: list[Explanation] = []
+        self._is_defining = False
         self._agents: dict[str, Agent] = {}
         self._drivers: dict[str, ScriptedDriver] = {}
         self._launches: Counter[str] = Counter()
@@ -49,7 +54,8 @@ class Simulation:
         for group in self._scenario.nodes:
             for name in group.names:
                 labels = standard_labels(name) | group.labels
-                node = Node(name, to_amounts(group.resources), labels, get_args(Feature))
+                taints = to_taints(group.taints)
+                node = Node(name, to_amounts(group.resources), labels, get_args(Feature), taints)
                 self._add_node(group.pool, node)
         self._settle()
         for number, step in enumerate(self._scenario.steps):
@@ -76,6 +82,11 @@ class Simulation:
         self._links.attach(agent)
 
     def _take(self, number: int, step: Step) -> None:
+        is_definition = isinstance(step.command, Apply | DeleteDefinition)
+        if self._is_defining and not is_definition:
+            # As a user would wait for `klamm apply` to return.
+            self._settle()
+        self._is_defining = is_definition
         if step.command is not None:
             command = step.command.model_dump(mode="json", exclude_unset=True)
             value = json.dumps(command | {"request_id": str(number)}).encode()
@@ -120,7 +131,11 @@ class Simulation:
         if event["type"] == "accepted":
             self._steps_by_uid[event["uid"]] = self._scenario.steps[int(event["request_id"])]
         elif event["type"] in ("rejected", "not_found", "duplicate"):
-            self.refusals.append(f"steps[{event['request_id']}]: {event['message']}")
+            step = self._scenario.steps[int(event["request_id"])]
+            what = f"{step.command.type} {key_of(step.command)}" if step.command else ""
+            self.refusals.append(f"at {format_duration(step.at)}, {what}: {event['message']}")
+        elif event["type"] == "explained":
+            self.explanations.append(adapter(Explanation).validate_python(event["explanation"]))
 
 
 _PLAIN_RUN = ScriptedRun()

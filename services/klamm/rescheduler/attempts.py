@@ -8,6 +8,8 @@
 | preempted         | nothing                      | is ready                                |
 | stopped           | failed, if the job failed    | is ready                                |
 | is not the live one, or its job is unknown: nothing changes                                |
+
+Of a gang, only the first member to end without success counts. The scheduler stops the others.
 """
 
 from dataclasses import replace
@@ -19,7 +21,7 @@ from klamm.runtime.core import Batch
 from klamm_schemas import events
 from klamm_schemas.durations import format_instant
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.progress import Outcome
+from klamm_schemas.private.progress import IndexRecord, Outcome
 
 _BY_RULE = "PodFailurePolicy"
 
@@ -28,6 +30,7 @@ def on_started(job: TrackedJob, started: m.Started, batch: Batch, now_ms: int) -
     if job.indexes is None or job.indexes.live.get(started.index) != started.number:
         return
     job.record.running += 1
+    job.record.last_started_at_ms = now_ms
     if (started.index, started.number) == (0, 1):
         batch.waits.append(("started", now_ms - job.record.created_at_ms))
     event = events.AttemptStarted(
@@ -57,16 +60,25 @@ def on_ended(job: TrackedJob, ended: m.Ended, batch: Batch, now_ms: int) -> None
         history.node, history.fenced_until_ms = ended.node, ended.not_before_ms or 0
         history.losses += ended.state == "lost"
 
+    if ended.state == "preempted":
+        record.preempted = ended.message
+    is_gang = job.plan.needs.gang > 0
+    # The member that is at fault may well be heard of after those that it brought down.
+    is_excused = (
+        record.is_gang_broken and policy.action_for(job.plan.rules, ended.exit_code) != "fail_job"
+    )
+    record.is_gang_broken |= is_gang and ended.state != "succeeded"
+
     follow_up = None
     if ended.state == "succeeded":
         _succeed(job, indexes, ended.index, batch)
-    elif ended.state == "failed" or _lost_too_often(indexes, ended):
+    elif not is_excused and (ended.state == "failed" or _lost_too_often(indexes, ended)):
         follow_up = _fail(job, indexes, ended, batch, now_ms)
     elif ended.not_before_ms is not None and not (record.outcome or job.is_winding_down):
         follow_up = _follow_up(job, indexes, ended, max(now_ms, ended.not_before_ms), batch)
     else:
         if ended.state == "stopped" and record.outcome and record.outcome.state == "failed":
-            record.failed += 1
+            record.failed += not is_gang
         indexes.requeue(ended.index, batch, spent=True)
 
     started_at_ms = ended.started_at_ms
@@ -116,7 +128,9 @@ def _fail(
     job: TrackedJob, indexes: Indexes, ended: m.Ended, batch: Batch, now_ms: int
 ) -> events.FollowUpScheduled | None:
     record, rules, index = job.record, job.plan.rules, ended.index
-    history = indexes.history(index)
+    history = own = indexes.history(index)
+    if job.plan.needs.gang:
+        history = record.gang_history = record.gang_history or IndexRecord()
     # Its node's clock may be ahead.
     ended_at_ms = min(ended.at_ms, now_ms)
     action = policy.action_for(rules, ended.exit_code)
@@ -131,6 +145,8 @@ def _fail(
     outcome = policy.verdict(record, job.plan, job.live)
     if action == "fail_job":
         outcome = Outcome("failed", _BY_RULE, "an attempt matched a fail_job rule")
+    elif gives_up and job.plan.needs.gang and not (outcome and outcome.state == "failed"):
+        outcome = Outcome("failed", "FailedIndexes", "the gang failed, and has no retry left")
     _conclude(job, outcome, f"; index {index}: {ended.message or f'exit code {ended.exit_code}'}")
 
     if gives_up:
@@ -140,7 +156,8 @@ def _fail(
     else:
         counted = action != "ignore"
         due_at_ms = policy.schedule_retry(rules.delays, history, ended_at_ms, counted=counted)
-        return _follow_up(job, indexes, ended, max(due_at_ms, history.fenced_until_ms), batch)
+        history.due_at_ms = max(due_at_ms, own.fenced_until_ms)
+        return _follow_up(job, indexes, ended, history.due_at_ms, batch)
     return None
 
 

@@ -7,13 +7,15 @@ A step first lets each message change its job, then reconciles each changed job 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from klamm.rescheduler import attempts, claims, dependencies, orders
+from klamm.rescheduler import attempts, claims, dependencies, inquiries, orders, postings
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.rescheduler.reconcile import deadline_ms, reconcile
+from klamm.rescheduler.routes import route_of
 from klamm.rescheduler.standing import standing
 from klamm.rescheduler.table import JobTable
-from klamm.runtime.core import DEDUPER, Batch, Clock, Record, Seat
+from klamm.runtime.core import DEDUPER, Batch, Clock, Record, Seat, earliest
+from klamm.runtime.definitions import DEFINITION_KEYS, Definitions
 from klamm.runtime.errors import InvariantError
 from klamm_schemas import events
 from klamm_schemas.codec import decode
@@ -26,7 +28,6 @@ from klamm_schemas.private.progress import (
     StoredJob,
     WatchRecord,
 )
-from klamm_schemas.private.records import QUEUE_KEY, QueueRecord, initial_queues
 
 
 class Rescheduler:
@@ -36,18 +37,21 @@ class Rescheduler:
         self._seat = seat
         self._jobs = JobTable()
         self._watches = dependencies.Watches(self._jobs.by_id.get, dependency_grace_ms)
-        self._queues = {name: record.queue for name, record in initial_queues().items()}
+        self._definitions = known = Definitions()
+        self._routes = {name: route_of(name, known) for name in known.queues}
+        self._to_explain: list[tuple[TrackedJob, str | None]] = []
         self._changed: dict[str, TrackedJob] = {}
         self._last_arrival = 0
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        known = self._definitions
+        known.restore(records)
+        self._routes = {name: route_of(name, known) for name in known.queues}
         for key, value in records.items():
-            if key.startswith(QUEUE_KEY):
-                self._queues[key.removeprefix(QUEUE_KEY)] = decode(QueueRecord, value).queue
-            elif key.startswith(WATCH_KEY):
+            if key.startswith(WATCH_KEY):
                 self._watches.restore(decode(WatchRecord, value))
-            else:
+            elif not key.startswith(DEFINITION_KEYS):
                 uid, part = key.split("/", 1)
                 parts[uid][part] = value
         while parts:
@@ -59,7 +63,7 @@ class Rescheduler:
                 job.shrink()
             elif stored.record.next_index:
                 job.indexes = Indexes.restore(stored)
-            self._jobs.set_timer(job, 0 if self._is_misrouted(job) else _next_wake_ms(job))
+            self._jobs.set_timer(job, 0 if self._may_be_misrouted(job) else _next_wake_ms(job))
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
         batch, now_ms = Batch(census=self._jobs.census), clock.now_ms
@@ -70,14 +74,19 @@ class Rescheduler:
         for job in list(self._changed.values()):
             self._settle(job, batch, now_ms)
         self._changed.clear()
-        batch.wake_at_ms = _earliest(self._jobs.wake_at_ms, self._watches.wake_at_ms)
+        for job, request_id in self._to_explain:
+            inquiries.begin(job, request_id, batch, now_ms)
+        self._to_explain.clear()
+        batch.wake_at_ms = earliest(self._jobs.wake_at_ms, self._watches.wake_at_ms)
         return batch
 
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
         if isinstance(message, m.Create):
             self._create(message, batch, now_ms)
-        elif isinstance(message, m.QueueChanged):
+        elif isinstance(message, m.Defined):
             self._redefine(message, batch)
+        elif isinstance(message, m.Inquiry):
+            inquiries.pass_on(message, batch, now_ms)
         elif isinstance(message, m.Watch):
             if parent := self._watches.add(message, batch, now_ms):
                 self._changed[parent.record.uid] = parent
@@ -100,11 +109,14 @@ class Rescheduler:
                     job.indexes.confirm_death(index, number, now_ms, batch)
                 case m.Watched():
                     dependencies.on_answer(job, message)
-                case m.Parked(_, epoch, wait):
-                    if job.record.posting and job.record.posting.epoch == epoch:
-                        job.record.posting.parked = wait
+                case m.Parked():
+                    postings.on_parked(job, message)
+                case m.Refuse():
+                    claims.on_refusal(job, message)
                 case m.Repeated(_, differs, request_id):
                     job.emit(_duplicate(job, differs), batch, now_ms, request_id)
+                case m.Order("explain", request_id=request_id):
+                    self._to_explain.append((job, request_id))
                 case m.Order():
                     self._order(job, message, batch, now_ms)
 
@@ -118,7 +130,7 @@ class Rescheduler:
         record = JobRecord(
             job_id=submission.job_id,
             uid=create.uid,
-            queue=submission.queue,
+            queue=self._definitions.resolve(submission.queue, plan.namespace),
             priority=submission.priority,
             parallelism=submission.parallelism,
             arrival=self._last_arrival,
@@ -136,39 +148,51 @@ class Rescheduler:
         dependencies.start_waiting(job, batch)
         self._watches.on_created(job, batch, now_ms)
 
-    def _redefine(self, change: m.QueueChanged, batch: Batch) -> None:
-        queue, old = change.queue, self._queues.get(change.queue.name)
-        self._queues[queue.name] = queue
-        batch.put(QUEUE_KEY + queue.name, QueueRecord(queue=queue, revision=change.revision))
-        if old is None or (old.root, old.pool) != (queue.root, queue.pool):
-            # Through the timers, which spread a queue of any length over many steps.
-            for job in self._jobs.unfinished(queue.name):
+    def _redefine(self, change: m.Defined, batch: Batch) -> None:
+        known = self._definitions
+        known.learn(change, batch)
+        if change.kind == "alias":
+            affected = [name for name in self._jobs.queues() if name not in known.queues]
+        else:
+            affected = []
+            for name in [change.name] if change.kind == "queue" else known.queues:
+                old = self._routes.pop(name, None)
+                if name in known.queues:
+                    self._routes[name] = route_of(name, known)
+                affected += [name] if self._routes.get(name) != old else []
+        # Through the timers, which spread a queue of any length over many steps.
+        for name in affected:
+            for job in self._jobs.unfinished(name):
                 self._jobs.set_timer(job, 0)
 
-    def _is_misrouted(self, job: TrackedJob) -> bool:
+    def _may_be_misrouted(self, job: TrackedJob) -> bool:
         """Whether a crash may have come between a change of its queue and its turn."""
-        record, queue = job.record, self._queues.get(job.record.queue)
-        if queue is None or job.is_finished:
+        record, route = job.record, self._routes.get(job.record.queue)
+        if job.is_finished:
             return False
-        return (
-            record.reason == "QueueNotFound"
-            or (record.claim is not None and record.claim.root != queue.root)
-            or (record.posting is not None and record.posting.pool != queue.pool)
-        )
+        if route is None or record.reason == "QueueNotFound" or postings.is_untidy(job, route):
+            return True
+        claim = record.claim
+        terms = route.root, route.priority(record.priority), None
+        return claim is not None and (claim.root, claim.priority, claim.preempt_at_ms) != terms
 
     def _order(self, job: TrackedJob, order: m.Order, batch: Batch, now_ms: int) -> None:
         self._jobs.remove(job)
         if order.verb == "delete" and job.is_finished:
             self._delete(job, batch, now_ms, order.request_id)
         else:
-            job.emit(orders.obey(job, order, batch, now_ms), batch, now_ms, order.request_id)
+            result = orders.obey(job, order, self._definitions, batch, now_ms)
+            job.emit(result, batch, now_ms, order.request_id)
             self._jobs.add(job)
 
     def _settle(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
-        record, queue = job.record, self._queues.get(job.record.queue)
+        record = job.record
         self._jobs.remove(job)
+        if record.queue not in self._routes and not job.is_finished:
+            record.queue = self._definitions.resolve(record.queue, job.plan.namespace)
+        route = self._routes.get(record.queue)
         if not job.is_finished:
-            reconcile(job, queue, batch, now_ms)
+            reconcile(job, route, batch, now_ms)
             if not job.live:
                 self._finish_if_decided(job, batch, now_ms)
         elif record.deleting:
@@ -177,7 +201,7 @@ class Rescheduler:
         elif job.wake_at_ms is not None and job.wake_at_ms <= now_ms:
             record.expired = True
             batch.send(DEDUPER, record.job_id, m.Expire(record.job_id, record.uid))
-        record.state, record.reason, record.message = standing(job, queue_exists=queue is not None)
+        record.state, record.reason, record.message = standing(job, queue_exists=route is not None)
         self._jobs.add(job)
         self._jobs.set_timer(job, _next_wake_ms(job))
         batch.put(f"{record.uid}/job", record)
@@ -219,6 +243,7 @@ _ABOUT_A_JOB = (
     m.Ended,
     m.Grant,
     m.Evict,
+    m.Refuse,
     m.Gone,
     m.Withdrawn,
     m.Watched,
@@ -235,11 +260,8 @@ def _next_wake_ms(job: TrackedJob) -> int | None:
     if record.finished_at_ms is not None:
         return None if ttl_ms is None or record.expired else record.finished_at_ms + ttl_ms
     follow_up = job.indexes.next_due if job.indexes else None
-    return _earliest(deadline_ms(job), follow_up[0] if follow_up else None)
-
-
-def _earliest(*times: int | None) -> int | None:
-    return min((time for time in times if time is not None), default=None)
+    preempt_at_ms = record.claim.preempt_at_ms if record.claim else None
+    return earliest(deadline_ms(job), follow_up[0] if follow_up else None, preempt_at_ms)
 
 
 def _duplicate(job: TrackedJob, differs: bool) -> events.Duplicate:

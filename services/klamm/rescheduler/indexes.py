@@ -12,6 +12,7 @@ import heapq
 from bisect import bisect_left, insort
 
 from klamm.runtime.core import Batch
+from klamm_schemas.index_sets import intervals_of
 from klamm_schemas.private.messages import Span
 from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import (
@@ -141,6 +142,18 @@ class Indexes:
         succeeded_bits, failed_bits = self._bits[number]
         chunk = Chunk(succeeded=f"{succeeded_bits:x}", failed=f"{failed_bits:x}")
         batch.put(f"{self._job.uid}/chunk/{number}", chunk)
+
+    def reopen(self, batch: Batch) -> None:
+        """Make the indexes that have succeeded ready again, at the number of the others."""
+        number = max(record.number for record in self._records.values())
+        for chunk, (succeeded, _) in self._bits.items():
+            for first, last in intervals_of(succeeded, chunk * CHUNK_SIZE):
+                for index in range(first, last + 1):
+                    self.history(index).number = number
+                    heapq.heappush(self._ready, index)
+                    self._move(index, "ready", batch)
+            batch.put(f"{self._job.uid}/chunk/{chunk}", Chunk(succeeded="0", failed="0"))
+        self._bits.clear()
 
     def close(self, batch: Batch) -> None:
         """The job is over, so only the chunks are still of use."""

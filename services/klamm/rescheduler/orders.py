@@ -12,12 +12,13 @@
 
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import Batch
+from klamm.runtime.definitions import Definitions
 from klamm_schemas.events import Acknowledged, Event, Rejected
 from klamm_schemas.private.messages import Order
-from klamm_schemas.private.progress import JobRecord, Outcome
+from klamm_schemas.private.progress import Outcome
 
 
-def obey(job: TrackedJob, order: Order, batch: Batch, now_ms: int) -> Event:
+def obey(job: TrackedJob, order: Order, known: Definitions, batch: Batch, now_ms: int) -> Event:
     """Returns the result. Deleting a finished job is left to the caller."""
     record = job.record
     if order.verb == "delete":
@@ -47,19 +48,25 @@ def obey(job: TrackedJob, order: Order, batch: Batch, now_ms: int) -> Event:
             if job.indexes:
                 job.indexes.hasten_follow_ups(now_ms, batch)
             return Acknowledged(type="retried")
-        case "update":
-            return _update(record, order)
+        case _:
+            return _update(job, order, known)
 
 
-def _update(record: JobRecord, order: Order) -> Event:
-    if order.queue not in (None, record.queue) and record.running and not record.suspended:
+def _update(job: TrackedJob, order: Order, known: Definitions) -> Event:
+    record = job.record
+    name = known.resolve(order.queue, job.plan.namespace) if order.queue else record.queue
+    priority = record.priority if order.priority is None else order.priority
+    is_reranked = order.queue is not None or order.priority is not None
+    if is_reranked and name in known.queues and (cause := known.queues[name].too_high(priority)):
+        return Rejected(message=cause)
+    if job.plan.needs.gang and order.parallelism not in (None, record.parallelism):
+        return Rejected(message=f"job {record.job_id} is a gang, whose indexes all run at once")
+    if name != record.queue and record.running and not record.suspended:
         return Rejected(
             message=f"job {record.job_id} has running attempts, which are charged to queue "
             f"{record.queue}; suspend it, move it, then resume it"
         )
-    record.queue = order.queue or record.queue
-    if order.priority is not None:
-        record.priority = order.priority
+    record.queue, record.priority = name, priority
     if order.parallelism is not None:
         record.parallelism = order.parallelism
     return Acknowledged(type="updated")

@@ -6,51 +6,57 @@ job that needs nothing sends nothing.
 
 from datetime import timedelta
 
-from klamm.rescheduler import claims, policy
-from klamm.rescheduler.indexes import Indexes
+from klamm.rescheduler import claims, policy, postings
 from klamm.rescheduler.job import TrackedJob
+from klamm.rescheduler.routes import Route
 from klamm.runtime.core import SCHEDULER, Batch
 from klamm_schemas.durations import format_duration
 from klamm_schemas.limits import MAX_LIVE_ATTEMPTS
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.progress import Outcome, Posting
-from klamm_schemas.queue import Queue
+from klamm_schemas.private.progress import Outcome
 
 
-def reconcile(job: TrackedJob, queue: Queue | None, batch: Batch, now_ms: int) -> None:
-    """`queue` is the definition of the job's queue, if that exists."""
-    record = job.record
+def reconcile(job: TrackedJob, route: Route | None, batch: Batch, now_ms: int) -> None:
+    """There is a route if the job's queue exists."""
+    record, gang = job.record, job.plan.needs.gang
     job.is_outcome_open = False
+    if record.claim:
+        record.claim.preempt_at_ms = None
     _pass_time(job, batch, now_ms)
     # These two can end with no attempt's end to decide it.
     if job.is_winding_down or not (job.plan.size or record.awaiting or record.suspended):
         record.outcome = record.outcome or policy.verdict(record, job.plan, job.live)
+    if record.is_gang_broken and not (job.live or record.outcome):
+        _regroup(job, batch)
+    if route and not record.outcome:
+        postings.tidy(job, route, batch)
 
-    if halt := _halt(job, queue):
-        _stop(job, 0, "stopped", halt, batch)
+    if halt := _halt(job, route):
+        postings.stop(job, 0, "stopped", halt, batch)
         claims.give_back(job, 0, batch)
         if job.live:
             return
-        if record.posting is not None:
-            batch.send(SCHEDULER, record.posting.pool, m.Forget(record.uid))
-            record.posting = None
+        postings.forget(job, batch)
         # A job that was only moving has now left its old queue or pool, and can go on.
-        if _halt(job, queue):
+        if _halt(job, route):
             return
-    if queue is None:
+    if route is None:
         return
 
-    _stop(job, record.parallelism, "stopped", "the job's parallelism was lowered", batch)
-    if record.claim and record.claim.eviction and record.claim.eviction.preempt:
-        _stop(job, record.claim.slots, "preempted", record.claim.eviction.cause, batch)
+    postings.stop(job, record.parallelism, "stopped", "the job's parallelism was lowered", batch)
+    _preempt(job, route, batch, now_ms)
     if job.is_winding_down and job.indexes and record.posting and not record.posting.is_recalled:
         record.posting.is_recalled = True
         batch.send(SCHEDULER, record.posting.pool, m.Recall(record.uid))
     wanted = _wanted(job)
-    _run(job, queue, min(wanted, record.claim.slots if record.claim else 0) - job.live, batch)
+    if gang and record.claim and record.claim.most < wanted:
+        # Two gangs that each kept a part while they waited for the rest could wait for ever.
+        claims.give_back(job, 0, batch)
+    slots = min(wanted, record.claim.slots if record.claim else 0)
+    postings.run(job, route, slots - job.live if slots >= gang else 0, batch)
     claims.give_back(job, wanted, batch)
-    if wanted:
-        claims.ask(job, queue, wanted, batch)
+    if wanted or job.live:
+        claims.ask(job, route, wanted, batch)
 
 
 def deadline_ms(job: TrackedJob) -> int | None:
@@ -69,19 +75,28 @@ def _pass_time(job: TrackedJob, batch: Batch, now_ms: int) -> None:
         job.record.outcome = Outcome("failed", "DeadlineExceeded", message)
 
 
-def _halt(job: TrackedJob, queue: Queue | None) -> str | None:
+def _regroup(job: TrackedJob, batch: Batch) -> None:
+    """A gang runs again as a whole, so its members that had succeeded do too."""
+    record = job.record
+    record.is_gang_broken = False
+    if job.indexes and record.succeeded:
+        job.indexes.reopen(batch)
+        record.succeeded, record.goal_counts = 0, (0,) * len(record.goal_counts)
+
+
+def _halt(job: TrackedJob, route: Route | None) -> str | None:
     """Why all of the job's attempts must stop."""
     record = job.record
     if record.outcome:
         return _ENDINGS[record.outcome.state]
     if record.suspended:
         return "the job was suspended"
-    claim, posting = record.claim, record.posting
-    if claim and (queue is None or (claim.queue, claim.root) != (queue.name, queue.root)):
+    claim = record.claim
+    if claim and (route is None or (claim.queue, claim.root) != (route.queue, route.root)):
         return "the job moved to another queue"
-    # A job that is running stays in its pool until it has a pause.
-    if posting and not record.running and (queue is None or posting.pool != queue.pool):
-        return "the job moved to another pool"
+    # A job that is running stays on its nodes until it has a pause.
+    if record.posting and not record.running and (not route or postings.is_misplaced(job, route)):
+        return "the job moved to other nodes"
     return None
 
 
@@ -92,45 +107,23 @@ _ENDINGS = {
 }
 
 
+def _preempt(job: TrackedJob, route: Route, batch: Batch, now_ms: int) -> None:
+    """Admission counts `min_runtime` from the grant, and attempts may have started long after."""
+    record, claim = job.record, job.record.claim
+    if claim is None or claim.eviction is None or claim.eviction.preempt_to is None:
+        return
+    safe_until_ms = record.last_started_at_ms + route.min_runtime_ms
+    if route.min_runtime_ms and record.running and safe_until_ms > now_ms:
+        claim.preempt_at_ms = safe_until_ms
+    else:
+        postings.stop(job, claim.eviction.preempt_to, "preempted", claim.eviction.cause, batch)
+
+
 def _wanted(job: TrackedJob) -> int:
     """An index that backs off keeps its place in the parallelism, but needs no slot."""
-    record = job.record
+    record, backing_off = job.record, job.indexes.backing_off if job.indexes else 0
     if record.awaiting or job.is_winding_down or (record.posting and record.posting.parked):
         return 0
-    places = min(job.record.parallelism, MAX_LIVE_ATTEMPTS, job.remaining)
-    return max(0, places - (job.indexes.backing_off if job.indexes else 0))
-
-
-def _stop(job: TrackedJob, keep: int, state: m.StopState, cause: str, batch: Batch) -> None:
-    posting = job.record.posting
-    if job.indexes and posting and (indexes := job.indexes.stop_beyond(keep, batch)):
-        batch.send(SCHEDULER, posting.pool, m.Stop(job.record.uid, indexes, state, cause))
-
-
-def _run(job: TrackedJob, queue: Queue, count: int, batch: Batch) -> None:
-    record, plan, posting = job.record, job.plan, job.record.posting
-    spans: list[m.Span] = []
-    avoid: dict[int, str] = {}
-    work = None
-    if count > 0:
-        job.indexes = job.indexes or Indexes(record, plan)
-        spans, avoid = job.indexes.start(count, batch)
-    if spans and posting is None:
-        posting = Posting(
-            pool=queue.pool, epoch=record.epoch, queue=queue.name, priority=record.priority
-        )
-        work = m.Work(
-            job_id=record.job_id,
-            epoch=record.epoch,
-            pool=queue.pool,
-            arrival=record.arrival,
-            preemptible=plan.preemptible,
-            needs=plan.needs,
-            launch=plan.launch,
-            fence_ms=plan.rules.fence_ms,
-        )
-    if posting and (spans or (posting.queue, posting.priority) != (queue.name, record.priority)):
-        posting.queue, posting.priority = queue.name, record.priority
-        record.posting = posting
-        run = m.Run(record.uid, queue.name, record.priority, spans, work, avoid)
-        batch.send(SCHEDULER, posting.pool, run)
+    if gang := job.plan.needs.gang:
+        return 0 if job.live or backing_off else gang
+    return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, job.remaining) - backing_off)

@@ -39,6 +39,10 @@ def standing(job: TrackedJob, *, queue_exists: bool) -> Standing:
         return Standing("queued", posting.parked.reason, posting.parked.message)
     if posting and job.live:
         return Standing("queued", "WaitingForNode", f"waits for room in pool {posting.pool}")
+    if claim and claim.wait and claim.wait.reason == "NoFlavorFits" and record.lookouts:
+        waits = [lookout.parked for lookout in record.lookouts if lookout.parked]
+        if waits:
+            return Standing("queued", waits[0].reason, "; ".join(w.message for w in waits[:3]))
     if claim and claim.wait:
         return Standing("queued", claim.wait.reason, claim.wait.message)
     if claim:

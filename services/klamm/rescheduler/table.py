@@ -50,6 +50,10 @@ class JobTable:
     def unfinished(self, queue: str) -> Iterable[TrackedJob]:
         return self._unfinished.get(queue, {}).values()
 
+    def queues(self) -> list[str]:
+        """Those of the unfinished jobs, whether or not they exist."""
+        return list(self._unfinished)
+
     def due(self, now_ms: int) -> list[TrackedJob]:
         """As many as one step should take."""
         timers = takewhile(lambda timer: timer[0] <= now_ms, self._timers)

@@ -145,5 +145,9 @@ class Core(Protocol):
 CoreFactory = Callable[[Seat], Core]
 
 
+def earliest(*times_ms: int | None) -> int | None:
+    return min((time_ms for time_ms in times_ms if time_ms is not None), default=None)
+
+
 def _excerpt(data: bytes | None, limit: int) -> str | None:
     return None if data is None else data[:limit].decode(errors="backslashreplace")

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from klamm.runtime.core import Batch, Clock
+from klamm.runtime.errors import InvariantError
+from klamm.scheduler.jobs import Occupant
 from klamm_schemas.private.leases import AttemptId, Node, Registration, address_of
-from klamm_schemas.private.records import EXECUTOR_KEY, ExecutorRecord, NodeList, Placement
+from klamm_schemas.private.records import EXECUTOR_KEY, ExecutorRecord, NodeList
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.status import NodeStatus
+from klamm_schemas.taints import format_taint
 from klamm_schemas.topics import CATALOG, LEASES
 
 _LOST_KEPT_MS = 24 * 3600 * 1000
@@ -17,7 +20,7 @@ _LOST_KEPT_MS = 24 * 3600 * 1000
 @dataclass(slots=True, eq=False)
 class Executor:
     record: ExecutorRecord
-    placements: dict[AttemptId, Placement] = field(default_factory=dict)
+    occupants: dict[AttemptId, Occupant] = field(default_factory=dict)
     leases_by_job: Counter[str] = field(default_factory=Counter)
     heard_at_ms: int = 0
     seq: int = 0
@@ -63,6 +66,7 @@ class Executor:
                 else "ready",
                 resources={name: format_milli(milli) for name, milli in node.resources_milli},
                 labels=node.labels,
+                taints=[format_taint(taint) for taint in node.taints],
             )
             for node in record.nodes
         ]
@@ -79,6 +83,12 @@ class Roster:
 
     def get(self, address: str) -> Executor | None:
         return self._live.get(address) or self._lost.get(address)
+
+    def registered(self, address: str) -> Executor:
+        executor = self.get(address)
+        if executor is None:
+            raise InvariantError(f"an attempt is placed on {address}, which is not registered")
+        return executor
 
     def with_node(self, pool: str, name: str) -> list[Executor]:
         return [

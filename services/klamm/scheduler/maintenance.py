@@ -17,9 +17,9 @@ def obey(order: NodeOrder, roster: Roster, placements: Placements, batch: Batch,
         with placements.relisting(executor):
             record.cordoned = others if order.verb == "uncordon" else [*others, order.node]
         executor.store(batch)
-        for attempt, placement in executor.placements.items() if order.verb == "drain" else ():
-            if placement.node == order.node:
-                placements.revoke(executor, attempt, "preempted", "its node was drained", batch)
+        for occupant in executor.occupants.values() if order.verb == "drain" else ():
+            if occupant.placement.node == order.node:
+                placements.revoke(occupant, "preempted", f"node {order.node} was drained", batch)
 
     event: Event = NotFound(message=f"there is no node {order.node} in pool {order.pool}")
     if executors:

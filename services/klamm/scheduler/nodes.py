@@ -1,113 +1,150 @@
-"""The nodes of one pool: where an attempt fits best, and whether it could ever fit."""
+"""The open nodes of one pool: which have room for an attempt, and whether any ever could."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 
 from sortedcontainers import SortedList
 
-from klamm_schemas.private.leases import Node
+from klamm.scheduler.jobs import NodeKey, Occupant
+from klamm.scheduler.room import GPU, Room
+from klamm_schemas.private.leases import AttemptId, Node
 from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.plan import Amounts, Needs
+from klamm_schemas.private.plan import Needs
 from klamm_schemas.quantities import format_milli
-
-NodeKey = tuple[str, str]
-"""The executor's name and the node's."""
+from klamm_schemas.taints import barring_taint, untolerated
 
 _Slack = tuple[int, int, int, NodeKey]
 _LOWEST = -(2**80)
 _NO_NODE = ("", "")
+_MOST_FAULTS_NAMED = 5
 
 
 class Host:
-    """A node, and what is free on it."""
+    """A node, and what is on it."""
 
-    __slots__ = ("free", "key", "node")
+    __slots__ = ("empty", "key", "node", "occupants", "room")
 
     def __init__(self, executor: str, node: Node) -> None:
         self.key = (executor, node.name)
         self.node = node
-        self.free = dict(node.resources_milli)
+        self.room = Room(node.resources_milli)
+        self.empty = Room(node.resources_milli)
+        self.occupants: dict[AttemptId, Occupant] = {}
 
     @property
     def slack(self) -> _Slack:
-        free = self.free
-        return free.get("gpu", 0), free.get("cpu", 0), free.get("memory", 0), self.key
+        free = self.room.free
+        return free.get(GPU, 0), free.get("cpu", 0), free.get("memory", 0), self.key
 
     def has_room(self, needs: Needs) -> bool:
-        return _fault(self.node, self.free, needs) is None
+        return self.room.lack(needs.resources_milli) is None and self._mismatch(needs) is None
+
+    def fault(self, needs: Needs) -> str | None:
+        """The first thing that the attempt needs and the node would lack even if it were empty."""
+        lack = self.empty.lack(needs.resources_milli)
+        return format_amount(*lack) if lack else self._mismatch(needs)
+
+    def is_last_resort(self, needs: Needs) -> bool:
+        return bool(self.node.taints) and any(untolerated(self.node.taints, needs.tolerations))
+
+    def domain(self, needs: Needs) -> str:
+        """A gang keeps to nodes of one domain."""
+        return "" if needs.gang_label is None else self.node.labels[needs.gang_label]
+
+    def _mismatch(self, needs: Needs) -> str | None:
+        node = self.node
+        for label, value in needs.node_selector:
+            if node.labels.get(label) != value:
+                return f"the label {label}={value}"
+        for feature in needs.features:
+            if feature not in node.features:
+                return f"a node that runs {feature}"
+        if node.taints and (taint := barring_taint(node.taints, needs.tolerations)):
+            return f"a toleration of {taint}"
+        if needs.gang_label is not None and needs.gang_label not in node.labels:
+            return f"the label {needs.gang_label}"
+        return None
 
 
 class Nodes:
     def __init__(self, pool: str) -> None:
         self._pool = pool
         self.hosts: dict[NodeKey, Host] = {}
+        self.total: Counter[str] = Counter()
         self._by_slack: SortedList[_Slack] = SortedList()
 
     def add(self, host: Host) -> None:
         self.hosts[host.key] = host
+        self.total.update(host.empty.free)
         self._by_slack.add(host.slack)
 
     def remove(self, key: NodeKey) -> None:
-        self._by_slack.remove(self.hosts.pop(key).slack)
+        host = self.hosts.pop(key)
+        self.total.subtract(host.empty.free)
+        self._by_slack.remove(host.slack)
 
-    def charge(self, key: NodeKey, resources_milli: Amounts, attempts: int) -> None:
+    def charge(self, occupant: Occupant, sign: int) -> None:
         """An attempt can outlive its node's listing, and then takes nobody's room."""
-        if host := self.hosts.get(key):
+        if host := self.hosts.get(occupant.node):
             self._by_slack.remove(host.slack)
-            for name, amount in resources_milli:
-                host.free[name] = host.free.get(name, 0) - amount * attempts
+            host.room.take(occupant.placement.resources_milli, occupant.placement.gpus, sign)
             self._by_slack.add(host.slack)
+            if sign > 0:
+                host.occupants[occupant.attempt] = occupant
+            else:
+                del host.occupants[occupant.attempt]
 
-    def best_fit(self, needs: Needs, avoid: str | None = None) -> Host | None:
-        """The node with room that has the least free GPU, then CPU, then memory.
+    def with_room(self, needs: Needs, skip: "set[Host] | None" = None) -> Iterator[Host]:
+        """The best fit first: by the least free GPU, then CPU, then memory.
 
-        The one named `avoid` is chosen only if no other has room.
+        The caller may add the latest to `skip`, to pass over all others with just as much free.
         """
-        last_resort = None
         wanted = dict(needs.resources_milli)
         cpu = wanted.get("cpu", _LOWEST)
-        start: _Slack | None = (wanted.get("gpu", _LOWEST), cpu, _LOWEST, _NO_NODE)
+        start: _Slack | None = (wanted.get(GPU, _LOWEST), cpu, _LOWEST, _NO_NODE)
         while start is not None:
             candidates, start = self._by_slack.irange(start), None
-            for free_gpu, free_cpu, _, key in candidates:
+            for free_gpu, free_cpu, free_memory, key in candidates:
                 if free_cpu < cpu:
                     # Jump over the full nodes with this much GPU.
                     start = (free_gpu, cpu, _LOWEST, _NO_NODE)
                     break
-                if self.hosts[key].has_room(needs):
-                    if key[1] != avoid:
-                        return self.hosts[key]
-                    last_resort = self.hosts[key]
-        return last_resort
+                if (host := self.hosts[key]).has_room(needs):
+                    yield host
+                    if skip and host in skip:
+                        start = (free_gpu, free_cpu, free_memory + 1, _NO_NODE)
+                        break
+
+    def emptiest(self, needs: Needs) -> Iterator[Host]:
+        """Those that could hold an attempt once they have room."""
+        hosts = (self.hosts[slack[-1]] for slack in reversed(self._by_slack))
+        return (host for host in hosts if host.fault(needs) is None)
 
     def obstacle(self, needs: Needs) -> Wait | None:
-        """Why no node could hold an attempt even if it were empty."""
+        """Why the nodes could not hold an attempt, or a whole gang, even if they were empty."""
         if not self.hosts:
             return Wait("NoNodes", f"waits for a node: pool {self._pool} has none that is ready")
         faults: set[str] = set()
+        copies: Counter[str] = Counter()
         for host in self.hosts.values():
-            fault = _fault(host.node, dict(host.node.resources_milli), needs)
-            if fault is None:
+            if fault := host.fault(needs):
+                faults.add(fault)
+                continue
+            copies[host.domain(needs)] += host.empty.copies(needs.resources_milli)
+            if copies[host.domain(needs)] >= needs.gang:
                 return None
-            faults.add(fault)
-        lacking = ", ".join(sorted(faults))
-        return Wait("NoNodeFits", f"fits no node of pool {self._pool}: it needs {lacking}")
-
-
-def _fault(node: Node, room: Mapping[str, int], needs: Needs) -> str | None:
-    """The first thing that the attempt needs and the node lacks."""
-    for name, amount in needs.resources_milli:
-        if room.get(name, 0) < amount:
-            return _amount(name, amount)
-    for label, value in needs.node_selector:
-        if node.labels.get(label) != value:
-            return f"the label {label}={value}"
-    for feature in needs.features:
-        if feature not in node.features:
-            return f"a node that runs {feature}"
-    return None
+        if not copies:
+            lacking = ", ".join(sorted(faults)[:_MOST_FAULTS_NAMED])
+            return Wait("NoNodeFits", f"fits no node of pool {self._pool}: it needs {lacking}")
+        within = f" with one value of {needs.gang_label}" if needs.gang_label else ""
+        return Wait(
+            "NoNodeFits",
+            f"does not fit pool {self._pool}: its nodes{within} could hold "
+            f"{max(copies.values())} of the gang's {needs.gang} attempts",
+        )
 
 
 @lru_cache(maxsize=1024)
-def _amount(name: str, milli: int) -> str:
+def format_amount(name: str, milli: int) -> str:
     return f"{name} {format_milli(milli)}"

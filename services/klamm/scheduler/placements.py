@@ -6,71 +6,102 @@ attempt gone, or is lost, so room is never given away while a process may still 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from zlib import crc32
 
 from klamm.runtime.core import RESCHEDULER, Batch
-from klamm.scheduler.executors import Executor
+from klamm.runtime.definitions import Definitions
+from klamm.scheduler import spans
+from klamm.scheduler.executors import Executor, Roster
+from klamm.scheduler.jobs import Occupant, PostedJob
 from klamm.scheduler.nodes import Host
-from klamm.scheduler.pool import Pool, PostedJob
+from klamm.scheduler.pool import Pool
+from klamm.scheduler.seating import Seat
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.leases import AttemptId, End, Lease, LeasedJob, Present, Start
+from klamm_schemas.private.leases import (
+    AttemptId,
+    End,
+    Gang,
+    Lease,
+    LeasedJob,
+    Present,
+    Start,
+    address_of,
+)
 from klamm_schemas.private.records import Placement
 
 _RETURNED_DELAY_MS = 5000
 """After a lease that a node could not start, or a lone sick node would be tried without pause."""
+_LEADER_PORTS = range(20_000, 30_000)
+"""Below those that Linux hands out by itself."""
 
 
 class Placements:
-    def __init__(self) -> None:
+    def __init__(self, roster: Roster, definitions: Definitions) -> None:
+        self._roster = roster
+        self._definitions = definitions
         self.jobs: dict[str, PostedJob] = {}
-        self._pools: dict[str, Pool] = {}
+        self.pools: dict[str, Pool] = {}
         self.changed_pools: dict[str, Pool] = {}
 
     def pool(self, name: str) -> Pool:
         """A pool, for changing: it gets a pass at the end of the step."""
-        if name not in self._pools:
-            self._pools[name] = Pool(name)
-        self.changed_pools[name] = self._pools[name]
-        return self._pools[name]
+        if name not in self.pools:
+            self.pools[name] = Pool(name, self._definitions)
+        self.changed_pools[name] = self.pools[name]
+        return self.pools[name]
 
-    def track(self, executor: Executor, attempt: AttemptId, placement: Placement) -> None:
-        executor.placements[attempt] = placement
-        self._charge(executor, placement, 1)
-        if not placement.stray:
-            self.jobs[attempt.uid].leased[attempt.index] = (attempt.number, executor.address)
+    def track(self, executor: Executor, attempt: AttemptId, placement: Placement) -> Occupant:
+        job = None if placement.stray else self.jobs[attempt.uid]
+        occupant = Occupant(attempt, placement, (executor.record.name, placement.node), job)
+        executor.occupants[attempt] = occupant
+        self.pool(executor.record.pool).arrive(occupant)
+        if job:
+            job.leased[attempt.index] = occupant
             executor.leases_by_job[attempt.uid] += 1
-
-    def _charge(self, executor: Executor, placement: Placement, attempts: int) -> None:
-        pool, key = self.pool(executor.record.pool), (executor.record.name, placement.node)
-        pool.nodes.charge(key, placement.resources_milli, attempts)
-        if attempts < 0:
-            pool.freed(key)
+        return occupant
 
     def list_nodes(self, executor: Executor) -> None:
         pool = self.pool(executor.record.pool)
         for node in executor.open_nodes:
-            pool.nodes.add(Host(executor.record.name, node))
-        for placement in executor.placements.values():
-            self._charge(executor, placement, 1)
-        pool.nodes_changed()
+            pool.list_node(Host(executor.record.name, node))
+        for occupant in executor.occupants.values():
+            pool.nodes.charge(occupant, 1)
 
     @contextmanager
     def relisting(self, executor: Executor) -> Iterator[None]:
         """For changing which of an executor's nodes are open."""
         pool = self.pool(executor.record.pool)
         for node in executor.open_nodes:
-            pool.nodes.remove((executor.record.name, node.name))
+            pool.unlist_node((executor.record.name, node.name))
         yield
         self.list_nodes(executor)
 
-    def lease(self, executor: Executor, node: str, attempt: AttemptId, batch: Batch) -> None:
-        resources = self.jobs[attempt.uid].work.needs.resources_milli
-        if not executor.leases_by_job[attempt.uid]:
-            self.describe_job(executor, attempt.uid, batch)
-        lease = Lease(generation=executor.record.generation, node=node)
-        executor.write_lease(str(attempt), lease, batch)
-        placement = Placement(node=node, resources_milli=resources)
-        self.track(executor, attempt, placement)
-        batch.put(_key(executor, attempt), placement)
+    def lease(self, job: PostedJob, seats: list[Seat], batch: Batch, now_ms: int) -> None:
+        """The job's first attempts that wait. A gang's are all leased in the one transaction."""
+        pool, needs, gang = self.pool(job.work.pool), job.work.needs, None
+        if needs.gang:
+            leader = seats[0].host.node
+            gang = Gang(needs.gang, leader.address or leader.name, _leader_port(job, pool))
+        for host, gpus in seats:
+            executor = self._roster.registered(address_of(pool.name, host.key[0]))
+            attempt = AttemptId(job.uid, *spans.take_first(job.demand.spans))
+            job.demand.avoid.pop(attempt.index, None)
+            if not executor.leases_by_job[job.uid]:
+                self.describe_job(executor, job.uid, batch)
+            node, generation = host.node.name, executor.record.generation
+            lease = Lease(generation=generation, node=node, gpus=gpus, gang=gang)
+            executor.write_lease(str(attempt), lease, batch)
+            placement = Placement(
+                node=node,
+                resources_milli=needs.resources_milli,
+                gpus=gpus,
+                leader_port=gang.leader_port if gang and not attempt.index else None,
+                leased_at_ms=now_ms,
+            )
+            self.track(executor, attempt, placement)
+            batch.put(_key(executor, attempt), placement)
+        batch.put(f"{job.uid}/demand", job.demand)
+        pool.took(job)
 
     def describe_job(self, executor: Executor, uid: str, batch: Batch) -> None:
         work = self.jobs[uid].work
@@ -80,28 +111,33 @@ class Placements:
 
     def add_stray(self, executor: Executor, present: Present, batch: Batch) -> None:
         placement = Placement(
-            node=present.node, resources_milli=present.resources_milli, stray=True
+            node=present.node,
+            resources_milli=present.resources_milli,
+            gpus=present.gpus,
+            stray=True,
         )
-        self.track(executor, present.attempt, placement)
-        self.revoke(executor, present.attempt, "stopped", "it has no lease", batch)
+        stray = self.track(executor, present.attempt, placement)
+        self._revoke(executor, stray, "stopped", "it has no lease", batch)
 
-    def revoke(
-        self,
-        executor: Executor,
-        attempt: AttemptId,
-        state: m.StopState,
-        cause: str,
-        batch: Batch,
+    def revoke(self, occupant: Occupant, state: m.StopState, cause: str, batch: Batch) -> None:
+        """With the rest of its gang. A stray was revoked when it was found."""
+        if (job := occupant.job) and not occupant.is_leaving:
+            for member in job.leased.values() if job.work.needs.gang else [occupant]:
+                executor = self._roster.registered(address_of(job.work.pool, member.node[0]))
+                self._revoke(executor, member, state, cause, batch)
+
+    def _revoke(
+        self, executor: Executor, occupant: Occupant, state: m.StopState, cause: str, batch: Batch
     ) -> None:
-        placement = executor.placements[attempt]
-        if placement.stop_as is None:
-            placement.stop_as, placement.stop_cause = state, cause
-            batch.put(_key(executor, attempt), placement)
-            executor.write_lease(str(attempt), None, batch)
+        self.pool(executor.record.pool).dismiss(occupant)
+        occupant.placement.stop_as, occupant.placement.stop_cause = state, cause
+        batch.put(_key(executor, occupant.attempt), occupant.placement)
+        executor.write_lease(str(occupant.attempt), None, batch)
 
     def start(self, executor: Executor, start: Start, batch: Batch) -> None:
         attempt = start.attempt
-        placement = executor.placements.get(attempt)
+        occupant = executor.occupants.get(attempt)
+        placement = occupant.placement if occupant else None
         if placement is None or placement.stray or placement.started_at_ms is not None:
             return
         placement.started_at_ms = start.at_ms
@@ -119,21 +155,21 @@ class Placements:
     ) -> None:
         """`heard_at_ms` is given if the executor has not said so, and the attempt may live on."""
         attempt = end.attempt
-        placement = executor.placements.pop(attempt, None)
+        occupant = executor.occupants.pop(attempt, None)
         # Not `stopped`, which an executor also says of an attempt that it has never heard of.
-        is_gone = placement.stray if placement else end.state == "lost"
+        is_gone = occupant.job is None if occupant else end.state == "lost"
         if is_gone and heard_at_ms is None and attempt.uid in self.jobs:
             batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, m.Gone(*attempt))
-        if placement is None:
+        if occupant is None:
             return
-        self._charge(executor, placement, -1)
+        placement, job = occupant.placement, occupant.job
+        self.pool(executor.record.pool).depart(occupant)
         batch.delete(_key(executor, attempt))
         if placement.stop_as is None:
             executor.write_lease(str(attempt), None, batch)
-        if placement.stray:
+        if job is None:
             return
 
-        job = self.jobs[attempt.uid]
         del job.leased[attempt.index]
         executor.leases_by_job[attempt.uid] -= 1
         if not executor.leases_by_job[attempt.uid]:
@@ -143,6 +179,10 @@ class Placements:
         if state == "stopped":
             # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
             state, message = placement.stop_as or "lost", placement.stop_cause or message
+        if job.work.needs.gang and job.leased and state != "succeeded":
+            how = "failed" if state == "failed" else f"was {state}"
+            cause = f"index {attempt.index} of its gang {how}"
+            self.revoke(next(iter(job.leased.values())), "stopped", cause, batch)
         not_before_ms = None
         if state == "lost" and job.work.fence_ms is not None and heard_at_ms is not None:
             not_before_ms = heard_at_ms + job.work.fence_ms
@@ -161,6 +201,13 @@ class Placements:
             not_before_ms,
         )
         batch.send(RESCHEDULER, job.work.job_id, ended)
+
+
+def _leader_port(job: PostedJob, pool: Pool) -> int:
+    """Another for each run, so that no straggler of the last one finds the new leader."""
+    first = crc32(f"{job.uid}/{job.demand.spans[0][2]}".encode())
+    ports = (_LEADER_PORTS[(first + n) % len(_LEADER_PORTS)] for n in range(len(_LEADER_PORTS)))
+    return next((port for port in ports if port not in pool.leader_ports), _LEADER_PORTS[0])
 
 
 def _key(executor: Executor, attempt: AttemptId) -> str:

@@ -83,7 +83,8 @@ class Reports:
                 executor.record.nodes = inventory.nodes
             executor.store(batch)
         present = {item.attempt: item for item in inventory.present}
-        for attempt, placement in list(executor.placements.items()):
+        for attempt, occupant in list(executor.occupants.items()):
+            placement = occupant.placement
             # Within a generation, a lease that has not started may just not have been read yet.
             if attempt not in present and (is_new or placement.started_at_ms is not None):
                 cause = "its executor restarted" if is_new else "its executor no longer has it"
@@ -92,14 +93,14 @@ class Reports:
                 # The first tombstone may have been missed.
                 executor.write_lease(str(attempt), None, batch)
         for attempt, item in present.items():
-            if attempt not in executor.placements:
+            if attempt not in executor.occupants:
                 self._placements.add_stray(executor, item, batch)
 
     def _lose(self, executor: Executor, cause: str, batch: Batch, clock: Clock) -> None:
         with self._placements.relisting(executor):
             executor.record.lost_at_ms = clock.now_ms
         executor.write_registration(self._roster.timeout_ms, batch)
-        for attempt in list(executor.placements):
+        for attempt in list(executor.occupants):
             self._give_up(executor, attempt, cause, batch, clock)
         self._roster.file(executor, clock.now_ms)
         executor.store(batch)

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from klamm.runtime.memory import MemoryBus
 from klamm.view.status import attempt_of, status_of
+from klamm_schemas.private.plan import Amounts
 from klamm_schemas.private.progress import StoredJob
 from klamm_schemas.status import AttemptStatus, JobStatus
 from klamm_schemas.topics import EVENTS, JOB_PROGRESS
@@ -27,9 +28,18 @@ class MemoryView:
         )
 
     def statuses(self) -> list[JobStatus]:
+        return [status for status, _ in self.statuses_with_resources()]
+
+    def statuses_with_resources(self) -> list[tuple[JobStatus, Amounts]]:
         """In the order in which the jobs were accepted."""
         jobs = sorted(map(StoredJob.read, self._parts.values()), key=lambda j: j.record.arrival)
-        return [status_of(job, self._attempts[job.record.uid].values()) for job in jobs]
+        return [
+            (
+                status_of(job, self._attempts[job.record.uid].values()),
+                job.plan.needs.resources_milli,
+            )
+            for job in jobs
+        ]
 
     def _take_record(self, key: bytes, value: bytes | None) -> None:
         uid, _, part = key.decode().partition("/")

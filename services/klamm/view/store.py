@@ -7,20 +7,14 @@ from typing import Any
 from pydantic_core import from_json
 from redis.asyncio import Redis
 
+from klamm.view.catalog import Catalog
 from klamm.view.keys import Keys
 from klamm.view.status import attempt_of, position_of, status_of, summary_of
 from klamm_schemas.codec import decode
 from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import JobRecord, SpecRecord, StoredJob
-from klamm_schemas.private.records import (
-    EXECUTOR_KEY,
-    QUEUE_KEY,
-    Layout,
-    NodeList,
-    QueueRecord,
-    initial_queues,
-)
-from klamm_schemas.status import AttemptStatus, JobPage, JobStatus, JobSummary, NodeStatus
+from klamm_schemas.private.records import Layout
+from klamm_schemas.status import AttemptStatus, JobPage, JobStatus, JobSummary
 from klamm_schemas.topics import partition_of
 
 _SCANNED_PER_FILTERED_PAGE = 2000
@@ -127,23 +121,14 @@ class Store:
                 break
         return JobPage(jobs=jobs, next=candidates[seen - 1][0] if seen < len(candidates) else None)
 
-    async def queues(self) -> list[QueueRecord]:
-        stored = (decode(QueueRecord, value) for value in await self._catalog(QUEUE_KEY))
-        by_name = initial_queues() | {record.queue.name: record for record in stored}
-        return [by_name[name] for name in sorted(by_name)]
-
-    async def nodes(self) -> list[NodeStatus]:
-        lists = (decode(NodeList, value) for value in await self._catalog(EXECUTOR_KEY))
-        nodes = (node for entry in lists for node in entry.nodes)
-        return sorted(nodes, key=lambda node: (node.pool, node.name))
-
-    async def _catalog(self, prefix: str) -> list[bytes]:
+    async def catalog(self) -> Catalog:
         await self.check_ready()
         pipeline = self._redis.pipeline(transaction=False)
         for keys in self._partitions:
             pipeline.hgetall(keys.catalog)
-        entries = (entry for found in await pipeline.execute() for entry in found.items())
-        return [value for key, value in entries if key.decode().startswith(prefix)]
+        return Catalog(
+            {k.decode(): v for found in await pipeline.execute() for k, v in found.items()}
+        )
 
     async def _find(self, job_id: str) -> tuple[Keys, str | None]:
         keys = self._keys(job_id)

@@ -110,6 +110,7 @@ def _service(folder: Folder, roll: Roll, name: str, number: int) -> Member:
     if name == "executor":
         node = NodeSettings.load().node_name
         environment["KLAMM_NODE_NAME"] = f"{node}-{number}" if number else node
+        environment.setdefault("KLAMM_NODE_ADDRESS", "127.0.0.1")
         environment["KLAMM_EXECUTOR_DIR"] = str(folder.executors)
     command = [sys.executable, "-P", "-m", "klamm", "serve", name]
     log = folder.logs / f"{instance}.log"

@@ -1,0 +1,124 @@
+"""The `spec` of each kind."""
+
+from decimal import Decimal
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from klamm_schemas.forms import refuse
+from klamm_schemas.kubernetes.base import Part
+from klamm_schemas.kubernetes.pod import PodToleration
+from klamm_schemas.taints import Taint
+from klamm_schemas.values import Integer, Labels, Name, Quantity, ResourceName, Text
+
+_EVEN_WEIGHT = ({"weight": 1}, {"weight": "1"})
+
+
+class ResourceQuota(Part):
+    name: ResourceName
+    nominal_quota: Quantity
+    borrowing_limit: Quantity | None = None
+    lending_limit: Quantity | None = None
+
+
+class FlavorQuotas(Part):
+    name: Name
+    resources: list[ResourceQuota]
+
+
+class ResourceGroup(Part):
+    covered_resources: list[ResourceName] = Field(min_length=1)
+    flavors: list[FlavorQuotas] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        covered = sorted(set(self.covered_resources))
+        for position, flavor in enumerate(self.flavors):
+            if sorted(resource.name for resource in flavor.resources) != covered:
+                cause = f"must list each of the coveredResources once: {', '.join(covered)}"
+                refuse(cause, "flavors", position, "resources")
+        return self
+
+
+class _WithQuota(Part):
+    resource_groups: list[ResourceGroup] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        seen: set[str] = set()
+        for position, group in enumerate(self.resource_groups):
+            for name in sorted(seen.intersection(group.covered_resources)):
+                cause = f"{name} is covered by an earlier group"
+                refuse(cause, "resourceGroups", position, "coveredResources")
+            seen.update(group.covered_resources)
+        return self
+
+
+class BorrowWithinCohort(Part):
+    policy: Literal["Never", "LowerPriority"] = "Never"
+    max_priority_threshold: Integer | None = None
+
+
+class Preemption(Part):
+    within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
+    reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
+    borrow_within_cohort: BorrowWithinCohort = Field(default_factory=BorrowWithinCohort)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.borrow_within_cohort.policy != "Never" and self.reclaim_within_cohort == "Never":
+            refuse("needs reclaimWithinCohort", "borrowWithinCohort")
+        return self
+
+
+class Fungibility(Part):
+    refused: ClassVar = {"preference": ("BorrowingOverPreemption",)}
+
+    when_can_borrow: Literal["Borrow", "MayStopSearch", "TryNextFlavor"] = "MayStopSearch"
+    when_can_preempt: Literal["Preempt", "MayStopSearch", "TryNextFlavor"] = "TryNextFlavor"
+
+
+class FairSharing(Part):
+    weight: Quantity = Decimal(1)
+
+
+class ClusterQueueSpec(_WithQuota):
+    refused: ClassVar = {
+        "admissionChecks": (),
+        "admissionChecksStrategy": (),
+        "admissionScope": ({"admissionMode": "NoAdmissionFairSharing"},),
+        "concurrentAdmissionPolicy": (),
+        "namespaceSelector": (),
+    }
+
+    cohort: Text = ""
+    cohort_name: Text = ""
+    queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
+    flavor_fungibility: Fungibility = Field(default_factory=Fungibility)
+    preemption: Preemption = Field(default_factory=Preemption)
+    stop_policy: Literal["None", "Hold", "HoldAndDrain"] = "None"
+    fair_sharing: FairSharing = Field(default_factory=FairSharing)
+
+
+class CohortSpec(_WithQuota):
+    refused: ClassVar = {"fairSharing": _EVEN_WEIGHT}
+
+    parent_name: Text = ""
+
+
+class LocalQueueSpec(Part):
+    refused: ClassVar = {"fairSharing": _EVEN_WEIGHT, "stopPolicy": ("None",)}
+
+    cluster_queue: Name
+
+
+class NodeTaint(Part, Taint):
+    ignored: ClassVar = {"timeAdded"}
+
+
+class ResourceFlavorSpec(Part):
+    refused: ClassVar = {"topologyName": ()}
+
+    node_labels: Labels = Field(default_factory=dict)
+    node_taints: list[NodeTaint] = Field(default_factory=list)
+    tolerations: list[PodToleration] = Field(default_factory=list)

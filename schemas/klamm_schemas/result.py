@@ -1,0 +1,28 @@
+"""What the gateway answers to a command."""
+
+from dataclasses import dataclass
+
+from klamm_schemas.explanation import Explanation
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """The answer to a command: the type of its result event, and that event's main fields.
+
+    The type is `pending` if Kafka has the command but no service has answered yet.
+    """
+
+    type: str
+    job_id: str | None = None
+    uid: str | None = None
+    seq: int = 0
+    queue: str | None = None
+    request_id: str | None = None
+    message: str = ""
+    spec_differs: bool = False
+    name: str | None = None
+    """Of a queue, a cohort, a flavor or an alias."""
+    revision: int = 0
+    pool: str | None = None
+    node: str | None = None
+    explanation: Explanation | None = None

@@ -1,0 +1,73 @@
+"""The best that the job at the head of a line can be given."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from klamm.admission.accounts import Book
+from klamm.admission.flavors import Choice, Shape
+from klamm.admission.ledger import Terms
+from klamm.admission.victims import Search, Victim
+from klamm_schemas.private.records import Assignment
+
+
+class Mode(IntEnum):
+    """From the best to the worst."""
+
+    FITS = 0
+    PREEMPTS = 1
+    WAITS_FOR_YIELD = 2
+    LACKS_VICTIMS = 3
+    NOTHING = 4
+
+
+class Offer(NamedTuple):
+    mode: Mode
+    height: int = 0
+    choice: Choice = Choice((), (), None)
+    slots: int = 0
+    victims: tuple[Victim, ...] = ()
+
+
+def best_offer(job: Assignment, terms: Terms, now_ms: int) -> Offer:
+    """On the first flavors that fit, unless the queue says otherwise."""
+    queue, best = terms.queue, Offer(Mode.NOTHING)
+    for choice in terms.choices(Shape.of(job)):
+        if choice.fault:
+            continue
+        offer = offer_on(choice, job, terms, now_ms)
+        is_enough = offer.mode == Mode.FITS or (
+            offer.mode == Mode.PREEMPTS and queue.when_can_preempt == "preempt"
+        )
+        if is_enough and (not offer.height or queue.when_can_borrow == "borrow"):
+            return offer
+        best = offer if offer[:2] < best[:2] else best
+    return best
+
+
+def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offer:
+    tree, account, charge = terms.tree, terms.account, choice.charge
+    least, most = max(job.least - job.slots, 1), job.most - job.slots
+    height = tree.planned.height(account, charge, least)
+    if (own_room := tree.planned.own_room(account, charge)) >= least:
+        # To borrow, it must take another turn, behind the jobs that need not.
+        most = min(most, own_room)
+    planned_room = tree.planned.room(account, charge)
+    if (room := min(planned_room, tree.actual.room(account, charge))) >= least:
+        return Offer(Mode.FITS, height, choice, min(room, most))
+    if planned_room >= least:
+        return Offer(Mode.WAITS_FOR_YIELD, height, choice, min(planned_room, most))
+    if Book().room(account, charge) < least:
+        return Offer(Mode.NOTHING, height)
+
+    search = Search(job, terms, charge, least, tree.planned, now_ms)
+    may_preempt = not job.slots and search.may_preempt()
+    if may_preempt and (plan := search.preempt()):
+        return Offer(Mode.PREEMPTS, plan.height, choice, least, tuple(plan.victims))
+    if plan := search.ask_to_yield():
+        # Halving finds a large part of what it could have. Later turns find the rest.
+        while most > least:
+            if more := Search(job, terms, charge, most, tree.planned, now_ms).ask_to_yield():
+                return Offer(Mode.WAITS_FOR_YIELD, plan.height, choice, most, tuple(more.victims))
+            most //= 2
+        return Offer(Mode.WAITS_FOR_YIELD, plan.height, choice, least, tuple(plan.victims))
+    return Offer(Mode.LACKS_VICTIMS if may_preempt else Mode.NOTHING, height, choice, least)

@@ -1,0 +1,50 @@
+"""An explanation, in sentences."""
+
+from klamm_schemas.explanation import Explanation, NodeFindings, QuotaFindings, Shortage
+from klamm_schemas.forms import printable
+
+
+def explanation_page(job: Explanation) -> str:
+    lines = [f"{job.id} is {job.state}" + (f": {job.message}" if job.message else "")]
+    if job.quota:
+        lines += ["", *_quota(job.quota, job)]
+    if job.nodes:
+        lines += ["", *_nodes(job.nodes, job)]
+    if job.preempted:
+        lines += ["", f"It was last preempted because {job.preempted}."]
+    return "\n".join(map(printable, lines))
+
+
+def _quota(found: QuotaFindings, job: Explanation) -> list[str]:
+    on = f", on {' and '.join(found.flavors)}" if found.flavors else ""
+    points = [_shortage(shortage) for shortage in found.shortages] + found.notes
+    if found.place:
+        points.append(
+            f"it is number {found.place} of {found.waiting} in line, at priority {job.priority}"
+        )
+    title = f"Quota in queue {job.queue}: it has {found.slots} of {found.wanted} slots{on}"
+    return [title, *(f"  {point}" for point in points)]
+
+
+def _shortage(s: Shortage) -> str:
+    return (
+        f"{s.resource}{f' on {s.flavor}' if s.flavor else ''} is short by {s.short_by}: "
+        f"it needs {s.needed}, and {s.available} is available "
+        f"(the queue uses {s.used} of a nominal {s.nominal})"
+    )
+
+
+def _nodes(found: NodeFindings, job: Explanation) -> list[str]:
+    points = [f"{count} of {found.nodes} nodes: {fault}" for fault, count in found.faults.items()]
+    points += found.notes
+    if found.place:
+        points.append(
+            f"it is number {found.place} of {found.waiting} in its queue's line for nodes"
+        )
+    if found.fair_share:
+        points.append(
+            f"queue {job.queue} has {found.share:.0%} of the pool, "
+            f"and a fair share of {found.fair_share:.0%}"
+        )
+    title = f"Nodes in pool {found.pool}: {found.pending} of its attempts wait for one"
+    return [title, *(f"  {point}" for point in points)]

@@ -1,0 +1,53 @@
+"""Where the definitions send a job: to which admission partition, and to which nodes."""
+
+from dataclasses import dataclass, replace
+
+from klamm.runtime.definitions import Definitions
+from klamm_schemas.durations import to_ms
+from klamm_schemas.private.plan import Flavors, Needs
+from klamm_schemas.private.progress import Posting
+from klamm_schemas.queue import Flavor
+from klamm_schemas.taints import to_tolerations
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """All of a queue's definition that its jobs must follow when it changes."""
+
+    queue: str
+    root: str
+    pool: str
+    flavors: dict[str, Flavor | None]
+    max_priority: int | None
+    min_runtime_ms: int
+
+    def priority(self, asked: int) -> int:
+        """A job that was accepted before the limit was set is held to it."""
+        return asked if self.max_priority is None else min(asked, self.max_priority)
+
+    def destination(self, needs: Needs, names: Flavors) -> tuple[str, Needs | None]:
+        """The pool, and the needs if the flavors add to them."""
+        pool, labels, tolerations = self.pool, dict[str, str](), needs.tolerations
+        for flavor in filter(None, map(self.flavors.get, names)):
+            pool = flavor.pool or pool
+            labels |= flavor.node_labels
+            tolerations += to_tolerations(flavor.tolerations)
+        if not labels and tolerations == needs.tolerations:
+            return pool, None
+        selector = tuple(sorted((labels | dict(needs.node_selector)).items()))
+        return pool, replace(needs, node_selector=selector, tolerations=tolerations)
+
+    def leads_to(self, posting: Posting, needs: Needs) -> bool:
+        return (posting.pool, posting.needs) == self.destination(needs, posting.flavors)
+
+
+def route_of(name: str, definitions: Definitions) -> Route:
+    queue = definitions.queues[name]
+    return Route(
+        queue=name,
+        root=definitions.root_of(queue),
+        pool=queue.pool,
+        flavors={listed.name: definitions.flavors.get(listed.name) for listed in queue.flavors},
+        max_priority=queue.max_priority,
+        min_runtime_ms=to_ms(queue.min_runtime),
+    )

@@ -1,0 +1,263 @@
+"""Finds attempts whose room a waiting job may have, and proves that it would then fit.
+
+| The victim is             | The preemptor's queue needs | The victim's priority |
+|---------------------------|-----------------------------|-----------------------|
+| in the same queue         | `within_queue`              | is lower              |
+| in the same cohort tree   | `reclaim_within_cohort`     | is lower              |
+| in a queue above its share| `for_fair_share`            | is no higher          |
+
+Another queue keeps what is within its nominal quota. For fair share, it must also end up no lower
+than the preemptor's, which it was above before. So it can never preempt back.
+
+A search charges the tenants as if its plan were carried out, and undoes that before it returns.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
+from itertools import chain
+from typing import NamedTuple
+
+from klamm.scheduler.holds import Holds
+from klamm.scheduler.jobs import Occupant, PostedJob
+from klamm.scheduler.nodes import Host, Nodes
+from klamm.scheduler.room import Room
+from klamm.scheduler.tenants import Line, Tenant
+
+_PLANS_COMPARED = 16
+
+
+class Victim(NamedTuple):
+    """One attempt, or a whole gang."""
+
+    priority: int
+    waste: float
+    """The work that is lost: milliseconds, times its share of the pool."""
+    job: PostedJob
+    occupants: list[Occupant]
+
+
+class Plan(NamedTuple):
+    members: Counter[Host]
+    victims: list[Victim]
+
+    @property
+    def cost(self) -> tuple[float, float, int]:
+        highest = max((victim.priority for victim in self.victims), default=-float("inf"))
+        return highest, sum(victim.waste for victim in self.victims), len(self.victims)
+
+
+class Search:
+    def __init__(
+        self, line: Line, tenants: Mapping[str, Tenant], nodes: Nodes, holds: Holds, now_ms: int
+    ) -> None:
+        self._line = line
+        self._job = line.head
+        self._own = line.tenant
+        self._tenants = tenants
+        self._nodes = nodes
+        self._holds = holds
+        self._now_ms = now_ms
+        self._weights = sum(Fraction(str(tenant.weight)) for tenant in tenants.values())
+        self._highest: dict[Tenant, int] = {}
+        self._above_share: dict[Tenant, Fraction | float] = {}
+        self._borrows = False
+        self.nodes_tried = 0
+        self.wake_at_ms: int | None = None
+        """When the first attempt that was spared for its `min_runtime` has had it."""
+
+    def best(self, leaving: Iterable[Occupant]) -> Plan | None:
+        self._own.charge(self._job, self._job.members)
+        self._borrows = bool(self._own.is_beyond_nominal(self._job))
+        self._find_exposed()
+        plans: list[Plan] = []
+        for hosts in self._domains(leaving) if self._highest else ():
+            self.nodes_tried += len(hosts)
+            if plan := self._plan(hosts):
+                plans.append(plan)
+                if not plan.victims or len(plans) == _PLANS_COMPARED:
+                    break
+        self._own.charge(self._job, -self._job.members)
+        return min(plans, key=lambda plan: plan.cost, default=None)
+
+    def cause(self, victim: Victim) -> str:
+        job, priority = self._job.work.job_id, self._job.demand.priority
+        if self._outranks(victim.job):
+            return f"job {job} of queue {self._own.name}, of priority {priority}, needed its node"
+        return f"job {job} needed its node, for the fair share of queue {self._own.name}"
+
+    def _find_exposed(self) -> None:
+        """The queues that may have victims, each with the highest priority of those."""
+        own, policy, priority = self._own, self._own.policy, self._job.demand.priority
+        total = self._nodes.total
+        for tenant in self._tenants.values():
+            if tenant is own:
+                highest = priority - 1 if policy.within_queue != "never" else None
+            elif policy.for_fair_share and self._is_above_share(tenant):
+                highest, self._above_share[tenant] = priority, tenant.exact_level(total)
+            else:
+                may_reclaim = policy.reclaim_within_cohort != "never" and tenant.root == own.root
+                highest = priority - 1 if may_reclaim else None
+            if highest is not None and min(tenant.occupants, default=highest + 1) <= highest:
+                self._highest[tenant] = highest
+
+    def _domains(self, leaving: Iterable[Occupant]) -> Iterator[list[Host]]:
+        needs = self._line.shape.needs
+        if needs.gang:
+            domains: dict[str, list[Host]] = defaultdict(list)
+            for host in self._nodes.emptiest(needs):
+                domains[host.domain(needs)].append(host)
+            yield from domains.values()
+            return
+        newest = [
+            reversed(occupants.values())
+            for tenant, highest in self._highest.items()
+            for priority, occupants in tenant.occupants.items()
+            if priority <= highest
+        ]
+        seen = set()
+        for occupant in chain(leaving, heapq.merge(*newest, key=_seniority)):
+            if occupant.node not in seen:
+                seen.add(occupant.node)
+                listed = self._nodes.hosts.get(occupant.node)
+                yield from [[listed]] if listed and listed.fault(needs) is None else ()
+
+    def _plan(self, hosts: list[Host]) -> Plan | None:
+        """Take the cheapest victims until the job fits, then spare all that it can do without."""
+        rooms = {host: _once_vacated(host) for host in hosts}
+        copies = Counter({host: self._copies(host, room) for host, room in rooms.items()})
+        taken: list[Victim] = []
+        total, wanted = copies.total(), self._job.members
+
+        def move(victim: Victim, sign: int) -> None:
+            nonlocal total
+            self._tenant_of(victim.job).charge(victim.job, sign * len(victim.occupants))
+            for occupant in victim.occupants:
+                if (host := self._nodes.hosts.get(occupant.node)) and host in rooms:
+                    placement = occupant.placement
+                    rooms[host].take(placement.resources_milli, placement.gpus, sign)
+                    total -= copies[host]
+                    copies[host] = self._copies(host, rooms[host])
+                    total += copies[host]
+
+        for victim in self._candidates(hosts) if total < wanted else ():
+            if self._is_of_use(victim, rooms) and self._is_exposed(victim):
+                move(victim, -1)
+                if self._is_fair([victim]):
+                    taken.append(victim)
+                else:
+                    move(victim, 1)
+            if total >= wanted:
+                break
+        needed = []
+        for victim in reversed(taken):
+            move(victim, 1)
+            if total < wanted:
+                move(victim, -1)
+                needed.append(victim)
+        # Sparing its own queue's attempts raises its level, which can make the others unfair.
+        is_proved = total >= wanted and self._is_fair(needed)
+        members: Counter[Host] = Counter()
+        for host, count in copies.most_common() if is_proved else ():
+            members[host] = min(count, wanted)
+            wanted -= members[host]
+        for victim in needed:
+            move(victim, 1)
+        return Plan(+members, needed) if is_proved else None
+
+    def _copies(self, host: Host, room: Room) -> int:
+        """Beyond what is held. A queue that may lose its attempts keeps no reservation either."""
+        for hold in self._holds.binding(host, self._line):
+            if hold.line is None or hold.line.tenant not in self._above_share:
+                room = room.copy()
+                if not room.try_take(hold.job.work.needs.resources_milli, hold.members[host]):
+                    return 0
+        return min(room.copies(self._line.shape.needs.resources_milli), self._job.members)
+
+    def _candidates(self, hosts: list[Host]) -> list[Victim]:
+        victims, gangs, total = [], set(), self._nodes.total
+        for occupant in (occupant for host in hosts for occupant in host.occupants.values()):
+            job = occupant.job
+            if job is None or occupant.is_leaving or not job.work.preemptible or job in gangs:
+                continue
+            tenant, priority = self._tenant_of(job), job.demand.priority
+            if priority > self._highest.get(tenant, priority - 1):
+                continue
+            occupants = [occupant]
+            if job.work.needs.gang:
+                gangs.add(job)
+                occupants = list(job.leased.values())
+            safe_until_ms = max(o.since_ms for o in occupants) + tenant.min_runtime_ms
+            if tenant.min_runtime_ms and safe_until_ms > self._now_ms:
+                self.wake_at_ms = min(self.wake_at_ms or safe_until_ms, safe_until_ms)
+                continue
+            sizes = (n / total[name] for name, n in job.work.needs.resources_milli if total[name])
+            age_ms = sum(max(0, self._now_ms - o.since_ms) for o in occupants)
+            victims.append(Victim(priority, age_ms * max(sizes, default=0), job, occupants))
+        # Of equals, the latest leased goes first.
+        return sorted(victims, key=lambda victim: victim[:2], reverse=True)[::-1]
+
+    def _is_of_use(self, victim: Victim, rooms: Mapping[Host, Room]) -> bool:
+        """Whether it has something of which a node lacks enough for one more attempt."""
+        resources, has = (
+            self._line.shape.needs.resources_milli,
+            dict(victim.job.work.needs.resources_milli),
+        )
+        for occupant in victim.occupants:
+            if (host := self._nodes.hosts.get(occupant.node)) and host in rooms:
+                room = rooms[host]
+                fitting = room.copies(resources)
+                scarce = (part for part in resources if room.copies((part,)) == fitting)
+                if host in self._holds.on or any(name in has for name, _ in scarce):
+                    return True
+        return False
+
+    def _is_exposed(self, victim: Victim) -> bool:
+        tenant = self._tenant_of(victim.job)
+        if tenant is self._own:
+            return True
+        if tenant.is_beyond_nominal(victim.job) is False:
+            return False
+        return self._outranks(victim.job) or (
+            tenant in self._above_share and self._is_above_share(tenant)
+        )
+
+    def _is_above_share(self, tenant: Tenant) -> bool:
+        return bool(self._weights) and tenant.exact_level(self._nodes.total) > 1 / self._weights
+
+    def _is_fair(self, victims: list[Victim]) -> bool:
+        """Judged with the victims gone."""
+        tenants = {self._tenant_of(v.job) for v in victims if not self._outranks(v.job)}
+        own = self._own.exact_level(self._nodes.total) if tenants else 0
+        return all(
+            own <= tenant.exact_level(self._nodes.total) and own < self._above_share[tenant]
+            for tenant in tenants
+        )
+
+    def _outranks(self, victim: PostedJob) -> bool:
+        """Whether its priority alone lets the job preempt the victim."""
+        own, tenant, policy = self._own, self._tenant_of(victim), self._own.policy
+        priorities = self._job.demand.priority, victim.demand.priority
+        if priorities[0] <= priorities[1]:
+            return False
+        if tenant is own:
+            return policy.within_queue != "never"
+        if policy.reclaim_within_cohort == "never" or tenant.root != own.root:
+            return False
+        return not self._borrows or policy.borrow_within_cohort.allows(*priorities)
+
+    def _tenant_of(self, job: PostedJob) -> Tenant:
+        return self._tenants[job.demand.queue]
+
+
+def _seniority(occupant: Occupant) -> tuple[int, int]:
+    return occupant.job.demand.priority if occupant.job else 0, -occupant.since_ms
+
+
+def _once_vacated(host: Host) -> Room:
+    room = host.room.copy()
+    for occupant in host.occupants.values():
+        if occupant.is_leaving:
+            room.take(occupant.placement.resources_milli, occupant.placement.gpus, -1)
+    return room

@@ -1,0 +1,51 @@
+"""The order in which a pool's waiting jobs are served.
+
+Higher priority goes first. Within a priority comes the job that has the reservation, then the queue
+with the lowest dominant share for its weight, then the oldest job.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+from klamm.scheduler.pool import Pool
+from klamm.scheduler.tenants import Line, Tenant
+
+_Entry = tuple[int, bool, int, str, Line]
+
+
+class Turns:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._is_again = False
+
+    def again(self) -> None:
+        """The latest line was served, and takes another turn if it has jobs left."""
+        self._is_again = True
+
+    def __iter__(self) -> Iterator[Line]:
+        queues = []
+        for tenant in self._pool.waiting.values():
+            lines = [self._entry(line) for line in tenant.lines.values() if not line.shape.obstacle]
+            heapq.heapify(lines)
+            queues += [self._standing(tenant, lines)] if lines else []
+        heapq.heapify(queues)
+        while queues:
+            lines = heapq.heappop(queues)[-1]
+            line, self._is_again = heapq.heappop(lines)[-1], False
+            yield line
+            if self._is_again and line.ranks:
+                heapq.heappush(lines, self._entry(line))
+            if lines:
+                heapq.heappush(queues, self._standing(line.tenant, lines))
+
+    def _entry(self, line: Line) -> _Entry:
+        reservation = self._pool.holds.reservation
+        priority, arrival, uid = line.ranks[0]
+        return priority, reservation is None or reservation.line is not line, arrival, uid, line
+
+    def _standing(
+        self, tenant: Tenant, lines: list[_Entry]
+    ) -> tuple[int, bool, float, int, str, list[_Entry]]:
+        priority, is_unreserved, arrival, uid, _ = lines[0]
+        level = tenant.level(self._pool.nodes.total) if len(self._pool.waiting) > 1 else 0
+        return priority, is_unreserved, level, arrival, uid, lines

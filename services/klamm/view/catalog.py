@@ -1,0 +1,74 @@
+"""What the records of `catalog` say, taken together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from klamm.runtime.definitions import Definitions
+from klamm_schemas.codec import decode
+from klamm_schemas.private.records import (
+    EXECUTOR_KEY,
+    SHARE_KEY,
+    USE_KEY,
+    NodeList,
+    QueueShare,
+    QueueUse,
+)
+from klamm_schemas.quantities import format_milli, to_milli
+from klamm_schemas.queue import Queue
+from klamm_schemas.status import NodeStatus, PoolShare, QueueStatus, QuotaUse
+
+
+class Catalog:
+    def __init__(self, records: Mapping[str, bytes]) -> None:
+        self._records = records
+
+    def definitions(self) -> Definitions:
+        definitions = Definitions()
+        definitions.restore(self._records)
+        return definitions
+
+    def nodes(self) -> list[NodeStatus]:
+        lists = (decode(NodeList, value) for value in self._under(EXECUTOR_KEY))
+        nodes = (node for entry in lists for node in entry.nodes)
+        return sorted(nodes, key=lambda node: (node.pool, node.name))
+
+    def queues(self) -> list[tuple[Queue, QueueStatus]]:
+        queues = self.definitions().queues
+        uses = {use.queue: use for use in (decode(QueueUse, v) for v in self._under(USE_KEY))}
+        found = (decode(QueueShare, value) for value in self._under(SHARE_KEY))
+        active = sorted((s for s in found if s.queue in queues), key=lambda share: share.pool)
+        weights: dict[str, float] = defaultdict(float)
+        for share in active:
+            weights[share.pool] += queues[share.queue].weight
+        shares = defaultdict(list)
+        for s in active:
+            fair = queues[s.queue].weight / (weights[s.pool] or 1)
+            shares[s.queue].append(PoolShare(pool=s.pool, share=s.share, fair_share=fair))
+        return [
+            (queue, _status(queue, uses.get(name, QueueUse(queue=name)), shares[name]))
+            for name, queue in sorted(queues.items())
+        ]
+
+    def _under(self, prefix: str) -> list[bytes]:
+        return [value for key, value in self._records.items() if key.startswith(prefix)]
+
+
+def _status(queue: Queue, use: QueueUse, shares: list[PoolShare]) -> QueueStatus:
+    used = Counter({(flavor, name): amount for flavor, name, amount in use.used_milli})
+    nominal = {key: to_milli(quota.nominal) for key, quota in queue.quotas().items()}
+    resources = [
+        QuotaUse(
+            flavor=key[0] or None,
+            resource=key[1],
+            nominal=format_milli(nominal[key]) if key in nominal else None,
+            used=format_milli(used[key]),
+            borrowed=format_milli(max(0, used[key] - nominal.get(key, used[key]))),
+        )
+        for key in dict.fromkeys((*nominal, *used))
+    ]
+    return QueueStatus(
+        admitted_jobs=use.admitted_jobs,
+        waiting_jobs=use.waiting_jobs,
+        resources=resources,
+        shares=shares,
+    )
