@@ -38,7 +38,10 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "event": AnyEvent,
     "dead-letter": DeadLetter,
     "job-existence": records.Existence | records.HeldChange | _SERVICE_STATE,
-    "assigned-queues": records.Assignment | records.Retirement | _SERVICE_STATE,
+    "assigned-queues": records.Assignment
+    | records.Retirement
+    | records.OutlineRecord
+    | _SERVICE_STATE,
     "private/envelope": Envelope,
     "private/job-progress": Plan
     | progress.JobRecord

@@ -16,6 +16,8 @@ class QuotaRecount:
     def __init__(self, stored):
         self.known = Definitions()
         self.known.restore(stored)
+        for name in json.loads(stored.get("~retirement", '{"queues": []}'))["queues"]:
+            del self.known.queues[name]
         self.jobs = [json.loads(value) for key, value in stored.items() if key[0] != "~"]
 
     def definition(self, account):

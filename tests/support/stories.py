@@ -6,7 +6,7 @@ from datetime import datetime
 from klamm.local.scripted import START_MS
 from klamm.local.simulation import Simulation
 from klamm_schemas.scenario import Scenario
-from klamm_schemas.topics import EVENTS
+from klamm_schemas.topics import CATALOG, EVENTS
 
 ONE_NODE = [{"name": "n", "resources": {"cpu": 64}}]
 
@@ -55,8 +55,17 @@ class Story:
         self.simulation = Simulation(scenario)
         self.events = []
         self.simulation.bus.listen(EVENTS, lambda _, value: self.events.append(json.loads(value)))
+        self.catalog = {}
+        self.simulation.bus.listen(CATALOG, self._note_catalog)
         self.simulation.play()
         self.jobs = self.simulation.view.statuses()
+
+    def _note_catalog(self, key, value):
+        self.catalog.pop(key.decode(), None)
+        self.catalog |= {key.decode(): value} if value else {}
+
+    def stored(self, topic):
+        return self.simulation.bus.stored[topic.name, 0]
 
     def __getitem__(self, job_id):
         (job,) = (job for job in self.jobs if job.id == job_id)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.explanation import Explanation
+from klamm_schemas.private.leases import Node
 from klamm_schemas.private.plan import Flavors, Needs, Plan
 from klamm_schemas.queue import Definition, Kind
 from klamm_schemas.status import EndState, FinalState
@@ -252,6 +253,16 @@ class Refuse:
     type: Literal["refuse"] = "refuse"
 
 
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """A pool's open nodes, up to a second late: each kind, without a name, and its count."""
+
+    pool: str
+    nodes: list[tuple[Node, int]] | None
+    """Null if there are too many kinds to tell."""
+    type: Literal["outline"] = "outline"
+
+
 # Attempts.
 
 StopState = Literal["stopped", "preempted"]
@@ -413,6 +424,7 @@ Message = (
     | Grant
     | Evict
     | Refuse
+    | Outline
     | Run
     | Lookout
     | Stop

@@ -7,14 +7,23 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from klamm_schemas.private.leases import Node
-from klamm_schemas.private.messages import AnyDefinition, Define, Span, StopState, Wait, Work
-from klamm_schemas.private.plan import Amounts, Flavors
+from klamm_schemas.private.messages import (
+    AnyDefinition,
+    Define,
+    Outline,
+    Span,
+    StopState,
+    Wait,
+    Work,
+)
+from klamm_schemas.private.plan import Amounts, Feature, Flavors
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.taints import Tolerations
 
 CHECKPOINT_KEY = "~checkpoint"
 HELD_KEY = "~held/"
 RETIREMENT_KEY = "~retirement"
+OUTLINE_KEY = "~outline/"
 USE_KEY = "~use/"
 SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
@@ -69,6 +78,14 @@ class Retirement:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class OutlineRecord:
+    """In `assigned-queues`, under `~outline/<pool>`."""
+
+    version: Literal[1] = 1
+    outline: Outline
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Existence:
     """In `job-existence`, under the job's id: the id is taken."""
 
@@ -108,6 +125,8 @@ class Assignment:
     preemptible: bool
     node_selector: tuple[tuple[str, str], ...] = ()
     tolerations: Tolerations = ()
+    features: tuple[Feature, ...] = ()
+    gang_label: str | None = None
     shunned: tuple[Flavors, ...] = ()
 
 

@@ -20,7 +20,14 @@ from klamm.runtime.errors import InvariantError
 from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.records import RETIREMENT_KEY, USE_KEY, Assignment, Retirement
+from klamm_schemas.private.records import (
+    OUTLINE_KEY,
+    RETIREMENT_KEY,
+    USE_KEY,
+    Assignment,
+    OutlineRecord,
+    Retirement,
+)
 from klamm_schemas.topics import CATALOG
 
 _DECISIONS_PER_STEP = 5000
@@ -47,7 +54,10 @@ class Admission:
             self._to_publish.add(*(queue.name for queue in queues))
         self._is_outdated = False
         for key, value in records.items():
-            if not key.startswith("~"):
+            if key.startswith(OUTLINE_KEY):
+                outline = decode(OutlineRecord, value).outline
+                self._forest.outlines[outline.pool] = outline
+            elif not key.startswith("~"):
                 self._add(decode(Assignment, value))
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
@@ -65,6 +75,8 @@ class Admission:
                     self._redefine(message, batch)
                 case m.Retire(queues):
                     self._retire(queues, batch)
+                case m.Outline():
+                    self._learn_nodes(message, batch)
                 case m.Inquiry():
                     inquiries.append(message)
                 case _:
@@ -100,6 +112,8 @@ class Admission:
             preemptible=request.preemptible,
             node_selector=request.needs.node_selector,
             tolerations=request.needs.tolerations,
+            features=request.needs.features,
+            gang_label=request.needs.gang_label,
             shunned=request.shunned,
         )
         if old is not None:
@@ -144,6 +158,13 @@ class Admission:
             batch.delete(RETIREMENT_KEY)
             if change.kind == "queue" and change.definition is None:
                 batch.publish(CATALOG, USE_KEY + change.name, None)
+
+    def _learn_nodes(self, outline: m.Outline, batch: Batch) -> None:
+        self._forest.outlines[outline.pool] = outline
+        batch.put(OUTLINE_KEY + outline.pool, OutlineRecord(outline=outline))
+        for root, tree in self._forest.trees.items():
+            if tree.waiting:
+                self._changed[root], tree.is_eased = tree, True
 
     def _retire(self, queues: list[str], batch: Batch) -> None:
         jobs = sum(len(self._forest.ledger(name).jobs) for name in queues)

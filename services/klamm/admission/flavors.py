@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from klamm.admission.accounts import Charge
-from klamm_schemas.private.plan import Amounts, Flavors
+from klamm_schemas.private.plan import Amounts, Feature, Flavors
 from klamm_schemas.private.records import Assignment
 from klamm_schemas.queue import Flavor, Queue
 from klamm_schemas.taints import Tolerations, barring_taint, to_taints, to_tolerations
@@ -21,6 +21,8 @@ class Shape(NamedTuple):
     resources_milli: Amounts
     node_selector: tuple[tuple[str, str], ...]
     tolerations: Tolerations
+    features: tuple[Feature, ...]
+    gang_label: str | None
     shunned: tuple[Flavors, ...]
     slots: int
     """The smallest grant that it could use."""
@@ -33,6 +35,8 @@ class Shape(NamedTuple):
             job.resources_milli,
             job.node_selector,
             job.tolerations,
+            job.features,
+            job.gang_label,
             job.shunned,
             max(job.least - job.slots, 1),
             job.flavors if job.slots else None,

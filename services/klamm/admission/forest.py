@@ -8,6 +8,8 @@ from klamm.admission.flavors import Menu
 from klamm.admission.ledger import Ledger, Terms, Tree
 from klamm.runtime.core import Seat
 from klamm.runtime.definitions import Definitions
+from klamm.runtime.routes import route_of
+from klamm_schemas.private.messages import Outline
 from klamm_schemas.queue import Cohort, Queue
 
 
@@ -17,6 +19,7 @@ class Forest:
         self._definitions = definitions
         self.ledgers: dict[str, Ledger] = {}
         self.trees: dict[str, Tree] = {}
+        self.outlines: dict[str, Outline] = {}
         self.retired: set[str] = set()
         self._sources: dict[str, list[object]] = {}
 
@@ -49,7 +52,7 @@ class Forest:
             ledger.serve(None)
 
     def plant(self, root: str, queues: list[Queue]) -> Tree:
-        known, tree = self._definitions, Tree(root)
+        known, tree = self._definitions, Tree(root, self.outlines)
         cohorts: dict[str, Account] = {}
 
         def account_of(cohort: str | None) -> Account | None:
@@ -64,7 +67,13 @@ class Forest:
             if self._top(name) == root:
                 account_of(name)
         terms = [
-            Terms(q, Menu(q, known.flavors), Account(q.quotas(), account_of(q.cohort)), tree)
+            Terms(
+                q,
+                route_of(q.name, known),
+                Menu(q, known.flavors),
+                Account(q.quotas(), account_of(q.cohort)),
+                tree,
+            )
             for q in queues
         ]
         *_, top = terms[0].account.lineage()

@@ -5,7 +5,7 @@ behind it would, so a pass looks at one job for each shape and not at the backlo
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -14,6 +14,8 @@ from sortedcontainers import SortedList
 from klamm.admission.accounts import Account, Book, Charge
 from klamm.admission.flavors import Choice, Menu, Shape
 from klamm.runtime.errors import InvariantError
+from klamm.runtime.routes import Route
+from klamm_schemas.private.messages import Outline
 from klamm_schemas.private.plan import Amounts, Flavors
 from klamm_schemas.private.records import Assignment
 from klamm_schemas.queue import Queue
@@ -33,6 +35,8 @@ class Tree:
     """
 
     root: str
+    outlines: Mapping[str, Outline]
+    """By pool."""
     ledgers: dict[str, "Ledger"] = field(default_factory=dict)
     actual: Book = field(default_factory=Book)
     planned: Book = field(default_factory=Book)
@@ -57,8 +61,11 @@ class Tree:
 class Terms:
     """What a queue's definition comes to, while this partition serves it."""
 
-    def __init__(self, queue: Queue, menu: Menu, account: Account, tree: Tree) -> None:
+    def __init__(
+        self, queue: Queue, route: Route, menu: Menu, account: Account, tree: Tree
+    ) -> None:
         self.queue = queue
+        self.route = route
         self.menu = menu
         self.account = account
         self.tree = tree

@@ -7,6 +7,9 @@ from klamm.admission.accounts import Book
 from klamm.admission.flavors import Choice, Shape
 from klamm.admission.ledger import Terms
 from klamm.admission.victims import Search, Victim
+from klamm.runtime import fit
+from klamm_schemas.private.messages import Wait
+from klamm_schemas.private.plan import Needs
 from klamm_schemas.private.records import Assignment
 
 
@@ -44,6 +47,20 @@ def best_offer(job: Assignment, terms: Terms, now_ms: int) -> Offer:
     return best
 
 
+def obstacle(job: Assignment, choice: Choice, terms: Terms) -> Wait | None:
+    """Why no node could hold the job, as far as the outline of its pool tells."""
+    selector = tuple(pair for pair in job.node_selector if pair[0] != fit.HOSTNAME)
+    gang_label = None if job.gang_label == fit.HOSTNAME else job.gang_label
+    needs = Needs(
+        job.resources_milli, selector, job.features, job.tolerations, job.least, gang_label
+    )
+    pool, added = terms.route.destination(needs, choice.flavors)
+    nodes = terms.tree.outlines[pool].nodes if pool in terms.tree.outlines else []
+    if nodes is None or (added and fit.HOSTNAME in dict(added.node_selector)):
+        return None
+    return fit.obstacle(pool, nodes, added or needs)
+
+
 def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offer:
     tree, account, charge = terms.tree, terms.account, choice.charge
     least, most = max(job.least - job.slots, 1), job.most - job.slots
@@ -56,7 +73,7 @@ def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offe
         return Offer(Mode.FITS, height, choice, min(room, most))
     if planned_room >= least:
         return Offer(Mode.WAITS_FOR_YIELD, height, choice, min(planned_room, most))
-    if Book().room(account, charge) < least:
+    if Book().room(account, charge) < least or obstacle(job, choice, terms):
         return Offer(Mode.NOTHING, height)
 
     search = Search(job, terms, charge, least, tree.planned, now_ms)

@@ -3,6 +3,7 @@
 from klamm.admission.accounts import Book, Key
 from klamm.admission.flavors import Choice, Shape
 from klamm.admission.ledger import Ledger, Terms, rank
+from klamm.admission.offers import obstacle
 from klamm_schemas.explanation import QuotaFindings, Shortage
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.records import Assignment
@@ -86,6 +87,9 @@ def _notes(job: Assignment, ledger: Ledger, terms: Terms, ahead: int) -> list[st
         others = [other.job_id for other in terms.tree.leaving.values()][:_MOST_NAMED]
         notes.append(f"its quota is held for it, until {', '.join(others)} give up theirs")
     elif not job.slots:
+        choices = (c for c in terms.choices(Shape.of(job)) if not c.fault) if terms.is_open else ()
+        waits = filter(None, (obstacle(job, choice, terms) for choice in choices))
+        notes += (f"nobody gives up quota for it, since it {wait.message}" for wait in waits)
         if (limit := queue.max_running_jobs) is not None and ledger.admitted >= limit:
             notes.append(f"{ledger.admitted} jobs are admitted, and max_running_jobs is {limit}")
         if ahead and queue.strategy == "strict_fifo":

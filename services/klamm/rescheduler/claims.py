@@ -11,8 +11,8 @@ cross. Three rules keep that true:
 """
 
 from klamm.rescheduler.job import TrackedJob
-from klamm.rescheduler.routes import Route
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
+from klamm.runtime.routes import Route
 from klamm_schemas.events import Admitted
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Claim, Outcome

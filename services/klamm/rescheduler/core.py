@@ -11,12 +11,12 @@ from klamm.rescheduler import attempts, claims, dependencies, inquiries, orders,
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.rescheduler.reconcile import deadline_ms, reconcile
-from klamm.rescheduler.routes import route_of
 from klamm.rescheduler.standing import standing
 from klamm.rescheduler.table import JobTable
 from klamm.runtime.core import DEDUPER, Batch, Clock, Record, Seat, earliest
 from klamm.runtime.definitions import DEFINITION_KEYS, Definitions
 from klamm.runtime.errors import InvariantError
+from klamm.runtime.routes import route_of
 from klamm_schemas import events
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m

@@ -7,8 +7,8 @@ lookout behind, and shuns those flavors until the lookout reports such a node.
 from klamm.rescheduler import claims
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
-from klamm.rescheduler.routes import Route
 from klamm.runtime.core import SCHEDULER, Batch
+from klamm.runtime.routes import Route
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Posting
 

@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from klamm.rescheduler import claims, policy, postings
 from klamm.rescheduler.job import TrackedJob
-from klamm.rescheduler.routes import Route
 from klamm.runtime.core import SCHEDULER, Batch
+from klamm.runtime.routes import Route
 from klamm_schemas.durations import format_duration
 from klamm_schemas.limits import MAX_LIVE_ATTEMPTS
 from klamm_schemas.private import messages as m

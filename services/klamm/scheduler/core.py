@@ -10,6 +10,7 @@ from klamm.scheduler import maintenance
 from klamm.scheduler.demands import Demands
 from klamm.scheduler.executors import Roster
 from klamm.scheduler.findings import findings_of
+from klamm.scheduler.outlines import Outlines
 from klamm.scheduler.passes import Place, decide
 from klamm.scheduler.placements import Placements
 from klamm.scheduler.pool import Pool
@@ -42,6 +43,7 @@ class Scheduler:
         self._reports = Reports(self._roster, self._placements)
         self._demands = Demands(self._placements)
         self._shares = Shares(self._placements.pools)
+        self._outlines = Outlines(self._placements.pools, seat.partitions)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._definitions.restore(records)
@@ -81,17 +83,19 @@ class Scheduler:
             if pool.wake_at_ms is not None and pool.wake_at_ms <= now_ms:
                 placements.pool(name)
         for name, pool in list(placements.changed_pools.items()):
+            if pool.nodes_changed:
+                self._outlines.changed.add(name)
             if self._pass(pool, batch, now_ms):
                 del placements.changed_pools[name]
             self._shares.note(pool, batch)
         self._shares.publish(batch, now_ms)
+        self._outlines.send(batch, now_ms)
         for message in messages:
             if isinstance(message, m.Inquiry):
                 self._explain(message, batch, now_ms)
-        timers = (pool.wake_at_ms for pool in placements.pools.values())
-        batch.wake_at_ms = (
-            now_ms if placements.changed_pools else earliest(self._shares.due_ms, *timers)
-        )
+        timers = [pool.wake_at_ms for pool in placements.pools.values()]
+        timers += self._shares.due_ms, self._outlines.changed.due_ms
+        batch.wake_at_ms = now_ms if placements.changed_pools else earliest(*timers)
         return batch
 
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from klamm.runtime.fit import format_amount
 from klamm.scheduler.holds import NEVER, Hold
 from klamm.scheduler.jobs import PostedJob
-from klamm.scheduler.nodes import Host, format_amount
+from klamm.scheduler.nodes import Host
 from klamm.scheduler.pool import Pool
 from klamm_schemas.durations import format_instant
 from klamm_schemas.explanation import NodeFindings

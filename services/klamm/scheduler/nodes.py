@@ -2,34 +2,32 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 
 from sortedcontainers import SortedList
 
+from klamm.runtime import fit
+from klamm.runtime.fit import GPU
 from klamm.scheduler.jobs import NodeKey, Occupant
-from klamm.scheduler.room import GPU, Room
+from klamm.scheduler.room import Room
 from klamm_schemas.private.leases import AttemptId, Node
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.plan import Needs
-from klamm_schemas.quantities import format_milli
-from klamm_schemas.taints import barring_taint, untolerated
+from klamm_schemas.taints import untolerated
 
 _Slack = tuple[int, int, int, NodeKey]
 _LOWEST = -(2**80)
 _NO_NODE = ("", "")
-_MOST_FAULTS_NAMED = 5
 
 
 class Host:
     """A node, and what is on it."""
 
-    __slots__ = ("empty", "key", "node", "occupants", "room")
+    __slots__ = ("key", "node", "occupants", "room")
 
     def __init__(self, executor: str, node: Node) -> None:
         self.key = (executor, node.name)
         self.node = node
         self.room = Room(node.resources_milli)
-        self.empty = Room(node.resources_milli)
         self.occupants: dict[AttemptId, Occupant] = {}
 
     @property
@@ -38,33 +36,18 @@ class Host:
         return free.get(GPU, 0), free.get("cpu", 0), free.get("memory", 0), self.key
 
     def has_room(self, needs: Needs) -> bool:
-        return self.room.lack(needs.resources_milli) is None and self._mismatch(needs) is None
+        return (
+            self.room.lack(needs.resources_milli) is None and fit.mismatch(self.node, needs) is None
+        )
 
     def fault(self, needs: Needs) -> str | None:
-        """The first thing that the attempt needs and the node would lack even if it were empty."""
-        lack = self.empty.lack(needs.resources_milli)
-        return format_amount(*lack) if lack else self._mismatch(needs)
+        return fit.fault(self.node, needs)
 
     def is_last_resort(self, needs: Needs) -> bool:
         return bool(self.node.taints) and any(untolerated(self.node.taints, needs.tolerations))
 
     def domain(self, needs: Needs) -> str:
-        """A gang keeps to nodes of one domain."""
-        return "" if needs.gang_label is None else self.node.labels[needs.gang_label]
-
-    def _mismatch(self, needs: Needs) -> str | None:
-        node = self.node
-        for label, value in needs.node_selector:
-            if node.labels.get(label) != value:
-                return f"the label {label}={value}"
-        for feature in needs.features:
-            if feature not in node.features:
-                return f"a node that runs {feature}"
-        if node.taints and (taint := barring_taint(node.taints, needs.tolerations)):
-            return f"a toleration of {taint}"
-        if needs.gang_label is not None and needs.gang_label not in node.labels:
-            return f"the label {needs.gang_label}"
-        return None
+        return fit.domain(self.node, needs)
 
 
 class Nodes:
@@ -76,12 +59,12 @@ class Nodes:
 
     def add(self, host: Host) -> None:
         self.hosts[host.key] = host
-        self.total.update(host.empty.free)
+        self.total.update(dict(host.node.resources_milli))
         self._by_slack.add(host.slack)
 
     def remove(self, key: NodeKey) -> None:
         host = self.hosts.pop(key)
-        self.total.subtract(host.empty.free)
+        self.total.subtract(dict(host.node.resources_milli))
         self._by_slack.remove(host.slack)
 
     def charge(self, occupant: Occupant, sign: int) -> None:
@@ -122,29 +105,4 @@ class Nodes:
         return (host for host in hosts if host.fault(needs) is None)
 
     def obstacle(self, needs: Needs) -> Wait | None:
-        """Why the nodes could not hold an attempt, or a whole gang, even if they were empty."""
-        if not self.hosts:
-            return Wait("NoNodes", f"waits for a node: pool {self._pool} has none that is ready")
-        faults: set[str] = set()
-        copies: Counter[str] = Counter()
-        for host in self.hosts.values():
-            if fault := host.fault(needs):
-                faults.add(fault)
-                continue
-            copies[host.domain(needs)] += host.empty.copies(needs.resources_milli)
-            if copies[host.domain(needs)] >= needs.gang:
-                return None
-        if not copies:
-            lacking = ", ".join(sorted(faults)[:_MOST_FAULTS_NAMED])
-            return Wait("NoNodeFits", f"fits no node of pool {self._pool}: it needs {lacking}")
-        within = f" with one value of {needs.gang_label}" if needs.gang_label else ""
-        return Wait(
-            "NoNodeFits",
-            f"does not fit pool {self._pool}: its nodes{within} could hold "
-            f"{max(copies.values())} of the gang's {needs.gang} attempts",
-        )
-
-
-@lru_cache(maxsize=1024)
-def format_amount(name: str, milli: int) -> str:
-    return f"{name} {format_milli(milli)}"
+        return fit.obstacle(self._pool, ((host.node, 1) for host in self.hosts.values()), needs)

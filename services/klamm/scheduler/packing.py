@@ -8,7 +8,8 @@ An attempt goes where that worth falls least, of a bounded number of nodes that 
 from collections import Counter, deque
 from typing import NamedTuple
 
-from klamm.scheduler.room import DEVICE, GPU, Gpus, Room
+from klamm.runtime.fit import DEVICE, GPU
+from klamm.scheduler.room import Gpus, Room
 from klamm_schemas.private.plan import Amounts
 
 _RECENT_JOBS = 1000

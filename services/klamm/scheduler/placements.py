@@ -62,8 +62,9 @@ class Placements:
 
     def list_nodes(self, executor: Executor) -> None:
         pool = self.pool(executor.record.pool)
+        pool.nodes_changed = True
         for node in executor.open_nodes:
-            pool.list_node(Host(executor.record.name, node))
+            pool.nodes.add(Host(executor.record.name, node))
         for occupant in executor.occupants.values():
             pool.nodes.charge(occupant, 1)
 

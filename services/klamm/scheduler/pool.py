@@ -40,7 +40,7 @@ class Pool:
         self._shape_of: dict[PostedJob, Shape] = {}
         self._line_of: dict[PostedJob, Line] = {}
         self._freed: dict[NodeKey, None] = {}
-        self._nodes_changed = False
+        self.nodes_changed = False
         self._to_review: dict[PostedJob, None] = {}
 
     def tenant(self, name: str) -> Tenant:
@@ -109,8 +109,8 @@ class Pool:
 
     def reviews(self) -> Iterator[tuple[PostedJob, Wait | None]]:
         """Yield the jobs that may need parking or unparking, each with what stands in its way."""
-        if self._nodes_changed:
-            self._nodes_changed = False
+        if self.nodes_changed:
+            self.nodes_changed = False
             self.open = set(self._shapes.values())
             self.touched.update(self.tenants)
             for shape in self._shapes.values():
@@ -203,10 +203,6 @@ class Pool:
 
     # Nodes.
 
-    def list_node(self, host: Host) -> None:
-        self.nodes.add(host)
-        self._nodes_changed = True
-
     def unlist_node(self, key: NodeKey) -> None:
         for hold in list(self.holds.on.get(self.nodes.hosts[key], ())):
             if hold.line:
@@ -214,4 +210,3 @@ class Pool:
             else:
                 self.revoke_promise(hold)
         self.nodes.remove(key)
-        self._nodes_changed = True

@@ -4,10 +4,8 @@ import sys
 from collections.abc import Iterable
 from itertools import islice
 
+from klamm.runtime.fit import DEVICE, GPU
 from klamm_schemas.private.plan import Amounts
-
-GPU = "gpu"
-DEVICE = 1000
 
 Gpus = tuple[int, ...]
 

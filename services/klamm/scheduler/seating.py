@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from klamm.runtime.fit import GPU
 from klamm.scheduler.holds import Holds
 from klamm.scheduler.nodes import Host, Nodes
 from klamm.scheduler.packing import Packing
-from klamm.scheduler.room import GPU, Gpus
+from klamm.scheduler.room import Gpus
 from klamm.scheduler.tenants import Line
 from klamm_schemas.private.plan import Amounts
 
