@@ -79,7 +79,7 @@ def pack(nodes: list[Node], pods: list[Amounts], random: Random) -> dict[str, fl
 
     return {
         "gpu_allocated": sum(map(gpu_of, placed)) / capacity,
-        "8_gpu_pods_placed": large(placed) / large(arrivals),
+        "8_gpu_pods_placed": large(placed) / (large(arrivals) or 1),
         "ms_per_pod": 1000 * spent_s / len(arrivals),
     }
 

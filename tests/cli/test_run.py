@@ -174,3 +174,14 @@ def test_a_closed_pipe_stops_the_job():
         assert run.stdout.readline() == b"y\n"
         run.stdout.close()
         assert run.wait(20) > 128
+
+
+def test_gpus_are_named_within_those_that_the_caller_was_given():
+    job = '{"command": "echo $CUDA_VISIBLE_DEVICES", "resources": {"gpu": 2}}'
+    env = {"KLAMM_NODE_RESOURCES": "gpu=2", "CUDA_VISIBLE_DEVICES": "5,GPU-7f"}
+    assert klamm("run", "-", input=job, env=env).stdout == "5,GPU-7f\n"
+
+
+def test_a_job_that_its_queue_refuses_is_bad_input():
+    work = '[{"name": "q", "max_priority": 1}, {"command": "true", "queue": "q", "priority": 2}]'
+    assert "above queue q's max_priority" in klamm("run", "-", input=work, expect=2).stderr
