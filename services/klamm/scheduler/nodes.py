@@ -35,6 +35,11 @@ class Host:
         free = self.room.free
         return free.get(GPU, 0), free.get("cpu", 0), free.get("memory", 0), self.key
 
+    @property
+    def unbroken_gpus(self) -> int:
+        """All of its devices, if none is in use."""
+        return 0 if self.room.in_use else self.room.devices
+
     def has_room(self, needs: Needs) -> bool:
         return (
             self.room.lack(needs.resources_milli) is None and fit.mismatch(self.node, needs) is None
@@ -55,28 +60,37 @@ class Nodes:
         self._pool = pool
         self.hosts: dict[NodeKey, Host] = {}
         self.total: Counter[str] = Counter()
+        self.unbroken_gpus = 0
         self._by_slack: SortedList[_Slack] = SortedList()
 
     def add(self, host: Host) -> None:
         self.hosts[host.key] = host
         self.total.update(dict(host.node.resources_milli))
-        self._by_slack.add(host.slack)
+        self._index(host)
 
     def remove(self, key: NodeKey) -> None:
         host = self.hosts.pop(key)
         self.total.subtract(dict(host.node.resources_milli))
-        self._by_slack.remove(host.slack)
+        self._unindex(host)
 
     def charge(self, occupant: Occupant, sign: int) -> None:
         """An attempt can outlive its node's listing, and then takes nobody's room."""
         if host := self.hosts.get(occupant.node):
-            self._by_slack.remove(host.slack)
+            self._unindex(host)
             host.room.take(occupant.placement.resources_milli, occupant.placement.gpus, sign)
-            self._by_slack.add(host.slack)
+            self._index(host)
             if sign > 0:
                 host.occupants[occupant.attempt] = occupant
             else:
                 del host.occupants[occupant.attempt]
+
+    def _index(self, host: Host) -> None:
+        self._by_slack.add(host.slack)
+        self.unbroken_gpus += host.unbroken_gpus
+
+    def _unindex(self, host: Host) -> None:
+        self._by_slack.remove(host.slack)
+        self.unbroken_gpus -= host.unbroken_gpus
 
     def with_room(self, needs: Needs, skip: "set[Host] | None" = None) -> Iterator[Host]:
         """The best fit first: by the least free GPU, then CPU, then memory.
@@ -105,4 +119,6 @@ class Nodes:
         return (host for host in hosts if host.fault(needs) is None)
 
     def obstacle(self, needs: Needs) -> Wait | None:
-        return fit.obstacle(self._pool, ((host.node, 1) for host in self.hosts.values()), needs)
+        # The search ends at the first that fits, which is likeliest among the emptiest.
+        nodes = (self.hosts[slack[-1]].node for slack in reversed(self._by_slack))
+        return fit.obstacle(self._pool, ((node, 1) for node in nodes), needs)

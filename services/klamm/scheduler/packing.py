@@ -14,6 +14,7 @@ from klamm_schemas.private.plan import Amounts
 
 _RECENT_JOBS = 1000
 _TYPICAL_SHAPES = 32
+_FILLABLE_WEIGHT = 3
 _MOST_REMEMBERED = 50_000
 
 
@@ -37,7 +38,7 @@ class Packing:
         self._recent: deque[_Shape] = deque(maxlen=_RECENT_JOBS)
         self._unheeded = 0
         self._typical: list[tuple[_Shape, int]] = []
-        self._worths: dict[_State, int] = {}
+        self._worths: dict[_State, float] = {}
 
     @property
     def expects_gpus(self) -> bool:
@@ -54,7 +55,7 @@ class Packing:
                 self._unheeded = 0
                 self._worths.clear()
 
-    def loss(self, room: Room, resources_milli: Amounts) -> tuple[int, Gpus]:
+    def loss(self, room: Room, resources_milli: Amounts) -> tuple[float, Gpus]:
         """How much the worth falls if the attempt gets the best devices, and which those are."""
         gpu, cpu, memory = _Shape.of(resources_milli)
         shared = {n: DEVICE - used for n, used in room.in_use.items() if used < DEVICE}
@@ -80,30 +81,17 @@ class Packing:
         loss, _, device = min(options)
         return loss, (device,)
 
-    def _worth(self, state: _State) -> int:
+    def _worth(self, state: _State) -> float:
         if (worth := self._worths.get(state)) is not None:
             return worth
         free_cpu, free_memory, idle, parts = state
-        worth = 0
+        worth = 0.0
         for (gpu, cpu, memory), count in self._typical:
-            if cpu > free_cpu or memory > free_memory:
-                continue
-            usable = idle * DEVICE
-            if gpu >= DEVICE:
-                copies = usable // gpu
-            else:
-                copies = idle * (DEVICE // gpu)
-                for free in parts:
-                    if free >= gpu:
-                        usable += free
-                        copies += free // gpu
-            if copies:
-                copies = min(
-                    copies,
-                    free_cpu // cpu if cpu else copies,
-                    free_memory // memory if memory else copies,
-                )
-                worth += count * (usable + copies * gpu)
+            usable = idle * DEVICE + sum(free for free in parts if free >= gpu)
+            if cpu <= free_cpu and memory <= free_memory and gpu <= usable:
+                by_cpu = gpu * free_cpu / cpu if cpu else usable
+                by_memory = gpu * free_memory / memory if memory else usable
+                worth += count * (usable + _FILLABLE_WEIGHT * min(usable, by_cpu, by_memory))
         if len(self._worths) > _MOST_REMEMBERED:
             self._worths.clear()
         self._worths[state] = worth

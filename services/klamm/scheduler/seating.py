@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from klamm.runtime.fit import GPU
+from klamm.runtime.fit import DEVICE, GPU
 from klamm.scheduler.holds import Holds
 from klamm.scheduler.nodes import Host, Nodes
 from klamm.scheduler.packing import Packing
@@ -12,6 +12,7 @@ from klamm.scheduler.tenants import Line
 from klamm_schemas.private.plan import Amounts
 
 _NODES_COMPARED = 64
+_UNBROKEN_SHARE = 1 / 6
 
 
 class Seat(NamedTuple):
@@ -33,7 +34,7 @@ class Seating:
         needs, demand = line.shape.needs, line.head.demand
         avoid, resources = demand.avoid.get(demand.spans[0][0]), needs.resources_milli
         fallback: list[Seat] | None = None
-        best: tuple[int, Seat] | None = None
+        best: tuple[tuple[int, float], Seat] | None = None
         compared: set[Host] = set()
         for host in self._nodes.with_room(needs, skip=compared):
             if host in self._holds.on and not self._holds.spare(host, line, now_ms):
@@ -44,11 +45,16 @@ class Seating:
                 return [Seat(host, host.room.pick_gpus(resources))]
             else:
                 loss, gpus = self._packing.loss(host.room, resources)
-                best = (loss, Seat(host, gpus)) if best is None or loss < best[0] else best
+                cost = host.unbroken_gpus if self._is_short_of_unbroken() else 0, loss
+                best = (cost, Seat(host, gpus)) if best is None or cost < best[0] else best
                 compared.add(host)
                 if len(compared) == _NODES_COMPARED:
                     break
         return [best[1]] if best else fallback
+
+    def _is_short_of_unbroken(self) -> bool:
+        """The last nodes with no GPU in use are kept for the jobs that need a whole one."""
+        return self._nodes.unbroken_gpus * DEVICE < _UNBROKEN_SHARE * self._nodes.total[GPU]
 
     def _gang(self, line: Line, now_ms: int) -> list[Seat] | None:
         """In the domain with the least to spare, on few nodes."""
