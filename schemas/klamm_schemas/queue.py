@@ -32,6 +32,13 @@ class Quota(Form):
     borrowing_limit: Quantity | None = None
     lending_limit: Quantity | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_form(cls, data: object) -> object:
+        if isinstance(data, str | int | float):
+            refuse(f"must be a mapping; write {{nominal: {data}}}")
+        return data
+
 
 Quotas = Annotated[
     dict[ResourceName, Quota], AfterValidator(unalias_gpu), Field(max_length=MAX_RESOURCES)

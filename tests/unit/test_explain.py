@@ -20,7 +20,8 @@ def test_which_quota_is_short_by_how_much_and_who_is_ahead():
         ),
     ) == [
         "second is queued: waits for quota in queue q: "
-        "it needs cpu 3 of a quota of 4 (6 with borrowing)",
+        "it needs cpu 3 of a quota of 4 (6 with borrowing), "
+        "and the jobs ahead of it to start first",
         "",
         "Quota in queue q: it has 0 of 1 slots",
         "  cpu is short by 2: it needs 3, and 1 is available (the queue uses 5 of a nominal 4)",

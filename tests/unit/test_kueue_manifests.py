@@ -107,7 +107,7 @@ def test_the_other_kinds(read):
 @pytest.mark.parametrize(
     ("data", "error"),
     [
-        (manifest("ClusterQueue", admissionChecks=["a"]), "spec.admissionChecks: changes what"),
+        (manifest("ClusterQueue", admissionChecks=["a"]), "spec.admissionChecks: changes which"),
         (
             manifest("ClusterQueue", namespaceSelector={"matchLabels": {"a": "b"}}),
             "spec.namespaceSelector: ",

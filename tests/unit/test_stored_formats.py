@@ -7,12 +7,10 @@ job in each condition.
 import json
 from pathlib import Path
 
-import pytest
-
 from klamm.local.scripted import START_MS, Performance
 from klamm.local.simulation import Simulation
 from klamm_schemas.scenario import Scenario
-from tests.support.stories import order, submit
+from tests.support.stories import order, submit, undefine
 
 
 class Reopened(Simulation):
@@ -20,22 +18,28 @@ class Reopened(Simulation):
         return Performance(1000, 0)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.stem
-)
-def test_every_stored_job_is_known_and_runs_to_its_end(path):
+def reopened(name, *steps):
+    path = Path(__file__).with_name("stored") / f"{name}.jsonl"
     nodes = [{"name": "n", "resources": {"cpu": 8, "gpu": 1}}]
-    steps = [submit("done", at=20, labels={"team": "a"}), order("resume", "suspended", at=20)]
-    simulation = Reopened(Scenario.model_validate({"nodes": nodes, "steps": steps}))
+    simulation = Reopened(Scenario.model_validate({"nodes": nodes, "steps": list(steps)}))
     simulation.timeline.advance(START_MS + 10_000)
     for topic, key, value in map(json.loads, path.read_text().splitlines()):
         simulation.bus.append({(topic, 0): [(key.encode(), json.dumps(value).encode())]})
     for service, number in list(simulation.bus.partitions):
         simulation.bus.restore(service, number)
     simulation.play()
+    return simulation
 
+
+def outcomes(simulation):
+    return {job.id: (job.state, job.completed_indexes) for job in simulation.view.statuses()}
+
+
+def test_every_stored_job_is_known_and_runs_to_its_end():
+    steps = [submit("done", at=20, labels={"team": "a"}), order("resume", "suspended", at=20)]
+    simulation = reopened("format-1", *steps)
     assert simulation.refusals == ["at 20s, submit done: job done exists"]
-    assert {job.id: (job.state, job.completed_indexes) for job in simulation.view.statuses()} == {
+    assert outcomes(simulation) == {
         "done": ("succeeded", "0"),
         "running": ("succeeded", "0,2-4"),
         "queued": ("succeeded", "0,1"),
@@ -43,4 +47,14 @@ def test_every_stored_job_is_known_and_runs_to_its_end(path):
         "dependent": ("succeeded", "0"),
         "parked": ("succeeded", "0"),
         "suspended": ("succeeded", "0"),
+    }
+
+
+def test_gangs_evictions_and_definitions_are_known_too():
+    simulation = reopened("format-1-sharing", undefine("alias", "short", at=20))
+    assert simulation.refusals == []
+    assert outcomes(simulation) == {
+        "gang": ("succeeded", "0,1"),
+        "yielding": ("succeeded", "0-5"),
+        "promised": ("succeeded", "0"),
     }

@@ -21,6 +21,7 @@ def _says_nothing(value: object) -> bool:
 class Part(Form):
     model_config = ConfigDict(alias_generator=to_camel)
 
+    refusal: ClassVar[str] = CANNOT_HONOUR
     ignored: ClassVar[set[str]] = set()
     refused: ClassVar[dict[str, tuple[object, ...]]] = {}
     """Each with the values that do no harm, besides an empty one: mostly the server's defaults."""
@@ -32,7 +33,7 @@ class Part(Form):
             return data
         for name, harmless in cls.refused.items():
             if not _says_nothing(data.get(name)) and data[name] not in harmless:
-                refuse(CANNOT_HONOUR, name)
+                refuse(cls.refusal, name)
         return {k: v for k, v in data.items() if k not in cls.ignored and k not in cls.refused}
 
 

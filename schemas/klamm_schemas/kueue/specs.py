@@ -6,12 +6,16 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from klamm_schemas.forms import refuse
-from klamm_schemas.kubernetes.base import Part
+from klamm_schemas.kubernetes import base
 from klamm_schemas.kubernetes.pod import PodToleration
 from klamm_schemas.taints import Taint
 from klamm_schemas.values import Integer, Labels, Name, Quantity, ResourceName, Text
 
 _EVEN_WEIGHT = ({"weight": 1}, {"weight": "1"})
+
+
+class Part(base.Part):
+    refusal: ClassVar = "changes which jobs are admitted, and Klamm cannot honour it"
 
 
 class ResourceQuota(Part):

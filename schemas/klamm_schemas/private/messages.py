@@ -285,6 +285,8 @@ class Work:
     launch: str
     fence_ms: int | None = None
     runtime_ms: int | None = None
+    is_wide: bool = False
+    """Whether the end of one attempt may be followed by the start of another index."""
     flavors: Flavors = ()
 
 
@@ -342,6 +344,15 @@ class Recall:
 
 
 @dataclass(frozen=True, slots=True)
+class Proceed:
+    """The job has asked for all that follows from this many ends that were paused."""
+
+    uid: str
+    pauses: int
+    type: Literal["proceed"] = "proceed"
+
+
+@dataclass(frozen=True, slots=True)
 class Forget:
     uid: str
     type: Literal["forget"] = "forget"
@@ -371,6 +382,8 @@ class Ended:
     at_ms: int
     not_before_ms: int | None = None
     """Of a lost attempt: its replacement is a follow-up, and is due no sooner."""
+    is_paused: bool = False
+    """Its room is kept until a `Proceed`."""
     type: Literal["ended"] = "ended"
 
 
@@ -429,6 +442,7 @@ Message = (
     | Lookout
     | Stop
     | Recall
+    | Proceed
     | Forget
     | Started
     | Ended

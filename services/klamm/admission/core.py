@@ -31,6 +31,7 @@ from klamm_schemas.private.records import (
 from klamm_schemas.topics import CATALOG
 
 _DECISIONS_PER_STEP = 5000
+_LONG_RUN_MS = 600_000
 
 
 class Admission:
@@ -70,7 +71,7 @@ class Admission:
                     self._request(message)
                     newcomers += [message.uid] if message.epoch == 1 else []
                 case m.Release():
-                    self._release(message, batch)
+                    self._release(message, batch, now_ms)
                 case m.Defined():
                     self._redefine(message, batch)
                 case m.Retire(queues):
@@ -125,14 +126,14 @@ class Admission:
                 old.preempted_to,
                 old.cause,
             )
-            job.grants = old.grants
+            job.grants, job.takings = old.grants, old.takings
             if (job.priority, job.least, job.shunned) == (old.priority, old.least, old.shunned):
                 job.promised = old.promised
             evictions.shrink(job, job.most)
         self._add(job)
         self._to_answer[job.uid] = job
 
-    def _release(self, release: m.Release, batch: Batch) -> None:
+    def _release(self, release: m.Release, batch: Batch, now_ms: int) -> None:
         job = self._jobs.get(release.uid)
         if job is None or job.epoch != release.epoch:
             return
@@ -142,6 +143,7 @@ class Admission:
             if job.slots and not keep:
                 # It is back to waiting, and is told why.
                 self._to_answer[job.uid] = job
+                job.takings *= now_ms < job.admitted_at_ms + _LONG_RUN_MS
             job.most, job.least, job.left = release.most, min(job.least, release.most), release.left
             evictions.shrink(job, keep)
             self._add(job)

@@ -11,7 +11,7 @@ from klamm.admission.accounts import Account, Charge
 from klamm.admission.evictions import evict
 from klamm.admission.flavors import Shape
 from klamm.admission.ledger import Ledger, Rank, Terms, Tree, rank
-from klamm.admission.offers import Mode, Offer, best_offer, offer_on
+from klamm.admission.offers import Mode, Offer, best_offer
 from klamm.admission.victims import Search
 from klamm_schemas.private.records import Assignment
 
@@ -86,6 +86,7 @@ class Pass:
             if slots >= least:
                 with tree.ledgers[job.queue].changing(job):
                     job.promised -= slots
+                    job.takings += not job.slots
                     self._grant(job, slots)
                 yield job
             elif job.promised and not job.slots:
@@ -108,15 +109,12 @@ class Pass:
             shape = Shape.of(job)
             if job.evicted_to is not None:
                 continue
-            if offer.mode < Mode.LACKS_VICTIMS and (changed or reserved):
-                again = offer_on(offer.choice, job, turns.terms, self._now_ms)
-                if again.mode != offer.mode or (
-                    offer.mode != Mode.FITS and again.height > offer.height
-                ):
+            if offer.mode <= Mode.WAITS_FOR_YIELD:
+                if (changed or reserved) and not (
+                    offer := self._recheck(offer, job, changed)
+                ).slots:
                     # What went before has taken its place. It is nominated anew in the next cycle.
                     continue
-                offer = again
-            if offer.mode < Mode.LACKS_VICTIMS:
                 self._accept(offer, job, changed)
                 turns.note(Shape.of(job))
                 continue
@@ -129,6 +127,23 @@ class Pass:
         for account, charge in reserved:
             self._tree.planned.add(account, charge, -1)
         return [turns for _, _, turns in entries], has_moved or bool(changed)
+
+    def _recheck(self, offer: Offer, job: Assignment, changed: list[Assignment]) -> Offer:
+        """With the slots that it can still have from the same victims, if any."""
+        tree, least = self._tree, max(job.least - job.slots, 1)
+        account, charge = tree.terms_of(job).account, offer.choice.charge
+        touched = {other.queue for other in changed} if offer.victims else set()
+        if any(victim.job.queue in touched for victim in offer.victims):
+            return offer._replace(slots=0)
+        parts = [(v.terms.account, v.terms.charge(v.job), v.slots) for v in offer.victims]
+        for other, its_charge, slots in parts:
+            tree.planned.add(other, its_charge, -slots)
+        room = tree.planned.room(account, charge)
+        for part in parts:
+            tree.planned.add(*part)
+        if offer.mode == Mode.FITS:
+            room = min(room, tree.actual.room(account, charge))
+        return offer._replace(slots=min(offer.slots, room) if room >= least else 0)
 
     def _accept(self, offer: Offer, job: Assignment, changed: list[Assignment]) -> None:
         tree = self._tree

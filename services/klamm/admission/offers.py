@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from klamm.admission.accounts import Book
 from klamm.admission.flavors import Choice, Shape
-from klamm.admission.ledger import Terms
-from klamm.admission.victims import Search, Victim
+from klamm.admission.ledger import Terms, staying
+from klamm.admission.victims import Search, Victim, running_on
 from klamm.runtime import fit
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.plan import Needs
@@ -19,8 +19,9 @@ class Mode(IntEnum):
     FITS = 0
     PREEMPTS = 1
     WAITS_FOR_YIELD = 2
-    LACKS_VICTIMS = 3
-    NOTHING = 4
+    WAITS_FOR_RELEASE = 3
+    LACKS_VICTIMS = 4
+    NOTHING = 5
 
 
 class Offer(NamedTuple):
@@ -72,7 +73,12 @@ def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offe
     if (room := min(planned_room, tree.actual.room(account, charge))) >= least:
         return Offer(Mode.FITS, height, choice, min(room, most))
     if planned_room >= least:
-        return Offer(Mode.WAITS_FOR_YIELD, height, choice, min(planned_room, most))
+        # What others' victims leave over goes by the order of that time, in which they stand too.
+        is_slow = any(running_on(other) > staying(other) for other in tree.leaving.values())
+        mode = Mode.WAITS_FOR_YIELD if is_slow and not job.slots else Mode.WAITS_FOR_RELEASE
+        return Offer(mode, height, choice, min(planned_room, most))
+    if not (job.slots or Shape.of(job).may_take):
+        return Offer(Mode.NOTHING, height)
     if Book().room(account, charge) < least or obstacle(job, choice, terms):
         return Offer(Mode.NOTHING, height)
 

@@ -37,6 +37,8 @@ def wait_of(shape: Shape, name: str, terms: Terms | None) -> Wait:
         return Wait("ExceedsQuota", f"does not fit queue {name}: it needs {figures}")
     if (limit := terms.queue.max_running_jobs) is not None:
         figures += f"{', and ' * bool(figures)}a place among its {limit} running jobs"
+    if terms.queue.strategy == "strict_fifo":
+        figures += f"{', and ' * bool(figures)}the jobs ahead of it to start first"
     message = f"waits for quota in queue {name}"
     return Wait("WaitingForQuota", f"{message}: it needs {figures}" if figures else message)
 
@@ -90,6 +92,8 @@ def _notes(job: Assignment, ledger: Ledger, terms: Terms, ahead: int) -> list[st
         choices = (c for c in terms.choices(Shape.of(job)) if not c.fault) if terms.is_open else ()
         waits = filter(None, (obstacle(job, choice, terms) for choice in choices))
         notes += (f"nobody gives up quota for it, since it {wait.message}" for wait in waits)
+        if not Shape.of(job).may_take:
+            notes.append(f"it takes quota from others no more, having lost it {job.takings} times")
         if (limit := queue.max_running_jobs) is not None and ledger.admitted >= limit:
             notes.append(f"{ledger.admitted} jobs are admitted, and max_running_jobs is {limit}")
         if ahead and queue.strategy == "strict_fifo":

@@ -48,6 +48,7 @@ class Search:
         self._short = {k: n for k, n in self.charge if book.available(account, k) < n * self.slots}
         self._lineage = list(account.lineage())
         covering = book.covering(account, self.charge, self.slots)
+        self._is_owner = covering is not None
         self._above_covering = list(covering.lineage())[1:] if covering else []
 
     def may_preempt(self) -> bool:
@@ -65,16 +66,18 @@ class Search:
         policy, own = self.terms.queue.preemption, self.terms.tree.ledgers[self.terms.queue.name]
         covered: list[Ledger] = []
         others: list[Ledger] = []
-        if policy.reclaim_within_cohort != "never":
-            for ledger in self.terms.tree.ledgers.values():
-                if ledger is not own and ledger.terms and self._is_exposed(ledger.terms):
-                    (covered if self._is_covered(ledger.terms) else others).append(ledger)
-        has_covered, has_others = (any(self._holders(group)) for group in (covered, others))
         is_own_full = any(
             self.book.used[self.terms.account, key] >= self.terms.account.total[key]
             for key in self._short
         )
         never_borrows = policy.borrow_within_cohort.policy == "never"
+        # Most heads in a full tree must borrow, and are spared a look at every other queue.
+        must_borrow = not self._is_owner and (is_own_full or policy.within_queue == "never")
+        if policy.reclaim_within_cohort != "never" and not (never_borrows and must_borrow):
+            for ledger in self.terms.tree.ledgers.values():
+                if ledger is not own and ledger.terms and self._is_exposed(ledger.terms):
+                    (covered if self._is_covered(ledger.terms) else others).append(ledger)
+        has_covered, has_others = (any(self._holders(group)) for group in (covered, others))
         if not (has_covered or has_others) or (never_borrows and is_own_full):
             passes = [True]
         elif never_borrows and not has_covered:
@@ -88,7 +91,10 @@ class Search:
         return None
 
     def ask_to_yield(self) -> Plan | None:
-        renewing = sorted(self.terms.tree.renewing.values(), key=rank, reverse=True)
+        jobs: Iterable[Assignment] = self.terms.tree.renewing.values()
+        if self.job.slots and not self._is_owner:
+            jobs = (job for job in jobs if job.queue == self.job.queue)
+        renewing = sorted(jobs, key=rank, reverse=True)
         spare = self._victims(renewing, lambda job: staying(job) - self._floor(job))
         return self._fewest(chain(self._promises(), spare), may_borrow=True)
 
@@ -97,10 +103,10 @@ class Search:
         leaving = sorted(self.terms.tree.leaving.values(), key=seniority)
         stopping = list(self._victims(leaving, lambda job: job.slots - running_on(job)))
         self._add(stopping, -1)
-        slow = self._victims(
-            filter(self._may_take, leaving), lambda job: running_on(job) - staying(job)
-        )
-        plan = self._fewest(slow, may_borrow=True)
+        takeable = filter(self._may_take, leaving) if self.may_preempt() else ()
+        found = self._victims(takeable, lambda job: running_on(job) - staying(job))
+        slow = [self._with_condition(victim) for victim in found]
+        plan = self._fewest(slow, may_borrow=True) or self._fewest(slow, may_borrow=False)
         self._add(stopping, 1)
         return plan
 
@@ -158,22 +164,25 @@ class Search:
                 yield Victim(job, terms, slots)
 
     def _promises(self) -> Iterator[Victim]:
-        promised = sorted(self.terms.tree.promised.values(), key=rank, reverse=True)
-        outranked = (job for job in promised if self._floor(job) <= min(job.slots, 1))
-        victims = self._victims(outranked, lambda job: job.promised)
+        """Only by rank, which is one order for the whole tree, so none is taken back and forth."""
+        own = rank(self.job)[:2]
+        outranked = (job for job in self.terms.tree.promised.values() if rank(job)[:2] > own)
+        victims = self._victims(sorted(outranked, key=rank, reverse=True), lambda j: j.promised)
         return (victim._replace(is_promise=True) for victim in victims)
 
     def _holders(self, ledgers: list[Ledger]) -> Iterator[Victim]:
         """The lowest priority first, then the latest admitted."""
-        borrowing = self.terms.queue.preemption.borrow_within_cohort
         jobs = heapq.merge(*map(self._takeable, ledgers), key=seniority)
-        for victim in self._victims(jobs, staying):
-            is_free = (
-                victim.terms is self.terms
-                or self._is_covered(victim.terms)
-                or borrowing.allows(self.job.priority, victim.job.priority)
-            )
-            yield victim._replace(bars_borrowing=not is_free)
+        return map(self._with_condition, self._victims(jobs, staying))
+
+    def _with_condition(self, victim: Victim) -> Victim:
+        borrowing = self.terms.queue.preemption.borrow_within_cohort
+        is_free = (
+            victim.terms is self.terms
+            or self._is_covered(victim.terms)
+            or borrowing.allows(self.job.priority, victim.job.priority)
+        )
+        return victim._replace(bars_borrowing=not is_free)
 
     def _takeable(self, ledger: Ledger) -> Iterator[Assignment]:
         policy = self.terms.queue.preemption

@@ -149,6 +149,9 @@ def _read(data: Any) -> Job | Definition | Scenario:
             return command.job if isinstance(command, SubmitJob) else definition_of(command)
     if "type" in data and "name" in data and "command" not in data:
         refuse(f"must be one of {', '.join(FORMS)}{suggestion(kind, FORMS)}", "type")
+    for other, field_name in (("cohort", "parent"), ("flavor", "node_labels")):
+        if field_name in data and "name" in data:
+            refuse(f"belongs to a {other}; add `type: {other}`", field_name)
     if "id" in data and data["id"] is None:
         # Most likely a template's variable was empty, and a made-up id would run the job again.
         refuse("has no value; leave it out to have one made up", "id")

@@ -51,6 +51,7 @@ def on_withdrawn(job: TrackedJob, withdrawn: m.Withdrawn, batch: Batch) -> None:
 
 def on_ended(job: TrackedJob, ended: m.Ended, batch: Batch, now_ms: int) -> None:
     record, indexes = job.record, job.indexes
+    job.pauses += ended.is_paused
     if indexes is None or indexes.live.get(ended.index) != ended.number:
         return
     if ended.started_at_ms is not None:

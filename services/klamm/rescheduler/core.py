@@ -193,6 +193,7 @@ class Rescheduler:
         route = self._routes.get(record.queue)
         if not job.is_finished:
             reconcile(job, route, batch, now_ms)
+            postings.proceed(job, batch)
             if not job.live:
                 self._finish_if_decided(job, batch, now_ms)
         elif record.deleting:

@@ -16,7 +16,7 @@ Shared = TypeVar("Shared", Needs, Rules)
 
 
 class TrackedJob:
-    __slots__ = ("indexes", "is_outcome_open", "plan", "record", "wake_at_ms")
+    __slots__ = ("indexes", "is_outcome_open", "pauses", "plan", "record", "wake_at_ms")
 
     def __init__(self, record: JobRecord, plan: Plan) -> None:
         self.record = record
@@ -25,6 +25,8 @@ class TrackedJob:
         """Made when the first attempt is asked for, so that a queued job stays small."""
         self.is_outcome_open = False
         """Whether an attempt's end decided the outcome within the step that is under way."""
+        self.pauses = 0
+        """The ends in this step for which the scheduler waits to hear what follows."""
         self.wake_at_ms: int | None = None
 
     @property

@@ -47,6 +47,12 @@ def stop(job: TrackedJob, keep: int, state: m.StopState, cause: str, batch: Batc
         batch.send(SCHEDULER, posting.pool, m.Stop(job.record.uid, indexes, state, cause))
 
 
+def proceed(job: TrackedJob, batch: Batch) -> None:
+    if job.pauses and job.record.posting:
+        batch.send(SCHEDULER, job.record.posting.pool, m.Proceed(job.record.uid, job.pauses))
+    job.pauses = 0
+
+
 def is_misplaced(job: TrackedJob, route: Route) -> bool:
     claim, posting = job.record.claim, job.record.posting
     if posting is None:
@@ -118,5 +124,6 @@ def _work(job: TrackedJob, posting: Posting, launch: str) -> m.Work:
         launch=launch,
         fence_ms=job.plan.rules.fence_ms,
         runtime_ms=job.plan.rules.runtime_ms,
+        is_wide=job.plan.size > 1 and not job.plan.needs.gang,
         flavors=posting.flavors,
     )

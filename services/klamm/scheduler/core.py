@@ -11,7 +11,7 @@ from klamm.scheduler.demands import Demands
 from klamm.scheduler.executors import Roster
 from klamm.scheduler.findings import findings_of
 from klamm.scheduler.outlines import Outlines
-from klamm.scheduler.passes import Place, decide
+from klamm.scheduler.passes import Pass, Place
 from klamm.scheduler.placements import Placements
 from klamm.scheduler.pool import Pool
 from klamm.scheduler.reports import Reports
@@ -101,13 +101,15 @@ class Scheduler:
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
         match message:
             case m.Run():
-                self._demands.run(message, batch)
+                self._demands.run(message, batch, now_ms)
             case m.Stop():
                 self._demands.stop(message, batch)
             case m.Recall(uid):
                 self._demands.recall(uid, batch)
             case m.Forget(uid):
                 self._demands.forget(uid, batch)
+            case m.Proceed(uid, pauses):
+                self._demands.proceed(uid, pauses)
             case m.Lookout():
                 self._demands.look_out(message, batch)
             case m.NodeOrder():
@@ -142,7 +144,7 @@ class Scheduler:
         for job, obstacle in islice(pool.reviews(), budget):
             self._demands.review(job, obstacle, batch)
             budget -= 1
-        for decision in decide(pool, now_ms) if budget else ():
+        for decision in Pass(pool, now_ms) if budget else ():
             if isinstance(decision, Place):
                 self._placements.lease(*decision, batch, now_ms)
                 budget -= len(decision.seats)

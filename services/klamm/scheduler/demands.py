@@ -21,7 +21,7 @@ class Demands:
         pool.enqueue(job)
         return job
 
-    def run(self, run: m.Run, batch: Batch) -> None:
+    def run(self, run: m.Run, batch: Batch, now_ms: int) -> None:
         job = self._jobs.get(run.uid)
         if job is None:
             if run.work is None:
@@ -29,9 +29,14 @@ class Demands:
             job = self.add(run.uid, run.work, Demand(queue=run.queue, priority=run.priority))
             batch.put(f"{job.uid}/work", WorkRecord(work=run.work))
         job.demand.avoid |= run.avoid
+        job.waiting_since_ms = job.waiting_since_ms if job.demand.spans else now_ms
         pool = self._placements.pool(job.work.pool)
         pool.set_demand(job, sorted(job.demand.spans + run.spans), run.queue, run.priority)
         batch.put(f"{job.uid}/demand", job.demand)
+
+    def proceed(self, uid: str, pauses: int) -> None:
+        if job := self._jobs.get(uid):
+            self._placements.pool(job.work.pool).holds.end_pauses(job, pauses)
 
     def look_out(self, lookout: m.Lookout, batch: Batch) -> None:
         """It is kept as a parked job that never asks for an attempt."""
@@ -55,7 +60,9 @@ class Demands:
             return
         if job.leased or job.demand.spans:
             raise InvariantError(f"job {uid} was forgotten while it had live attempts")
-        self._placements.pool(job.work.pool).dequeue(job)
+        pool = self._placements.pool(job.work.pool)
+        pool.dequeue(job)
+        pool.holds.end_pauses(job)
         batch.delete(f"{uid}/work")
         batch.delete(f"{uid}/demand")
 

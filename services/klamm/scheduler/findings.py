@@ -48,7 +48,8 @@ def _fault(host: Host, job: PostedJob, pool: Pool, now_ms: int) -> str | None:
 
 
 def _notes(job: PostedJob, pool: Pool) -> list[str]:
-    notes, needs, reservation = [], job.work.needs, pool.holds.reservation
+    notes, needs = [], job.work.needs
+    reservation = next((h for h in pool.holds.reservations.values() if h.job is job), None)
     if needs.gang and job.demand.spans:
         room: Counter[str] = Counter()
         for host in pool.nodes.with_room(needs):
@@ -57,7 +58,7 @@ def _notes(job: PostedJob, pool: Pool) -> list[str]:
         notes.append(f"there is room for {most} of the gang's {needs.gang} attempts")
     if promises := pool.promises.get(job):
         notes.append(f"it waits for the attempts that it preempted to leave {_names(promises)}")
-    if reservation and reservation.job is job:
+    if reservation:
         when = "once their attempts end, which have no timeout"
         if reservation.start_ms != NEVER:
             when = f"by {format_instant(int(reservation.start_ms))}"

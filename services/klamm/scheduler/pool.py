@@ -4,6 +4,7 @@ A shape that found no room is not tried again until a node that suits it has som
 costs nothing to keep waiting.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 from klamm.runtime.definitions import Definitions
@@ -191,6 +192,15 @@ class Pool:
         self.leader_ports.discard(occupant.placement.leader_port or 0)
         self._freed[occupant.node] = None
 
+    def pause(self, job: PostedJob, key: NodeKey) -> bool:
+        """Keep the room that an attempt has left, if another job could take it only because the
+        next index is a round trip away. Returns whether it is kept."""
+        is_at_risk = job.work.is_wide and bool(self.waiting) and not job.demand.spans
+        if is_at_risk and (host := self.nodes.hosts.get(key)):
+            self.holds.add(Hold("pause", job, Counter([host])))
+            return True
+        return False
+
     def freed_hosts(self) -> Iterator[Host]:
         """The nodes that have more room than at the last pass. Opens the shapes that fit them."""
         freed = [self.nodes.hosts[key] for key in self._freed if key in self.nodes.hosts]
@@ -205,8 +215,8 @@ class Pool:
 
     def unlist_node(self, key: NodeKey) -> None:
         for hold in list(self.holds.on.get(self.nodes.hosts[key], ())):
-            if hold.line:
-                self.holds.remove(hold)
-            else:
+            if hold.kind == "promise":
                 self.revoke_promise(hold)
+            else:
+                self.holds.remove(hold)
         self.nodes.remove(key)

@@ -4,6 +4,7 @@
 |---------------------------|-----------------------------|-----------------------|
 | in the same queue         | `within_queue`              | is lower              |
 | in the same cohort tree   | `reclaim_within_cohort`     | is lower              |
+| borrowing in that tree    | the same, set to `any`      | is any                |
 | in a queue above its share| `for_fair_share`            | is no higher          |
 
 Another queue keeps what is within its nominal quota. For fair share, it must also end up no lower
@@ -14,18 +15,20 @@ A search charges the tenants as if its plan were carried out, and undoes that be
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
-from klamm.scheduler.holds import Holds
 from klamm.scheduler.jobs import Occupant, PostedJob
-from klamm.scheduler.nodes import Host, Nodes
+from klamm.scheduler.nodes import Host
+from klamm.scheduler.pool import Pool
 from klamm.scheduler.room import Room
+from klamm.scheduler.standings import Standings
 from klamm.scheduler.tenants import Line, Tenant
 
 _PLANS_COMPARED = 16
+_MOST_SETBACKS = 3
 
 
 class Victim(NamedTuple):
@@ -49,30 +52,36 @@ class Plan(NamedTuple):
 
 
 class Search:
-    def __init__(
-        self, line: Line, tenants: Mapping[str, Tenant], nodes: Nodes, holds: Holds, now_ms: int
-    ) -> None:
+    def __init__(self, line: Line, pool: Pool, standings: Standings, now_ms: int) -> None:
         self._line = line
         self._job = line.head
         self._own = line.tenant
-        self._tenants = tenants
-        self._nodes = nodes
-        self._holds = holds
+        self._tenants = pool.tenants
+        self._nodes = pool.nodes
+        self._holds = pool.holds
+        self._leaving = pool.leaving
+        self._standings = standings
         self._now_ms = now_ms
-        self._weights = sum(Fraction(str(tenant.weight)) for tenant in tenants.values())
-        self._highest: dict[Tenant, int] = {}
+        self._highest: dict[Tenant, float] = {}
         self._above_share: dict[Tenant, Fraction | float] = {}
-        self._borrows = False
+        self._borrows = self._reclaims_any = False
         self.nodes_tried = 0
         self.wake_at_ms: int | None = None
         """When the first attempt that was spared for its `min_runtime` has had it."""
 
-    def best(self, leaving: Iterable[Occupant]) -> Plan | None:
+    def best(self) -> Plan | None:
         self._own.charge(self._job, self._job.members)
-        self._borrows = bool(self._own.is_beyond_nominal(self._job))
+        is_beyond = self._own.is_beyond_nominal(self._job)
+        self._borrows = bool(is_beyond)
+        # This is the one way to preempt upward, and so the one that could close a ring.
+        self._reclaims_any = (
+            is_beyond is False
+            and self._own.policy.reclaim_within_cohort == "any"
+            and self._job.setbacks < _MOST_SETBACKS
+        )
         self._find_exposed()
         plans: list[Plan] = []
-        for hosts in self._domains(leaving) if self._highest else ():
+        for hosts in self._domains() if self._highest else ():
             self.nodes_tried += len(hosts)
             if plan := self._plan(hosts):
                 plans.append(plan)
@@ -90,19 +99,21 @@ class Search:
     def _find_exposed(self) -> None:
         """The queues that may have victims, each with the highest priority of those."""
         own, policy, priority = self._own, self._own.policy, self._job.demand.priority
-        total = self._nodes.total
-        for tenant in self._tenants.values():
-            if tenant is own:
-                highest = priority - 1 if policy.within_queue != "never" else None
-            elif policy.for_fair_share and self._is_above_share(tenant):
-                highest, self._above_share[tenant] = priority, tenant.exact_level(total)
-            else:
-                may_reclaim = policy.reclaim_within_cohort != "never" and tenant.root == own.root
-                highest = priority - 1 if may_reclaim else None
-            if highest is not None and min(tenant.occupants, default=highest + 1) <= highest:
-                self._highest[tenant] = highest
+        if policy.for_fair_share:
+            for tenant in self._standings.above(own):
+                if tenant is not own and min(tenant.occupants, default=priority + 1) <= priority:
+                    self._highest[tenant] = priority
+                    self._above_share[tenant] = tenant.exact_level(self._nodes.total)
+        may_borrow = not self._borrows or policy.borrow_within_cohort.policy != "never"
+        if policy.reclaim_within_cohort != "never" and may_borrow:
+            below = float("inf") if self._reclaims_any else priority
+            for tenant in self._standings.of_root(own.root, below):
+                self._highest[tenant] = max(self._highest.get(tenant, below - 1), below - 1)
+        self._highest.pop(own, None)
+        if policy.within_queue != "never" and min(own.occupants, default=priority) < priority:
+            self._highest[own] = priority - 1
 
-    def _domains(self, leaving: Iterable[Occupant]) -> Iterator[list[Host]]:
+    def _domains(self) -> Iterator[list[Host]]:
         needs = self._line.shape.needs
         if needs.gang:
             domains: dict[str, list[Host]] = defaultdict(list)
@@ -117,7 +128,7 @@ class Search:
             if priority <= highest
         ]
         seen = set()
-        for occupant in chain(leaving, heapq.merge(*newest, key=_seniority)):
+        for occupant in chain(self._leaving, heapq.merge(*newest, key=_seniority)):
             if occupant.node not in seen:
                 seen.add(occupant.node)
                 listed = self._nodes.hosts.get(occupant.node)
@@ -220,11 +231,10 @@ class Search:
         if tenant.is_beyond_nominal(victim.job) is False:
             return False
         return self._outranks(victim.job) or (
-            tenant in self._above_share and self._is_above_share(tenant)
+            tenant in self._above_share
+            and victim.priority <= self._job.demand.priority
+            and self._standings.is_above_share(tenant)
         )
-
-    def _is_above_share(self, tenant: Tenant) -> bool:
-        return bool(self._weights) and tenant.exact_level(self._nodes.total) > 1 / self._weights
 
     def _is_fair(self, victims: list[Victim]) -> bool:
         """Judged with the victims gone."""
@@ -236,9 +246,16 @@ class Search:
         )
 
     def _outranks(self, victim: PostedJob) -> bool:
-        """Whether its priority alone lets the job preempt the victim."""
+        """Whether the job may preempt the victim, whatever their shares."""
         own, tenant, policy = self._own, self._tenant_of(victim), self._own.policy
         priorities = self._job.demand.priority, victim.demand.priority
+        if (
+            self._reclaims_any
+            and tenant is not own
+            and tenant.root == own.root
+            and tenant.limits(victim)
+        ):
+            return True
         if priorities[0] <= priorities[1]:
             return False
         if tenant is own:

@@ -58,7 +58,7 @@ class Tenant:
         """A job may arrive before its queue's definition does."""
         queue = definitions.queues.get(self.name) or Queue(name=self.name)
         self.root = definitions.root_of(queue)
-        self.weight = queue.weight
+        self.weight, self.exact_weight = queue.weight, Fraction(str(queue.weight))
         self.policy = policy = queue.preemption
         self.preempts = policy.for_fair_share or (
             (policy.within_queue, policy.reclaim_within_cohort) != ("never", "never")
@@ -96,7 +96,10 @@ class Tenant:
         """Preemption turns on equal levels, which rounding would tell apart."""
         shares = (Fraction(used, total[n]) for n, used in self.used.items() if total[n] > 0)
         share = max(shares, default=Fraction(0))
-        return share / Fraction(str(self.weight)) if self.weight else float("inf")
+        return share / self.exact_weight if self.weight else float("inf")
+
+    def limits(self, job: PostedJob) -> bool:
+        return self.is_beyond_nominal(job) is not None
 
     def is_beyond_nominal(self, job: PostedJob) -> bool | None:
         """In any resource of the job's. None if the queue has a quota of none of them."""

@@ -1,6 +1,6 @@
 """The order in which a pool's waiting jobs are served.
 
-Higher priority goes first. Within a priority comes the job that has the reservation, then the queue
+Higher priority goes first. Within a priority comes a job that has a reservation, then the queue
 with the lowest dominant share for its weight, then the oldest job.
 """
 
@@ -39,9 +39,8 @@ class Turns:
                 heapq.heappush(queues, self._standing(line.tenant, lines))
 
     def _entry(self, line: Line) -> _Entry:
-        reservation = self._pool.holds.reservation
         priority, arrival, uid = line.ranks[0]
-        return priority, reservation is None or reservation.line is not line, arrival, uid, line
+        return priority, line not in self._pool.holds.reservations, arrival, uid, line
 
     def _standing(
         self, tenant: Tenant, lines: list[_Entry]
