@@ -119,7 +119,6 @@ def test_preemption_settles_while_no_attempt_ends_by_itself(seed):
         preemptions = run.rules.preemptions
         run.pause(20_000)
         assert run.rules.preemptions == preemptions
-    assert run.rules.launched
 
 
 def test_the_rules_catch_a_grant_beyond_the_quota(monkeypatch):

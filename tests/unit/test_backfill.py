@@ -59,3 +59,48 @@ def test_a_stream_of_small_jobs_cannot_starve_a_large_one(large, other_queue):
     stream = (submit(f"small-{n}", at=n, duration=10, queue=name) for n in range(200))
     story = Story(queue("other"), *stream, submit("large", at=7.5, **large), nodes=nodes(2, cpu=4))
     assert story.starts("large")[0] <= 17
+
+
+def stream(name="default", count=200, every=5, **fields):
+    return [submit(f"small-{n}", every * n, 12, queue=name, **fields) for n in range(count)]
+
+
+def test_nor_can_a_queue_that_always_has_the_lower_share_or_an_older_narrow_sweep():
+    lasting = submit("lasting", resources={"cpu": 4}, duration="1d")
+    story = Story(queue("other"), lasting, *stream("other"), LARGE, nodes=nodes(cpu=8), until=99)
+    assert story.starts("large") == [12]
+    sweep = submit("sweep", completions=99, parallelism=2, duration=10, runs={0: [{"duration": 5}]})
+    assert Story(sweep, LARGE, nodes=nodes(cpu=4)).starts("large") == [10]
+
+
+def test_more_nodes_are_reserved_while_nobody_knows_when_the_first_will_be_free():
+    story = Story(
+        submit("lasting", node_selector={"kubernetes.io/hostname": "n-0"}, duration="30d"),
+        submit(
+            "sweep",
+            at=1,
+            completions=3,
+            duration=10,
+            node_selector={"kubernetes.io/hostname": "n-1"},
+        ),
+        *(step | {"at": step["at"] + 5} for step in stream(count=300, every=4)),
+        LARGE | {"at": 2},
+        nodes=nodes(2, cpu=4),
+        until="1h",
+    )
+    assert 605 <= story.starts("large")[0] < 640
+
+
+def test_jobs_that_need_different_nodes_each_get_a_reservation():
+    def on(name):
+        return {"node_selector": {"kubernetes.io/hostname": f"{name}-0"}}
+
+    story = Story(
+        submit("lasting", duration="1d", **on("x")),
+        submit("stuck", resources={"cpu": 4}, **on("x")),
+        *stream(**on("y")),
+        submit("large", at=1, resources={"cpu": 4}, **on("y")),
+        nodes=nodes(name="x", cpu=4) + nodes(name="y", cpu=4),
+        until=99,
+    )
+    assert story.starts("large") == [12]

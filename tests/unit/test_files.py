@@ -80,6 +80,8 @@ def test_queues_are_told_from_jobs_and_missing_ids_are_made_up(read):
         ("command: x\nreschedule: {delay: 1s}", "f.yaml:2: reschedule: has no limit"),
         ("command: x\ncompletions: 2\nmatrix: {A: [1]}", "matrix: sets the number of indexes"),
         ("command: x\nsuccess_policy: [{succeeded_indexes: 1}]", "has only 1 indexes"),
+        ("name: q\nquota: {cpu: 4}", "quota.cpu: must be a mapping; write {nominal: 4}"),
+        ("name: lab\nparent: org", "parent: belongs to a cohort; add `type: cohort`"),
         ("command: x\ngang_label: zone", "gang_label: needs gang: true"),
         ("command: x\ncommand: y", "f.yaml:2: command is given twice"),
         ('{"command": "x", "command": "y"}', "command is given twice"),

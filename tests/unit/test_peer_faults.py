@@ -101,6 +101,19 @@ def test_kueue_5243_a_job_that_no_node_can_hold_evicts_nobody_and_keeps_no_quota
     assert (story.preempted(), story.starts("later")) == ([], [1001])
 
 
+def test_kueue_5243_nor_does_a_job_evict_again_when_the_room_it_freed_is_scattered():
+    sizes = [(f"job-{node}-{gpus}", node, gpus) for node in range(4) for gpus in (6, 2)]
+    story = Story(
+        queue("q", quota={"gpu": {"nominal": 32}}, preemption=LOWER),
+        *(long(name, "q", at, resources={"gpu": n}, priority=n) for name, at, n in sizes),
+        long("whole", "q", at=10, resources={"gpu": 8}, priority=7),
+        nodes=nodes(4, cpu=8, gpu=8),
+        until=500,
+    )
+    assert story.starts("whole") == [10]
+    assert story.preempted() == ["job-0-2", "job-1-2", "job-2-2", "job-3-2", "job-3-6"]
+
+
 def test_kueue_1555_a_deleted_job_that_waited_leaves_every_index():
     story = Story(
         queue("q", cpu=1, strategy="strict_fifo"),

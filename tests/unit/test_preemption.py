@@ -1,7 +1,10 @@
 """Both services preempt: admission for quota, and the scheduler for nodes."""
 
+import json
+
 import pytest
 
+from klamm_schemas.topics import ASSIGNED_QUEUES
 from tests.support.stories import Story, nodes, queue, seconds, submit
 
 LOWER = {"within_queue": "lower_priority"}
@@ -176,3 +179,56 @@ def test_fair_share_spares_what_is_within_a_nominal_quota():
         until=500,
     )
     assert (story["hog"].running, story["late"].running) == (9, 3)
+
+
+def test_an_owner_takes_nodes_from_a_borrower_of_equal_priority_and_only_once():
+    story = Story(
+        queue("q", cpu=2, cohort="lab", preemption={"reclaim_within_cohort": "any"}),
+        queue("guest", cpu=0, cohort="lab"),
+        queue("lender", cpu=9, cohort="lab"),
+        job("borrower", queue="guest", cpu=2),
+        job("owner", at=1, cpu=2, completions=5, parallelism=1, duration=10),
+        nodes=nodes(cpu=2),
+    )
+    assert (story.starts("owner"), story.preempted()) == ([1, 11, 21, 31, 41], ["borrower"])
+
+
+def test_a_job_that_would_borrow_does_not_hurry_a_sweep_that_yields_to_it():
+    story = Story(
+        queue("q", cpu=0, cohort="lab", preemption={"reclaim_within_cohort": "any"}),
+        queue("other", cpu=0, cohort="lab"),
+        queue("lender", cpu=2, cohort="lab"),
+        job("sweep", queue="other", completions=10),
+        job("high", at=1, priority=1),
+    )
+    assert (story.starts("high"), story.preempted()) == ([100], [])
+
+
+def test_policies_that_form_a_ring_come_to_rest():
+    """`small` reclaims from `guest`, `large` preempts `small` and borrows, and `guest` may then
+    preempt `large`."""
+    greedy = LOWER | {
+        "reclaim_within_cohort": "any",
+        "borrow_within_cohort": {"policy": "lower_priority"},
+    }
+    story = Story(
+        queue("q", cpu=3, cohort="lab", preemption=greedy),
+        queue("other", cpu=2, cohort="lab", preemption=greedy),
+        job("guest", queue="other", cpu=3, priority=2, duration="1d"),
+        job("small", at=1, cpu=3, duration="1d"),
+        job("large", at=2, cpu=4, priority=1, duration="1d"),
+        until="1h",
+    )
+    records = (json.loads(v) for key, v in story.stored(ASSIGNED_QUEUES).items() if key[0] != "~")
+    assert max(record["preemptions"] for record in records) == 3
+    assert [job.state for job in story.jobs].count("running") == 1
+
+
+@pytest.mark.parametrize("preemption", [None, LOWER])
+def test_a_lower_priority_does_not_slip_in_between_two_indexes(tight, preemption):
+    story = tight(
+        job("high", cpu=4, priority=1, completions=3, parallelism=1),
+        job("low", at=1),
+        preemption=preemption,
+    )
+    assert (story.starts("high"), story.starts("low")) == ([0, 100, 200], [300])

@@ -115,8 +115,8 @@ class Assignment:
     left: int = 0
     promised: int = 0
     """Further slots that are held for it, until other jobs have given them up."""
-    takings: int = 0
-    """How often it got in at the cost of others, without then keeping its slots for long."""
+    preemptions: int = 0
+    """How often it has preempted others, since it last kept its slots for long."""
     evicted_to: int | None = None
     preempted_to: int | None = None
     cause: str = ""

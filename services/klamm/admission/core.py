@@ -126,7 +126,7 @@ class Admission:
                 old.preempted_to,
                 old.cause,
             )
-            job.grants, job.takings = old.grants, old.takings
+            job.grants, job.preemptions = old.grants, old.preemptions
             if (job.priority, job.least, job.shunned) == (old.priority, old.least, old.shunned):
                 job.promised = old.promised
             evictions.shrink(job, job.most)
@@ -143,7 +143,7 @@ class Admission:
             if job.slots and not keep:
                 # It is back to waiting, and is told why.
                 self._to_answer[job.uid] = job
-                job.takings *= now_ms < job.admitted_at_ms + _LONG_RUN_MS
+                job.preemptions *= now_ms < job.admitted_at_ms + _LONG_RUN_MS
             job.most, job.least, job.left = release.most, min(job.least, release.most), release.left
             evictions.shrink(job, keep)
             self._add(job)

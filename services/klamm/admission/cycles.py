@@ -86,14 +86,19 @@ class Pass:
             if slots >= least:
                 with tree.ledgers[job.queue].changing(job):
                     job.promised -= slots
-                    job.takings += not job.slots
                     self._grant(job, slots)
+                # Its slots could not be taken while they were only promised.
+                tree.is_eased = True
                 yield job
             elif job.promised and not job.slots:
                 plan = Search(job, terms, charge, least, tree.actual, self._now_ms).hurry()
                 for victim in plan.victims if plan else ():
                     evict(tree, victim.job, _cause(job, victim.job), stops=victim.slots)
                     yield victim.job
+                if plan and plan.victims:
+                    # It stands in no line while it has a promise, so its shape may change.
+                    job.preemptions += 1
+                    yield job
 
     def _cycle(self, queues: list[_Turns], changed: list[Assignment]) -> tuple[list[_Turns], bool]:
         """Returns the queues that still have a head, and whether another cycle could differ."""
@@ -162,6 +167,10 @@ class Pass:
                 self._grant(job, offer.slots)
             else:
                 job.promised = offer.slots
+                if offer.mode == Mode.WAITS_FOR_YIELD:
+                    tree.asked[job.uid] += 1
+                else:
+                    job.preemptions += not all(victim.is_promise for victim in offer.victims)
                 # Its victims may free more than it needs, or nothing that it must wait for.
                 tree.is_eased = True
         changed.append(job)

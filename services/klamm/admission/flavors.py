@@ -11,7 +11,7 @@ from klamm_schemas.private.records import Assignment
 from klamm_schemas.queue import Flavor, Queue
 from klamm_schemas.taints import Tolerations, barring_taint, to_taints, to_tolerations
 
-_MOST_TAKINGS = 3
+_MOST_PREEMPTIONS = 3
 _ATTEMPTS = "pods"
 """As in Kueue, a quota of this resource counts attempts."""
 
@@ -29,7 +29,7 @@ class Shape(NamedTuple):
     """The smallest grant that it could use."""
     held: Flavors | None
     """Set if it has slots already, and can only grow on these."""
-    may_take: bool
+    may_preempt: bool
     """Policies can form a ring in which jobs preempt each other in turn. This ends it."""
 
     @classmethod
@@ -43,7 +43,7 @@ class Shape(NamedTuple):
             job.shunned,
             max(job.least - job.slots, 1),
             job.flavors if job.slots else None,
-            job.takings < _MOST_TAKINGS,
+            job.preemptions < _MOST_PREEMPTIONS,
         )
 
 

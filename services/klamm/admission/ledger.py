@@ -24,6 +24,8 @@ Rank = tuple[int, bool, int, str]
 Seniority = tuple[int, int, str, str]
 
 _MOST_REMEMBERED = 4096
+_MOST_ASKS = 12
+_ASKING_WINDOW_MS = 60_000
 
 
 @dataclass(eq=False)
@@ -49,7 +51,22 @@ class Tree:
     is_eased: bool = True
     """Whether something has happened that a parked shape may have been waiting for."""
     wake_at_ms: int | None = None
-    """When the next job that was spared for its `min_runtime` has had it."""
+    """When time alone may ease it."""
+    asked: Counter[str] = field(default_factory=Counter)
+    """How often each job has had others yield, since `asked_since_ms`."""
+    asked_since_ms: int = 0
+
+    def wake_by(self, at_ms: int) -> None:
+        self.wake_at_ms = min(self.wake_at_ms or at_ms, at_ms)
+
+    def may_ask(self, job: Assignment, now_ms: int) -> bool:
+        """Attempts that have no node yet are yielded at once, so a ring of jobs could spin."""
+        if now_ms >= self.asked_since_ms + _ASKING_WINDOW_MS:
+            self.asked.clear()
+            self.asked_since_ms = now_ms
+        if self.asked[job.uid] >= _MOST_ASKS:
+            self.wake_by(self.asked_since_ms + _ASKING_WINDOW_MS)
+        return self.asked[job.uid] < _MOST_ASKS
 
     def terms_of(self, job: Assignment) -> "Terms":
         terms = self.ledgers[job.queue].terms

@@ -77,8 +77,6 @@ def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offe
         is_slow = any(running_on(other) > staying(other) for other in tree.leaving.values())
         mode = Mode.WAITS_FOR_YIELD if is_slow and not job.slots else Mode.WAITS_FOR_RELEASE
         return Offer(mode, height, choice, min(planned_room, most))
-    if not (job.slots or Shape.of(job).may_take):
-        return Offer(Mode.NOTHING, height)
     if Book().room(account, charge) < least or obstacle(job, choice, terms):
         return Offer(Mode.NOTHING, height)
 
@@ -86,7 +84,7 @@ def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offe
     may_preempt = not job.slots and search.may_preempt()
     if may_preempt and (plan := search.preempt()):
         return Offer(Mode.PREEMPTS, plan.height, choice, least, tuple(plan.victims))
-    if plan := search.ask_to_yield():
+    if tree.may_ask(job, now_ms) and (plan := search.ask_to_yield()):
         # Halving finds a large part of what it could have. Later turns find the rest.
         while most > least:
             if more := Search(job, terms, charge, most, tree.planned, now_ms).ask_to_yield():

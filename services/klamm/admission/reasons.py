@@ -92,8 +92,8 @@ def _notes(job: Assignment, ledger: Ledger, terms: Terms, ahead: int) -> list[st
         choices = (c for c in terms.choices(Shape.of(job)) if not c.fault) if terms.is_open else ()
         waits = filter(None, (obstacle(job, choice, terms) for choice in choices))
         notes += (f"nobody gives up quota for it, since it {wait.message}" for wait in waits)
-        if not Shape.of(job).may_take:
-            notes.append(f"it takes quota from others no more, having lost it {job.takings} times")
+        if not Shape.of(job).may_preempt:
+            notes.append(f"it has preempted {job.preemptions} times in vain, and does so no more")
         if (limit := queue.max_running_jobs) is not None and ledger.admitted >= limit:
             notes.append(f"{ledger.admitted} jobs are admitted, and max_running_jobs is {limit}")
         if ahead and queue.strategy == "strict_fifo":

@@ -12,6 +12,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from klamm.admission.accounts import Account, Book, Charge
+from klamm.admission.flavors import Shape
 from klamm.admission.ledger import Ledger, Terms, rank, seniority, staying
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.records import Assignment
@@ -52,8 +53,10 @@ class Search:
         self._above_covering = list(covering.lineage())[1:] if covering else []
 
     def may_preempt(self) -> bool:
-        """Whether Kueue would look for victims at all."""
+        """Whether to look for victims at all."""
         account = self.terms.account
+        if not Shape.of(self.job).may_preempt:
+            return False
         if self.terms.queue.preemption.borrow_within_cohort.policy != "never":
             return True
         for key, amount in self._short.items():
@@ -206,8 +209,7 @@ class Search:
             return False
         safe_until_ms = victim.admitted_at_ms + to_ms(terms.queue.min_runtime)
         if terms.queue.min_runtime and safe_until_ms > self.now_ms:
-            tree = terms.tree
-            tree.wake_at_ms = min(tree.wake_at_ms or safe_until_ms, safe_until_ms)
+            terms.tree.wake_by(safe_until_ms)
             return False
         return True
 

@@ -64,15 +64,17 @@ class Holds:
             self.remove(hold)
 
     def binding(self, host: Host, line: Line) -> list[Hold]:
-        """The holds that the head of the line must respect."""
+        """The holds that the head of the line must respect. A pause is brief, and binds all."""
         priority = line.head.demand.priority
         holds = self.on.get(host, ())
         return [
             hold
             for hold in holds
-            if hold.line is not line
-            and hold.job.demand.priority >= priority
-            and not (hold.kind == "pause" and hold.job is line.head)
+            if (
+                hold.job is not line.head
+                if hold.kind == "pause"
+                else hold.line is not line and hold.job.demand.priority >= priority
+            )
         ]
 
     def spare(self, host: Host, line: Line, now_ms: int) -> int:

@@ -22,8 +22,6 @@ class PostedJob:
     """Of its attempts that wait for a node, those for which room is being cleared."""
     waiting_since_ms: int = 0
     """When it last had no attempt that waited for a node."""
-    setbacks: int = 0
-    """Its attempts that were preempted since one last ended by itself."""
 
     @property
     def rank(self) -> Rank:

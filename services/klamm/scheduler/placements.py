@@ -184,7 +184,6 @@ class Placements:
             how = "failed" if state == "failed" else f"was {state}"
             cause = f"index {attempt.index} of its gang {how}"
             self.revoke(next(iter(job.leased.values())), "stopped", cause, batch)
-        job.setbacks = job.setbacks + 1 if state == "preempted" else 0
         is_paused = state == "succeeded" and self.pool(job.work.pool).pause(job, occupant.node)
         not_before_ms = None
         if state == "lost" and job.work.fence_ms is not None and heard_at_ms is not None:

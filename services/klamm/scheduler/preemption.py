@@ -4,7 +4,7 @@
 |---------------------------|-----------------------------|-----------------------|
 | in the same queue         | `within_queue`              | is lower              |
 | in the same cohort tree   | `reclaim_within_cohort`     | is lower              |
-| borrowing in that tree    | the same, set to `any`      | is any                |
+| borrowing in that tree    | the same, set to `any`      | is no higher          |
 | in a queue above its share| `for_fair_share`            | is no higher          |
 
 Another queue keeps what is within its nominal quota. For fair share, it must also end up no lower
@@ -28,7 +28,6 @@ from klamm.scheduler.standings import Standings
 from klamm.scheduler.tenants import Line, Tenant
 
 _PLANS_COMPARED = 16
-_MOST_SETBACKS = 3
 
 
 class Victim(NamedTuple):
@@ -62,7 +61,7 @@ class Search:
         self._leaving = pool.leaving
         self._standings = standings
         self._now_ms = now_ms
-        self._highest: dict[Tenant, float] = {}
+        self._highest: dict[Tenant, int] = {}
         self._above_share: dict[Tenant, Fraction | float] = {}
         self._borrows = self._reclaims_any = False
         self.nodes_tried = 0
@@ -73,12 +72,7 @@ class Search:
         self._own.charge(self._job, self._job.members)
         is_beyond = self._own.is_beyond_nominal(self._job)
         self._borrows = bool(is_beyond)
-        # This is the one way to preempt upward, and so the one that could close a ring.
-        self._reclaims_any = (
-            is_beyond is False
-            and self._own.policy.reclaim_within_cohort == "any"
-            and self._job.setbacks < _MOST_SETBACKS
-        )
+        self._reclaims_any = is_beyond is False and self._own.policy.reclaim_within_cohort == "any"
         self._find_exposed()
         plans: list[Plan] = []
         for hosts in self._domains() if self._highest else ():
@@ -106,7 +100,7 @@ class Search:
                     self._above_share[tenant] = tenant.exact_level(self._nodes.total)
         may_borrow = not self._borrows or policy.borrow_within_cohort.policy != "never"
         if policy.reclaim_within_cohort != "never" and may_borrow:
-            below = float("inf") if self._reclaims_any else priority
+            below = priority + self._reclaims_any
             for tenant in self._standings.of_root(own.root, below):
                 self._highest[tenant] = max(self._highest.get(tenant, below - 1), below - 1)
         self._highest.pop(own, None)
@@ -231,9 +225,7 @@ class Search:
         if tenant.is_beyond_nominal(victim.job) is False:
             return False
         return self._outranks(victim.job) or (
-            tenant in self._above_share
-            and victim.priority <= self._job.demand.priority
-            and self._standings.is_above_share(tenant)
+            tenant in self._above_share and self._standings.is_above_share(tenant)
         )
 
     def _is_fair(self, victims: list[Victim]) -> bool:
@@ -249,12 +241,8 @@ class Search:
         """Whether the job may preempt the victim, whatever their shares."""
         own, tenant, policy = self._own, self._tenant_of(victim), self._own.policy
         priorities = self._job.demand.priority, victim.demand.priority
-        if (
-            self._reclaims_any
-            and tenant is not own
-            and tenant.root == own.root
-            and tenant.limits(victim)
-        ):
+        is_sibling = tenant is not own and tenant.root == own.root
+        if self._reclaims_any and is_sibling and tenant.limits(victim):
             return True
         if priorities[0] <= priorities[1]:
             return False

@@ -29,7 +29,7 @@ class Standings:
         level = other.level(self._total) * (1 + _ROUNDING)
         return (tenant for _, tenant in takewhile(lambda e: e[0] > level, self._above_share))
 
-    def of_root(self, root: str, below: float) -> Iterator[Tenant]:
+    def of_root(self, root: str, below: int) -> Iterator[Tenant]:
         """The queues of a tree that have attempts of a priority below this."""
         return (tenant for _, tenant in takewhile(lambda e: e[0] < below, self._by_root[root]))
 

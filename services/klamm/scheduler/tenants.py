@@ -98,6 +98,13 @@ class Tenant:
         share = max(shares, default=Fraction(0))
         return share / self.exact_weight if self.weight else float("inf")
 
+    def would_borrow(self, job: PostedJob) -> bool | None:
+        """As `is_beyond_nominal`, once the job's next attempts are placed."""
+        self.charge(job, job.members)
+        is_beyond = self.is_beyond_nominal(job)
+        self.charge(job, -job.members)
+        return is_beyond
+
     def limits(self, job: PostedJob) -> bool:
         return self.is_beyond_nominal(job) is not None
 

@@ -1,7 +1,8 @@
 """The order in which a pool's waiting jobs are served.
 
 Higher priority goes first. Within a priority comes a job that has a reservation, then the queue
-with the lowest dominant share for its weight, then the oldest job.
+with the lowest dominant share for its weight, then the oldest job. A borrower goes last among
+them while a queue that would only preempt it again is waiting.
 """
 
 import heapq
@@ -17,6 +18,12 @@ class Turns:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._is_again = False
+        self._reclaimed_roots = {
+            tenant.root
+            for tenant in pool.waiting.values()
+            if tenant.policy.reclaim_within_cohort == "any"
+            and any(tenant.would_borrow(line.head) is False for line in tenant.lines.values())
+        }
 
     def again(self) -> None:
         """The latest line was served, and takes another turn if it has jobs left."""
@@ -44,7 +51,8 @@ class Turns:
 
     def _standing(
         self, tenant: Tenant, lines: list[_Entry]
-    ) -> tuple[int, bool, float, int, str, list[_Entry]]:
-        priority, is_unreserved, arrival, uid, _ = lines[0]
+    ) -> tuple[int, bool, bool, float, int, str, list[_Entry]]:
+        priority, is_unreserved, arrival, uid, line = lines[0]
         level = tenant.level(self._pool.nodes.total) if len(self._pool.waiting) > 1 else 0
-        return priority, is_unreserved, level, arrival, uid, lines
+        is_last = tenant.root in self._reclaimed_roots and bool(tenant.would_borrow(line.head))
+        return priority, is_last, is_unreserved, level, arrival, uid, lines
