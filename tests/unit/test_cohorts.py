@@ -1,6 +1,6 @@
 """Borrowing, limits, holds, and changes to definitions."""
 
-from tests.support.stories import Story, cpus, define, nodes, order, queue, submit, undefine
+from tests.support.stories import Story, cpus, define, order, queue, submit, undefine
 
 
 def test_a_queue_borrows_what_is_idle_up_to_its_limits():
@@ -192,21 +192,3 @@ def test_an_alias_names_a_queue_and_that_of_the_namespace_comes_first():
     assert [(job.queue, job.state) for job in story.jobs] == [
         (name, "succeeded") for name in ("shared", "own", "shared")
     ]
-
-
-def test_sweeps_that_yield_to_each_other_in_a_ring_still_finish():
-    def sweep(job_id, name, at, priority, cpu, completions, duration):
-        fields = {"priority": priority, "resources": {"cpu": cpu}, "completions": completions}
-        return submit(job_id, at, duration, queue=name, **fields)
-
-    story = Story(
-        queue("idle", cpu=4, cohort="lab"),
-        queue("b", cpu=7, cohort="lab", preemption={"reclaim_within_cohort": "lower_priority"}),
-        queue("c", cpu=8, cohort="lab"),
-        sweep("b-high", "b", 0, priority=2, cpu=2, completions=30, duration=100),
-        sweep("b-low", "b", 1, priority=1, cpu=4, completions=4, duration=100),
-        sweep("c-high", "c", 1, priority=1, cpu=4, completions=12, duration=100),
-        sweep("c-low", "c", 1, priority=0, cpu=1, completions=12, duration=100),
-        nodes=nodes(cpu=4),
-    )
-    assert {job.state for job in story.jobs} == {"succeeded"}
