@@ -102,7 +102,8 @@ def test_a_job_waits_for_quota_says_so_and_runs_once_it_is_applied(cluster):
     wait_until(lambda: "cpu 2 of a quota of 1" in cluster.klamm("status", "large").stdout, "why")
     apply(2)
     assert cluster.klamm("wait", "large").stdout == "large succeeded\n"
-    assert "cpu=2" in cluster.klamm("queue", "list").stdout
+    listed = {queue["name"]: queue for queue in cluster.klamm_json("queue", "list")["queues"]}
+    assert listed["tight"]["quota"]["cpu"]["nominal"] == "2"
     assert "cpu=16" in cluster.klamm("node", "list").stdout
 
 
