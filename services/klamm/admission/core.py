@@ -11,7 +11,7 @@ from klamm.admission import evictions
 from klamm.admission.cycles import Pass
 from klamm.admission.flavors import Shape
 from klamm.admission.forest import Forest
-from klamm.admission.ledger import Ledger, Tree, rank
+from klamm.admission.ledger import Tree, rank
 from klamm.admission.reasons import findings_of, wait_of
 from klamm.admission.use import use_of
 from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat, earliest
@@ -50,10 +50,7 @@ class Admission:
         self._definitions.restore(records)
         if RETIREMENT_KEY in records:
             self._forest.retired = set(decode(Retirement, records[RETIREMENT_KEY]).queues)
-        for root, queues in self._forest.outdated():
-            self._changed[root] = self._forest.plant(root, queues)
-            self._to_publish.add(*(queue.name for queue in queues))
-        self._is_outdated = False
+        self._replant()
         for key, value in records.items():
             if key.startswith(OUTLINE_KEY):
                 outline = decode(OutlineRecord, value).outline
@@ -177,35 +174,14 @@ class Admission:
 
     def _replant(self) -> None:
         self._is_outdated = False
-        forest = self._forest
-        outdated = list(forest.outdated())
-        ledgers = {
-            queue.name: forest.ledger(queue.name) for _, queues in outdated for queue in queues
-        }
-        for root, _ in outdated:
-            old = forest.trees.get(root)
-            ledgers |= old.ledgers if old else {}
-            # They may no longer fit. Those that do are made again in this step.
-            for job in list(old.promised.values()) if old else ():
-                with forest.ledgers[job.queue].changing(job):
-                    job.promised = 0
-                self._to_answer[job.uid] = job
-        before = {name: _waits(ledger) for name, ledger in ledgers.items()}
-        for root, _ in outdated:
-            forest.fell(root)
-            self._changed.pop(root, None)
+        renewal = self._forest.renew()
+        for root in renewal.roots:
             self._timed.pop(root, None)
-        for root, queues in outdated:
-            if queues:
-                tree = self._changed[root] = forest.plant(root, queues)
-                self._to_answer.update((job.uid, job) for job in evictions.enforce(tree))
-        for name, ledger in ledgers.items():
-            self._to_publish.add(name)
-            for shape, wait in _waits(ledger).items():
-                if wait != before[name][shape]:
-                    self._to_answer.update(
-                        (uid, ledger.jobs[uid]) for *_, uid in ledger.lines[shape]
-                    )
+            self._changed.pop(root, None)
+            if root in self._forest.trees:
+                self._changed[root] = self._forest.trees[root]
+        self._to_publish.add(*renewal.queues)
+        self._to_answer.update((job.uid, job) for job in renewal.jobs)
 
     def _admit(self, budget: int, now_ms: int) -> None:
         for root, tree in list(self._timed.items()):
@@ -292,8 +268,3 @@ class Admission:
             tree = self._changed[ledger.terms.tree.root] = ledger.terms.tree
             # A job that was only waiting may have been in the way too, or the head of its line.
             tree.is_eased = True
-
-
-def _waits(ledger: Ledger) -> dict[Shape, m.Wait]:
-    shapes = (shape for shape in ledger.lines if shape.held is None)
-    return {shape: wait_of(shape, ledger.name, ledger.terms) for shape in shapes}

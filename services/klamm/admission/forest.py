@@ -2,15 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from klamm.admission import evictions
 from klamm.admission.accounts import Account
-from klamm.admission.flavors import Menu
+from klamm.admission.flavors import Menu, Shape
 from klamm.admission.ledger import Ledger, Terms, Tree
+from klamm.admission.reasons import wait_of
 from klamm.runtime.core import Seat
 from klamm.runtime.definitions import Definitions
 from klamm.runtime.routes import route_of
-from klamm_schemas.private.messages import Outline
+from klamm_schemas.private.messages import Outline, Wait
+from klamm_schemas.private.records import Assignment
 from klamm_schemas.queue import Cohort, Queue
+
+
+class Renewal(NamedTuple):
+    roots: list[str]
+    queues: list[str]
+    jobs: list[Assignment]
+    """Those whose answers have changed."""
 
 
 class Forest:
@@ -28,7 +39,31 @@ class Forest:
             self.ledgers[name] = Ledger(name)
         return self.ledgers[name]
 
-    def outdated(self) -> Iterator[tuple[str, list[Queue]]]:
+    def renew(self) -> Renewal:
+        """Build anew each tree whose definitions have changed."""
+        outdated = dict(self._outdated())
+        felled = [self.trees.pop(root) for root in outdated if root in self.trees]
+        ledgers = {q.name: self.ledger(q.name) for queues in outdated.values() for q in queues}
+        jobs: list[Assignment] = []
+        for tree in felled:
+            ledgers |= tree.ledgers
+            # They may no longer fit. Those that do are made again in the next pass.
+            for job in list(tree.promised.values()):
+                with tree.ledgers[job.queue].changing(job):
+                    job.promised = 0
+                jobs.append(job)
+        before = {name: _waits(ledger) for name, ledger in ledgers.items()}
+        for ledger in ledgers.values():
+            ledger.serve(None)
+        for root, queues in outdated.items():
+            jobs += evictions.enforce(self._plant(root, queues)) if queues else ()
+        for name, ledger in ledgers.items():
+            for shape, wait in _waits(ledger).items():
+                if wait != before[name][shape]:
+                    jobs += (ledger.jobs[uid] for *_, uid in ledger.lines[shape])
+        return Renewal(list(outdated), list(ledgers), jobs)
+
+    def _outdated(self) -> Iterator[tuple[str, list[Queue]]]:
         """The roots whose definitions have changed, each with its queues."""
         known = self._definitions
         members: dict[str, list[Queue]] = defaultdict(list, {root: [] for root in self.trees})
@@ -46,12 +81,7 @@ class Forest:
                 self._sources[root] = sources
                 yield root, queues
 
-    def fell(self, root: str) -> None:
-        tree = self.trees.pop(root, None)
-        for ledger in tree.ledgers.values() if tree else ():
-            ledger.serve(None)
-
-    def plant(self, root: str, queues: list[Queue]) -> Tree:
+    def _plant(self, root: str, queues: list[Queue]) -> Tree:
         known, tree = self._definitions, Tree(root, self.outlines)
         cohorts: dict[str, Account] = {}
 
@@ -86,3 +116,8 @@ class Forest:
     def _top(self, cohort: str) -> str:
         *_, top = self._definitions.ancestors(cohort)
         return f"cohort/{top}"
+
+
+def _waits(ledger: Ledger) -> dict[Shape, Wait]:
+    shapes = (shape for shape in ledger.lines if shape.held is None)
+    return {shape: wait_of(shape, ledger.name, ledger.terms) for shape in shapes}

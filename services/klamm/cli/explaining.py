@@ -5,7 +5,8 @@ from klamm_schemas.forms import printable
 
 
 def explanation_page(job: Explanation) -> str:
-    lines = [f"{job.id} is {job.state}" + (f": {job.message}" if job.message else "")]
+    verb = "has" if job.state in ("succeeded", "failed") else "is"
+    lines = [f"{job.id} {verb} {job.state}" + (f": {job.message}" if job.message else "")]
     if job.quota:
         lines += ["", *_quota(job.quota, job)]
     if job.nodes:
@@ -46,5 +47,5 @@ def _nodes(found: NodeFindings, job: Explanation) -> list[str]:
             f"queue {job.queue} has {found.share:.0%} of the pool, "
             f"and a fair share of {found.fair_share:.0%}"
         )
-    title = f"Nodes in pool {found.pool}: {found.pending} of its attempts wait for one"
+    title = f"Nodes in pool {found.pool}: {found.pending or 'none'} of its attempts wait for one"
     return [title, *(f"  {point}" for point in points)]
