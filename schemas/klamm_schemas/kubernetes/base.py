@@ -57,6 +57,10 @@ class Metadata(Part):
     labels: Labels = Field(default_factory=dict)
     annotations: dict[Text, Text] = Field(default_factory=dict)
 
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.namespace}.{self.name}".removeprefix("default.")
+
     @field_validator("labels", "annotations", mode="before")
     @classmethod
     def _fill_blanks(cls, values: Any) -> Any:

@@ -60,7 +60,7 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
     except ValueError as error:
         refuse(str(error), "metadata", "labels", _QUEUE_LABEL)
     return {
-        "id": f"{metadata.namespace}.{metadata.name}".removeprefix("default."),
+        "id": metadata.qualified_name,
         "queue": queue or None,
         "namespace": None if metadata.namespace == "default" else metadata.namespace,
         "labels": {

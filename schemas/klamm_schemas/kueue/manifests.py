@@ -45,7 +45,7 @@ def definition_of_manifest(data: dict[str, Any]) -> Definition:
             return _made(Cohort, cohort, fields, cohort.spec.resource_groups)
         case "LocalQueue":
             local = Manifest[LocalQueueSpec].model_validate(data)
-            name = f"{local.metadata.namespace}.{local.metadata.name}".removeprefix("default.")
+            name = local.metadata.qualified_name
             return _made(Alias, local, {"name": name, "queue": local.spec.cluster_queue})
     return _flavor(Manifest[ResourceFlavorSpec].model_validate(data))
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from klamm.admission.accounts import Account, Charge
 from klamm.admission.evictions import evict
-from klamm.admission.flavors import Shape
+from klamm.admission.flavors import Shape, smallest_grant
 from klamm.admission.ledger import Ledger, Rank, Terms, Tree, rank
 from klamm.admission.offers import Mode, Offer, best_offer
-from klamm.admission.victims import Search
+from klamm.admission.victims import Search, book_victims
 from klamm_schemas.private.records import Assignment
 
 
@@ -81,7 +81,7 @@ class Pass:
         tree = self._tree
         for job in sorted(tree.promised.values(), key=rank):
             terms = tree.terms_of(job)
-            charge, least = terms.charge(job), max(job.least - job.slots, 1)
+            charge, least = terms.charge(job), smallest_grant(job)
             slots = min(job.promised, tree.actual.room(terms.account, charge))
             if slots >= least:
                 with tree.ledgers[job.queue].changing(job):
@@ -111,7 +111,6 @@ class Pass:
         has_moved = False
         reserved: list[tuple[Account, Charge]] = []
         for offer, job, turns in entries:
-            shape = Shape.of(job)
             if job.evicted_to is not None:
                 continue
             if offer.mode <= Mode.WAITS_FOR_YIELD:
@@ -125,6 +124,7 @@ class Pass:
                 continue
             if offer.mode == Mode.LACKS_VICTIMS:
                 reserved += self._reserve(offer, turns.terms)
+            shape = Shape.of(job)
             can_run = any(not choice.fault for choice in turns.terms.choices(shape))
             if not (turns.is_strict and can_run and not job.slots):
                 turns.ledger.parked.add(shape)
@@ -135,17 +135,14 @@ class Pass:
 
     def _recheck(self, offer: Offer, job: Assignment, changed: list[Assignment]) -> Offer:
         """With the slots that it can still have from the same victims, if any."""
-        tree, least = self._tree, max(job.least - job.slots, 1)
+        tree, least = self._tree, smallest_grant(job)
         account, charge = tree.terms_of(job).account, offer.choice.charge
         touched = {other.queue for other in changed} if offer.victims else set()
         if any(victim.job.queue in touched for victim in offer.victims):
             return offer._replace(slots=0)
-        parts = [(v.terms.account, v.terms.charge(v.job), v.slots) for v in offer.victims]
-        for other, its_charge, slots in parts:
-            tree.planned.add(other, its_charge, -slots)
+        book_victims(tree.planned, offer.victims, -1)
         room = tree.planned.room(account, charge)
-        for part in parts:
-            tree.planned.add(*part)
+        book_victims(tree.planned, offer.victims, 1)
         if offer.mode == Mode.FITS:
             room = min(room, tree.actual.room(account, charge))
         return offer._replace(slots=min(offer.slots, room) if room >= least else 0)

@@ -16,6 +16,10 @@ _ATTEMPTS = "pods"
 """As in Kueue, a quota of this resource counts attempts."""
 
 
+def smallest_grant(job: Assignment) -> int:
+    return max(job.least - job.slots, 1)
+
+
 class Shape(NamedTuple):
     """All that decides whether a job can be granted slots, but for its rank."""
 
@@ -41,7 +45,7 @@ class Shape(NamedTuple):
             job.features,
             job.gang_label,
             job.shunned,
-            max(job.least - job.slots, 1),
+            smallest_grant(job),
             job.flavors if job.slots else None,
             job.preemptions < _MOST_PREEMPTIONS,
         )

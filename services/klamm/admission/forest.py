@@ -72,7 +72,7 @@ class Forest:
                 members[root].append(queue)
         cohorts: dict[str, list[Cohort]] = defaultdict(list)
         for cohort in known.cohorts.values():
-            cohorts[self._top(cohort.name)].append(cohort)
+            cohorts[known.root_of_cohort(cohort.name)].append(cohort)
         for root, queues in members.items():
             sources: list[object] = [*queues, *cohorts[root]]
             for queue in queues:
@@ -94,7 +94,7 @@ class Forest:
 
         # A cohort without queues still lends its own quota to its parent.
         for name in known.cohorts:
-            if self._top(name) == root:
+            if known.root_of_cohort(name) == root:
                 account_of(name)
         terms = [
             Terms(
@@ -112,10 +112,6 @@ class Forest:
             self.ledger(each.queue.name).serve(each)
         self.trees[root] = tree
         return tree
-
-    def _top(self, cohort: str) -> str:
-        *_, top = self._definitions.ancestors(cohort)
-        return f"cohort/{top}"
 
 
 def _waits(ledger: Ledger) -> dict[Shape, Wait]:

@@ -13,6 +13,7 @@ from sortedcontainers import SortedList
 
 from klamm.admission.accounts import Account, Book, Charge
 from klamm.admission.flavors import Choice, Menu, Shape
+from klamm.runtime.core import earliest
 from klamm.runtime.errors import InvariantError
 from klamm.runtime.routes import Route
 from klamm_schemas.private.messages import Outline
@@ -57,7 +58,7 @@ class Tree:
     asked_since_ms: int = 0
 
     def wake_by(self, at_ms: int) -> None:
-        self.wake_at_ms = min(self.wake_at_ms or at_ms, at_ms)
+        self.wake_at_ms = earliest(self.wake_at_ms, at_ms)
 
     def may_ask(self, job: Assignment, now_ms: int) -> bool:
         """Attempts that have no node yet are yielded at once, so a ring of jobs could spin."""

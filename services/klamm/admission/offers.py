@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from klamm.admission.accounts import Book
-from klamm.admission.flavors import Choice, Shape
+from klamm.admission.flavors import Choice, Shape, smallest_grant
 from klamm.admission.ledger import Terms, staying
 from klamm.admission.victims import Search, Victim, running_on
 from klamm.runtime import fit
@@ -64,7 +64,7 @@ def obstacle(job: Assignment, choice: Choice, terms: Terms) -> Wait | None:
 
 def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offer:
     tree, account, charge = terms.tree, terms.account, choice.charge
-    least, most = max(job.least - job.slots, 1), job.most - job.slots
+    least, most = smallest_grant(job), job.most - job.slots
     height = tree.planned.height(account, charge, least)
     if (own_room := tree.planned.own_room(account, charge)) >= least:
         # To borrow, it must take another turn, behind the jobs that need not.

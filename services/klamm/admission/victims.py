@@ -105,12 +105,12 @@ class Search:
         """For a job that has its promise: preempt slots that were left to yield in their time."""
         leaving = sorted(self.terms.tree.leaving.values(), key=seniority)
         stopping = list(self._victims(leaving, lambda job: job.slots - running_on(job)))
-        self._add(stopping, -1)
+        book_victims(self.book, stopping, -1)
         takeable = filter(self._may_take, leaving) if self.may_preempt() else ()
         found = self._victims(takeable, lambda job: running_on(job) - staying(job))
         slow = [self._with_condition(victim) for victim in found]
         plan = self._fewest(slow, may_borrow=True) or self._fewest(slow, may_borrow=False)
-        self._add(stopping, 1)
+        book_victims(self.book, stopping, 1)
         return plan
 
     def _fewest(self, candidates: Iterable[Victim], *, may_borrow: bool) -> Plan | None:
@@ -130,32 +130,26 @@ class Search:
                 continue
             step, count = _smallest_part(victim), 0
             while count < victim.slots and self._is_exposed(victim.terms) and not fits():
-                self._add([victim._replace(slots=step)], -1)
+                book_victims(book, [victim._replace(slots=step)], -1)
                 count += step
             taken += [victim._replace(slots=count)] if count else []
         if not fits():
-            self._add(taken, 1)
+            book_victims(book, taken, 1)
             return None
 
         needed: list[Victim] = []
         for victim in reversed(taken):
             part, count = [victim._replace(slots=_smallest_part(victim))], victim.slots
             while count:
-                self._add(part, 1)
+                book_victims(book, part, 1)
                 if not fits():
-                    self._add(part, -1)
+                    book_victims(book, part, -1)
                     needed.append(victim._replace(slots=count))
                     break
                 count -= part[0].slots
         height = book.height(account, self.charge, self.slots)
-        self._add(needed, 1)
+        book_victims(book, needed, 1)
         return Plan(needed, height)
-
-    def _add(self, victims: Iterable[Victim], sign: int) -> None:
-        for victim in victims:
-            self.book.add(
-                victim.terms.account, victim.terms.charge(victim.job), sign * victim.slots
-            )
 
     def _victims(
         self, jobs: Iterable[Assignment], slots_of: Callable[[Assignment], int]
@@ -235,6 +229,11 @@ class Search:
 
     def _terms_of(self, job: Assignment) -> Terms:
         return self.terms.tree.terms_of(job)
+
+
+def book_victims(book: Book, victims: Iterable[Victim], sign: int) -> None:
+    for victim in victims:
+        book.add(victim.terms.account, victim.terms.charge(victim.job), sign * victim.slots)
 
 
 def running_on(job: Assignment) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from klamm.cli.show import span
-from klamm.local.report import Report
+from klamm.local.report import Report, stacked
 from klamm_schemas.forms import printable
 
 _WIDTH, _LEFT, _RIGHT = 900, 60, 700
@@ -55,12 +55,12 @@ def _panel(
 ) -> list[str]:
     layers = {name: series[name] for name in colours if name in series}
     if rest := [values for name, values in series.items() if name not in colours]:
-        layers[_OTHERS] = _sums(rest)
-    most = ceiling or max([1, *(round(total + 0.49) for total in _sums(list(layers.values())))])
+        layers[_OTHERS] = stacked(rest)
+    most = ceiling or max([1, *(round(total + 0.49) for total in stacked(list(layers.values())))])
     bottom, parts = top + _HEIGHT, [_text(_LEFT, top - 10, title)]
     # From the whole stack down, each drawn over the last.
     for count in range(len(layers), 0, -1):
-        heights = _sums(list(layers.values())[:count])
+        heights = stacked(list(layers.values())[:count])
         step = (_RIGHT - _LEFT) / len(heights)
         path = "".join(f"V{bottom - _HEIGHT * h / most:.1f}h{step:.3f}" for h in heights)
         colour = colours[list(layers)[count - 1]]
@@ -73,10 +73,6 @@ def _panel(
         label = span(report.from_s + part * report.span_s)
         parts.append(_text(_LEFT + part * (_RIGHT - _LEFT), bottom + 16, label, "middle"))
     return parts
-
-
-def _sums(rows: Sequence[Sequence[float]]) -> list[float]:
-    return [sum(column) for column in zip(*rows, strict=True)]
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start") -> str:

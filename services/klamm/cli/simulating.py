@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from klamm.cli.show import span, table
 from klamm.client.files import read_files
 from klamm.client.tables import read_jobs, read_nodes
-from klamm.local.report import Report
+from klamm.local.report import Report, stacked
 from klamm.runtime.errors import BadInputError
 from klamm_schemas.commands import Apply, SubmitJob, applying
 from klamm_schemas.forms import describe
@@ -61,7 +61,7 @@ def write(path: Path, text: str) -> None:
 
 def report_page(report: Report, *, with_bars: bool) -> str:
     def bars(series: list[list[float]], ceiling: float) -> str | None:
-        sums = [sum(column) for column in zip(*series, strict=True)]
+        sums = stacked(series)
         means = [
             sum(sums[n : n + _BUCKETS_PER_BAR]) / _BUCKETS_PER_BAR
             for n in range(0, len(sums), _BUCKETS_PER_BAR)

@@ -59,7 +59,7 @@ class _SyntaxError(Exception):
 def read_documents(name: str) -> list[Document]:
     """`-` is standard input."""
     try:
-        text = _decoded(_contents(name))
+        text = read_text(name)
         json_error = None
         if text.lstrip().startswith(("{", "[")):
             try:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
@@ -118,6 +118,10 @@ def report_of(scenario: Scenario, jobs: Sequence[tuple[JobStatus, Amounts]]) -> 
         resources=resource_reports,
         queues=[_of_queue(name, by_queue[name], series(), end_s) for name in sorted(by_queue)],
     )
+
+
+def stacked(series: Iterable[Sequence[float]]) -> list[float]:
+    return [sum(column) for column in zip(*series, strict=True)]
 
 
 def _of_queue(name: str, jobs: list[JobStatus], waiting: _Series, end_s: float) -> QueueReport:

@@ -77,7 +77,8 @@ class Definitions:
 
     def root_of(self, queue: Queue) -> str:
         """Names the queues that one admission partition must serve together."""
-        if queue.cohort is None:
-            return f"queue/{queue.name}"
-        *_, top = self.ancestors(queue.cohort)
+        return f"queue/{queue.name}" if queue.cohort is None else self.root_of_cohort(queue.cohort)
+
+    def root_of_cohort(self, cohort: str) -> str:
+        *_, top = self.ancestors(cohort)
         return f"cohort/{top}"

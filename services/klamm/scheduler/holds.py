@@ -87,10 +87,7 @@ class Holds:
         start_ms = min(0 if hold.start_ms == NEVER else hold.start_ms for hold in holds)
         if work.runtime_ms is not None and now_ms + work.runtime_ms <= start_ms:
             return copies
-        later, names = host.room.copy(), dict(resources)
-        for occupant in host.occupants.values():
-            if occupant.until_ms <= start_ms:
-                later.take(occupant.placement.resources_milli, occupant.placement.gpus, -1)
+        later, names = host.room_at(start_ms), dict(resources)
         for hold in holds:
             contested = tuple(a for a in hold.job.work.needs.resources_milli if a[0] in names)
             if not later.try_take(contested, hold.members[host]):

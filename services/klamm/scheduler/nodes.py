@@ -40,6 +40,14 @@ class Host:
         """All of its devices, if none is in use."""
         return 0 if self.room.in_use else self.room.devices
 
+    def room_at(self, at_ms: float) -> Room:
+        """What is sure to be free by then. Attempts that are leaving count as gone at any time."""
+        room = self.room.copy()
+        for occupant in self.occupants.values():
+            if occupant.until_ms <= at_ms:
+                room.take(occupant.placement.resources_milli, occupant.placement.gpus, -1)
+        return room
+
     def has_room(self, needs: Needs) -> bool:
         return (
             self.room.lack(needs.resources_milli) is None and fit.mismatch(self.node, needs) is None

@@ -20,6 +20,7 @@ from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
+from klamm.runtime.core import earliest
 from klamm.scheduler.jobs import Occupant, PostedJob
 from klamm.scheduler.nodes import Host
 from klamm.scheduler.pool import Pool
@@ -130,7 +131,7 @@ class Search:
 
     def _plan(self, hosts: list[Host]) -> Plan | None:
         """Take the cheapest victims until the job fits, then spare all that it can do without."""
-        rooms = {host: _once_vacated(host) for host in hosts}
+        rooms = {host: host.room_at(0) for host in hosts}
         copies = Counter({host: self._copies(host, room) for host, room in rooms.items()})
         taken: list[Victim] = []
         total, wanted = copies.total(), self._job.members
@@ -195,7 +196,7 @@ class Search:
                 occupants = list(job.leased.values())
             safe_until_ms = max(o.since_ms for o in occupants) + tenant.min_runtime_ms
             if tenant.min_runtime_ms and safe_until_ms > self._now_ms:
-                self.wake_at_ms = min(self.wake_at_ms or safe_until_ms, safe_until_ms)
+                self.wake_at_ms = earliest(self.wake_at_ms, safe_until_ms)
                 continue
             sizes = (n / total[name] for name, n in job.work.needs.resources_milli if total[name])
             age_ms = sum(max(0, self._now_ms - o.since_ms) for o in occupants)
@@ -258,11 +259,3 @@ class Search:
 
 def _seniority(occupant: Occupant) -> tuple[int, int]:
     return occupant.job.demand.priority if occupant.job else 0, -occupant.since_ms
-
-
-def _once_vacated(host: Host) -> Room:
-    room = host.room.copy()
-    for occupant in host.occupants.values():
-        if occupant.is_leaving:
-            room.take(occupant.placement.resources_milli, occupant.placement.gpus, -1)
-    return room
