@@ -5,6 +5,7 @@ import secrets
 import signal
 import subprocess
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import httpx
@@ -25,13 +26,14 @@ _http = httpx.Client(trust_env=False, verify=False, timeout=5)
 
 
 class Instance:
-    def __init__(self, name, env, log):
-        self.name, self.env, self.log = name, env, log
+    def __init__(self, name, env, log, program):
+        self.name, self.env, self.log, self.label = name, env, log, log.stem
+        self._program = program
         self.start()
 
     def start(self):
         with self.log.open("ab") as log:
-            command = [*KLAMM, "serve", self.name]
+            command = [*self._program, "serve", self.name]
             self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
         return self
 
@@ -84,6 +86,7 @@ class Deployment:
             node_resources="cpu=16",
         ) | _variables(**settings)
         self.instances = []
+        self._numbers = count()
         self.outsider = Outsider(servers.kafka, self.prefix)
         self.http = httpx.Client(
             base_url=self.env["KLAMM_GATEWAY"],
@@ -105,11 +108,11 @@ class Deployment:
     def __getitem__(self, name):
         return next(instance for instance in self.instances if instance.name == name)
 
-    def spawn(self, name, **settings):
-        label, (port,) = f"{name}-{len(self.instances)}", free_ports([None])
+    def spawn(self, name, program=KLAMM, **settings):
+        label, (port,) = f"{name}-{next(self._numbers)}", free_ports([None])
         own = {"instance": label, "node_name": label, "health_address": f"127.0.0.1:{port}"}
         env = os.environ | self.env | _variables(**own | settings)
-        self.instances.append(Instance(name, env, self.folder / f"{label}.log"))
+        self.instances.append(Instance(name, env, self.folder / f"{label}.log", program))
         return self.instances[-1]
 
     def start(self, *names):

@@ -24,11 +24,16 @@ class Outsider:
         self.admin = None
 
     def send(self, *commands):
+        self.publish(*commands)
+        assert self.producer.flush(60) == 0
+
+    def publish(self, *commands):
+        """Does not wait for the broker."""
         for command in commands:
             subject = command.get("job") or command.get("queue") or command
             key = command.get("id") or subject.get("id") or subject["name"]
             self.producer.produce(self.prefix + "commands", json.dumps(command), key)
-        assert self.producer.flush(60) == 0
+        self.producer.poll(0)
 
     def submit(self, *jobs):
         self.send(*({"type": "submit", "job": job} for job in jobs))
@@ -39,16 +44,20 @@ class Outsider:
         def matching(events):
             return [e for e in events if e["type"] == kind and fields.items() <= e.items()]
 
-        self._consumer = self._consumer or self._reader("events")[0]
         found, deadline = matching(self.events), time.monotonic() + timeout_s
         while len(found) < count:
             tally = Counter(event["type"] for event in self.events)
             assert time.monotonic() < deadline, f"{len(found)} of {count} {kind} {fields}: {tally}"
-            records = self._consumer.consume(1000, 0.05)
-            fresh = [json.loads(record.value()) for record in records if not record.error()]
-            self.events += fresh
-            found += matching(fresh)
+            found += matching(self.poll())
         return found
+
+    def poll(self):
+        """The events that have come since the last call."""
+        self._consumer = self._consumer or self._reader("events")[0]
+        records = self._consumer.consume(1000, 0.05)
+        fresh = [json.loads(record.value()) for record in records if not record.error()]
+        self.events += fresh
+        return fresh
 
     def read(self, topic):
         """Every committed key and value that the topic holds now."""

@@ -49,6 +49,7 @@ def kafka_command(
     ports: tuple[int, int],
     overrides: Mapping[str, str] | None = None,
     format_options: tuple[str, ...] = (),
+    cluster_id: str | None = None,
 ) -> list[str]:
     """Prepare a broker's folder, and return the command to run in it."""
     port, controller_port = ports
@@ -62,7 +63,7 @@ def kafka_command(
     (home / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
     java = [str(tools.java), *_JAVA_OPTIONS, "-cp", f"{tools.kafka_jars}/*"]
     if not (home / "data" / "meta.properties").exists():
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = cluster_id or new_cluster_id()
         options = [f"--cluster-id={cluster_id}", "--config=server.properties", *format_options]
         done = subprocess.run(
             [*java, "kafka.tools.StorageTool", "format", *options],
@@ -73,6 +74,10 @@ def kafka_command(
         if done.returncode:
             raise KlammError(f"Kafka could not format {home}: {(done.stdout + done.stderr)[-600:]}")
     return [*java, "kafka.Kafka", "server.properties"]
+
+
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def redis_command(tools: Toolchain, port: int) -> list[str]:

@@ -1,0 +1,170 @@
+"""Each fault does its harm, lets it last, undoes it, and says what it hit.
+
+The sleeps here are how long a fault lasts. Nothing that is checked depends on them.
+"""
+
+import os
+import signal
+import time
+from contextlib import contextmanager
+
+from redis import Redis
+
+from klamm.executor.keeper import PID_NAME
+from klamm.local.names import SERVICES
+from tests.chaos.cluster import NODE_TIMEOUT_S, SCALABLE
+from tests.support.waiting import wait_until
+
+_SESSION_TIMEOUT_S = 6
+_SKEWS_S = (-2 * 86400, -7200, -40, 40, 7200, 2 * 86400)
+
+
+def _instance(cluster, random, *names):
+    name = random.choice(names)
+    return cluster.claiming(lambda: cluster.named(name), random)
+
+
+@contextmanager
+def _brokers(cluster, random):
+    """One such fault at a time: three brokers survive the loss of one."""
+    with cluster.claiming(lambda: ["brokers"], random):
+        yield cluster.servers.brokers
+        wait_until(lambda: _is_replicated(cluster), "the replicas to catch up", 180)
+
+
+def _is_replicated(cluster):
+    topics = cluster.outsider.admin.list_topics(timeout=60).topics.values()
+    return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+
+
+def kill(cluster, random):
+    with _instance(cluster, random, *SERVICES) as instance:
+        instance.kill()
+        time.sleep(random.choice((0, 1, NODE_TIMEOUT_S + 2)))
+        instance.start()
+        return instance.label
+
+
+def freeze(cluster, random):
+    """For long enough that it wakes as a zombie: its partitions have moved, or its node is lost."""
+    with _instance(cluster, random, *SERVICES) as instance:
+        instance.process.send_signal(signal.SIGSTOP)
+        time.sleep(max(_SESSION_TIMEOUT_S, NODE_TIMEOUT_S) + random.uniform(2, 6))
+        instance.process.send_signal(signal.SIGCONT)
+        return instance.label
+
+
+def kill_keeper(cluster, random):
+    with _instance(cluster, random, "executor") as executor:
+        wait_until(executor.is_ready, f"{executor.label} to be ready", 240)
+        pid, _ = (cluster.machines[executor].keeper_home() / PID_NAME).read_text().split()
+        os.kill(int(pid), signal.SIGKILL)
+        executor.process.wait(120)
+        executor.start()
+        return executor.label
+
+
+def scale(cluster, random):
+    """Up to three instances, down to one, or an executor away and back."""
+    name = random.choice((*SCALABLE, "executor"))
+    with cluster.claiming(lambda: [name], random):
+        if name != "executor" and len(cluster.named(name)) <= random.choice((1, 2)):
+            return f"{cluster.add(name).label} added"
+        with _instance(cluster, random, name) as instance:
+            wait_until(lambda: instance.probe("/healthz"), f"{instance.label} to answer")
+            instance.stop()
+            if name == "executor":
+                instance.start()
+            else:
+                cluster.instances.remove(instance)
+            return f"{instance.label} stopped"
+
+
+def kill_broker(cluster, random):
+    with _brokers(cluster, random) as brokers:
+        broker = random.choice(brokers)
+        broker.kill()
+        time.sleep(random.uniform(1, 10))
+        broker.start()
+        return broker.folder.name
+
+
+def restart_brokers(cluster, random):
+    with _brokers(cluster, random) as brokers:
+        for broker in brokers:
+            broker.kill()
+        cluster.servers.start_brokers()
+        return "all three"
+
+
+def lose_commit_reply(cluster, random):
+    return cluster.servers.proxy.lose_reply().result(300)
+
+
+def delay_commit(cluster, random):
+    return cluster.servers.proxy.delay_commit().result(300)
+
+
+def stop_redis(cluster, random):
+    with cluster.claiming(lambda: [cluster.servers.redis_server], random) as server:
+        server.kill()
+        time.sleep(random.uniform(0, 5))
+        server.start()
+        return "it comes back empty"
+
+
+def flush_redis(cluster, random):
+    with (
+        cluster.claiming(lambda: [cluster.servers.redis_server], random),
+        Redis.from_url(cluster.servers.redis) as redis,
+    ):
+        count = redis.dbsize()
+        redis.flushall()
+        return f"{count} keys"
+
+
+def fill_disk(cluster, random):
+    with (
+        _instance(cluster, random, "executor") as executor,
+        cluster.machines[executor].disk_full() as fill,
+    ):
+        until = time.monotonic() + random.uniform(4, 8)
+        while time.monotonic() < until:
+            fill()
+            time.sleep(0.05)
+        return executor.label
+
+
+def skew_clock(cluster, random):
+    """It stays wrong until the next such fault there, through restarts too."""
+    with _instance(cluster, random, "executor") as executor:
+        ahead_s = random.choice(_SKEWS_S)
+        cluster.machines[executor].set_clock(ahead_s)
+        time.sleep(2)
+        return f"{executor.label} by {ahead_s:+d} s"
+
+
+_WEIGHTS = {
+    kill: 7,
+    freeze: 5,
+    scale: 3,
+    lose_commit_reply: 2,
+    delay_commit: 2,
+    kill_broker: 1,
+    restart_brokers: 1,
+    kill_keeper: 1,
+    stop_redis: 1,
+    flush_redis: 1,
+    fill_disk: 1,
+    skew_clock: 1,
+}
+KINDS = {fault.__name__: fault for fault in _WEIGHTS}
+
+
+def plan(count, random):
+    """One of each kind, as far as the count goes, and the rest by their weights."""
+    each = random.sample(list(_WEIGHTS), min(count, len(_WEIGHTS)))
+    deck = [fault for fault, weight in _WEIGHTS.items() for _ in range(weight)]
+    while len(each) < count:
+        each += random.sample(deck, min(count - len(each), len(deck)))
+    return random.sample(each, count)

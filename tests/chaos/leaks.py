@@ -1,0 +1,62 @@
+"""What is left behind once the jobs have finished, and once they are deleted."""
+
+from contextlib import suppress
+
+import psutil
+from redis import Redis
+
+from klamm.executor.keeper.journal import read_entries
+
+
+def after_finishing(cluster, history):
+    """Yields a rule and a detail for each."""
+    yield from _records(cluster, "assigned-queues", "placements")
+    for key, value in cluster.outsider.state("leases").items():
+        # An executor's own key has one slash.
+        if value is not None and key.count("/") > 1:
+            yield "leaked", f"{key} in leases"
+    for machine in cluster.machines.values():
+        home = machine.keeper_home()
+        yield from (("leaked", f"folder {path}") for path in home.glob("scratch/*"))
+        yield from (("leaked", f"{name} in a journal") for name in read_entries(home))
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if uid := process.environ().get("KLAMM_UID"):
+                yield "leaked", f"process {process.cmdline()} of {uid}"
+    for _, letter in cluster.outsider.read("dead-letters"):
+        yield "dead letter", letter.decode()
+
+    told = {e["job_id"]: e["state"] for e in history.events if e["type"] == "finished"}
+    for job_id, state in told.items() ^ _view(cluster).items():
+        yield "view differs", f"{job_id} is {state} in only one of events and the view"
+
+
+def after_deleting(cluster):
+    yield from _records(cluster, "job-existence", "job-progress")
+    with Redis.from_url(cluster.servers.redis) as redis:
+        keys = list(redis.scan_iter(count=10_000))
+        expiries = redis.pipeline(transaction=False)
+        for key in keys:
+            expiries.ttl(key)
+        for key, ttl in zip(keys, expiries.execute(), strict=True):
+            if ttl == -1 and not key.endswith((b":cursor", b":catalog")):
+                yield "leaked", f"{key.decode()} in Redis"
+
+
+def _records(cluster, *topics):
+    for topic in topics:
+        for key, value in dict(cluster.outsider.read(topic)).items():
+            is_of_job = not key.startswith(b"~") or key.startswith((b"~watch/", b"~backlog/"))
+            if value is not None and is_of_job:
+                yield "leaked", f"{key.decode()} in {topic}"
+
+
+def _view(cluster):
+    states, params = {}, {"limit": 1000}
+    while (answer := cluster.http.get("/v1/jobs", params=params)).is_success:
+        page = answer.json()
+        states |= {job["id"]: job["state"] for job in page["jobs"]}
+        if page["next"] is None:
+            break
+        params["before"] = page["next"]
+    return states

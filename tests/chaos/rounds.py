@@ -1,0 +1,117 @@
+"""One round: jobs are published without a pause while faults strike, two at a time."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+from tests.chaos import leaks
+from tests.chaos.checker import History, violations
+from tests.chaos.load import QUEUES, Load
+from tests.support.waiting import lines_of
+
+_FAULTS_AT_ONCE = 2
+_BURSTS_PER_FAULT = 10
+_BURST_S = 0.5
+_STALLED_S = 180
+_SETTLED_S = 90
+
+
+class StalledError(Exception):
+    pass
+
+
+class Round:
+    def __init__(self, cluster, seed):
+        self._cluster, self._outsider = cluster, cluster.outsider
+        self._random = Random(seed)
+        self._marks = cluster.folder / "marks"
+        self._load = Load(self._marks, Random(seed))
+        self._counts = Counter()
+        self._began_at = self._moved_at = time.monotonic()
+        self.struck = Counter()
+        self.crashes = []
+        self.longest_stall_s = 0
+
+    def history(self):
+        return History(self._load.jobs, self._outsider.events, lines_of(self._marks))
+
+    def play(self, faults, jobs):
+        """Returns the violations."""
+        self._outsider.send(*({"type": "apply_queue", "queue": queue} for queue in QUEUES))
+        try:
+            self._strike(faults, jobs)
+            self._await("finished", len(self._load.jobs))
+            found = self._settled(lambda: leaks.after_finishing(self._cluster, self.history()))
+            self._outsider.publish(*({"type": "delete", "id": name} for name in self._load.jobs))
+            self._await("deleted", len(self._load.jobs))
+            found += self._settled(lambda: leaks.after_deleting(self._cluster))
+        except StalledError as error:
+            found = [("stalled", str(error))]
+        return [*self.crashes, *found, *violations(self.history())]
+
+    def _strike(self, faults, jobs):
+        share, bursts = jobs // len(faults), len(faults) * _BURSTS_PER_FAULT
+        with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
+            striking = set()
+            for burst in range(bursts):
+                if burst % _BURSTS_PER_FAULT == 1:
+                    # A fault must find jobs on the move, and not a cluster that is still down.
+                    self._await("finished", len(self._load.jobs) - 2 * share)
+                    striking = self._await_fewer(striking, _FAULTS_AT_ONCE)
+                    fault, seed = faults[burst // _BURSTS_PER_FAULT], self._random.random()
+                    striking.add(pool.submit(self._apply, fault, Random(seed)))
+                count = jobs * (burst + 1) // bursts - len(self._load.jobs)
+                self._outsider.publish(*self._load.commands(count))
+                self._watch(_BURST_S)
+            self._await_fewer(striking, 1)
+        self._outsider.publish(*self._load.commands(0))
+
+    def _apply(self, fault, random):
+        began_s = time.monotonic() - self._began_at
+        detail = fault(self._cluster, random)
+        self.struck[fault.__name__] += 1
+        print(
+            f"{began_s:5.0f} s  fault {self.struck.total()}, {fault.__name__}: {detail} "
+            f"({self._counts['finished']} of {len(self._load.jobs)} jobs finished)",
+            flush=True,
+        )
+
+    def _await_fewer(self, striking, limit):
+        while True:
+            for done in [future for future in striking if future.done()]:
+                striking.remove(done)
+                done.result()
+            if len(striking) < limit:
+                return striking
+            # A trap for a commit needs some to be made.
+            self._outsider.publish(*self._load.commands(2))
+            self._watch(_BURST_S)
+
+    def _await(self, kind, count):
+        while self._counts[kind] < count:
+            self._outsider.publish(*self._load.commands(0))
+            self._watch(0.1)
+            if time.monotonic() - self._moved_at > _STALLED_S:
+                raise StalledError(f"{self._counts[kind]} of {count} {kind} events came")
+
+    def _watch(self, seconds):
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            fresh = Counter(event["type"] for event in self._outsider.poll())
+            self._counts += fresh
+            now = time.monotonic()
+            if fresh["finished"]:
+                self.longest_stall_s = max(self.longest_stall_s, now - self._moved_at)
+            self._moved_at = now if fresh["finished"] or fresh["deleted"] else self._moved_at
+        for instance in self._cluster.crashed():
+            self.crashes.append(("crashed", f"{instance.label}: {lines_of(instance.log)[-1:]}"))
+            instance.start()
+
+    def _settled(self, find):
+        """What it still finds once the cluster has had time to tidy up."""
+        deadline = time.monotonic() + _SETTLED_S
+        while (found := list(find())) and time.monotonic() < deadline:
+            self._watch(1)
+        self._moved_at = time.monotonic()
+        return found

@@ -1,0 +1,34 @@
+"""Runs a program again in namespaces of its own.
+
+There it has no network but loopback, may mount, and takes all its processes with it when it ends.
+"""
+
+import fcntl
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+
+_UNSHARE = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+_SIOCSIFFLAGS = 0x8914
+_IFF_UP = 1
+
+
+def is_isolated():
+    return os.getpid() == 1 and [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def isolate():
+    """Returns only inside. Whatever needs the network must have been fetched before."""
+    if is_isolated():
+        with socket.socket() as handle:
+            fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        socket.sethostname("localhost")
+        return
+    command = _UNSHARE + ["--map-root-user"] * (os.getuid() != 0)
+    if not shutil.which("unshare") or subprocess.run([*command, "true"]).returncode:
+        sys.exit("this needs util-linux's unshare, and root or the right to make user namespaces")
+    sys.stdout.flush()
+    os.execvp("unshare", [*command, sys.executable, *sys.orig_argv[1:]])
