@@ -2,8 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+import msgspec
 import yaml
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
@@ -16,7 +17,7 @@ from klamm_schemas.job import Job
 from klamm_schemas.private import leases, progress, records
 from klamm_schemas.private.messages import Envelope
 from klamm_schemas.private.plan import Plan
-from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
+from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Queue
 from klamm_schemas.scenario import Scenario
 from klamm_schemas.status import JobStatus
 
@@ -83,7 +84,22 @@ def documents() -> dict[str, str]:
 
 def _schema(kind: Any, mode: JsonSchemaMode) -> str:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return json.dumps(dialect | TypeAdapter(kind).json_schema(mode=mode), indent=1) + "\n"
+    kinds = get_args(kind) or (kind,)
+    is_struct = issubclass(kinds[0], msgspec.Struct)
+    schema = _of_structs(kinds) if is_struct else TypeAdapter(kind).json_schema(mode=mode)
+    return json.dumps(dialect | schema, indent=1) + "\n"
+
+
+def _of_structs(kinds: tuple[type, ...]) -> dict[str, Any]:
+    definition = TypeAdapter(Definition).json_schema(mode="serialization")
+    models, used = definition.pop("$defs"), {}
+
+    def of_definition(_: type) -> dict[str, Any]:
+        used.update(models)
+        return definition
+
+    choices, parts = msgspec.json.schema_components(kinds, schema_hook=of_definition)
+    return {"$defs": dict(sorted((parts | used).items())), "anyOf": list(choices)}
 
 
 def _asyncapi() -> dict[str, Any]:

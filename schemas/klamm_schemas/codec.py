@@ -1,43 +1,79 @@
-"""Turns Klamm's dataclasses into JSON and back."""
+"""Turns Klamm's structs and dataclasses into JSON and back."""
 
+import re
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import SchemaSerializer
+from msgspec import DecodeError, Raw, Struct, json, structs
 
 T = TypeVar("T")
+
+if TYPE_CHECKING:
+    from klamm_schemas.queue import Definition as AnyDefinition
+else:
+    # msgspec takes no union of types that it does not know, but it takes their base.
+    from klamm_schemas.forms import Form as AnyDefinition
+
+__all__ = ["AnyDefinition", "FormatError", "decode", "encode", "encode_changes"]
+
+_NEWER_VERSION = re.compile(r"Invalid enum value (.*) - at `\$\.version`")
 
 
 class FormatError(ValueError):
     """A stored record is not one that this release can read."""
 
 
+def _write_form(form: AnyDefinition) -> Raw:
+    return Raw(form.model_dump_json())
+
+
+def _read_definition(_: type, data: Any) -> AnyDefinition:
+    # Only now, so that a client does not pay for loading their models.
+    from klamm_schemas.queue import FORMS
+
+    if not isinstance(data, dict) or str(data.get("type")) not in FORMS:
+        raise ValueError("is no queue, cohort, flavor or alias")
+    return FORMS[data["type"]].model_validate(data)
+
+
+encode = json.Encoder(enc_hook=_write_form).encode
+
+
+def encode_changes(value: Struct) -> bytes:
+    """Without the fields that equal their defaults, at any depth."""
+    return encode(_changes(value))
+
+
+def _changes(value: Struct) -> dict[str, Any]:
+    pairs = zip(_defaults(type(value)), structs.astuple(value), strict=True)
+    return {
+        name: _changes(own) if isinstance(own, Struct) else own
+        for (name, default), own in pairs
+        if own != default
+    }
+
+
 @cache
-def adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def _defaults(kind: type[Struct]) -> list[tuple[str, object]]:
+    return [
+        (field.name, field.default_factory() if callable(field.default_factory) else field.default)
+        for field in structs.fields(kind)
+    ]
 
 
-_serializers: dict[type, SchemaSerializer] = {}
-
-
-def encode(value: object, *, exclude_defaults: bool = False) -> bytes:
-    kind: type = type(value)
-    if kind not in _serializers:
-        _serializers[kind] = SchemaSerializer(adapter(kind).core_schema)
-    return _serializers[kind].to_json(value, exclude_defaults=exclude_defaults)
+@cache
+def _decoder(kind: Any) -> "json.Decoder[Any]":
+    return json.Decoder(kind, dec_hook=_read_definition)
 
 
 def decode(kind: type[T], data: bytes | str) -> T:
     try:
-        value: T = adapter(kind).validator.validate_json(data)  # type: ignore[arg-type]
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["loc"] == ("version",):
+        value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+    except (DecodeError, UnicodeError, RecursionError) as error:
+        if newer := _NEWER_VERSION.fullmatch(str(error)):
             raise FormatError(
-                f"a {kind.__name__} has format version {first['input']!r}, which this release "
+                f"a {kind.__name__} has format version {newer[1]}, which this release "
                 "does not know; upgrade Klamm"
             ) from None
-        field = ".".join(map(str, first["loc"]))
-        raise FormatError(f"a {kind.__name__} cannot be read: {field}: {first['msg']}") from None
+        raise FormatError(f"a {kind.__name__} cannot be read: {error}") from None
     return value

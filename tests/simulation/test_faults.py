@@ -1,9 +1,9 @@
 """Seeded runs of the whole system under faults. KLAMM_TEST_SEEDS=1000 makes a longer hunt."""
 
 import os
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from klamm.admission.accounts import Book
 from klamm.local.scripted import ScriptedDriver

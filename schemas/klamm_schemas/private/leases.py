@@ -8,8 +8,9 @@ Keys in `leases` start with the executor's address, `<pool>/<executor>`:
     <address>/<uid>/<index>/<number>   Lease; its tombstone says that the attempt must not exist
 """
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from klamm_schemas.private.plan import Amounts, Feature
 from klamm_schemas.status import EndState
@@ -34,8 +35,7 @@ def address_of(pool: str, executor: str) -> str:
     return f"{pool}/{executor}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Registration:
+class Registration(Struct, frozen=True, kw_only=True):
     """The generation that the scheduler accepts reports from, or that it has given up on."""
 
     version: Literal[1] = 1
@@ -47,16 +47,14 @@ class Registration:
     """The silence after which it gives an executor up."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LeasedJob:
+class LeasedJob(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     job_id: str
     resources_milli: Amounts
     launch: str
 
 
-@dataclass(frozen=True, slots=True)
-class Gang:
+class Gang(Struct, frozen=True):
     """Where the members meet: on the node of index 0."""
 
     size: int
@@ -64,8 +62,7 @@ class Gang:
     leader_port: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Lease:
+class Lease(Struct, frozen=True, kw_only=True):
     """Only this generation of the executor may launch the attempt."""
 
     version: Literal[1] = 1
@@ -76,8 +73,7 @@ class Lease:
     gang: Gang | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     name: str
     resources_milli: Amounts
     labels: dict[str, str] = field(default_factory=dict)
@@ -87,8 +83,7 @@ class Node:
     """By which other nodes reach it. Default: its name."""
 
 
-@dataclass(frozen=True, slots=True)
-class Present:
+class Present(Struct, frozen=True):
     """An attempt that exists on a node, or whose end has not been reported yet."""
 
     attempt: AttemptId
@@ -97,22 +92,19 @@ class Present:
     gpus: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Inventory:
+class Inventory(Struct, frozen=True):
     """Everything that an executor has. The first one of a generation registers it."""
 
     nodes: list[Node]
     present: list[Present]
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
+class Start(Struct, frozen=True):
     attempt: AttemptId
     at_ms: int
 
 
-@dataclass(frozen=True, slots=True)
-class End:
+class End(Struct, frozen=True):
     attempt: AttemptId
     state: EndState
     exit_code: int | None
@@ -120,8 +112,7 @@ class End:
     at_ms: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
+class Report(Struct, frozen=True, kw_only=True):
     """One record of `reports`. With nothing in it, it is a heartbeat."""
 
     version: Literal[1] = 1
@@ -139,8 +130,7 @@ class Report:
     """The executor is shutting down, and launches nothing more."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LogChunk:
+class LogChunk(Struct, frozen=True, kw_only=True):
     """One record of `logs`, under the job's id. It may be written more than once."""
 
     version: Literal[1] = 1

@@ -4,23 +4,29 @@ Each message arrives once, and in order with the others from the same partition.
 an unknown uid, a stale epoch or a superseded attempt changes nothing.
 """
 
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
+from msgspec import Struct, field
 
+from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import Node
 from klamm_schemas.private.plan import Flavors, Needs, Plan
-from klamm_schemas.queue import Definition, Kind
+from klamm_schemas.queue import Kind
 from klamm_schemas.status import EndState, FinalState
+
+
+class _Message(Struct, frozen=True, tag_field="type"):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
 
 # Commands: between deduper partitions, then on to the rescheduler.
 
 
-@dataclass(frozen=True, slots=True)
-class Submission:
+class Submission(_Message, frozen=True, tag="submission"):
     """A valid submit, on its way to the deduper partition that owns the id."""
 
     job_id: str
@@ -32,11 +38,9 @@ class Submission:
     spec: str
     """The job as JSON text, which is kept for a rerun."""
     request_id: str | None
-    type: Literal["submission"] = "submission"
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
+class Order(_Message, frozen=True, tag="order"):
     """A command for an existing job. By the time the rescheduler gets it, `uid` is set."""
 
     verb: Verb | Literal["update", "explain"]
@@ -46,132 +50,104 @@ class Order:
     queue: str | None = None
     priority: int | None = None
     parallelism: int | None = None
-    type: Literal["order"] = "order"
 
 
-@dataclass(frozen=True, slots=True)
-class Create:
+class Create(_Message, frozen=True, tag="create"):
     uid: str
     submission: Submission
-    type: Literal["create"] = "create"
 
 
-@dataclass(frozen=True, slots=True)
-class Repeated:
+class Repeated(_Message, frozen=True, tag="repeated"):
     """A submit was dropped as a duplicate of this job."""
 
     uid: str
     spec_differs: bool
     request_id: str | None
-    type: Literal["repeated"] = "repeated"
 
 
-@dataclass(frozen=True, slots=True)
-class Expire:
+class Expire(_Message, frozen=True, tag="expire"):
     """The TTL has passed. The deduper frees the id and only then orders the delete, so a
     producer that has seen `deleted` can use the id."""
 
     job_id: str
     uid: str
-    type: Literal["expire"] = "expire"
 
 
-@dataclass(frozen=True, slots=True)
-class NodeOrder:
+class NodeOrder(_Message, frozen=True, tag="node_order"):
     verb: NodeVerb
     pool: str
     node: str
     request_id: str | None
-    type: Literal["node_order"] = "node_order"
 
 
 # Dependencies, between rescheduler partitions.
 
 
-@dataclass(frozen=True, slots=True)
-class Watch:
+class Watch(_Message, frozen=True, tag="watch"):
     """The job waits for the parent: directly, or through others if this is a probe."""
 
     parent_id: str
     job_id: str
     uid: str
     is_probe: bool = False
-    type: Literal["watch"] = "watch"
 
 
-@dataclass(frozen=True, slots=True)
-class Unwatch:
+class Unwatch(_Message, frozen=True, tag="unwatch"):
     watch: Watch
-    type: Literal["unwatch"] = "unwatch"
 
 
-@dataclass(frozen=True, slots=True)
-class Watched:
+class Watched(_Message, frozen=True, tag="watched"):
     """How the parent ended. A null state says that there is no such job."""
 
     uid: str
     parent_id: str
     state: FinalState | None
     reason: str
-    type: Literal["watched"] = "watched"
 
 
-@dataclass(frozen=True, slots=True)
-class Inquiry:
+class Inquiry(_Message, frozen=True, tag="inquiry"):
     """Goes to admission and to the scheduler in turn. Each adds its findings and sends it back."""
 
     explanation: Explanation
     request_id: str | None
     pool: str | None
     """The scheduler that has yet to be asked."""
-    type: Literal["inquiry"] = "inquiry"
 
 
 # Definitions, which deduper partition 0 owns. A null definition is a deletion.
 
-AnyDefinition = Annotated[Definition, Field(discriminator="type")]
 
-
-@dataclass(frozen=True, slots=True)
-class Define:
+class Define(_Message, frozen=True, tag="define"):
     kind: Kind
     name: str
     definition: AnyDefinition | None
     request_id: str | None
-    type: Literal["define"] = "define"
 
 
-@dataclass(frozen=True, slots=True)
-class Defined:
+class Defined(_Message, frozen=True, tag="defined"):
     kind: Kind
     name: str
     definition: AnyDefinition | None
     revision: int
-    type: Literal["defined"] = "defined"
 
 
-@dataclass(frozen=True, slots=True)
-class Retire:
+class Retire(_Message, frozen=True, tag="retire"):
     """Asks an admission partition to give up queues that are being deleted, or that change their
     root cohort. It serves them no more until the next `Defined`."""
 
     queues: list[str]
-    type: Literal["retire"] = "retire"
 
 
-@dataclass(frozen=True, slots=True)
-class RetireAnswer:
+class RetireAnswer(_Message, frozen=True, tag="retire_answer"):
     """The queues were given up, unless they have jobs."""
 
     jobs: int
-    type: Literal["retire_answer"] = "retire_answer"
 
 
 # Quota, counted in slots: one for each live attempt.
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(_Message, frozen=True, tag="request"):
     """Opens a new epoch of a job's claim. Always answered: by `Grant`, `Evict` or `Refuse`."""
 
     job_id: str
@@ -188,11 +164,9 @@ class Request:
     preemptible: bool
     shunned: tuple[Flavors, ...] = ()
     """No node of these could hold the job."""
-    type: Literal["request"] = "request"
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
+class Release(_Message, frozen=True, tag="release"):
     """The job now holds at most `keep` slots and can use at most `most`. 0 ends the claim."""
 
     uid: str
@@ -202,19 +176,16 @@ class Release:
     left: int
     grants: int
     """Echoes the latest answer. If there have been more since, `keep` is out of date."""
-    type: Literal["release"] = "release"
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(Struct, frozen=True):
     """Why a job gets nowhere."""
 
     reason: str
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Grant:
+class Grant(_Message, frozen=True, tag="grant"):
     """Sets the number of slots. If there are none, `wait` says why."""
 
     uid: str
@@ -225,11 +196,9 @@ class Grant:
     """They change only while the job has no slots."""
     grants: int = 0
     """Counts the times that the slots were raised."""
-    type: Literal["grant"] = "grant"
 
 
-@dataclass(frozen=True, slots=True)
-class Evict:
+class Evict(_Message, frozen=True, tag="evict"):
     """Lowers the number of slots. They stay charged until a `Release` confirms it."""
 
     uid: str
@@ -240,27 +209,22 @@ class Evict:
     cause: str
     flavors: Flavors = ()
     grants: int = 0
-    type: Literal["evict"] = "evict"
 
 
-@dataclass(frozen=True, slots=True)
-class Refuse:
+class Refuse(_Message, frozen=True, tag="refuse"):
     """The queue is full, and keeps no record of the job."""
 
     uid: str
     epoch: int
     cause: str
-    type: Literal["refuse"] = "refuse"
 
 
-@dataclass(frozen=True, slots=True)
-class Outline:
+class Outline(_Message, frozen=True, tag="outline"):
     """A pool's open nodes, up to a second late: each kind, without a name, and its count."""
 
     pool: str
     nodes: list[tuple[Node, int]] | None
     """Null if there are too many kinds to tell."""
-    type: Literal["outline"] = "outline"
 
 
 # Attempts.
@@ -271,8 +235,7 @@ Span = tuple[int, int, int]
 """The first index, the last index, and the number of their attempts."""
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(Struct, frozen=True, gc=False):
     """What a scheduler must know of a job. Sent with its first `Run`, kept until `Forget`."""
 
     job_id: str
@@ -290,8 +253,7 @@ class Work:
     flavors: Flavors = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(_Message, frozen=True, tag="run"):
     """Asks for attempts, and sets the queue and the priority of all that the job has asked for."""
 
     uid: str
@@ -301,18 +263,15 @@ class Run:
     work: Work | None = None
     avoid: dict[int, str] = field(default_factory=dict)
     """For a retried index, the node that it would rather not have again."""
-    type: Literal["run"] = "run"
 
 
-@dataclass(frozen=True, slots=True)
-class Lookout:
+class Lookout(_Message, frozen=True, tag="lookout"):
     """The job has gone on to other flavors, and wants a `Parked` once nodes could hold this work.
     It is forgotten under its `key`."""
 
     key: str
     work: Work
     wait: Wait
-    type: Literal["lookout"] = "lookout"
 
 
 def lookout_key(uid: str, posting: int) -> str:
@@ -324,52 +283,41 @@ def uid_of_lookout(key: str) -> str:
     return key.partition("~")[0]
 
 
-@dataclass(frozen=True, slots=True)
-class Stop:
+class Stop(_Message, frozen=True, tag="stop"):
     """Each of these attempts is answered by a `Withdrawn` or an `Ended`."""
 
     uid: str
     indexes: list[int]
     state: StopState
     cause: str
-    type: Literal["stop"] = "stop"
 
 
-@dataclass(frozen=True, slots=True)
-class Recall:
+class Recall(_Message, frozen=True, tag="recall"):
     """Withdraws the attempts that have no lease yet, and leaves the others."""
 
     uid: str
-    type: Literal["recall"] = "recall"
 
 
-@dataclass(frozen=True, slots=True)
-class Proceed:
+class Proceed(_Message, frozen=True, tag="proceed"):
     """The job has asked for all that follows from this many ends that were paused."""
 
     uid: str
     pauses: int
-    type: Literal["proceed"] = "proceed"
 
 
-@dataclass(frozen=True, slots=True)
-class Forget:
+class Forget(_Message, frozen=True, tag="forget"):
     uid: str
-    type: Literal["forget"] = "forget"
 
 
-@dataclass(frozen=True, slots=True)
-class Started:
+class Started(_Message, frozen=True, tag="started"):
     uid: str
     index: int
     number: int
     node: str
     at_ms: int
-    type: Literal["started"] = "started"
 
 
-@dataclass(frozen=True, slots=True)
-class Ended:
+class Ended(_Message, frozen=True, tag="ended"):
     uid: str
     index: int
     number: int
@@ -384,37 +332,30 @@ class Ended:
     """Of a lost attempt: its replacement is a follow-up, and is due no sooner."""
     is_paused: bool = False
     """Its room is kept until a `Proceed`."""
-    type: Literal["ended"] = "ended"
 
 
-@dataclass(frozen=True, slots=True)
-class Gone:
+class Gone(_Message, frozen=True, tag="gone"):
     """A lost attempt is now known to be dead, so its replacement need not wait."""
 
     uid: str
     index: int
     number: int
-    type: Literal["gone"] = "gone"
 
 
-@dataclass(frozen=True, slots=True)
-class Withdrawn:
+class Withdrawn(_Message, frozen=True, tag="withdrawn"):
     """These attempts never had a lease, so it is as if they had not been asked for."""
 
     uid: str
     spans: list[Span]
-    type: Literal["withdrawn"] = "withdrawn"
 
 
-@dataclass(frozen=True, slots=True)
-class Parked:
+class Parked(_Message, frozen=True, tag="parked"):
     """Even empty nodes could not hold the job, so it gives up its quota. A null `wait` says
     that they now could."""
 
     uid: str
     posting: int
     wait: Wait | None
-    type: Literal["parked"] = "parked"
 
 
 Message = (
@@ -452,8 +393,7 @@ Message = (
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Envelope:
+class Envelope(Struct, frozen=True, kw_only=True):
     """One record of an inbox."""
 
     version: Literal[1] = 1
@@ -461,4 +401,4 @@ class Envelope:
     """A service and its partition, such as `rescheduler/2`."""
     seq: int
     """Counts the envelopes from this sender to this inbox partition, from 1."""
-    messages: list[Annotated[Message, Field(discriminator="type")]]
+    messages: list[Message]

@@ -1,7 +1,8 @@
 """A job as the services see it: defaults filled in, and split by who needs which part."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction
@@ -16,8 +17,7 @@ Flavors = tuple[str, ...]
 Feature = Literal["containers", "watchdogs"]
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """What an executor needs to start an attempt."""
 
     command: str | list[str] | None = None
@@ -32,8 +32,7 @@ class Launch:
     stop_after_disconnect_ms: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(Struct, frozen=True, cache_hash=True):
     """What each attempt asks of a node."""
 
     resources_milli: Amounts
@@ -45,23 +44,20 @@ class Needs:
     gang_label: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ExitRule:
+class ExitRule(Struct, frozen=True):
     action: FailureAction
     exit_codes: tuple[int, ...]
     inverted: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Goal:
+class Goal(Struct, frozen=True):
     """Met once `count` of these indexes have succeeded."""
 
     intervals: tuple[Interval, ...]
     count: int
 
 
-@dataclass(frozen=True, slots=True)
-class Delays:
+class Delays(Struct, frozen=True):
     function: DelayFunction = "exponential"
     first_ms: int = 10_000
     max_ms: int = 600_000
@@ -69,8 +65,7 @@ class Delays:
     interval_ms: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(Struct, frozen=True, cache_hash=True):
     """What the rescheduler decides by."""
 
     ttl_ms: int | None
@@ -88,8 +83,7 @@ class Rules:
     """How long after its start an attempt is sure to be over."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Plan:
+class Plan(Struct, frozen=True, kw_only=True, gc=False):
     """The parts of a job that never change. Stored once."""
 
     version: Literal[1] = 1

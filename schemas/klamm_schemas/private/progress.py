@@ -12,8 +12,9 @@ attempt, so an index that simply succeeds never gets a record of its own.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from klamm_schemas.codec import decode
 from klamm_schemas.index_sets import Interval, intervals_of
@@ -28,15 +29,13 @@ WATCH_KEY = "~watch/"
 Phase = Literal["ready", "live", "stopping", "backing_off"]
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     state: FinalState
     reason: str
     message: str
 
 
-@dataclass(slots=True, kw_only=True)
-class Claim:
+class Claim(Struct, kw_only=True, gc=False):
     """The job's side of its record in `assigned-queues`."""
 
     queue: str
@@ -57,8 +56,7 @@ class Claim:
     wait: Wait | None = None
 
 
-@dataclass(slots=True, kw_only=True)
-class Posting:
+class Posting(Struct, kw_only=True, gc=False):
     """Which scheduler knows the job, and what it was last told."""
 
     pool: str
@@ -72,8 +70,7 @@ class Posting:
     is_recalled: bool = False
 
 
-@dataclass(slots=True, kw_only=True)
-class IndexRecord:
+class IndexRecord(Struct, kw_only=True, gc=False):
     """An index that is not done, and not simply on its first attempt."""
 
     version: Literal[1] = 1
@@ -94,8 +91,7 @@ class IndexRecord:
     """Those of its last retries that count toward `attempts` within an `interval`."""
 
 
-@dataclass(slots=True, kw_only=True)
-class JobRecord:
+class JobRecord(Struct, kw_only=True, gc=False):
     version: Literal[1] = 1
     job_id: str
     uid: str
@@ -147,8 +143,7 @@ class JobRecord:
     """A member has ended without success, so the others' ends cost nothing."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Chunk:
+class Chunk(Struct, frozen=True, kw_only=True):
     """Two bitmaps in hexadecimal. The lowest bit is the chunk's first index."""
 
     version: Literal[1] = 1
@@ -156,14 +151,12 @@ class Chunk:
     failed: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SpecRecord:
+class SpecRecord(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     job: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WatchRecord:
+class WatchRecord(Struct, frozen=True, kw_only=True):
     """It has either found its parent, or waits for a job with that id until it expires."""
 
     version: Literal[1] = 1
@@ -172,8 +165,7 @@ class WatchRecord:
     expires_at_ms: int | None = None
 
 
-@dataclass(slots=True)
-class StoredJob:
+class StoredJob(Struct):
     """All the records of one job."""
 
     record: JobRecord

@@ -3,12 +3,13 @@
 In every state topic, a key that starts with `~` is not about a job. No job id starts with one.
 """
 
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct, field
+
+from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.private.leases import Node
 from klamm_schemas.private.messages import (
-    AnyDefinition,
     Define,
     Outline,
     Span,
@@ -29,8 +30,7 @@ SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Layout:
+class Layout(Struct, frozen=True, kw_only=True):
     """The first record of `layout`."""
 
     version: Literal[1] = 1
@@ -38,8 +38,7 @@ class Layout:
     partitions: int
 
 
-@dataclass(slots=True, kw_only=True)
-class Checkpoint:
+class Checkpoint(Struct, kw_only=True):
     """How far a partition has got. Written in each of its transactions."""
 
     version: Literal[1] = 1
@@ -51,8 +50,7 @@ class Checkpoint:
     """The last envelope sent, by receiver."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DefinitionRecord:
+class DefinitionRecord(Struct, frozen=True, kw_only=True):
     """Under `~<kind>/<name>`, in every partition of every service, and in `catalog`."""
 
     version: Literal[1] = 1
@@ -60,8 +58,7 @@ class DefinitionRecord:
     revision: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class HeldChange:
+class HeldChange(Struct, frozen=True, kw_only=True):
     """In `job-existence`, under `~held/<number>`. The first waits for a `RetireAnswer`, and the
     others for their turn."""
 
@@ -69,24 +66,21 @@ class HeldChange:
     change: Define
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Retirement:
+class Retirement(Struct, frozen=True, kw_only=True):
     """In `assigned-queues`, under `~retirement`."""
 
     version: Literal[1] = 1
     queues: list[str]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OutlineRecord:
+class OutlineRecord(Struct, frozen=True, kw_only=True):
     """In `assigned-queues`, under `~outline/<pool>`."""
 
     version: Literal[1] = 1
     outline: Outline
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Existence:
+class Existence(Struct, frozen=True, kw_only=True, gc=False):
     """In `job-existence`, under the job's id: the id is taken."""
 
     version: Literal[1] = 1
@@ -96,8 +90,7 @@ class Existence:
     """Of the spec as submitted, however it was spelt."""
 
 
-@dataclass(slots=True, kw_only=True)
-class Assignment:
+class Assignment(Struct, kw_only=True, gc=False):
     """In `assigned-queues`, under `<job id>/<uid>/<partition>`: `queue` is charged `slots`
     times `resources_milli`, on `flavors`. A job that waits for quota has a record with no slots."""
 
@@ -132,16 +125,14 @@ class Assignment:
     shunned: tuple[Flavors, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WorkRecord:
+class WorkRecord(Struct, frozen=True, kw_only=True):
     """In `placements`, under `<uid>/work`."""
 
     version: Literal[1] = 1
     work: Work
 
 
-@dataclass(slots=True, kw_only=True)
-class Demand:
+class Demand(Struct, kw_only=True, gc=False):
     """In `placements`, under `<uid>/demand`: the attempts that wait for a node."""
 
     version: Literal[1] = 1
@@ -152,8 +143,7 @@ class Demand:
     parked: Wait | None = None
 
 
-@dataclass(slots=True, kw_only=True)
-class Placement:
+class Placement(Struct, kw_only=True, gc=False):
     """In `placements`, under `<uid>/<index>/<number>/<executor's address>`: an attempt that
     takes room on a node."""
 
@@ -171,8 +161,7 @@ class Placement:
     """Reported to exist although it has no lease. Its job hears nothing of it."""
 
 
-@dataclass(slots=True, kw_only=True)
-class ExecutorRecord:
+class ExecutorRecord(Struct, kw_only=True):
     """In `placements`, under `~executor/<address>`."""
 
     version: Literal[1] = 1
@@ -184,16 +173,14 @@ class ExecutorRecord:
     lost_at_ms: int | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NodeList:
+class NodeList(Struct, frozen=True, kw_only=True):
     """In `catalog`, under `~executor/<address>`."""
 
     version: Literal[1] = 1
     nodes: list[NodeStatus]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class QueueUse:
+class QueueUse(Struct, frozen=True, kw_only=True):
     """In `catalog`, under `~use/<queue>`."""
 
     version: Literal[1] = 1
@@ -204,8 +191,7 @@ class QueueUse:
     """By flavor and resource."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class QueueShare:
+class QueueShare(Struct, frozen=True, kw_only=True):
     """In `catalog`, under `~share/<pool>/<queue>`, while the queue has work in the pool."""
 
     version: Literal[1] = 1

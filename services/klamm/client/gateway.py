@@ -9,9 +9,10 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
+from msgspec import convert
 
 from klamm.runtime.errors import BadInputError, KlammError
-from klamm_schemas.codec import adapter, decode
+from klamm_schemas.codec import decode
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.result import Result
 from klamm_schemas.status import (
@@ -57,7 +58,7 @@ class Gateway:
     def send(self, commands: Sequence[dict[str, Any]]) -> Iterator[Result]:
         for body in _bodies(commands):
             answer = json.loads(self._request("POST", "/v1/commands", content=body))
-            yield from adapter(list[Result]).validate_python(answer["results"])
+            yield from convert(answer["results"], list[Result])
 
     def rerun(self, job_id: str, new_id: str | None, *, failed: bool) -> Result:
         params = {"failed": str(failed)} | ({"new_id": new_id} if new_id else {})
@@ -115,7 +116,7 @@ class Gateway:
 
     def nodes(self) -> list[NodeStatus]:
         nodes = json.loads(self._get("/v1/nodes"))["nodes"]
-        return list(adapter(list[NodeStatus]).validate_python(nodes))
+        return convert(nodes, list[NodeStatus])
 
     def _get(self, path: str, patience_s: float = _PATIENCE_S, **query: Any) -> bytes:
         deadline = time.monotonic() + patience_s

@@ -5,7 +5,8 @@ handing the job on are one transaction, so a job can be neither lost nor doubled
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from klamm.deduper.intake import BadCommand, read_record
 from klamm.deduper.planning import digest_of

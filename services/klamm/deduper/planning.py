@@ -3,7 +3,7 @@
 from datetime import timedelta
 from hashlib import blake2b
 
-from klamm_schemas.codec import encode
+from klamm_schemas.codec import encode_changes
 from klamm_schemas.commands import SubmitJob, key_of
 from klamm_schemas.durations import to_ms
 from klamm_schemas.index_sets import parse_index_set
@@ -29,7 +29,7 @@ def submission_of(command: SubmitJob) -> Submission:
         namespace=job.namespace,
         needs=_needs(job),
         rules=_rules(job),
-        launch=encode(_launch(job), exclude_defaults=True).decode(),
+        launch=encode_changes(_launch(job)).decode(),
     )
     parallelism = DEFAULT_PARALLELISM if job.parallelism is None else job.parallelism
     parallelism = plan.needs.gang or parallelism
@@ -47,7 +47,7 @@ def submission_of(command: SubmitJob) -> Submission:
 
 def digest_of(submission: Submission) -> str:
     # Defaults are left out so that a field added by a later release changes no digest.
-    spec = encode(submission.plan, exclude_defaults=True)
+    spec = encode_changes(submission.plan)
     spec += f"{submission.queue}/{submission.priority}/{submission.parallelism}".encode()
     return blake2b(spec, digest_size=12).hexdigest()
 

@@ -6,10 +6,11 @@ import os
 import signal
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any, Protocol
+
+from msgspec.structs import replace
 
 from klamm.executor.agent import Agent
 from klamm.executor.node import gpu_names

@@ -10,6 +10,8 @@ from functools import partial
 from random import Random
 from typing import Any, get_args
 
+from msgspec import convert
+
 from klamm.executor.agent import Agent
 from klamm.executor.driver import Task
 from klamm.executor.labels import standard_labels
@@ -20,7 +22,6 @@ from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS
 from klamm.view.memory import MemoryView
-from klamm_schemas.codec import adapter
 from klamm_schemas.commands import Apply, DeleteDefinition, key_of
 from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.explanation import Explanation
@@ -135,7 +136,7 @@ class Simulation:
             what = f"{step.command.type} {key_of(step.command)}" if step.command else ""
             self.refusals.append(f"at {format_duration(step.at)}, {what}: {event['message']}")
         elif event["type"] == "explained":
-            self.explanations.append(adapter(Explanation).validate_python(event["explanation"]))
+            self.explanations.append(convert(event["explanation"], Explanation))
 
 
 _PLAIN_RUN = ScriptedRun()

@@ -12,7 +12,7 @@
 Of a gang, only the first member to end without success counts. The scheduler stops the others.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from klamm.rescheduler import policy
 from klamm.rescheduler.indexes import Indexes

@@ -10,8 +10,8 @@ member, and since uids are random, the others die within a few hops.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
+from msgspec.structs import replace
 from sortedcontainers import SortedList
 
 from klamm.rescheduler.job import TrackedJob

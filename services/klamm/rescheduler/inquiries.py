@@ -1,6 +1,6 @@
 """Answers `explain`, after asking admission and the scheduler for what only they know."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch

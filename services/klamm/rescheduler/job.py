@@ -1,8 +1,9 @@
 """A job in the rescheduler's memory."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from klamm.rescheduler.indexes import Indexes
 from klamm.runtime.core import Batch

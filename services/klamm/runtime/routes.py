@@ -1,6 +1,8 @@
 """Where the definitions send a job: to which admission partition, and to which nodes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from klamm.runtime.definitions import Definitions
 from klamm_schemas.durations import to_ms
