@@ -22,7 +22,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY) ## Measure jobs per second and submit-to-start latency on Kafka
+bench: $(READY) ## Measure Klamm beside its peers; ARGS=--help lists the other benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 schemas: $(READY) ## Regenerate the JSON Schemas and the AsyncAPI document

@@ -1,111 +1,92 @@
-"""Measures Klamm on a cluster of its own, started by `klamm up`."""
+"""Measures Klamm on a cluster of its own, in namespaces that have no network but loopback."""
 
 import argparse
-import asyncio
 import json
 import os
-import statistics
-import subprocess
+import platform
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import psutil
+from benchmarks import comparison, costs, decisions, pressure
+from klamm.local.cluster.toolchain import find_toolchain
+from tests.support.isolation import isolate
 
-from benchmarks.hop import hop_ms
-from benchmarks.instant_executor import POOL
-from benchmarks.workloads import Bench
-
-FLOOR_JOBS_PER_S = 300
-
-Processes = dict[str, psutil.Process]
+_OTHERS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        costs.peak,
+        costs.instances,
+        costs.idle,
+        costs.million,
+        pressure.scale,
+        decisions.decisions,
+        pressure.restore,
+        pressure.flood,
+        pressure.soak,
+    )
+}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=20_000, help="in each run of instant jobs")
-    parser.add_argument("--runs", type=int, default=3, help="the median of them is reported")
-    parser.add_argument("--million", action="store_true", help="run one huge job instead")
+    listing = {"peers": comparison.__doc__} | {name: run.__doc__ for name, run in _OTHERS.items()}
+    parser = argparse.ArgumentParser(
+        prog="make bench",
+        description=__doc__,
+        epilog="\n".join(f"{name:<11}{summary}" for name, summary in listing.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="BENCHMARK", help="default: peers")
+    parser.add_argument("--without", action="append", default=[], choices=comparison.PEERS)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    with cluster() as (kafka, processes), closing(Bench(kafka)) as bench:
-        if options.million:
-            results = _million(bench, processes)
-        else:
-            results = {"hop_ms": asyncio.run(hop_ms(kafka))}
-            results |= _rates(bench, processes, options.jobs, options.runs)
-    print(json.dumps(results, indent=2) if options.json else _report(results))
-    if not options.million and results["instant_jobs_per_s"] < FLOOR_JOBS_PER_S:
-        sys.exit(f"below the floor of {FLOOR_JOBS_PER_S} jobs/s")
+    names = options.names or ["peers"]
+    if unknown := set(names) - listing.keys():
+        parser.error(f"there is no benchmark {min(unknown)}; choose from {', '.join(listing)}")
+
+    find_toolchain(_saying)
+    peers = [name for name in comparison.PEERS if "peers" in names and name not in options.without]
+    programs = {name: comparison.PEERS[name].fetch(_saying) for name in peers}
+    isolate()
+    machine = {"cores": os.cpu_count(), "python": platform.python_version()}
+    results: dict[str, Any] = {"machine": machine}
+    with _all_output_to_stderr():
+        for name in names:
+            results[name] = comparison.compare(programs) if name == "peers" else _OTHERS[name]()
+    print(json.dumps(results, indent=2) if options.json else "\n".join(_lines(results)))
 
 
-def _rates(bench: Bench, processes: Processes, jobs: int, runs: int) -> dict[str, Any]:
-    def median(work: Callable[[], float]) -> float:
-        return statistics.median(work() for _ in range(runs))
-
-    small = {"cpu": "10m"}
-    bench.single_jobs(jobs // 10, queue=POOL)
-    results: dict[str, Any] = {"submit_to_start_ms": bench.start_latency_ms(200)}
-    before = _cpu_s(processes)
-    results["instant_jobs_per_s"] = median(lambda: bench.single_jobs(jobs, queue=POOL))
-    results["cpu_us_per_instant_job"] = {
-        name: 1e6 * (used - before[name]) / (jobs * runs)
-        for name, used in _cpu_s(processes).items()
-    }
-    results["instant_indexes_per_s"] = median(lambda: bench.indexes(2 * jobs, queue=POOL))
-    results["real_jobs_per_s"] = median(lambda: bench.single_jobs(jobs // 10, resources=small))
-    results["real_indexes_per_s"] = median(lambda: bench.indexes(jobs // 10, resources=small))
-    return results
-
-
-def _million(bench: Bench, processes: Processes) -> dict[str, Any]:
-    return {
-        "seconds": bench.alternating_failures_s(1_000_000),
-        "resident_mib": {name: p.memory_info().rss / 2**20 for name, p in processes.items()},
-    }
+def _saying(what: str) -> nullcontext[None]:
+    print(what, file=sys.stderr)
+    return nullcontext()
 
 
 @contextmanager
-def cluster() -> Iterator[tuple[str, Processes]]:
-    with tempfile.TemporaryDirectory(prefix="klamm-bench-") as folder:
-
-        def klamm(*arguments: str) -> bytes:
-            command = [sys.executable, "-m", "klamm", *arguments, "--dir", folder]
-            return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-
-        klamm("up", "--detach")
-        try:
-            described = json.loads(klamm("ps", "--json"))
-            instant = psutil.Popen(
-                [sys.executable, "-m", "benchmarks.instant_executor"],
-                env=os.environ | {"KLAMM_KAFKA": described["kafka"]},
-                stderr=subprocess.DEVNULL,
-            )
-            processes = {p["name"]: psutil.Process(p["pid"]) for p in described["processes"]}
-            try:
-                yield described["kafka"], processes | {"executor": instant}
-            finally:
-                instant.terminate()
-                instant.wait()
-        finally:
-            klamm("down")
+def _all_output_to_stderr() -> Iterator[None]:
+    """HyperQueue's library prints."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    yield
+    os.dup2(stdout, 1)
 
 
-def _cpu_s(processes: Processes) -> dict[str, float]:
-    return {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
-
-
-def _report(results: dict[str, Any]) -> str:
-    lines = []
+def _lines(results: dict[str, Any], indent: str = "") -> Iterator[str]:
     for name, value in results.items():
-        if isinstance(value, dict):
-            figures = ", ".join(f"{part} {figure:,.1f}" for part, figure in value.items())
+        if not isinstance(value, dict):
+            yield f"{indent + name:<44}{_figure(value)}"
+        elif any(isinstance(part, dict) for part in value.values()):
+            yield indent + name
+            yield from _lines(value, indent + "  ")
         else:
-            figures = f"{value:,.0f}"
-        lines.append(f"{name:<24}{figures}")
-    return "\n".join(lines)
+            figures = ", ".join(f"{part} {_figure(figure)}" for part, figure in value.items())
+            yield f"{indent + name:<44}{figures}"
+
+
+def _figure(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return {"True": "yes", "False": "NO"}.get(str(value), str(value))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,13 @@
-"""An executor whose attempts end as they start, to measure Klamm and not the kernel."""
+"""Executors whose attempts end as they start, to measure Klamm and not the kernel.
+
+An attempt with the command `hold` stays instead. SIGUSR1 ends the oldest of those.
+"""
+
+import argparse
+import asyncio
+import signal
+from collections import deque
+from functools import partial
 
 from klamm.executor.agent import Agent
 from klamm.executor.driver import Observer, Task
@@ -6,24 +15,31 @@ from klamm.executor.link import Link
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.process import run_service
+from klamm.runtime.process import run_service, run_together
 from klamm.runtime.settings import ServiceSettings
 from klamm.runtime.wall_clock import now_ms
 from klamm_schemas.private.leases import AttemptId, End, Node, Start
 
-POOL = "instant"
 ODD_ONES_FAIL = "exit $((KLAMM_INDEX % 2))"
-_CPUS = 2000
+HOLD = "hold"
+SPARE = "spare"
+"""A resource of which every node has plenty, so that a job can run in a pool that is full."""
+
+_NODES_PER_EXECUTOR = 1000
+
+_held: deque[tuple[Observer, AttemptId]] = deque()
 
 
 class InstantDriver:
     observer: Observer
 
     def launch(self, task: Task) -> None:
-        attempt = task.present.attempt
-        code = attempt.index % 2 if task.launch.command == ODD_ONES_FAIL else 0
+        attempt, command = task.present.attempt, task.launch.command
         self.observer.started(Start(attempt, now_ms()))
-        self.observer.ended(End(attempt, "failed" if code else "succeeded", code, "", now_ms()))
+        if command and command[0] == HOLD:
+            _held.append((self.observer, attempt))
+        else:
+            _end(self.observer, attempt, attempt.index % 2 if command == ODD_ONES_FAIL else 0)
 
     def stop(self, attempt: AttemptId) -> None:
         pass
@@ -32,14 +48,28 @@ class InstantDriver:
         pass
 
 
-async def serve(health: Health) -> None:
+def _end(observer: Observer, attempt: AttemptId, code: int = 0) -> None:
+    observer.ended(End(attempt, "failed" if code else "succeeded", code, "", now_ms()))
+
+
+async def serve(options: argparse.Namespace, health: Health) -> None:
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, lambda: _end(*_held.popleft()))
     clients = Clients(ServiceSettings.load(), "executor")
     layout = await join_cluster(clients, health, create=False)
-    driver = InstantDriver()
-    node = Node("instant", (("cpu", _CPUS * 1000),))
-    agent = driver.observer = Agent(POOL, node.name, [node], driver, now_ms)
-    await Link(clients, layout.partitions, agent).run()
+    resources = (("cpu", options.cpus * 1000), ("memory", 2**40 * 1000), (SPARE, 1000 * 1000))
+    nodes = [Node(f"{options.name}-{number}", resources) for number in range(options.nodes)]
+    links = []
+    for first in range(0, len(nodes), _NODES_PER_EXECUTOR):
+        driver, own = InstantDriver(), nodes[first : first + _NODES_PER_EXECUTOR]
+        agent = driver.observer = Agent(options.pool, own[0].name, own, driver, now_ms)
+        links.append(Link(clients, layout.partitions, agent).run())
+    await run_together(*links)
 
 
 if __name__ == "__main__":
-    run_service("executor", ServiceSettings.load(), serve)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name")
+    parser.add_argument("pool")
+    parser.add_argument("nodes", type=int)
+    parser.add_argument("cpus", type=int, help="of each node")
+    run_service("executor", ServiceSettings.load(), partial(serve, parser.parse_args()))

@@ -1,96 +1,85 @@
-"""What is measured. A plain Kafka client publishes, and times what it reads from `events`."""
+"""A plain Kafka client that publishes jobs, and times what it reads from `events`."""
 
 import json
 import secrets
-import statistics
 import time
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+import confluent_kafka as kafka
 
-from benchmarks.instant_executor import ODD_ONES_FAIL, POOL
+from benchmarks.timing import PARALLELISM
 
-_PATIENCE_S = 120
+_PATIENCE_S = 180
 
 
-class Bench:
-    def __init__(self, kafka: str) -> None:
-        self._producer = Producer({"bootstrap.servers": kafka, "linger.ms": 0})
-        self._consumer = Consumer(
-            {"bootstrap.servers": kafka, "group.id": "bench", "enable.auto.commit": False}
+class Producer:
+    def __init__(self, address: str) -> None:
+        config = {"bootstrap.servers": address, "log_level": 0}
+        self._producer = kafka.Producer(config | {"queue.buffering.max.messages": 0})
+        self._consumer = kafka.Consumer(
+            config
+            | {"group.id": "bench", "enable.auto.commit": False, "fetch.queue.backoff.ms": 20}
         )
         partitions = self._consumer.list_topics("klamm.events").topics["klamm.events"].partitions
-        self._consumer.assign([TopicPartition("klamm.events", n, 0) for n in partitions])
-        self._publish(POOL, {"type": "apply_queue", "queue": {"name": POOL, "pool": POOL}})
-        next(self._events("queue_applied"))
+        self._consumer.assign([kafka.TopicPartition("klamm.events", n, 0) for n in partitions])
 
     def close(self) -> None:
         self._producer.close()
         self._consumer.close()
 
-    def single_jobs(self, count: int, **fields: Any) -> float:
-        """Jobs a second, from the first submit to the last `finished`."""
-        began_at = time.perf_counter()
-        ids = {self._submit(**fields) for _ in range(count)}
-        self._await_success(ids)
-        return count / (time.perf_counter() - began_at)
+    def apply_queues(self, queues: list[dict[str, Any]]) -> None:
+        for queue in queues:
+            self._publish(queue["name"], {"type": "apply_queue", "queue": queue})
+        self.skip("queue_applied", len(queues))
 
-    def indexes(self, count: int, **fields: Any) -> float:
-        """Indexes of one job a second."""
-        began_at = time.perf_counter()
-        self._await_success({self._submit(completions=count, **fields)})
-        return count / (time.perf_counter() - began_at)
-
-    def alternating_failures_s(self, count: int) -> float:
-        """The time for one job in which every other index fails."""
-        began_at = time.perf_counter()
-        self._submit(completions=count, command=ODD_ONES_FAIL, queue=POOL)
-        finished = next(self._events("finished"))
-        if finished["succeeded"] + finished["failed"] != count:
-            raise RuntimeError(f"not every index ran once: {finished}")
-        return time.perf_counter() - began_at
-
-    def start_latency_ms(self, count: int) -> dict[str, float]:
-        """From a submit until its process is running, one job at a time on an idle cluster."""
-        latencies = []
-        for _ in range(count):
-            time.sleep(0.05)
-            submitted_at = time.time()
-            self._submit()
-            for event in self._events("attempt_started", "finished"):
-                if event["type"] == "finished":
-                    break
-                started_at = datetime.fromisoformat(event["started_at"]).timestamp()
-                latencies.append(1000 * (started_at - submitted_at))
-        return {
-            "median": statistics.median(latencies),
-            "p99": statistics.quantiles(latencies, n=100, method="inclusive")[-1],
-        }
-
-    def _submit(self, **fields: Any) -> str:
-        job_id = secrets.token_hex(8)
-        job = {"id": job_id, "command": ["true"], **fields}
-        self._publish(job_id, {"type": "submit", "job": job})
+    def submit(self, command: str | list[str], **fields: Any) -> str:
+        """Waits until the broker has it."""
+        (job_id,) = self.submit_all([{"command": command, **fields}])
         return job_id
+
+    def submit_all(self, jobs: Iterable[dict[str, Any]]) -> set[str]:
+        ids = set()
+        for fields in jobs:
+            job = {"id": secrets.token_hex(8), "command": ["true"], **fields}
+            self._publish(job["id"], {"type": "submit", "job": job})
+            ids.add(job["id"])
+        if self._producer.flush(_PATIENCE_S):
+            raise TimeoutError("the broker did not take the jobs")
+        return ids
+
+    def rate(self, jobs: int, indexes: int, **fields: Any) -> float:
+        """Attempts a second, from the first submit to the last `finished`."""
+        fields |= {"completions": indexes, "parallelism": PARALLELISM} if indexes > 1 else {}
+        began_at = time.perf_counter()
+        self.await_success(self.submit_all([fields] * jobs))
+        return jobs * indexes / (time.perf_counter() - began_at)
+
+    def await_success(self, ids: set[str], on_each: Callable[[str], None] = lambda _: None) -> None:
+        for event in self.events("finished"):
+            if event["state"] != "succeeded":
+                raise RuntimeError(f"a job did not succeed: {event}")
+            ids.discard(event["job_id"])
+            on_each(event["job_id"])
+            if not ids:
+                return
+
+    def skip(self, kind: str, count: int) -> None:
+        """Read past that many events of a kind."""
+        for _ in islice(self._values(kind), count):
+            pass
+
+    def events(self, kind: str) -> Iterator[dict[str, Any]]:
+        return map(json.loads, self._values(kind))
 
     def _publish(self, key: str, command: dict[str, Any]) -> None:
         self._producer.produce("klamm.commands", json.dumps(command), key)
         self._producer.poll(0)
 
-    def _await_success(self, ids: set[str]) -> None:
-        for event in self._events("finished"):
-            if event["state"] != "succeeded":
-                raise RuntimeError(f"a job did not succeed: {event}")
-            ids.remove(event["job_id"])
-            if not ids:
-                return
-
-    def _events(self, *kinds: str) -> Iterator[dict[str, Any]]:
-        marks = [f'"type":"{kind}"'.encode() for kind in kinds]
+    def _values(self, kind: str) -> Iterator[bytes]:
+        mark = f'"type":"{kind}"'.encode()
         while record := self._consumer.poll(_PATIENCE_S):
-            value = record.value() or b""
-            if any(mark in value for mark in marks):
-                yield json.loads(value)
+            if mark in (value := record.value() or b""):
+                yield value
         raise TimeoutError(f"no event came for {_PATIENCE_S} s")

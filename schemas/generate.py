@@ -38,7 +38,7 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "explanation": Explanation,
     "event": AnyEvent,
     "dead-letter": DeadLetter,
-    "job-existence": records.Existence | records.HeldChange | _SERVICE_STATE,
+    "job-existence": records.Existence | records.HeldChange | records.Bundle | _SERVICE_STATE,
     "assigned-queues": records.Assignment
     | records.Retirement
     | records.OutlineRecord

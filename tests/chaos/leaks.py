@@ -23,6 +23,9 @@ def after_finishing(cluster, history):
         with suppress(psutil.Error):
             if uid := process.environ().get("KLAMM_UID"):
                 yield "leaked", f"process {process.cmdline()} of {uid}"
+    for instance in cluster.instances:
+        if (answer := instance.probe("/readyz")) is None or not answer.is_success:
+            yield "not ready", f"{instance.label}: {answer and answer.text}"
     for _, letter in cluster.outsider.read("dead-letters"):
         yield "dead letter", letter.decode()
 

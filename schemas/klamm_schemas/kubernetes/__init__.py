@@ -4,5 +4,7 @@ Each field is honoured, or ignored because it changes nothing that the job does,
 name. None is dropped in silence.
 """
 
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
 CONTAINER = ("spec", "template", "spec", "containers", 0)
 """Where in a manifest its one container is."""

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_snake
 
 from klamm_schemas.forms import refuse
 from klamm_schemas.job import Job
-from klamm_schemas.kubernetes import CONTAINER
+from klamm_schemas.kubernetes import CONTAINER, QUEUE_LABEL
 from klamm_schemas.kubernetes.base import CANNOT_HONOUR, Metadata, Part
 from klamm_schemas.kubernetes.spec import JobSpec, PodFailureRule
 from klamm_schemas.kubernetes.variables import Variables
@@ -16,7 +16,6 @@ from klamm_schemas.values import as_name
 
 _LONGEST_NAME = 63
 _DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _SERVERS_LABELS = ("controller-uid", "job-name")
 _DEFAULT_BACKOFF_LIMIT = 6
@@ -54,11 +53,11 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
             refuse(f"must be {rule}, and start and end with a letter or digit", "metadata", field)
     if _PRIORITY_LABEL in metadata.labels:
         refuse(CANNOT_HONOUR, "metadata", "labels", _PRIORITY_LABEL)
-    queue = metadata.labels.get(_QUEUE_LABEL)
+    queue = metadata.labels.get(QUEUE_LABEL)
     try:
         as_name(queue or "default")
     except ValueError as error:
-        refuse(str(error), "metadata", "labels", _QUEUE_LABEL)
+        refuse(str(error), "metadata", "labels", QUEUE_LABEL)
     return {
         "id": metadata.qualified_name,
         "queue": queue or None,

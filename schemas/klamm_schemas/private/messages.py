@@ -80,6 +80,18 @@ class NodeOrder(_Message, frozen=True, tag="node_order"):
     request_id: str | None
 
 
+class Mark(_Message, frozen=True, tag="mark"):
+    """The rescheduler sends it back, which tells a deduper partition how far it has got."""
+
+    partition: int
+    passed: int
+    """The commands that went before it."""
+
+
+class Behind(_Message, frozen=True, tag="behind"):
+    """Commands wait in a deduper's backlog, so a job that is missing may be among them."""
+
+
 # Dependencies, between rescheduler partitions.
 
 
@@ -365,6 +377,8 @@ Message = (
     | Repeated
     | Expire
     | NodeOrder
+    | Mark
+    | Behind
     | Watch
     | Unwatch
     | Watched

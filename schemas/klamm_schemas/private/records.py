@@ -23,6 +23,7 @@ from klamm_schemas.taints import Tolerations
 
 CHECKPOINT_KEY = "~checkpoint"
 HELD_KEY = "~held/"
+BACKLOG_KEY = "~backlog/"
 RETIREMENT_KEY = "~retirement"
 OUTLINE_KEY = "~outline/"
 USE_KEY = "~use/"
@@ -64,6 +65,22 @@ class HeldChange(Struct, frozen=True, kw_only=True):
 
     version: Literal[1] = 1
     change: Define
+
+
+class WaitingCommand(Struct, frozen=True, array_like=True, gc=False):
+    """A record of `commands`, as it was read."""
+
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Bundle(Struct, frozen=True, kw_only=True):
+    """In `job-existence`, under `~backlog/<first offset>`: commands that wait for their turn."""
+
+    version: Literal[1] = 1
+    lane: str
+    commands: list[WaitingCommand]
 
 
 class Retirement(Struct, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ from klamm.admission.use import use_of
 from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat, earliest
 from klamm.runtime.definitions import Definitions
 from klamm.runtime.errors import InvariantError
+from klamm.runtime.interning import interned
 from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
@@ -254,6 +255,7 @@ class Admission:
 
     def _add(self, job: Assignment) -> None:
         self._jobs[job.uid] = job
+        job.queue, job.resources_milli = interned(job.queue), interned(job.resources_milli)
         ledger = self._forest.ledger(job.queue)
         ledger.add(job)
         if ledger.terms:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from klamm.deduper.backlog import Backlog
 from klamm.deduper.intake import BadCommand, read_record
 from klamm.deduper.planning import digest_of
 from klamm.deduper.registry import Registry
@@ -28,10 +29,12 @@ class Deduper:
         self._jobs: dict[str, Existence] = {}
         self._definitions = Definitions()
         self._registry = Registry(self._definitions, seat.partitions)
+        self._backlog = Backlog(seat)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._definitions.restore(records)
         self._registry.restore(records)
+        self._backlog.restore(records)
         for key, value in records.items():
             if not key.startswith("~"):
                 existence = decode(Existence, value)
@@ -41,7 +44,7 @@ class Deduper:
         batch = Batch()
         for message in messages:
             self._handle(message, batch, clock.now_ms)
-        for record in intake:
+        for record in self._backlog.exchange(intake, batch, clock.now_ms):
             command = read_record(record.value)
             if isinstance(command, BadCommand):
                 self._reject(command, record, batch, clock.now_ms)
@@ -54,6 +57,7 @@ class Deduper:
                 batch.send(DEDUPER, command.job_id, command)
             else:
                 self._handle(command, batch, clock.now_ms)
+        batch.wake_at_ms, batch.backlog = self._backlog.wake_at_ms, self._backlog.size
         return batch
 
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
@@ -65,6 +69,8 @@ class Deduper:
             case m.Expire(job_id, uid):
                 if job_id in self._jobs and self._jobs[job_id].uid == uid:
                     self._order(m.Order("delete", job_id, uid), batch, now_ms)
+            case m.Mark():
+                self._backlog.on_mark(message, now_ms)
             case m.Define():
                 self._registry.take(message, batch, now_ms)
             case m.Defined():

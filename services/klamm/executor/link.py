@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter as Tally
 from collections import defaultdict, deque
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.writing import write
+from klamm.runtime.logs import log_all
 from klamm.runtime.partition import Writes
 from klamm.runtime.process import run_together
 from klamm.runtime.telemetry import Telemetry
@@ -125,11 +127,20 @@ class Link:
         return self._agent.report(last=last), logs
 
     def _note(self, report: Report) -> None:
-        for end in report.ends:
-            if job_id := self._agent.job_id_of(end.attempt):
-                ENDED.labels(end.state).inc()
-                attempt = str(end.attempt)
-                log.info("ended", job_id=job_id, attempt=attempt, exit_code=end.exit_code)
+        ends = [(end, job) for end in report.ends if (job := self._agent.job_id_of(end.attempt))]
+        for state, count in Tally(end.state for end, _ in ends).items():
+            ENDED.labels(state).inc(count)
+        log_all(
+            [
+                {
+                    "event": "ended",
+                    "job_id": job,
+                    "attempt": str(e.attempt),
+                    "exit_code": e.exit_code,
+                }
+                for e, job in ends
+            ]
+        )
 
     def _is_done(self) -> bool:
         agent = self._agent

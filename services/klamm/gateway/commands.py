@@ -22,6 +22,7 @@ from klamm_schemas.result import Result
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 
 _ANSWER_TIMEOUT_S = 30
+_UNASKED_PAUSE_S = 0.25
 
 
 class Commander:
@@ -35,6 +36,7 @@ class Commander:
         self._producer: Any = None
         self._hearing: Hearing | None = None
         self._broke = asyncio.Event()
+        self._asked = asyncio.Event()
         self._positions: dict[Any, int] = {}
 
     @property
@@ -57,13 +59,27 @@ class Commander:
             hearing = self._hearing = Hearing(consumer, next(iter(self._positions)))
             try:
                 while not self._broke.is_set():
-                    for place, records in (await consumer.getmany(timeout_ms=1000)).items():
+                    most = None if self._waiting else 1
+                    fetched = await consumer.getmany(timeout_ms=1000, max_records=most)
+                    for place, records in fetched.items():
                         self._positions[place] = records[-1].offset + 1
                         self._take_results(records)
                     hearing.clock(0)
+                    if fetched and not self._waiting:
+                        await self._skip_ahead(consumer)
             finally:
                 self._hearing = None
         raise TimeoutError
+
+    async def _skip_ahead(self, consumer: Any) -> None:
+        """No result that anyone will wait for has been written yet, so the events go unread."""
+        for place, position in self._positions.items():
+            if (end := consumer.highwater(place) or 0) > position:
+                self._positions[place] = end
+                consumer.seek(place, end)
+        self._asked.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._asked.wait(), _UNASKED_PAUSE_S)
 
     async def send(self, commands: Sequence[Command]) -> list[Result]:
         """Returns only once Kafka has every command."""
@@ -84,6 +100,7 @@ class Commander:
         loop = asyncio.get_running_loop()
         answers = {str(result.request_id): loop.create_future() for result in unanswered}
         self._waiting |= answers
+        self._asked.set()
         try:
             await self._publish(writes)
             if answers:

@@ -1,26 +1,35 @@
 """What records from Kafka change in Redis, and the script that applies it in one go."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Literal
 
-from pydantic_core import from_json
+from msgspec import Struct
 
 from klamm.runtime.core import Record
 from klamm.view.keys import Keys
 from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.leases import LogChunk
-from klamm_schemas.private.progress import JobRecord
 
 _DELETED_KEPT_S = 600
 
 Change = tuple[str, ...]
-"""A Redis command, or UNLIST. All text, since Lua would round a large number."""
+"""A Redis command, JOB or UNLIST. All text, since Lua would round a large number."""
 
 APPLY = """
 if redis.call('HGET', KEYS[1], 'owner') ~= ARGV[1] then return 0 end
-for _, change in ipairs(cjson.decode(ARGV[2])) do
-  if change[1] == 'UNLIST' then
-    local job, ids, arrivals, uid = unpack(change, 2)
+local ids, arrivals = KEYS[2], KEYS[3]
+for _, change in ipairs(cmsgpack.unpack(ARGV[2])) do
+  if change[1] == 'JOB' then
+    local job, uid, id, arrival = unpack(change, 2, 5)
+    if redis.call('HSET', job, 'id', id, unpack(change, 6)) > 0 then
+      redis.call('HSET', ids, id, uid)
+      redis.call('ZADD', arrivals, arrival, uid)
+    end
+  elseif change[1] == 'UNLIST' then
+    local job, uid = unpack(change, 2)
     local id = redis.call('HGET', job, 'id')
     -- By now the id may name a newer job.
     if id and redis.call('HGET', ids, id) == uid then redis.call('HDEL', ids, id) end
@@ -33,23 +42,45 @@ return 1
 """
 
 
+class _JobHead(Struct):
+    """All that is needed here of a `JobRecord`."""
+
+    version: Literal[1]
+    job_id: str
+    arrival: int
+    deleting: bool = False
+
+
+class _EventHead(Struct):
+    type: str
+    uid: str
+    index: int = 0
+    number: int = 0
+
+
 def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
     changes: list[Change] = []
+    jobs: dict[str, dict[str, str]] = defaultdict(dict)
     # Of a job's tombstones only one counts, so that its last status stays whole.
     kept = (r for r in records if r.value is not None or b"/index/" in (r.key or b""))
     for key, value in _latest(kept).items():
         uid, _, part = key.partition("/")
-        job = keys.job(uid)
         if uid.startswith("~"):
             continue
         if value is None:
-            changes.append(("HDEL", job, part))
-        elif part != "job":
-            changes.append(("HSET", job, part, value))
+            changes.append(("HDEL", keys.job(uid), part))
+        elif part in ("job", "plan", "spec"):
+            jobs[uid][part] = value
         else:
-            record = decode(JobRecord, value)
-            changes.append(("HSET", job, "job", value, "id", record.job_id))
-            changes += [_unlist(keys, uid)] if record.deleting else _list(keys, record)
+            changes.append(("HSET", keys.job(uid), part, value))
+    for uid, parts in jobs.items():
+        job, fields = keys.job(uid), chain.from_iterable(parts.items())
+        if "job" not in parts:
+            changes.append(("HSET", job, *fields))
+        elif (head := decode(_JobHead, parts["job"])).deleting:
+            changes += [("HSET", job, "id", head.job_id, *fields), ("UNLIST", job, uid)]
+        else:
+            changes.append(("JOB", job, uid, head.job_id, str(head.arrival), *fields))
     for tombstone in records:
         if tombstone.value is None and (name := (tombstone.key or b"").decode()).endswith("/job"):
             changes += _retire(keys, name.removesuffix("/job"))
@@ -57,21 +88,29 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
 
 
 def of_events(keys: Keys, records: Iterable[Record]) -> list[Change]:
-    changes: list[Change] = []
+    latest: dict[tuple[str, int], str] = {}
+    begun: set[tuple[str, int]] = set()
+    retirements: list[Change] = []
     for record in records:
         # Most events change nothing here, and a look at the first bytes is cheaper than parsing.
         if not record.value or not record.value.startswith(_EVENTS_OF_INTEREST):
             continue
-        event = from_json(record.value)
-        attempts = keys.attempts(event["uid"])
-        if event["type"] == "deleted":
+        event = decode(_EventHead, record.value)
+        if event.type == "deleted":
             # During a rebuild the job's tombstone may have been compacted away.
-            changes += _retire(keys, event["uid"])
-        else:
-            position = str(position_of(event["index"], event["number"]))
+            retirements += _retire(keys, event.uid)
+            continue
+        attempt = event.uid, position_of(event.index, event.number)
+        latest[attempt] = record.value.decode()
+        if event.type == "attempt_started":
+            begun.add(attempt)
+    changes: list[Change] = []
+    for attempt, value in latest.items():
+        attempts, position = keys.attempts(attempt[0]), str(attempt[1])
+        if attempt not in begun:
             changes.append(("ZREMRANGEBYSCORE", attempts, position, position))
-            changes.append(("ZADD", attempts, position, record.value.decode()))
-    return changes
+        changes.append(("ZADD", attempts, position, value))
+    return changes + retirements
 
 
 def of_logs(keys: Keys, records: Iterable[Record], retention_ms: int) -> list[Change]:
@@ -97,21 +136,13 @@ def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
     ]
 
 
-def _list(keys: Keys, record: JobRecord) -> list[Change]:
-    return [
-        ("HSET", keys.ids, record.job_id, record.uid),
-        ("ZADD", keys.arrivals, str(record.arrival), record.uid),
-    ]
-
-
-def _unlist(keys: Keys, uid: str) -> Change:
-    return "UNLIST", keys.job(uid), keys.ids, keys.arrivals, uid
-
-
 def _retire(keys: Keys, uid: str) -> list[Change]:
     """A deleted job can be read by its uid for a while, by whoever was waiting for it."""
     owned = (keys.job(uid), keys.attempts(uid), keys.logs(uid))
-    return [_unlist(keys, uid), *(("EXPIRE", key, str(_DELETED_KEPT_S)) for key in owned)]
+    return [
+        ("UNLIST", keys.job(uid), uid),
+        *(("EXPIRE", key, str(_DELETED_KEPT_S)) for key in owned),
+    ]
 
 
 def _latest(records: Iterable[Record]) -> dict[str, str | None]:

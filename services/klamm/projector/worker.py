@@ -6,7 +6,7 @@ import time
 from collections import deque
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
+from msgspec import msgpack
 from redis.exceptions import RedisError
 
 from klamm.projector import changes
@@ -125,7 +125,8 @@ class ProjectorWorker:
         fields = (str(item) for pair in cursor.items() for item in pair)
         batch.append(("HSET", self._keys.cursor, *fields))
         began_at = time.monotonic()
-        if not await self._apply([self._keys.cursor], [self._owner, to_json(batch)]):
+        keys = [self._keys.cursor, self._keys.ids, self._keys.arrivals]
+        if not await self._apply(keys, [self._owner, msgpack.encode(batch)]):
             raise RedisError("the view was flushed, or another projector has taken it over")
         self._telemetry.saved(time.monotonic() - began_at)
         self.positions = positions

@@ -12,6 +12,7 @@ cross. Three rules keep that true:
 
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
+from klamm.runtime.interning import interned
 from klamm.runtime.routes import Route
 from klamm_schemas.events import Admitted
 from klamm_schemas.private import messages as m
@@ -31,7 +32,7 @@ def on_answer(job: TrackedJob, answer: m.Grant | m.Evict, batch: Batch, now_ms: 
             # Attempts that only wait for a node are the cheapest to give up.
             batch.send(SCHEDULER, record.posting.pool, m.Recall(record.uid))
     else:
-        claim.eviction, claim.wait = None, answer.wait
+        claim.eviction, claim.wait = None, answer.wait and interned(answer.wait)
     if claim.slots and not held and record.outcome is None:
         job.emit(Admitted(slots=claim.slots, flavors=claim.flavors), batch, now_ms)
         if record.active_ms is None:

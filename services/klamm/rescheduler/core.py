@@ -59,11 +59,10 @@ class Rescheduler:
             job = TrackedJob(stored.record, stored.plan)
             self._jobs.add(job)
             self._last_arrival = max(self._last_arrival, job.record.arrival)
-            if job.is_finished:
-                job.shrink()
-            elif stored.record.next_index:
+            if not job.is_finished and (stored.chunks or stored.indexes or stored.plan.selected):
                 job.indexes = Indexes.restore(stored)
             self._jobs.set_timer(job, 0 if self._may_be_misrouted(job) else _next_wake_ms(job))
+            job.shrink()
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
         batch, now_ms = Batch(census=self._jobs.census), clock.now_ms
@@ -83,6 +82,10 @@ class Rescheduler:
     def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
         if isinstance(message, m.Create):
             self._create(message, batch, now_ms)
+        elif isinstance(message, m.Mark):
+            batch.send(DEDUPER, message.partition, message)
+        elif isinstance(message, m.Behind):
+            self._watches.be_patient(now_ms)
         elif isinstance(message, m.Defined):
             self._redefine(message, batch)
         elif isinstance(message, m.Inquiry):
@@ -205,16 +208,16 @@ class Rescheduler:
         record.state, record.reason, record.message = standing(job, queue_exists=route is not None)
         self._jobs.add(job)
         self._jobs.set_timer(job, _next_wake_ms(job))
+        job.shrink()
         batch.put(f"{record.uid}/job", record)
 
     def _finish_if_decided(self, job: TrackedJob, batch: Batch, now_ms: int) -> None:
         record, outcome = job.record, job.record.outcome
         if outcome is None:
             return
-        record.finished_at_ms = now_ms
         if job.indexes:
             job.indexes.close(batch)
-        job.shrink()
+        record.finished_at_ms = now_ms
         self._watches.on_finished(job, batch)
         finished = events.Finished(
             state=outcome.state,

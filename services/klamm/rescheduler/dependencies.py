@@ -109,9 +109,13 @@ class Watches:
         record.awaiting = ()
         self._probed.pop(record.uid, None)
 
+    def be_patient(self, now_ms: int) -> None:
+        """The grace starts again, since a missing parent may only be waiting to be read."""
+        self._patient_until_ms = now_ms + self._grace_ms
+
     def expire(self, batch: Batch, now_ms: int) -> None:
-        # After a restore the grace starts again: the parent may be waiting in an inbox.
-        self._patient_until_ms = self._patient_until_ms or now_ms + self._grace_ms
+        if self._patient_until_ms is None:
+            self.be_patient(now_ms)
         for _ in range(_EXPIRIES_PER_STEP):
             if self.wake_at_ms is None or self.wake_at_ms > now_ms:
                 return

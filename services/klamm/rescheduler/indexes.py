@@ -58,6 +58,11 @@ class Indexes:
         return indexes
 
     @property
+    def is_implied(self) -> bool:
+        """Whether every index below `next_index` is on its first attempt, and that is all."""
+        return not (self._records or self._bits or self._selection)
+
+    @property
     def backing_off(self) -> int:
         return len(self._due)
 

@@ -1,29 +1,24 @@
 """A job in the rescheduler's memory."""
 
-from functools import lru_cache
-from typing import TypeVar
-
 from msgspec.structs import replace
 
 from klamm.rescheduler.indexes import Indexes
 from klamm.runtime.core import Batch
+from klamm.runtime.interning import interned
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import Event
-from klamm_schemas.private.plan import Needs, Plan, Rules
+from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import JobRecord
 from klamm_schemas.topics import EVENTS
 
-Shared = TypeVar("Shared", Needs, Rules)
-
 
 class TrackedJob:
-    __slots__ = ("indexes", "is_outcome_open", "pauses", "plan", "record", "wake_at_ms")
+    __slots__ = ("_indexes", "is_outcome_open", "pauses", "plan", "record", "wake_at_ms")
 
     def __init__(self, record: JobRecord, plan: Plan) -> None:
         self.record = record
-        self.plan = replace(plan, needs=_shared(plan.needs), rules=_shared(plan.rules))
-        self.indexes: Indexes | None = None
-        """Made when the first attempt is asked for, so that a queued job stays small."""
+        self.plan = replace(plan, needs=interned(plan.needs), rules=interned(plan.rules))
+        self._indexes: Indexes | None = None
         self.is_outcome_open = False
         """Whether an attempt's end decided the outcome within the step that is under way."""
         self.pauses = 0
@@ -31,8 +26,20 @@ class TrackedJob:
         self.wake_at_ms: int | None = None
 
     @property
+    def indexes(self) -> Indexes | None:
+        """None until the first attempt is asked for, and once the job has finished."""
+        if self._indexes is None and self.record.next_index and not self.is_finished:
+            self._indexes = Indexes(self.record, self.plan)
+            self._indexes.live = dict.fromkeys(range(self.record.next_index), 1)
+        return self._indexes
+
+    @indexes.setter
+    def indexes(self, indexes: Indexes) -> None:
+        self._indexes = indexes
+
+    @property
     def live(self) -> int:
-        return len(self.indexes.live) if self.indexes else 0
+        return len(indexes.live) if (indexes := self._indexes or self.indexes) else 0
 
     @property
     def remaining(self) -> int:
@@ -48,9 +55,14 @@ class TrackedJob:
         return self.record.finished_at_ms is not None
 
     def shrink(self) -> None:
-        """Drop what a finished job has no use for."""
-        self.indexes = None
-        self.plan = replace(self.plan, launch="")
+        """Between steps, drop what a job that waits or has finished has no use for."""
+        record = self.record
+        if record.finished_at_ms is not None:
+            self._indexes = None
+            self.plan = replace(self.plan, launch="")
+        elif not record.running and self._indexes and self._indexes.is_implied:
+            self._indexes = None
+        record.queue, record.message = interned(record.queue), interned(record.message)
 
     def emit(self, event: Event, batch: Batch, now_ms: int, request_id: str | None = None) -> None:
         record = self.record
@@ -59,9 +71,3 @@ class TrackedJob:
         event.time, event.request_id = format_instant(now_ms), request_id
         event.queue, event.labels = record.queue, self.plan.labels
         batch.publish(EVENTS, record.job_id, event)
-
-
-@lru_cache(maxsize=4096)
-def _shared(value: Shared) -> Shared:
-    """Jobs come in thousands of a kind, and can all point at one copy."""
-    return value

@@ -20,8 +20,8 @@ def run(job: TrackedJob, route: Route, count: int, batch: Batch) -> None:
     avoid: dict[int, str] = {}
     work = None
     if count > 0:
-        job.indexes = job.indexes or Indexes(record, job.plan)
-        spans, avoid = job.indexes.start(count, batch)
+        indexes = job.indexes = job.indexes or Indexes(record, job.plan)
+        spans, avoid = indexes.start(count, batch)
     if spans and posting is None:
         flavors = record.claim.flavors if record.claim else ()
         pool, needs = route.destination(job.plan.needs, flavors)

@@ -107,6 +107,8 @@ class Batch:
     """For metrics: what a job has just waited for, and for how many milliseconds."""
     census: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """For metrics: the number of jobs, by state and reason."""
+    backlog: int | None = None
+    """For metrics: the commands that were read, and wait for their turn."""
 
     def put(self, key: str, record: object) -> None:
         self.state[key] = record

@@ -1,10 +1,7 @@
 """What every service process does: log, answer probes, and hand over on SIGTERM."""
 
 import asyncio
-import gc
-import logging
 import signal
-import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -12,7 +9,9 @@ from typing import Any
 import structlog
 from prometheus_client import Gauge, disable_created_metrics
 
+from klamm.runtime import collector
 from klamm.runtime.health import Health
+from klamm.runtime.logs import configure_logging
 from klamm.runtime.settings import ServiceSettings
 
 Serve = Callable[[Health], Coroutine[Any, Any, None]]
@@ -24,10 +23,9 @@ log = structlog.get_logger()
 
 
 def run_service(name: str, settings: ServiceSettings, serve: Serve) -> None:
-    _configure_logging(name, settings.log_level)
+    configure_logging(name, settings.log_level)
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    # A step makes many short-lived objects and no cycles; collecting every 700 is wasted work.
-    gc.set_threshold(50_000, 20, 100)
+    collector.tune()
     asyncio.run(_run(name, settings, serve))
 
 
@@ -58,29 +56,3 @@ async def run_together(*coroutines: Coroutine[Any, Any, None]) -> None:
                 group.create_task(coroutine)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
-
-
-def _configure_logging(service: str, level: str) -> None:
-    shared: list[Any] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso", key="time"),
-        structlog.processors.format_exc_info,
-        structlog.dev.ConsoleRenderer()
-        if sys.stderr.isatty()
-        else structlog.processors.JSONRenderer(),
-    ]
-    structlog.configure(
-        processors=shared,
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=True,
-    )
-    structlog.contextvars.bind_contextvars(service=service)
-
-    handler = logging.StreamHandler(sys.stderr)
-    formatter = structlog.stdlib.ProcessorFormatter
-    handler.setFormatter(formatter(processors=[formatter.remove_processors_meta, *shared]))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    # It logs each retry, many times a second. Klamm logs the outage once.
-    logging.getLogger("aiokafka").propagate = level == "debug"

@@ -1,11 +1,14 @@
 """Metrics and logs of a partition. Cores report nothing: both come from their committed batches."""
 
 from collections import Counter as Tally
+from collections.abc import Iterator
+from functools import cache
 
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from klamm.runtime.core import Batch, Published, Sent
+from klamm.runtime.logs import Line, log_all
 from klamm_schemas import events
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import Registration
@@ -13,6 +16,7 @@ from klamm_schemas.private.leases import Registration
 _WAIT_BUCKETS_S = (0.05, 0.1, 0.25, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
 LAG = Gauge("klamm_inbox_lag_records", "Offsets not read yet.", ["service", "topic", "partition"])
+BACKLOG = Gauge("klamm_backlog_commands", "Read, and waiting for their turn.", ["partition"])
 COMMIT = Histogram("klamm_commit_seconds", "Time to save one batch.", ["service"])
 RESTORE = Gauge("klamm_restore_seconds", "Length of the last restore.", ["service", "partition"])
 RESTORES = Counter("klamm_restores", "Partitions restored.", ["service"])
@@ -23,6 +27,16 @@ JOBS = Gauge("klamm_jobs", "Jobs that exist.", ["state", "reason", "partition"])
 WAITS = Histogram(
     "klamm_wait_seconds", "From a job's acceptance.", ["until"], buckets=_WAIT_BUCKETS_S
 )
+_waits = cache(WAITS.labels)
+
+_LOGGED: dict[type, tuple[str, ...]] = {
+    m.Create: ("accepted", "uid"),
+    m.Repeated: ("duplicate", "uid", "spec_differs"),
+    m.Grant: ("grant", "uid", "slots"),
+    m.Evict: ("evict", "uid", "slots"),
+    m.Ended: ("ended", "uid", "index", "node", "state"),
+}
+"""A message's name in the log, and its fields there."""
 
 log = structlog.get_logger()
 
@@ -47,19 +61,18 @@ class Telemetry:
         COMMIT.labels(self._service).observe(seconds)
 
     def decided(self, batch: Batch) -> None:
-        for kind, count in Tally[str](sent.message.type for sent in batch.sent).items():
-            DECISIONS.labels(self._service, kind).inc(count)
+        for form, count in Tally(type(sent.message) for sent in batch.sent).items():
+            DECISIONS.labels(self._service, form.__struct_config__.tag).inc(count)
         published = (item.value for item in batch.published)
         for kind, count in Tally(e.type for e in published if isinstance(e, events.Event)).items():
             EVENTS.labels(kind).inc(count)
         for until, waited_ms in batch.waits:
-            WAITS.labels(until).observe(waited_ms / 1000)
+            _waits(until).observe(waited_ms / 1000)
         for (state, reason), count in batch.census.items():
             self._set(JOBS, count, state, reason)
-        for sent in batch.sent:
-            _log_message(sent)
-        for item in batch.published:
-            self._log_record(item)
+        if batch.backlog is not None:
+            self._set(BACKLOG, batch.backlog)
+        log_all([*_lines_of_messages(batch.sent), *self._lines_of(batch.published)])
 
     def close(self) -> None:
         """A partition that has moved must not go on showing its last figures here."""
@@ -72,30 +85,33 @@ class Telemetry:
             self._gauges[gauge, labels] = gauge.labels(*labels, self._partition)
         self._gauges[gauge, labels].set(value)
 
-    def _log_record(self, item: Published) -> None:
-        match item.value:
-            case events.Finished(job_id=job_id, uid=uid, state=state, reason=reason):
-                log.info("finished", job_id=job_id, uid=uid, state=state, reason=reason)
-            case events.Rejected(job_id=job_id, message=message):
-                log.info("rejected", job_id=job_id, cause=message)
-            case events.DeadLetter(key=key, topic=topic, offset=offset, cause=cause):
+    def _lines_of(self, published: list[Published]) -> Iterator[Line]:
+        for _, _, key, value in published:
+            if isinstance(value, events.Finished):
+                yield {
+                    "event": "finished",
+                    "job_id": value.job_id,
+                    "uid": value.uid,
+                    "state": value.state,
+                    "reason": value.reason,
+                }
+            elif isinstance(value, events.Rejected):
+                yield {"event": "rejected", "job_id": value.job_id, "cause": value.message}
+            elif isinstance(value, events.DeadLetter):
                 self._dead_letters.inc()
-                log.warning("dead letter", key=key, topic=topic, offset=offset, cause=cause)
-            case Registration(generation=generation, lost=lost):
-                what = "executor lost" if lost else "executor accepted"
-                log.info(what, executor=item.key, generation=generation)
+                origin = {"key": value.key, "topic": value.topic, "offset": value.offset}
+                log.warning("dead letter", **origin, cause=value.cause)
+            elif isinstance(value, Registration):
+                what = "executor lost" if value.lost else "executor accepted"
+                yield {"event": what, "executor": key, "generation": value.generation}
 
 
-def _log_message(sent: Sent) -> None:
+def _lines_of_messages(sent: list[Sent]) -> Iterator[Line]:
     """What a service tells the rescheduler is routed by the job's id."""
-    match sent.message:
-        case m.Create(uid=uid):
-            log.info("accepted", job_id=sent.route, uid=uid)
-        case m.Repeated(uid=uid, spec_differs=differs):
-            log.info("duplicate", job_id=sent.route, uid=uid, spec_differs=differs)
-        case m.Grant(uid=uid, slots=slots) | m.Evict(uid=uid, slots=slots):
-            log.info(sent.message.type, job_id=sent.route, uid=uid, slots=slots)
-        case m.Ended(uid=uid, index=index, node=node, state=state):
-            log.info("ended", job_id=sent.route, uid=uid, index=index, node=node, state=state)
-        case m.Parked(uid=uid, wait=m.Wait(message=message)):
-            log.info("parked", job_id=sent.route, uid=uid, cause=message)
+    for _, job_id, message in sent:
+        if logged := _LOGGED.get(type(message)):
+            event, *names = logged
+            yield {"event": event, "job_id": job_id} | {n: getattr(message, n) for n in names}
+        elif isinstance(message, m.Parked) and message.wait:
+            cause = message.wait.message
+            yield {"event": "parked", "job_id": job_id, "uid": message.uid, "cause": cause}

@@ -136,7 +136,7 @@ class Scheduler:
             queues = list(pool.tenants) if change.kind == "cohort" else [change.name]
             for tenant in filter(None, map(pool.tenants.get, queues)):
                 tenant.define(self._definitions)
-                self._placements.pool(name)
+                self._placements.pool(name).touched.add(tenant.name)
 
     def _pass(self, pool: Pool, batch: Batch, now_ms: int) -> bool:
         """Returns whether it got through all that could be decided."""

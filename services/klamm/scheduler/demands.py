@@ -1,7 +1,10 @@
 """What the rescheduler asks for, and takes back, while its attempts have no node."""
 
+from msgspec.structs import replace
+
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm.runtime.errors import InvariantError
+from klamm.runtime.interning import interned
 from klamm.scheduler import spans
 from klamm.scheduler.jobs import PostedJob
 from klamm.scheduler.placements import Placements
@@ -15,6 +18,8 @@ class Demands:
         self._jobs = placements.jobs
 
     def add(self, uid: str, work: m.Work, demand: Demand) -> PostedJob:
+        work = replace(work, pool=interned(work.pool), needs=interned(work.needs))
+        demand.queue = interned(demand.queue)
         job = self._jobs[uid] = PostedJob(uid, work, demand)
         pool = self._placements.pool(work.pool)
         pool.packing.note(work.needs.resources_milli)

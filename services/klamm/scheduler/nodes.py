@@ -106,7 +106,7 @@ class Nodes:
         The caller may add the latest to `skip`, to pass over all others with just as much free.
         """
         wanted = dict(needs.resources_milli)
-        cpu = wanted.get("cpu", _LOWEST)
+        cpu, memory = wanted.get("cpu", _LOWEST), wanted.get("memory", _LOWEST)
         start: _Slack | None = (wanted.get(GPU, _LOWEST), cpu, _LOWEST, _NO_NODE)
         while start is not None:
             candidates, start = self._by_slack.irange(start), None
@@ -114,6 +114,9 @@ class Nodes:
                 if free_cpu < cpu:
                     # Jump over the full nodes with this much GPU.
                     start = (free_gpu, cpu, _LOWEST, _NO_NODE)
+                    break
+                if free_memory < memory:
+                    start = (free_gpu, free_cpu, memory, _NO_NODE)
                     break
                 if (host := self.hosts[key]).has_room(needs):
                     yield host

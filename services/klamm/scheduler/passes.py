@@ -17,6 +17,8 @@ from klamm.scheduler.turns import Turns
 _LONG_SEARCH_NODES = 200
 _REST_MS = 1000
 _MOST_PASSED = 64
+_QUEUES_PER_PASS = 8
+"""With more that wait, only every so many passes look for overdue lines, which takes them all."""
 
 
 class Place(NamedTuple):
@@ -48,7 +50,9 @@ class Pass:
             for hold in list(pool.holds.on.get(host, ())):
                 yield from self._keep(hold) if hold.kind == "promise" else ()
         reservations.review(pool)
-        may_preempt = any(tenant.preempts for tenant in pool.waiting.values())
+        pool.filing.loosen(pool.touched, pool.waiting)
+        pool.filing.file(pool.nodes.total)
+        may_preempt = any(tenant.preempts for tenant in pool.filing.loose.values())
         if not (pool.open or may_preempt):
             return
 
@@ -62,6 +66,7 @@ class Pass:
                 while overdue and _is_older(overdue[-1], line):
                     passed.append(overdue.pop())
                 if self._reserve(passed):
+                    turns.reconsider()
                     seats = self._seats(line)
             if seats:
                 self._serve(line, turns)
@@ -81,6 +86,7 @@ class Pass:
         self._standings = None
         if held := self._pool.holds.reservations.get(line):
             self._pool.holds.remove(held)
+            turns.reconsider()
 
     def _keep(self, promise: Hold) -> Iterator[Place]:
         """It is kept, or waits for its victims, or has lost its room to a higher priority."""
@@ -104,6 +110,10 @@ class Pass:
         Their turn may come late, and yet always after some job that has just arrived.
         """
         pool = self._pool
+        pool.passes_since_overdue += 1
+        if pool.passes_since_overdue * _QUEUES_PER_PASS < len(pool.waiting):
+            return []
+        pool.passes_since_overdue = 0
         lines = (line for tenant in pool.waiting.values() for line in tenant.lines.values())
         blocked = [x for x in lines if x.shape not in pool.open and not x.shape.obstacle]
         weights = sum(tenant.weight for tenant in pool.tenants.values()) if blocked else 0

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from klamm.runtime.definitions import Definitions
+from klamm.scheduler.filing import Filing
 from klamm.scheduler.holds import Hold, Holds
 from klamm.scheduler.jobs import NodeKey, Occupant, PostedJob
 from klamm.scheduler.nodes import Host, Nodes
@@ -30,7 +31,9 @@ class Pool:
         self.waiting: dict[str, Tenant] = {}
         """The tenants that have lines."""
         self.touched: set[str] = set()
-        """The queues whose share may have changed."""
+        """The queues whose share or lines may have changed."""
+        self.filing = Filing()
+        self.passes_since_overdue = 0
         self.leaving: dict[Occupant, None] = {}
         self.promises: dict[PostedJob, list[Hold]] = {}
         self.open: set[Shape] = set()
@@ -51,10 +54,14 @@ class Pool:
         self.touched.add(name)
         return self.tenants[name]
 
-    def drop_idle_tenants(self) -> None:
-        for name in self.touched:
+    def take_touched(self) -> list[str]:
+        """After a pass. Also drops the queues that have nothing here any more."""
+        names, self.touched = sorted(self.touched), set()
+        self.filing.loosen(names, self.waiting)
+        for name in names:
             if name in self.tenants and not (self.tenants[name].attempts or name in self.waiting):
                 del self.tenants[name]
+        return names
 
     # Jobs that wait.
 
@@ -130,18 +137,18 @@ class Pool:
         if job in self._line_of:
             return
         tenant = self.waiting[job.demand.queue] = self.tenant(job.demand.queue)
-        key = shape, job.work.runtime_ms
-        if key not in tenant.lines:
-            tenant.lines[key] = Line(tenant, shape)
-        self._line_of[job] = tenant.lines[key]
-        tenant.lines[key].ranks.add(job.rank)
+        kind = shape, job.work.runtime_ms
+        if kind not in tenant.lines:
+            tenant.lines[kind] = Line(tenant, shape, kind)
+        self._line_of[job] = tenant.lines[kind]
+        tenant.lines[kind].ranks.add(job.rank)
 
     def _step_out(self, job: PostedJob) -> None:
         if line := self._line_of.pop(job, None):
             line.ranks.remove(job.rank)
             self.touched.add(line.tenant.name)
             if not line.ranks:
-                del line.tenant.lines[line.shape, job.work.runtime_ms]
+                del line.tenant.lines[line.kind]
             if not line.tenant.lines:
                 del self.waiting[line.tenant.name]
 

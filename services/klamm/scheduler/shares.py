@@ -23,15 +23,13 @@ class Shares:
         self._published = {(p.name, queue) for p in self._pools.values() for queue in p.tenants}
 
     def note(self, pool: Pool, batch: Batch) -> None:
-        pool.drop_idle_tenants()
-        for queue in sorted(pool.touched):
+        for queue in pool.take_touched():
             if queue in pool.tenants:
                 self._throttle.add((pool.name, queue))
             elif (pool.name, queue) in self._published:
                 # At once, since nothing would remember it after a crash.
                 self._published.remove((pool.name, queue))
                 batch.publish(CATALOG, f"{SHARE_KEY}{pool.name}/{queue}", None)
-        pool.touched.clear()
 
     def publish(self, batch: Batch, now_ms: int) -> None:
         for name, queue in self._throttle.take(now_ms):

@@ -27,12 +27,17 @@ class Shape:
     """Those that wait, and those that are parked."""
 
 
+LineKind = tuple[Shape, int | None]
+"""The shape and the longest runtime."""
+
+
 @dataclass(slots=True, eq=False)
 class Line:
     """A queue's waiting jobs of one shape and timeout. If its head cannot start, none can."""
 
     tenant: "Tenant"
     shape: Shape
+    kind: LineKind
     ranks: SortedList[Rank] = field(default_factory=SortedList)
     rests_until_ms: int = 0
     """After a long search for victims that found none."""
@@ -45,7 +50,7 @@ class Line:
 class Tenant:
     def __init__(self, name: str, definitions: Definitions) -> None:
         self.name = name
-        self.lines: dict[tuple[Shape, int | None], Line] = {}
+        self.lines: dict[LineKind, Line] = {}
         self.occupants: dict[int, dict[AttemptId, Occupant]] = {}
         """Without those that are leaving. By priority, and then in the order of their leases."""
         self.attempts = 0

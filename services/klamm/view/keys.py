@@ -1,6 +1,7 @@
 """Where the view lives in Redis, and how to get there."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
@@ -13,14 +14,14 @@ FORMAT_VERSION = 1
 """Part of every key. A release that changes the layout raises it, and so rebuilds the view."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Keys:
     """Those of one partition."""
 
     cluster_id: str
     partition: int
 
-    @property
+    @cached_property
     def prefix(self) -> str:
         return f"klamm:{FORMAT_VERSION}:{self.cluster_id}:{self.partition}:"
 

@@ -77,7 +77,7 @@ def _kafka_jars(java: Path, progress: Progress) -> Path:
             raise KlammError(f"KAFKA_HOME is {home}, but {home}/libs holds no Kafka 4")
         return Path(home, "libs").absolute()
     pom = _POM.read_bytes()
-    with _cached(f"kafka-{hashlib.sha256(pom).hexdigest()[:12]}") as (jars, is_there):
+    with cached(f"kafka-{hashlib.sha256(pom).hexdigest()[:12]}") as (jars, is_there):
         if not is_there:
             maven = _maven(progress)
             with progress("fetching Kafka with Maven"), tempfile.TemporaryDirectory() as project:
@@ -105,7 +105,7 @@ def _run_maven(maven: Path, java: Path, project: Path, jars: Path) -> None:
 
 
 def from_conda(name: str, specs: list[str], program: str, advice: str, progress: Progress) -> Path:
-    with _cached(name) as (prefix, is_there):
+    with cached(name) as (prefix, is_there):
         if not is_there:
             command = [sys.executable, "-P", "-m", "klamm.local.cluster.conda", str(prefix), *specs]
             with progress(f"fetching {name} from conda-forge"):
@@ -127,7 +127,7 @@ def _run(command: list[str], environment: dict[str, str]) -> str | None:
 
 
 @contextmanager
-def _cached(name: str) -> Iterator[tuple[Path, bool]]:
+def cached(name: str) -> Iterator[tuple[Path, bool]]:
     """A folder in the cache, and whether it is complete. It is once the block ends well."""
     cache = user_cache_path("klamm")
     try:

@@ -130,6 +130,8 @@ def _configs(clients: Clients, topic: Topic, replicas: int) -> dict[str, str]:
     }
     if topic != COMMANDS:
         configs["max.message.bytes"] = str(MAX_RECORD_BYTES)
+        # A broker refuses records from over an hour ahead, as a node with a wrong clock writes.
+        configs["message.timestamp.type"] = "LogAppendTime"
     if topic.retention == "compacted":
         configs["delete.retention.ms"] = str(TOMBSTONES_KEPT_MS)
     if topic.retention == "timed":

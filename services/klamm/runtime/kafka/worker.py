@@ -1,7 +1,6 @@
 """Drives one partition of a deciding service: fence, restore, then step and commit for ever."""
 
 import asyncio
-import gc
 import time
 from random import Random
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import structlog
 from aiokafka import TopicPartition
 
+from klamm.runtime import collector
 from klamm.runtime.core import Batch, CoreFactory, Seat, Service
 from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import Clients
@@ -53,6 +53,8 @@ class CoreWorker:
                     follow(consumer, await self._start_positions(partition))
                     await self._work(partition, consumer, transactions)
         finally:
+            if self._hearing:
+                collector.sweep_soon()
             self._hearing = None
             self._telemetry.close()
 
@@ -60,11 +62,11 @@ class CoreWorker:
         began_at = time.monotonic()
         place = self._clients.place(self._service.state.name, self._seat.partition)
         stored = await read_state(self._clients, place)
-        # In a thread, so that a long restore does not starve the group's heartbeat.
-        partition = await asyncio.to_thread(
-            Partition, self._service, self._make_core, self._seat, stored, self._on_gap
-        )
-        gc.freeze()
+        with collector.restoring():
+            # In a thread, so that a long restore does not starve the group's heartbeat.
+            partition = await asyncio.to_thread(
+                Partition, self._service, self._make_core, self._seat, stored, self._on_gap
+            )
         self.positions = dict(partition.positions)
         self._telemetry.restored(time.monotonic() - began_at)
         return partition

@@ -1,0 +1,148 @@
+"""The cost of one decision in a core alone, with no broker to hide it, at two sizes.
+
+Each step brings the end of one attempt, and so a decision. Every queue has jobs of four sizes.
+"""
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from random import Random
+from typing import Any
+
+from klamm.admission.core import Admission
+from klamm.runtime import collector
+from klamm.runtime.core import Batch, Clock, Core, Seat
+from klamm.runtime.memory import MemoryRecord
+from klamm.scheduler.core import Scheduler
+from klamm_schemas.codec import encode
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.leases import AttemptId, End, Inventory, Lease, Node, Report
+from klamm_schemas.private.plan import Needs
+from klamm_schemas.queue import Queue
+
+_CLOCK = Clock(1000, 1000, 1000)
+_NEEDS = [Needs((("cpu", 1000 * cpus),)) for cpus in (1, 2, 4, 8)]
+_NODE = Node("node", (("cpu", 8000),))
+_JOBS_PER_QUEUE = 1000
+_NODES_PER_QUEUE = 10
+_MOST_DECISIONS = 2000
+_MOST_SECONDS = 10
+
+Steps = Iterator[object]
+"""Is ready after its first item, and has made another step at each later one."""
+
+
+def decisions() -> dict[str, Any]:
+    """The microseconds of one decision in a core, with 1,000,000 jobs queued and with a tenth."""
+    collector.tune()
+    reclaiming = {"reclaim_within_cohort": "any"}
+    layouts: dict[str, Callable[[int], Steps]] = {
+        "scheduler, one pool": partial(_placing, {}),
+        "scheduler, all preempt for fair share": partial(_placing, {"for_fair_share": True}),
+        "admission, no cohorts": partial(_admitting, 0, {}),
+        "admission, cohorts of ten that reclaim": partial(_admitting, 10, reclaiming),
+        "admission, one cohort": partial(_admitting, 1000, {}),
+        "admission, one cohort that reclaims": partial(_admitting, 1000, reclaiming),
+    }
+    results = {}
+    for name, layout in layouts.items():
+        small, large = (_cost_us(layout(queues)) for queues in (100, 1000))
+        results[name] = {"tenth": small, "whole": large, "ratio": large / small}
+    return results
+
+
+def _cost_us(steps: Steps) -> float:
+    gc.collect()
+    next(steps)
+    began_at, made = time.process_time(), 0
+    for _ in islice(steps, _MOST_DECISIONS):
+        made += 1
+        if time.process_time() - began_at > _MOST_SECONDS:
+            break
+    return 1e6 * (time.process_time() - began_at) / made
+
+
+def _placing(preemption: dict[str, Any], queues: int) -> Steps:
+    core, random = Scheduler(Seat(0, 1, Random(0))), Random(1)
+    running: list[tuple[str, AttemptId]] = []
+
+    def report(executor: str, **fields: Any) -> MemoryRecord:
+        sent = Report(pool="p", executor=executor, generation=1, seq=1, **fields)
+        return MemoryRecord(0, None, encode(sent))
+
+    def step(messages: list[m.Message], reports: list[MemoryRecord]) -> None:
+        for batch in _settle(core, messages, reports):
+            for _, _, key, value in batch.published:
+                if isinstance(value, Lease):
+                    _, executor, attempt = key.split("/", 2)
+                    running.append((executor, AttemptId.parse(attempt)))
+
+    step(_definitions(queues, lambda _: {"pool": "p", "preemption": preemption}), [])
+    inventory = Inventory([_NODE], [])
+    step([], [report(f"e{n}", inventory=inventory) for n in range(queues * _NODES_PER_QUEUE)])
+    for jobs in _rounds(queues):
+        runs: list[m.Message] = []
+        for arrival, uid, queue, needs in jobs:
+            work = m.Work(uid, 1, "p", arrival, True, needs, "{}")
+            runs.append(m.Run(uid, queue, 0, [(0, 0, 1)], work))
+        step(runs, [])
+    while True:
+        yield None
+        executor, attempt = _take_any(running, random)
+        ended = report(executor, ends=[End(attempt, "succeeded", 0, "", _CLOCK.now_ms)])
+        step([m.Forget(attempt.uid)], [ended])
+
+
+def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Steps:
+    """In a cohort, every tenth queue is idle and lends its quota."""
+    core, random = Admission(Seat(0, 1, Random(0))), Random(1)
+    admitted: list[m.Grant] = []
+
+    def step(messages: list[m.Message]) -> None:
+        for batch in _settle(core, messages, []):
+            answers = (sent.message for sent in batch.sent)
+            admitted.extend(a for a in answers if isinstance(a, m.Grant) and a.slots)
+
+    def fields(number: int) -> dict[str, Any]:
+        cohort = f"cohort-{number % queues // cohort_size}" if cohort_size else None
+        quota = {"cpu": {"nominal": 8 * _NODES_PER_QUEUE}}
+        return {"cohort": cohort, "quota": quota, "preemption": preemption}
+
+    step(_definitions(queues + queues // 10, lambda n: fields(n if n < queues else n * 10)))
+    step([m.Outline("default", [(_NODE, queues * _NODES_PER_QUEUE)])])
+    for jobs in _rounds(queues):
+        step([m.Request(u, u, 1, q, 0, at, needs, 1, 1, 1, True) for at, u, q, needs in jobs])
+    while True:
+        yield None
+        grant = _take_any(admitted, random)
+        step([m.Release(grant.uid, 1, 0, 0, 0, grant.grants)])
+
+
+def _definitions(queues: int, fields: Callable[[int], dict[str, Any]]) -> list[m.Message]:
+    made = (Queue.model_validate({"name": f"q{n}", **fields(n)}) for n in range(queues))
+    return [m.Defined("queue", queue.name, queue, 1) for queue in made]
+
+
+def _rounds(queues: int) -> Iterator[list[tuple[int, str, str, Needs]]]:
+    """The arrival, uid, queue and needs of each job, fifty of each queue at a time."""
+    random, size = Random(2), 50 * queues
+    for first in range(0, queues * _JOBS_PER_QUEUE, size):
+        yield [
+            (n, f"{random.getrandbits(80):020x}", f"q{n % queues}", random.choice(_NEEDS))
+            for n in range(first, first + size)
+        ]
+
+
+def _settle(core: Core, messages: list[m.Message], intake: list[MemoryRecord]) -> list[Batch]:
+    batches = [core.step(messages, intake, _CLOCK)]
+    while batches[-1].wake_at_ms == _CLOCK.now_ms:
+        batches.append(core.step([], [], _CLOCK))
+    return batches
+
+
+def _take_any(items: list[Any], random: Random) -> Any:
+    chosen = random.randrange(len(items))
+    items[chosen], items[-1] = items[-1], items[chosen]
+    return items.pop()

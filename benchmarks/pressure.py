@@ -1,0 +1,163 @@
+"""Klamm with a great many jobs: queued, restored, published in a flood, and over a long time."""
+
+import json
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+import psutil
+
+from benchmarks import cluster
+from benchmarks.cluster import INSTANT
+from benchmarks.instant_executor import HOLD, SPARE
+from benchmarks.timing import spread, wait_for
+
+_DECIDERS = ("deduper", "rescheduler", "admission", "scheduler")
+_SPEC_BYTES = 650
+_ROUND = 100_000
+_DECISIONS = 500
+_PAUSE_S = 0.03
+_PROBES = 32
+"""Enough to fall on every partition."""
+_PROBE_EVERY_S = 0.25
+_SOAK_MINUTES = 20
+_SOAK_JOBS_PER_S = 200
+
+
+def scale() -> dict[str, Any]:
+    """1,000,000 jobs that wait for 10,000 nodes in 1,000 queues, and first a tenth of each."""
+    results: dict[str, Any] = {}
+    with cluster.running() as own:
+        own.add_nodes(cpus=1)
+        empty, had = own.resident_mib(), 0
+        for jobs in (100_000, 1_000_000):
+            queues = [f"team-{number}" for number in range(jobs // 1000)]
+            own.producer.apply_queues([{"name": name, "pool": INSTANT} for name in queues])
+            executor = own.add_nodes(nodes=(jobs - had) // 100, cpus=1)
+            began_at = time.perf_counter()
+            # As many again as run, so that this many wait.
+            _queue_up(own, (jobs - had) * 101 // 100, queues[had // 1000 :])
+            seconds, resident = time.perf_counter() - began_at, own.resident_mib()
+            results[f"{jobs:,} queued"] = {
+                "queued_per_s": (jobs - had) / seconds,
+                "bytes_per_job": {
+                    name: (resident[name] - empty[name]) * 2**20 / jobs
+                    for name in (*_DECIDERS, "projector", "gateway", "redis")
+                },
+                "cpu_us_per_decision": _cost_of_decisions(own, executor),
+            }
+            had = jobs
+    small, large = (result["cpu_us_per_decision"] for result in results.values())
+    return results | {"ratio": {name: large[name] / small[name] for name in small}}
+
+
+def restore() -> dict[str, Any]:
+    """From kill -9 of a service that holds 100,000 jobs until new ones have run to their ends."""
+    results = {}
+    with cluster.running() as own:
+        own.add_nodes(cpus=1000)
+        _queue_up(own, 100_000, [INSTANT])
+        for name in _DECIDERS:
+            process, began_at = own.processes()[name], time.perf_counter()
+            process.kill()
+            _probe(own)
+            results[name] = time.perf_counter() - began_at
+    return {"seconds": results}
+
+
+def flood() -> dict[str, Any]:
+    """The time from submit to finished of one queue's jobs, while another publishes 100,000."""
+    with cluster.running() as own:
+        own.add_nodes()
+        own.producer.apply_queues([{"name": "flood", "pool": INSTANT}])
+        own.producer.rate(10_000, 1, queue=INSTANT)
+        sent_at: dict[str, float] = {}
+        waits: list[float] = []
+        is_over = threading.Event()
+
+        def keep_probing() -> None:
+            while not is_over.wait(_PROBE_EVERY_S):
+                sent_at[job_id := secrets.token_hex(8)] = time.perf_counter()
+                own.producer.submit(["true"], id=job_id, queue=INSTANT)
+
+        def note(job_id: str) -> None:
+            if job_id in sent_at:
+                waits.append(time.perf_counter() - sent_at.pop(job_id))
+
+        began_at = time.perf_counter()
+        flooding = own.producer.submit_all(islice(_jobs(["flood"], "true"), 100_000))
+        published_s = time.perf_counter() - began_at
+        (prober := threading.Thread(target=keep_probing)).start()
+        try:
+            own.producer.await_success(flooding, note)
+        finally:
+            is_over.set()
+            prober.join()
+        seconds = time.perf_counter() - began_at
+        if sent_at:
+            own.producer.await_success(set(sent_at), note)
+    return {
+        "flood_s": {"published": published_s, "finished": seconds},
+        "other_queue_s": spread(waits) | {"most": max(waits), "jobs": len(waits)},
+    }
+
+
+def soak() -> dict[str, Any]:
+    """Resident MiB under a steady rate of jobs that expire, every tenth a real process."""
+    results = {}
+    with cluster.running() as own:
+        own.add_nodes()
+        jobs = _jobs([INSTANT] * 9 + ["default"], "true", ttl_after_finished="10s")
+        began_at = time.monotonic()
+        for second in range(1, 60 * _SOAK_MINUTES + 1):
+            own.producer.await_success(own.producer.submit_all(islice(jobs, _SOAK_JOBS_PER_S)))
+            time.sleep(max(0, began_at + second - time.monotonic()))
+            if second % 120 == 0:
+                results[f"after {second * _SOAK_JOBS_PER_S:,} jobs"] = own.resident_mib()
+        return results | {"seconds": time.monotonic() - began_at}
+
+
+def _jobs(queues: list[str], program: str, **fields: Any) -> Iterator[dict[str, Any]]:
+    """Each has 650 bytes as JSON, and its own arguments, labels and variables."""
+    for number in count():
+        job = {
+            "id": secrets.token_hex(8),
+            "queue": queues[number % len(queues)],
+            "labels": {"team": "research", "run": secrets.token_hex(8)},
+            "command": [program, "train.py", f"--seed={number}", "--config=configs/base.yaml"],
+            "env": {"INPUT": f"s3://data/{secrets.token_hex(32)}", "OPTIONS": ""},
+            "resources": {"cpu": 1, "memory": "64Mi"},
+            **fields,
+        }
+        job["env"]["OPTIONS"] = secrets.token_hex(_SPEC_BYTES)[: _SPEC_BYTES - len(json.dumps(job))]
+        yield job
+
+
+def _queue_up(own: cluster.Cluster, jobs: int, queues: list[str]) -> None:
+    made = _jobs(queues, HOLD)
+    for first in range(0, jobs, _ROUND):
+        ids = own.producer.submit_all(islice(made, min(_ROUND, jobs - first)))
+        own.producer.skip("admitted", len(ids))
+    last = _probe(own)
+    wait_for(lambda: own.shows_finished(last), "the view to catch up", step_s=1)
+
+
+def _probe(own: cluster.Cluster) -> str:
+    """Runs jobs past those that wait, through the same partitions. Returns the id of one."""
+    ids = own.producer.submit_all([{"queue": INSTANT, "resources": {"cpu": 0, SPARE: 1}}] * _PROBES)
+    own.producer.await_success(set(ids))
+    return ids.pop()
+
+
+def _cost_of_decisions(own: cluster.Cluster, executor: psutil.Process) -> dict[str, float]:
+    """Attempts end one by one, too far apart to share a batch, and each time another starts."""
+    with own.cpu_s() as used:
+        for _ in range(_DECISIONS):
+            executor.send_signal(signal.SIGUSR1)
+            next(own.producer.events("finished"))
+            time.sleep(_PAUSE_S)
+    return {name: 1e6 * used[name] / _DECISIONS for name in _DECIDERS[1:]}

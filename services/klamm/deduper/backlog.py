@@ -1,0 +1,186 @@
+"""Keeps one queue's flood of commands from holding up the others.
+
+Topics are read in order, so whatever is passed on stands in the way of all that comes later, at
+each hop. Commands are therefore passed on only as fast as the rescheduler takes them. The rest wait
+here unparsed, in the state topic, in one lane for each queue, and the lanes take turns.
+
+A command follows the waiting ones with its key into their lane, which keeps each key's order.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from klamm.runtime.core import RESCHEDULER, Batch, Record, Seat
+from klamm_schemas.codec import FormatError, decode
+from klamm_schemas.kubernetes import QUEUE_LABEL
+from klamm_schemas.limits import MAX_COMMAND_BYTES
+from klamm_schemas.private.messages import Behind, Mark
+from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
+
+_WINDOW = 512
+"""The commands that may be on their way to the rescheduler."""
+_BUNDLE_COMMANDS = 128
+_FEW = 16
+"""So many of a queue that has none waiting may go beyond the window."""
+_MOST_BYTES = 256 * 1024 * 1024
+_OVERHEAD_BYTES = 300
+_KEY_BYTES = 1024
+_REMINDER_MS = 1000
+_PATIENCE_MS = 10_000
+"""After which a window counts as taken, or one lost mark would hold the backlog for ever."""
+
+
+class _Job(Struct):
+    id: Any = None
+    queue: Any = "default"
+    metadata: Any = None
+
+
+class _Head(Struct):
+    id: Any = None
+    job: _Job | None = None
+
+
+class Backlog:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self.size = 0
+        self._bytes = 0
+        self._lanes: OrderedDict[str, deque[Bundle]] = OrderedDict()
+        self._last_of: dict[bytes, tuple[str, int]] = {}
+        """By key: the lane and the offset of its last command that waits."""
+        self._passed = self._marked = self._taken = 0
+        self._heard_at_ms = self._reminded_at_ms = 0
+
+    @property
+    def wake_at_ms(self) -> int | None:
+        return self._reminded_at_ms + _REMINDER_MS if self._lanes else None
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        bundles = [decode(Bundle, v) for k, v in records.items() if k.startswith(BACKLOG_KEY)]
+        for bundle in sorted(bundles, key=lambda bundle: bundle.commands[0].offset):
+            self._add(bundle)
+            for command in bundle.commands:
+                self._last_of[_subject(command)] = bundle.lane, command.offset
+
+    def on_mark(self, mark: Mark, now_ms: int) -> None:
+        # One from before a restore may count higher.
+        self._taken, self._heard_at_ms = min(mark.passed, self._passed), now_ms
+
+    def exchange(self, intake: Sequence[Record], batch: Batch, now_ms: int) -> list[Record]:
+        """Take in what was read, and return what is to be carried out now."""
+        if self._taken == self._marked or abs(now_ms - self._heard_at_ms) > _PATIENCE_MS:
+            self._taken, self._heard_at_ms = self._marked, now_ms
+        room = _WINDOW - (self._passed - self._taken)
+        if not self._lanes and len(intake) <= room:
+            due = list(intake)
+        else:
+            due = self._sort(intake, room, batch)
+        self._passed += len(due)
+        if self._passed - self._marked >= _BUNDLE_COMMANDS:
+            self._marked = self._passed
+            batch.send(RESCHEDULER, self._seat.partition, Mark(self._seat.partition, self._passed))
+        if self._lanes and abs(now_ms - self._reminded_at_ms) >= _REMINDER_MS:
+            self._reminded_at_ms = now_ms
+            for partition in range(self._seat.partitions):
+                batch.send(RESCHEDULER, partition, Behind())
+        return due
+
+    def _sort(self, intake: Sequence[Record], room: int, batch: Batch) -> list[Record]:
+        due: list[Record] = []
+        arrivals: dict[str, list[WaitingCommand]] = {}
+        for record in intake:
+            if len(record.value or b"") > MAX_COMMAND_BYTES:
+                # It will be rejected, and might not fit a record.
+                due.append(record)
+                continue
+            key = record.key and record.key[:_KEY_BYTES]
+            command = WaitingCommand(record.offset, key, record.value)
+            last = self._last_of.get(subject := _subject(command))
+            lane = last[0] if last else _lane(command)
+            self._last_of[subject] = lane, command.offset
+            arrivals.setdefault(lane, []).append(command)
+
+        fresh = {}
+        for lane, commands in arrivals.items():
+            if lane not in self._lanes and len(commands) <= min(_FEW, room + _WINDOW - len(due)):
+                due += self._leaving(commands)
+                continue
+            for bundle in _bundles(lane, commands):
+                self._add(bundle)
+                fresh[_key(bundle)] = bundle
+        while self._lanes and (len(due) < room or self._bytes > _MOST_BYTES):
+            bundle = self._next()
+            due += self._leaving(bundle.commands)
+            if not fresh.pop(_key(bundle), None):
+                batch.delete(_key(bundle))
+        batch.state.update(fresh)
+        return due
+
+    def _add(self, bundle: Bundle) -> None:
+        if bundle.lane not in self._lanes:
+            self._lanes[bundle.lane] = deque()
+            self._lanes.move_to_end(bundle.lane, last=False)
+        self._lanes[bundle.lane].append(bundle)
+        self._count(bundle, 1)
+
+    def _next(self) -> Bundle:
+        lane, bundles = self._lanes.popitem(last=False)
+        self._count(bundle := bundles.popleft(), -1)
+        if bundles:
+            self._lanes[lane] = bundles
+        return bundle
+
+    def _count(self, bundle: Bundle, sign: int) -> None:
+        self.size += sign * len(bundle.commands)
+        self._bytes += sign * sum(map(_size, bundle.commands))
+
+    def _leaving(self, commands: list[WaitingCommand]) -> list[WaitingCommand]:
+        for command in commands:
+            if self._last_of[subject := _subject(command)][1] == command.offset:
+                del self._last_of[subject]
+        return commands
+
+
+def _bundles(lane: str, commands: list[WaitingCommand]) -> Iterator[Bundle]:
+    first = size = 0
+    for count, command in enumerate(commands, start=1):
+        size += _size(command)
+        if count in (first + _BUNDLE_COMMANDS, len(commands)) or size > MAX_COMMAND_BYTES:
+            yield Bundle(lane=lane, commands=commands[first:count])
+            first, size = count, 0
+
+
+def _key(bundle: Bundle) -> str:
+    return f"{BACKLOG_KEY}{bundle.commands[0].offset}"
+
+
+def _size(command: WaitingCommand) -> int:
+    return len(command.value or b"") + len(command.key or b"") + _OVERHEAD_BYTES
+
+
+def _subject(command: WaitingCommand) -> bytes:
+    if command.key:
+        return command.key
+    head = _skim(command)
+    return str(head.job.id if head.job else head.id).encode()
+
+
+def _lane(command: WaitingCommand) -> str:
+    """Only fairness rests on this, so a guess will do. All that is no submit shares a lane."""
+    if (job := _skim(command).job) is None:
+        return ""
+    metadata = job.metadata if isinstance(job.metadata, dict) else {}
+    labels = metadata.get("labels")
+    queue = labels.get(QUEUE_LABEL, job.queue) if isinstance(labels, dict) else job.queue
+    return f"{metadata.get('namespace', '')}/{queue}"[:_KEY_BYTES]
+
+
+def _skim(command: WaitingCommand) -> _Head:
+    try:
+        return decode(_Head, command.value or b"")
+    except FormatError:
+        return _Head()
