@@ -4,6 +4,7 @@ import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,13 +26,10 @@ class Work(NamedTuple):
     target: float
     """The least ratio of Klamm's rate to the peer's."""
 
-    @property
-    def is_instant(self) -> bool:
-        return self.peer == "kubernetes"
-
     def __str__(self) -> str:
         what = "indexes" if self.jobs == 1 else "jobs"
-        return f"{self.jobs * self.indexes:,} {'instant' if self.is_instant else 'real'} {what}"
+        how = "instant" if self.peer == "kubernetes" else "real"
+        return f"{self.jobs * self.indexes:,} {how} {what}, a second"
 
 
 _WORKS = (
@@ -42,46 +40,48 @@ _WORKS = (
     Work("nomad", 300, 1, 20),
     Work("nomad", 1, 300, 20),
 )
-_LATENCY_TARGETS = {"median": 2, "p99": 1}
+_LATENCY_TARGETS = {
+    ("nomad", "submit to start, median ms"): 2,
+    ("nomad", "submit to start, p99 ms"): 1,
+}
 
 
 def compare(programs: dict[str, Path]) -> dict[str, Any]:
     """`programs` has what each peer's `fetch` gave. A ratio above 1 is in Klamm's favour."""
-    with cluster.running() as own, _scratch() as folder:
-        own.add_nodes()
-        # The JVM compiles as it goes.
-        own.producer.rate(10_000, 1, queue=INSTANT)
-        rates = {work: _median(_runner(own, work)) for work in _WORKS}
-        latency = start_latency_ms(own.producer.submit, folder, _STARTS)
-
-    rows = {f"{work} a second": {"klamm": rate} for work, rate in rates.items()}
-    rows |= {f"submit to start, {name} ms": {"klamm": ms} for name, ms in latency.items()}
-    for name, program in programs.items():
-        with _scratch() as folder, PEERS[name].running(program, folder) as peer:
-            if name != "kubernetes":
-                for figure, ms in start_latency_ms(peer.submit, folder, _STARTS).items():
-                    row = rows[f"submit to start, {figure} ms"]
-                    row[name] = ms
-                    if name == "nomad":
-                        row |= _verdict(ms / latency[figure], _LATENCY_TARGETS[figure])
-            for work in (work for work in _WORKS if work.peer == name):
-                runs = _RUNS if name == "hyperqueue" else 1
-                rate = statistics.median(peer.rate(work.jobs, work.indexes) for _ in range(runs))
-                rows[f"{work} a second"] |= {name: rate} | _verdict(rates[work] / rate, work.target)
-    return rows
-
-
-def _runner(own: cluster.Cluster, work: Work) -> Callable[[], float]:
-    queue = INSTANT if work.is_instant else "default"
-    return lambda: own.producer.rate(work.jobs, work.indexes, queue=queue)
+    results = {}
+    for name, module in PEERS.items():
+        # Anew just before each peer, since a shared machine's speed drifts.
+        with cluster.running() as own, _scratch() as folder:
+            own.add_nodes()
+            # The JVM compiles as it goes.
+            own.producer.rate(10_000, 1, queue=INSTANT)
+            own.producer.rate(1000, 1)
+            rate = partial(own.producer.rate, queue=INSTANT if name == "kubernetes" else "default")
+            mine = _measure(name, own.producer, rate, _RUNS, folder)
+        results[name] = rows = {label: {"klamm": figure} for label, figure in mine.items()}
+        if name not in programs:
+            continue
+        with _scratch() as folder, module.running(programs[name], folder) as peer:
+            theirs = _measure(name, peer, peer.rate, _RUNS if name == "hyperqueue" else 1, folder)
+        targets = {str(work): work.target for work in _WORKS if work.peer == name}
+        for label, row in rows.items():
+            ratio = mine[label] / theirs[label]
+            row |= {name: theirs[label], "ratio": ratio if label in targets else 1 / ratio}
+            if target := targets.get(label) or _LATENCY_TARGETS.get((name, label)):
+                row |= {"target": target, "met": row["ratio"] >= target}
+    return results
 
 
-def _median(run: Callable[[], float]) -> float:
-    return statistics.median(run() for _ in range(_RUNS))
-
-
-def _verdict(ratio: float, target: float) -> dict[str, Any]:
-    return {"ratio": ratio, "target": target, "met": ratio >= target}
+def _measure(
+    peer: str, system: Any, rate: Callable[[int, int], float], runs: int, folder: Path
+) -> dict[str, float]:
+    """The work on which Klamm is compared with that peer. Kubernetes starts no process here."""
+    starts = {} if peer == "kubernetes" else start_latency_ms(system.submit, folder, _STARTS)
+    return {f"submit to start, {name} ms": ms for name, ms in starts.items()} | {
+        str(work): statistics.median(rate(work.jobs, work.indexes) for _ in range(runs))
+        for work in _WORKS
+        if work.peer == peer
+    }
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from klamm.local.cluster.toolchain import Progress, cached
 
 VERSION = "0.27.0"
 
+_OUTPUT = "%{CWD}/%{JOB_ID}-%{TASK_ID}"
+
 
 def fetch(progress: Progress) -> Path:
     with cached(f"hyperqueue-{VERSION}") as (folder, is_there):
@@ -32,7 +34,7 @@ class HyperQueue:
     def submit(self, command: list[str], count: int = 1, folder: str | None = None) -> Any:
         job = self._make_job(default_workdir=folder or self._folder)
         for _ in range(count):
-            job.program(command)
+            job.program(command, stdout=f"{_OUTPUT}.stdout", stderr=f"{_OUTPUT}.stderr")
         return self._client.submit(job)
 
     def rate(self, jobs: int, indexes: int) -> float:
@@ -52,7 +54,7 @@ def running(packages: Path, folder: Path) -> Iterator[HyperQueue]:
     from hyperqueue import Job
     from hyperqueue.cluster import LocalCluster, WorkerConfig
 
-    with LocalCluster(folder, WorkerConfig(cores=SLOTS)) as cluster:
+    with LocalCluster(str(folder), WorkerConfig(cores=SLOTS)) as cluster:
         client = cluster.client()
         queue = HyperQueue(client, Job, folder)
         client.wait_for_jobs([queue.submit(["true"])])

@@ -26,6 +26,8 @@ class Service:
     state: Topic
     intake: Topic | None = None
     """A second topic, written from outside the runtime. Its records reach the core unparsed."""
+    is_paced: bool = True
+    """Whether it may wait for larger batches under load."""
 
     @property
     def reads(self) -> tuple[Topic, ...]:
@@ -35,7 +37,10 @@ class Service:
 DEDUPER = Service("deduper", topics.DEDUPER_INBOX, topics.JOB_EXISTENCE, topics.COMMANDS)
 RESCHEDULER = Service("rescheduler", topics.RESCHEDULER_INBOX, topics.JOB_PROGRESS)
 ADMISSION = Service("admission", topics.ADMISSION_INBOX, topics.ASSIGNED_QUEUES)
-SCHEDULER = Service("scheduler", topics.SCHEDULER_INBOX, topics.PLACEMENTS, topics.REPORTS)
+# While the scheduler waits, nodes are idle.
+SCHEDULER = Service(
+    "scheduler", topics.SCHEDULER_INBOX, topics.PLACEMENTS, topics.REPORTS, is_paced=False
+)
 SERVICES = (DEDUPER, RESCHEDULER, ADMISSION, SCHEDULER)
 
 

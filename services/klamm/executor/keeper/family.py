@@ -20,6 +20,7 @@ from klamm.runtime.wall_clock import now_ms, steady_s
 
 _READ_BYTES = 64 * 1024
 _RECHECK_S = 0.02
+_MEND_EVERY_S = 1.0
 _LAST_READS = 32
 _LONGEST_MESSAGE = 500
 
@@ -32,6 +33,7 @@ class Family:
         self.renewed_at = 0.0
         self.pipes = selectors.EpollSelector()
         self._journal = Journal(Path())
+        self._mend_at = 0.0
         self._attempts: dict[str, Attempt] = {}
         self._by_pid: dict[int, Attempt] = {}
         self._by_mark: dict[int | None, Attempt] = {}
@@ -116,6 +118,7 @@ class Family:
                     self._see_out(attempt)
             self._kill_unclaimed()
         waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
+        waits += self._mend_journal(now)
         waits += [lapse - now for lapse in lapses if lapse is not None]
         for attempt in self._attempts.values():
             if attempt.status is not None:
@@ -123,6 +126,13 @@ class Family:
             elif (deadline := attempt.next_deadline()) is not None:
                 waits.append(max(deadline - now, _RECHECK_S))
         return min(waits, default=None)
+
+    def _mend_journal(self, now: float) -> list[float]:
+        """Returns when to try again, if the disk is still full."""
+        if self._journal.is_damaged and now >= self._mend_at:
+            self._journal.rewrite()
+            self._mend_at = now + _MEND_EVERY_S
+        return [_MEND_EVERY_S] if self._journal.is_damaged else []
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):

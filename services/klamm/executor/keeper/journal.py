@@ -48,23 +48,27 @@ class Journal:
         self._path = home / _NAME
         self.entries = read_entries(home)
         self._file = self._path.open("ab", buffering=0)
-        self._rewrite()
+        self.is_damaged = False
+        """Whether a write has failed, so that the file may lack a line or have half of one."""
+        self.rewrite()
 
     def save(self, attempt: str) -> None:
         """Store the entry as it stands, or that it is gone."""
+        line, written = self._line(attempt), 0
         # A full disk must not stop the keeper from watching its attempts.
         with suppress(OSError):
-            self._file.write(self._line(attempt))
+            written = self._file.write(line)
+        self.is_damaged |= written < len(line)
         self._lines += 1
         if self._lines > 2 * len(self.entries) + _SLACK_LINES:
-            self._rewrite()
+            self.rewrite()
 
     def _line(self, attempt: str) -> bytes:
         entry = self.entries.get(attempt)
         line = {"version": _VERSION, "attempt": attempt, "entry": vars(entry) if entry else None}
         return json.dumps(line).encode() + b"\n"
 
-    def _rewrite(self) -> None:
+    def rewrite(self) -> None:
         self._lines = len(self.entries)
         with suppress(OSError):
             fresh = self._path.with_suffix(".new")
@@ -72,3 +76,4 @@ class Journal:
             fresh.replace(self._path)
             replaced, self._file = self._file, self._path.open("ab", buffering=0)
             replaced.close()
+            self.is_damaged = False

@@ -1,6 +1,7 @@
 """How to start a Kafka broker and a Redis on loopback."""
 
 import base64
+import os
 import random
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from klamm.runtime.errors import KlammError
 
 _PORTS = range(20_000, 32_000)
 """Below those that Linux gives to outgoing connections, which could take one during a restart."""
+_CORES = os.cpu_count() or 1
 _JAVA_OPTIONS = [
     "-Xmx1g",
     "-XX:+ExitOnOutOfMemoryError",
@@ -31,6 +33,9 @@ _ONE_BROKER = {
     "node.id": "1",
     "controller.listener.names": "CONTROLLER",
     "log.dirs": "data",
+    # More threads than cores only wake each other.
+    "num.io.threads": str(min(8, _CORES)),
+    "num.network.threads": str(min(3, -(-_CORES // 2))),
     "auto.create.topics.enable": "false",
     "group.initial.rebalance.delay.ms": "0",
     "offsets.topic.num.partitions": "1",

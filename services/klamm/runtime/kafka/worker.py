@@ -13,6 +13,7 @@ from klamm.runtime.core import Batch, CoreFactory, Seat, Service
 from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.hearing import Hearing
+from klamm.runtime.kafka.pacing import Pacing
 from klamm.runtime.kafka.reading import extents, follow, read_state
 from klamm.runtime.kafka.writing import Transactions
 from klamm.runtime.partition import Partition, Writes
@@ -94,7 +95,7 @@ class CoreWorker:
     async def _work(self, partition: Partition, consumer: Any, transactions: Transactions) -> None:
         listened = self._service.reads[-1].name
         hearing = self._hearing = Hearing(consumer, self._places[listened])
-        saved_at = time.monotonic()
+        saved_at, pacing = time.monotonic(), Pacing()
         while True:
             # Timers wait for the first fetch, which may hold news that makes them moot.
             has_looked = consumer.highwater(self._places[listened]) is not None
@@ -104,23 +105,22 @@ class CoreWorker:
                 self._telemetry.lags(topic, (consumer.highwater(place) or position) - position)
             clock = hearing.clock(partition.positions[listened])
 
-            batch = Batch()
+            batch, pause_s = Batch(), 0.0
             if fetched or (has_looked and partition.is_due(clock)):
                 records = {topic: fetched.get(place, ()) for topic, place in self._places.items()}
                 batch = partition.step(records, clock)
             # A step that decided nothing can be repeated, so a heartbeat costs no transaction.
             is_behind = partition.positions != self.positions
-            if (
-                batch.state
-                or batch.sent
-                or batch.published
-                or (is_behind and time.monotonic() - saved_at > _IDLE_CHECKPOINT_S)
-            ):
+            size = len(batch.state) + len(batch.sent) + len(batch.published)
+            if size or (is_behind and time.monotonic() - saved_at > _IDLE_CHECKPOINT_S):
                 began_at = time.monotonic()
                 await _commit_whole(transactions, partition.seal(batch))
                 saved_at, self.positions = time.monotonic(), dict(partition.positions)
                 self._telemetry.saved(saved_at - began_at)
+                pause_s = pacing.pause_s(began_at, saved_at, size)
             self._telemetry.decided(batch)
+            if pause_s and self._service.is_paced:
+                await asyncio.sleep(pause_s)
 
 
 def _poll_ms(partition: Partition) -> int:
