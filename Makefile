@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-containers chaos lint bench schemas lock clean
+.PHONY: run test test-containers chaos fuzz lint bench schemas lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
@@ -15,6 +15,10 @@ test-containers: $(READY) ## The integration tests in containers, and the Compos
 
 chaos: $(READY) ## Run jobs on three brokers under faults, and check that none is lost or doubled
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+fuzz: $(READY) ## Fuzz the parsers, guided by coverage. Atheris is not built for every Python
+	$(BIN)/pip install --quiet --disable-pip-version-check atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

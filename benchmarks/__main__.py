@@ -49,12 +49,15 @@ def main() -> None:
     peers = [name for name in comparison.PEERS if "peers" in names and name not in options.without]
     programs = {name: comparison.PEERS[name].fetch(_saying) for name in peers}
     isolate()
-    machine = {"cores": os.cpu_count(), "python": platform.python_version()}
-    results: dict[str, Any] = {"machine": machine}
-    with _all_output_to_stderr():
-        for name in names:
+    results: dict[str, Any] = {}
+    for name in names:
+        with _all_output_to_stderr():
             results[name] = comparison.compare(programs) if name == "peers" else _OTHERS[name]()
-    print(json.dumps(results, indent=2) if options.json else "\n".join(_lines(results)))
+        if not options.json:
+            print("\n".join(_lines({name: results[name]})), flush=True)
+    if options.json:
+        machine = {"cores": os.cpu_count(), "python": platform.python_version()}
+        print(json.dumps({"machine": machine} | results, indent=2))
 
 
 def _saying(what: str) -> nullcontext[None]:

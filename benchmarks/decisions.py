@@ -1,13 +1,14 @@
 """The cost of one decision in a core alone, with no broker to hide it, at two sizes.
 
 Each step brings the end of one attempt, and so a decision. Every queue has jobs of four sizes.
+The steps are 10 ms apart on the core's clock, so what it does by the second is counted too.
 """
 
 import gc
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from random import Random
 from typing import Any
 
@@ -18,17 +19,19 @@ from klamm.runtime.memory import MemoryRecord
 from klamm.scheduler.core import Scheduler
 from klamm_schemas.codec import encode
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.leases import AttemptId, End, Inventory, Lease, Node, Report
+from klamm_schemas.private.leases import AttemptId, End, Inventory, Node, Report
 from klamm_schemas.private.plan import Needs
 from klamm_schemas.queue import Queue
 
-_CLOCK = Clock(1000, 1000, 1000)
+_STEP_MS = 10
 _NEEDS = [Needs((("cpu", 1000 * cpus),)) for cpus in (1, 2, 4, 8)]
 _NODE = Node("node", (("cpu", 8000),))
 _JOBS_PER_QUEUE = 1000
 _NODES_PER_QUEUE = 10
 _MOST_DECISIONS = 2000
 _MOST_SECONDS = 10
+
+_times_ms = count(0, _STEP_MS)
 
 Steps = Iterator[object]
 """Is ready after its first item, and has made another step at each later one."""
@@ -67,6 +70,8 @@ def _cost_us(steps: Steps) -> float:
 def _placing(preemption: dict[str, Any], queues: int) -> Steps:
     core, random = Scheduler(Seat(0, 1, Random(0))), Random(1)
     running: list[tuple[str, AttemptId]] = []
+    stopping: list[tuple[str, AttemptId]] = []
+    ended: set[AttemptId] = set()
 
     def report(executor: str, **fields: Any) -> MemoryRecord:
         sent = Report(pool="p", executor=executor, generation=1, seq=1, **fields)
@@ -75,9 +80,13 @@ def _placing(preemption: dict[str, Any], queues: int) -> Steps:
     def step(messages: list[m.Message], reports: list[MemoryRecord]) -> None:
         for batch in _settle(core, messages, reports):
             for _, _, key, value in batch.published:
-                if isinstance(value, Lease):
+                if key.count("/") == 4:
                     _, executor, attempt = key.split("/", 2)
-                    running.append((executor, AttemptId.parse(attempt)))
+                    place = executor, AttemptId.parse(attempt)
+                    if value:
+                        running.append(place)
+                    elif place[1] not in ended:
+                        stopping.append(place)
 
     step(_definitions(queues, lambda _: {"pool": "p", "preemption": preemption}), [])
     inventory = Inventory([_NODE], [])
@@ -90,20 +99,28 @@ def _placing(preemption: dict[str, Any], queues: int) -> Steps:
         step(runs, [])
     while True:
         yield None
-        executor, attempt = _take_any(running, random)
-        ended = report(executor, ends=[End(attempt, "succeeded", 0, "", _CLOCK.now_ms)])
-        step([m.Forget(attempt.uid)], [ended])
+        executor, attempt = stopping.pop() if stopping else _take_any(running, random)
+        while attempt in ended:
+            executor, attempt = _take_any(running, random)
+        ended.add(attempt)
+        step(
+            [m.Forget(attempt.uid)], [report(executor, ends=[End(attempt, "succeeded", 0, "", 0)])]
+        )
 
 
 def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Steps:
     """In a cohort, every tenth queue is idle and lends its quota."""
     core, random = Admission(Seat(0, 1, Random(0))), Random(1)
     admitted: list[m.Grant] = []
+    evicted: list[m.Evict] = []
 
     def step(messages: list[m.Message]) -> None:
         for batch in _settle(core, messages, []):
-            answers = (sent.message for sent in batch.sent)
-            admitted.extend(a for a in answers if isinstance(a, m.Grant) and a.slots)
+            for _, _, answer in batch.sent:
+                if isinstance(answer, m.Evict):
+                    evicted.append(answer)
+                elif isinstance(answer, m.Grant) and answer.slots:
+                    admitted.append(answer)
 
     def fields(number: int) -> dict[str, Any]:
         cohort = f"cohort-{number % queues // cohort_size}" if cohort_size else None
@@ -116,7 +133,7 @@ def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Ste
         step([m.Request(u, u, 1, q, 0, at, needs, 1, 1, 1, True) for at, u, q, needs in jobs])
     while True:
         yield None
-        grant = _take_any(admitted, random)
+        grant = evicted.pop() if evicted else _take_any(admitted, random)
         step([m.Release(grant.uid, 1, 0, 0, 0, grant.grants)])
 
 
@@ -136,9 +153,11 @@ def _rounds(queues: int) -> Iterator[list[tuple[int, str, str, Needs]]]:
 
 
 def _settle(core: Core, messages: list[m.Message], intake: list[MemoryRecord]) -> list[Batch]:
-    batches = [core.step(messages, intake, _CLOCK)]
-    while batches[-1].wake_at_ms == _CLOCK.now_ms:
-        batches.append(core.step([], [], _CLOCK))
+    # No time passes in which nodes could fall silent.
+    clock = Clock(next(_times_ms), 0, 0)
+    batches = [core.step(messages, intake, clock)]
+    while batches[-1].wake_at_ms == clock.now_ms:
+        batches.append(core.step([], [], clock))
     return batches
 
 

@@ -88,8 +88,9 @@ def flood() -> dict[str, Any]:
             if job_id in sent_at:
                 waits.append(time.perf_counter() - sent_at.pop(job_id))
 
+        jobs = list(islice(_jobs(["flood"], "true"), 100_000))
         began_at = time.perf_counter()
-        flooding = own.producer.submit_all(islice(_jobs(["flood"], "true"), 100_000))
+        flooding = own.producer.submit_all(jobs)
         published_s = time.perf_counter() - began_at
         (prober := threading.Thread(target=keep_probing)).start()
         try:

@@ -42,7 +42,7 @@ class Producer:
     def submit_all(self, jobs: Iterable[dict[str, Any]]) -> set[str]:
         ids = set()
         for fields in jobs:
-            job = {"id": secrets.token_hex(8), "command": ["true"], **fields}
+            job = {"id": fields.get("id") or secrets.token_hex(8), "command": ["true"], **fields}
             self._publish(job["id"], {"type": "submit", "job": job})
             ids.add(job["id"])
         if self._producer.flush(_PATIENCE_S):

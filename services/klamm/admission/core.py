@@ -190,7 +190,7 @@ class Admission:
                 del self._timed[root]
                 self._changed[root], tree.is_eased = tree, True
         for root, tree in list(self._changed.items()):
-            for jobs in Pass(tree, now_ms).run():
+            for jobs in Pass(self._forest.filings[root], now_ms).run():
                 self._to_answer.update((job.uid, job) for job in jobs)
                 if (budget := budget - len(jobs)) <= 0:
                     break
@@ -199,7 +199,7 @@ class Admission:
                 self._timed[root] = tree
             if budget <= 0:
                 # To the back, so that one tree's flood does not hold up the others.
-                self._changed[root] = tree
+                self._changed[root], tree.is_eased = tree, True
                 return
 
     def _refuse_overflow(self, newcomers: list[str], batch: Batch) -> None:

@@ -5,12 +5,13 @@ by priority and age. The pass ends with a cycle that changes nothing.
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from klamm.admission.accounts import Account, Charge
 from klamm.admission.evictions import evict
+from klamm.admission.filing import Filing
 from klamm.admission.flavors import Shape, smallest_grant
-from klamm.admission.ledger import Ledger, Rank, Terms, Tree, rank
+from klamm.admission.ledger import Ledger, Rank, Terms, rank
 from klamm.admission.offers import Mode, Offer, best_offer
 from klamm.admission.victims import Search, book_victims
 from klamm_schemas.private.records import Assignment
@@ -53,26 +54,29 @@ class _Turns:
         )
 
 
+def _turns_of(ledgers: Iterable[Ledger]) -> list[_Turns]:
+    return [_Turns(each, each.terms) for each in ledgers if each.terms and each.terms.is_open]
+
+
 class Pass:
-    def __init__(self, tree: Tree, now_ms: int) -> None:
-        self._tree = tree
+    def __init__(self, filing: Filing, now_ms: int) -> None:
+        self._filing = filing
+        self._tree = filing.tree
         self._now_ms = now_ms
 
     def run(self) -> Iterator[list[Assignment]]:
         """Yields the jobs whose records have changed. The caller may stop after any list."""
-        tree = self._tree
+        tree, filing = self._tree, self._filing
         while True:
+            filing.loosen()
             if tree.is_eased:
                 tree.is_eased, tree.wake_at_ms = False, None
-                for ledger in tree.waiting.values():
-                    ledger.parked.clear()
+                filing.reopen()
             yield list(self._keep_promises())
-            served = ((ledger, ledger.terms) for ledger in tree.waiting.values())
-            queues = [_Turns(ledger, terms) for ledger, terms in served if terms and terms.is_open]
-            has_moved = True
-            while queues and has_moved:
+            queues, has_moved = _turns_of(filing.loose.values()), True
+            while (called := _turns_of(filing.call())) or (queues and has_moved):
                 changed: list[Assignment] = []
-                queues, has_moved = self._cycle(queues, changed)
+                queues, has_moved = self._cycle(queues + called, changed)
                 yield changed
             if not tree.is_eased:
                 return

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from klamm.admission import evictions
 from klamm.admission.accounts import Account
+from klamm.admission.filing import Filing
 from klamm.admission.flavors import Menu, Shape
 from klamm.admission.ledger import Ledger, Terms, Tree
 from klamm.admission.reasons import wait_of
@@ -30,6 +31,7 @@ class Forest:
         self._definitions = definitions
         self.ledgers: dict[str, Ledger] = {}
         self.trees: dict[str, Tree] = {}
+        self.filings: dict[str, Filing] = {}
         self.outlines: dict[str, Outline] = {}
         self.retired: set[str] = set()
         self._sources: dict[str, list[object]] = {}
@@ -46,6 +48,7 @@ class Forest:
         ledgers = {q.name: self.ledger(q.name) for queues in outdated.values() for q in queues}
         jobs: list[Assignment] = []
         for tree in felled:
+            del self.filings[tree.root]
             ledgers |= tree.ledgers
             # They may no longer fit. Those that do are made again in the next pass.
             for job in list(tree.promised.values()):
@@ -110,7 +113,7 @@ class Forest:
         top.sum_up(keeping={each.account for each in terms if not each.is_open})
         for each in terms:
             self.ledger(each.queue.name).serve(each)
-        self.trees[root] = tree
+        self.trees[root], self.filings[root] = tree, Filing(tree)
         return tree
 
 

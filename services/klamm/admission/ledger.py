@@ -45,6 +45,8 @@ class Tree:
     planned: Book = field(default_factory=Book)
     """As it will be when every eviction is over and every promise is kept."""
     waiting: dict[str, "Ledger"] = field(default_factory=dict)
+    stirred: dict[str, "Ledger"] = field(default_factory=dict)
+    """The queues that have changed since a pass last began."""
     promised: dict[str, Assignment] = field(default_factory=dict)
     leaving: dict[str, Assignment] = field(default_factory=dict)
     renewing: dict[str, Assignment] = field(default_factory=dict)
@@ -127,7 +129,7 @@ class Ledger:
         self.parked.clear()
         if terms is None:
             return
-        terms.tree.ledgers[self.name] = self
+        terms.tree.ledgers[self.name] = terms.tree.stirred[self.name] = self
         if self.lines:
             terms.tree.waiting[self.name] = self
         for *_, uid in self.holders:
@@ -135,6 +137,8 @@ class Ledger:
 
     def add(self, job: Assignment) -> None:
         self.jobs[job.uid] = job
+        if self.terms:
+            self.terms.tree.stirred[self.name] = self
         if job.slots:
             self.holders.add(seniority(job))
             self.held[job.resources_milli, job.flavors] += job.slots
@@ -154,6 +158,8 @@ class Ledger:
 
     def remove(self, job: Assignment) -> None:
         del self.jobs[job.uid]
+        if self.terms:
+            self.terms.tree.stirred[self.name] = self
         if job.slots:
             self.holders.remove(seniority(job))
             self.held[job.resources_milli, job.flavors] -= job.slots

@@ -144,7 +144,8 @@ class Scheduler:
         for job, obstacle in islice(pool.reviews(), budget):
             self._demands.review(job, obstacle, batch)
             budget -= 1
-        for decision in Pass(pool, now_ms) if budget else ():
+        decisions = Pass(pool, now_ms)
+        for decision in decisions if budget else ():
             if isinstance(decision, Place):
                 self._placements.lease(*decision, batch, now_ms)
                 budget -= len(decision.seats)
@@ -154,7 +155,7 @@ class Scheduler:
                 budget -= _PREEMPTION_COST
             if budget <= 0:
                 break
-        return budget > 0
+        return budget > 0 and not decisions.has_moved_holds
 
     def _explain(self, inquiry: m.Inquiry, batch: Batch, now_ms: int) -> None:
         explanation = inquiry.explanation

@@ -15,7 +15,9 @@ from klamm.scheduler.tenants import Line
 from klamm.scheduler.turns import Turns
 
 _LONG_SEARCH_NODES = 200
+_MANY_QUEUES = 32
 _REST_MS = 1000
+_REST_MS_PER_QUEUE = 5
 _MOST_PASSED = 64
 _QUEUES_PER_PASS = 8
 """With more that wait, only every so many passes look for overdue lines, which takes them all."""
@@ -38,6 +40,8 @@ class Pass:
         self._pool = pool
         self._now_ms = now_ms
         self._standings: Standings | None = None
+        self.has_moved_holds = False
+        """If so, a line that was passed may now have room."""
 
     def __iter__(self) -> Iterator[Place | Preempt]:
         """The caller carries out each before it asks for the next, and may stop after any.
@@ -50,8 +54,7 @@ class Pass:
             for hold in list(pool.holds.on.get(host, ())):
                 yield from self._keep(hold) if hold.kind == "promise" else ()
         reservations.review(pool)
-        pool.filing.loosen(pool.touched, pool.waiting)
-        pool.filing.file(pool.nodes.total)
+        self._refile()
         may_preempt = any(tenant.preempts for tenant in pool.filing.loose.values())
         if not (pool.open or may_preempt):
             return
@@ -66,7 +69,7 @@ class Pass:
                 while overdue and _is_older(overdue[-1], line):
                     passed.append(overdue.pop())
                 if self._reserve(passed):
-                    turns.reconsider()
+                    self.has_moved_holds = True
                     seats = self._seats(line)
             if seats:
                 self._serve(line, turns)
@@ -81,12 +84,21 @@ class Pass:
             else:
                 passed.append(line)
 
+    def _refile(self) -> None:
+        pool, filing = self._pool, self._pool.filing
+        filing.loosen(pool.touched, pool.waiting)
+        if self._now_ms >= pool.rest_ends_ms:
+            filing.loosen(list(filing.resting), pool.waiting)
+        filing.file(pool.nodes.total, self._now_ms)
+        if filing.resting:
+            pool.wake_at_ms = pool.rest_ends_ms
+
     def _serve(self, line: Line, turns: Turns) -> None:
         turns.again()
         self._standings = None
         if held := self._pool.holds.reservations.get(line):
             self._pool.holds.remove(held)
-            turns.reconsider()
+            self.has_moved_holds = True
 
     def _keep(self, promise: Hold) -> Iterator[Place]:
         """It is kept, or waits for its victims, or has lost its room to a higher priority."""
@@ -137,7 +149,12 @@ class Pass:
         self._standings = self._standings or Standings(pool.tenants.values(), pool.nodes.total)
         search = Search(line, pool, self._standings, now_ms)
         if (plan := search.best()) is None:
-            line.rests_until_ms = now_ms + _REST_MS * (search.nodes_tried > _LONG_SEARCH_NODES)
+            if search.nodes_tried > _LONG_SEARCH_NODES or len(pool.waiting) > _MANY_QUEUES:
+                if now_ms >= pool.rest_ends_ms:
+                    pool.rest_ends_ms = now_ms + max(
+                        _REST_MS, _REST_MS_PER_QUEUE * len(pool.waiting)
+                    )
+                line.rests_until_ms = pool.rest_ends_ms
             pool.wake_at_ms = earliest(pool.wake_at_ms, search.wake_at_ms)
             return None
         victims = [(o, search.cause(victim)) for victim in plan.victims for o in victim.occupants]

@@ -34,6 +34,8 @@ class Pool:
         """The queues whose share or lines may have changed."""
         self.filing = Filing()
         self.passes_since_overdue = 0
+        self.rest_ends_ms = 0
+        """When the lines that rest search for victims again."""
         self.leaving: dict[Occupant, None] = {}
         self.promises: dict[PostedJob, list[Hold]] = {}
         self.open: set[Shape] = set()

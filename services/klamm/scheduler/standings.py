@@ -18,8 +18,10 @@ class Standings:
         self._tenants = list(tenants)
         self._total = total
         # Now, since a search charges the tenants with its plans.
-        levels = ((t.level(total), t) for t in self._tenants if self.is_above_share(t))
-        self._above_share = sorted(levels, key=lambda entry: -entry[0])
+        levels = ((t.level(total), t) for t in self._tenants)
+        least = (1 - _ROUNDING) / (sum(t.weight for t in self._tenants) or 1)
+        above = [entry for entry in levels if entry[0] > least and self.is_above_share(entry[1])]
+        self._above_share = sorted(above, key=lambda entry: -entry[0])
 
     def is_above_share(self, tenant: Tenant) -> bool:
         return bool(self._weights) and tenant.exact_level(self._total) * self._weights > 1

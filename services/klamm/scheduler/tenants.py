@@ -40,7 +40,7 @@ class Line:
     kind: LineKind
     ranks: SortedList[Rank] = field(default_factory=SortedList)
     rests_until_ms: int = 0
-    """After a long search for victims that found none."""
+    """After a search for victims that found none, if it was long or the pool is large."""
 
     @property
     def head(self) -> PostedJob:
@@ -70,6 +70,16 @@ class Tenant:
         )
         self.min_runtime_ms = to_ms(queue.min_runtime)
         self._nominal = {key: to_milli(quota.nominal) for key, quota in queue.quotas().items()}
+
+    @property
+    def reclaims(self) -> bool:
+        """Whether a job waits that would preempt any borrower of its cohort."""
+        return self.policy.reclaim_within_cohort == "any" and any(
+            self.would_borrow(line.head) is False for line in self.lines.values()
+        )
+
+    def seeks_victims(self, now_ms: int) -> bool:
+        return self.preempts and any(line.rests_until_ms <= now_ms for line in self.lines.values())
 
     def charge(self, job: PostedJob, attempts: int) -> None:
         self.attempts += attempts

@@ -11,43 +11,29 @@ out: they would find no room either, unless some is held for them.
 import heapq
 from collections.abc import Iterator
 
-from klamm.scheduler.filing import Filed
 from klamm.scheduler.pool import Pool
 from klamm.scheduler.tenants import Line, LineKind, Tenant
 
 _Entry = tuple[int, bool, int, str, Line]
 _Standing = tuple[int, bool, bool, float, int, str, list[_Entry]]
-_Cursor = tuple[Filed, int, LineKind]
-"""A filed line, and its place in its file."""
 
 
 class Turns:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._is_again = False
-        self._reclaimed_roots = {
-            tenant.root
-            for tenant in pool.filing.loose.values()
-            if tenant.policy.reclaim_within_cohort == "any"
-            and any(tenant.would_borrow(line.head) is False for line in tenant.lines.values())
-        }
+        self._reclaimed_roots = {t.root for t in pool.filing.loose.values() if t.reclaims}
         self._queues: list[_Standing] = []
         self._joined: set[Tenant] = set()
         self._passed: set[LineKind] = set()
-        self._left_out: list[_Cursor] = []
         files = pool.filing.files.items()
         self._cursors = [(file[0], 0, kind) for kind, file in files if not kind[0].obstacle]
+        """For each kind: the next filed line, and its place in its file."""
         heapq.heapify(self._cursors)
 
     def again(self) -> None:
         """The latest line was served, and takes another turn if it has jobs left."""
         self._is_again = True
-
-    def reconsider(self) -> None:
-        """Room that was held is so no more."""
-        self._passed.clear()
-        while self._left_out:
-            heapq.heappush(self._cursors, self._left_out.pop())
 
     def __iter__(self) -> Iterator[Line]:
         pool = self._pool
@@ -73,11 +59,11 @@ class Turns:
             (priority, level, arrival, uid, tenant), place, kind = self._cursors[0]
             if self._queues and self._queues[0][:6] < (priority, False, True, level, arrival, uid):
                 break
-            cursor, file = heapq.heappop(self._cursors), self._pool.filing.files[kind]
+            heapq.heappop(self._cursors)
             if kind in self._passed:
-                self._left_out.append(cursor)
                 continue
             self._join(tenant)
+            file = self._pool.filing.files[kind]
             if place + 1 < len(file):
                 heapq.heappush(self._cursors, (file[place + 1], place + 1, kind))
         return bool(self._queues)
@@ -97,5 +83,8 @@ class Turns:
     def _standing(self, tenant: Tenant, lines: list[_Entry]) -> _Standing:
         priority, is_unreserved, arrival, uid, line = lines[0]
         level = tenant.level(self._pool.nodes.total) if len(self._pool.waiting) > 1 else 0
-        is_last = tenant.root in self._reclaimed_roots and bool(tenant.would_borrow(line.head))
+        is_reclaimed = (
+            tenant.root in self._reclaimed_roots or self._pool.filing.reclaimed[tenant.root]
+        )
+        is_last = bool(is_reclaimed and tenant.would_borrow(line.head))
         return priority, is_last, is_unreserved, level, arrival, uid, lines

@@ -1,0 +1,127 @@
+"""A flood of commands, through the real cores on the in-memory bus."""
+
+import json
+from random import Random
+
+import pytest
+
+from klamm.deduper import backlog
+from klamm.local.cores import cores
+from klamm.runtime.core import DEDUPER, RESCHEDULER, Clock
+from klamm.runtime.memory import MemoryBus
+from klamm_schemas.topics import COMMANDS, DEAD_LETTERS, EVENTS, JOB_EXISTENCE
+
+FLOOD = 2000
+
+
+class Flooded:
+    def __init__(self):
+        self.bus = MemoryBus(cores(dependency_grace_ms=2000), Random(0))
+        self.now_ms, self.events = 10**6, []
+        self.bus.listen(EVENTS, lambda _, value: self.events.append(json.loads(value)))
+        for number in range(FLOOD):
+            self.submit(f"flood-{number}", queue="flood")
+
+    def submit(self, job_id, key=True, **job):
+        self.send(job_id, {"type": "submit", "job": {"id": job_id, "command": "x", **job}}, key)
+
+    def send(self, job_id, command, key=True):
+        record = job_id.encode() if key else None, json.dumps(command).encode()
+        self.bus.append({(COMMANDS.name, 0): [record]})
+
+    def step(self, *services, after_ms=0):
+        self.now_ms += after_ms
+        for service in services:
+            self.bus.step(self.bus.partitions[service, 0], Clock(self.now_ms, 0, 0))
+
+    def settle(self):
+        while self.bus.step_all(Clock(self.now_ms, 0, 0)):
+            pass
+
+    def ids(self, kind):
+        return [event["job_id"] for event in self.events if event["type"] == kind]
+
+    def life(self, job_id):
+        return [event["type"] for event in self.events if event["job_id"] == job_id]
+
+    def bundles(self):
+        return [key for key in self.bus.stored[JOB_EXISTENCE.name, 0] if key.startswith("~backlog")]
+
+
+@pytest.fixture
+def flooded():
+    return Flooded()
+
+
+def test_another_queue_passes_a_flood_and_the_flood_keeps_its_order(flooded):
+    flooded.step(DEDUPER)
+    flooded.submit("other")
+    flooded.step(DEDUPER, RESCHEDULER)
+    assert flooded.ids("accepted").index("other") < FLOOD / 3
+    flooded.settle()
+    accepted = [job_id for job_id in flooded.ids("accepted") if job_id != "other"]
+    assert accepted == [f"flood-{number}" for number in range(FLOOD)]
+    assert flooded.bundles() == []
+
+
+def test_two_floods_take_turns(flooded):
+    for number in range(FLOOD):
+        flooded.submit(f"second-{number}", queue="second")
+    flooded.settle()
+    first_half = flooded.ids("accepted")[:FLOOD]
+    assert 0.4 < sum(job_id.startswith("second") for job_id in first_half) / FLOOD < 0.6
+
+
+@pytest.mark.parametrize("key", [True, False])
+@pytest.mark.parametrize("crashes", [False, True])
+def test_the_commands_for_one_job_keep_their_order(flooded, key, crashes):
+    flooded.submit("last", key, queue="flood")
+    flooded.step(DEDUPER)
+    assert flooded.bundles()
+    if crashes:
+        flooded.bus.restore(DEDUPER, 0)
+    flooded.send("last", {"type": "delete", "id": "last"}, key)
+    flooded.submit("last", key, queue="default")
+    flooded.settle()
+    life = [kind for kind in flooded.life("last") if kind in ("accepted", "deleting")]
+    assert life == ["accepted", "deleting", "accepted"]
+    assert len(flooded.ids("accepted")) == FLOOD + 2
+    assert not flooded.ids("duplicate")
+
+
+def test_a_parent_in_the_backlog_is_not_missing(flooded):
+    flooded.submit("child", depends_on=[f"flood-{FLOOD - 1}"])
+    flooded.submit("orphan", depends_on=["nobody"])
+    while len(flooded.ids("accepted")) < FLOOD + 2:
+        flooded.step(DEDUPER, RESCHEDULER, after_ms=1500)
+    assert flooded.ids("finished") == []
+    flooded.step(RESCHEDULER, RESCHEDULER, RESCHEDULER, after_ms=2500)
+    assert flooded.ids("finished") == ["orphan"]
+
+
+def test_a_bad_record_that_has_waited_is_a_dead_letter_as_it_was(flooded):
+    letters = []
+    flooded.bus.listen(DEAD_LETTERS, lambda _, value: letters.append(json.loads(value)))
+    flooded.bus.append({(COMMANDS.name, 0): [(b"flood-1999", b"\xff{")]})
+    flooded.step(DEDUPER)
+    flooded.bus.restore(DEDUPER, 0)
+    assert letters == []
+    flooded.settle()
+    assert [(x["offset"], x["key"], x["value"]) for x in letters] == [
+        (FLOOD, "flood-1999", r"\xff{")
+    ]
+
+
+def test_with_no_answer_from_the_rescheduler_it_still_moves(flooded):
+    flooded.step(DEDUPER)
+    before = len(flooded.bundles())
+    flooded.step(DEDUPER, after_ms=5000)
+    assert len(flooded.bundles()) == before
+    flooded.step(DEDUPER, after_ms=6000)
+    assert len(flooded.bundles()) < before
+
+
+def test_a_full_backlog_passes_the_rest_on(flooded, monkeypatch):
+    monkeypatch.setattr(backlog, "_MOST_BYTES", 100_000)
+    flooded.step(DEDUPER, RESCHEDULER)
+    assert FLOOD - 300 < len(flooded.ids("accepted")) < FLOOD
