@@ -29,7 +29,8 @@ _NODE = Node("node", (("cpu", 8000),))
 _JOBS_PER_QUEUE = 1000
 _NODES_PER_QUEUE = 10
 _MOST_DECISIONS = 2000
-_MOST_SECONDS = 10
+_WARM_UP = 500
+_MOST_SECONDS = 20
 
 _times_ms = count(0, _STEP_MS)
 
@@ -58,7 +59,9 @@ def decisions() -> dict[str, Any]:
 
 def _cost_us(steps: Steps) -> float:
     gc.collect()
-    next(steps)
+    # The first of them see out the preemptions that so many jobs cause by arriving at once.
+    for _ in islice(steps, _WARM_UP):
+        pass
     began_at, made = time.process_time(), 0
     for _ in islice(steps, _MOST_DECISIONS):
         made += 1

@@ -63,6 +63,7 @@ def check_admission(core, now_ms):
                 offer = best_offer(ledger.jobs[line[0][-1]], ledger.terms, now_ms)
                 assert offer.mode != Mode.FITS, "a line was overlooked"
 
+
 def check_scheduler(core, now_ms):
     for pool in core._placements.pools.values():
         lines = (line for tenant in pool.waiting.values() for line in tenant.lines.values())

@@ -5,7 +5,7 @@ by priority and age. The pass ends with a cycle that changes nothing.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from klamm.admission.accounts import Account, Charge
 from klamm.admission.evictions import evict
@@ -54,10 +54,6 @@ class _Turns:
         )
 
 
-def _turns_of(ledgers: Iterable[Ledger]) -> list[_Turns]:
-    return [_Turns(each, each.terms) for each in ledgers if each.terms and each.terms.is_open]
-
-
 class Pass:
     def __init__(self, filing: Filing, now_ms: int) -> None:
         self._filing = filing
@@ -73,13 +69,27 @@ class Pass:
                 tree.is_eased, tree.wake_at_ms = False, None
                 filing.reopen()
             yield list(self._keep_promises())
-            queues, has_moved = _turns_of(filing.loose.values()), True
-            while (called := _turns_of(filing.call())) or (queues and has_moved):
+            served = ((ledger, ledger.terms) for ledger in filing.loose.values())
+            queues = [_Turns(ledger, terms) for ledger, terms in served if terms and terms.is_open]
+            has_moved = True
+            while self._call(queues) or (queues and has_moved):
                 changed: list[Assignment] = []
-                queues, has_moved = self._cycle(queues + called, changed)
+                queues, has_moved = self._cycle(queues, changed)
                 yield changed
             if not tree.is_eased:
                 return
+
+    def _call(self, queues: list[_Turns]) -> bool:
+        """Adds the filed lines whose turn has come. Returns whether there were any."""
+        called = list(self._filing.call())
+        present = {turns.ledger: turns for turns in queues} if called else {}
+        for ledger, shape in called:
+            if ledger in present:
+                present[ledger].note(shape)
+            elif ledger.terms:
+                present[ledger] = _Turns(ledger, ledger.terms)
+                queues.append(present[ledger])
+        return bool(called)
 
     def _keep_promises(self) -> Iterator[Assignment]:
         tree = self._tree
@@ -94,7 +104,7 @@ class Pass:
                 # Its slots could not be taken while they were only promised.
                 tree.is_eased = True
                 yield job
-            elif job.promised and not job.slots:
+            elif job.promised and not job.slots and tree.yielding:
                 plan = Search(job, terms, charge, least, tree.actual, self._now_ms).hurry()
                 for victim in plan.victims if plan else ():
                     evict(tree, victim.job, _cause(job, victim.job), stops=victim.slots)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from klamm.admission.ledger import Tree, rank, staying
-from klamm.admission.victims import running_on
+from klamm.admission.ledger import Tree, rank, running_on, staying
 from klamm_schemas.private.records import Assignment
 
 

@@ -45,7 +45,6 @@ class Filing:
         self._files: dict[Hashable, _File] = {}
         self._filed: dict[str, list[tuple[_File, _Entry]]] = {}
         self._cursors: list[_Cursor] = []
-        self._called: set[Ledger] = set()
 
     def loosen(self) -> None:
         """Take out the queues that have changed."""
@@ -60,7 +59,7 @@ class Filing:
             elif self.loose.pop(name, None):
                 self._fresh.pop(name, None)
         tree.stirred.clear()
-        self._cursors, self._called = [], set()
+        self._cursors = []
 
     def reopen(self) -> None:
         """The tree was eased, so every line is to be tried again, or one that stands for it."""
@@ -76,8 +75,8 @@ class Filing:
             ledger.parked.clear()
         self._cursors = [_Cursor(file) for file in self._files.values()]
 
-    def call(self) -> Iterator[Ledger]:
-        """Before each cycle: the filed queues that now take part."""
+    def call(self) -> Iterator[tuple[Ledger, Shape]]:
+        """Before each cycle: the filed lines that now take part. The others stay parked."""
         for cursor in list(self._cursors):
             entries, shape = cursor.file.entries, cursor.file.shape
             while cursor.place < len(entries):
@@ -90,10 +89,8 @@ class Filing:
                 cursor.called = [ledger for _, ledger in entries.islice(cursor.place, end)]
                 cursor.place = end
                 for ledger in cursor.called:
-                    if ledger not in self._called:
-                        self._called.add(ledger)
-                        ledger.parked.clear()
-                        yield ledger
+                    ledger.parked.discard(shape)
+                    yield ledger, shape
 
     def _takers(self, ledger: Ledger, shape: Shape) -> int:
         """So many that each has had one turn, should they use up what is free."""
@@ -127,6 +124,7 @@ class Filing:
                 policy = queue.pool, queue.preemption.reclaim_within_cohort
                 keys[shape] = shape, terms.account.parent, policy, tuple(stands)
         del self.loose[ledger.name]
+        ledger.parked.update(ledger.lines)
         filed = self._filed[ledger.name] = []
         for shape, key in keys.items():
             if key not in self._files:

@@ -49,6 +49,8 @@ class Tree:
     """The queues that have changed since a pass last began."""
     promised: dict[str, Assignment] = field(default_factory=dict)
     leaving: dict[str, Assignment] = field(default_factory=dict)
+    yielding: dict[str, Assignment] = field(default_factory=dict)
+    """Those of them with slots that they give up only as attempts end by themselves."""
     renewing: dict[str, Assignment] = field(default_factory=dict)
     """The jobs that would start further indexes on the slots that they hold."""
     is_eased: bool = True
@@ -191,6 +193,7 @@ class Ledger:
         for jobs, belongs in (
             (tree.promised, job.promised),
             (tree.leaving, job.evicted_to is not None),
+            (tree.yielding, running_on(job) > staying(job)),
             (tree.renewing, job.left > job.slots > 0),
         ):
             if belongs and sign > 0:
@@ -202,6 +205,11 @@ class Ledger:
 def staying(job: Assignment) -> int:
     """The slots that it has and is not giving up."""
     return job.slots if job.evicted_to is None else job.evicted_to
+
+
+def running_on(job: Assignment) -> int:
+    """The slots whose attempts have not been told to stop."""
+    return job.slots if job.preempted_to is None else job.preempted_to
 
 
 def rank(job: Assignment) -> Rank:

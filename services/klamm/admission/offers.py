@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from klamm.admission.accounts import Book
 from klamm.admission.flavors import Choice, Shape, smallest_grant
-from klamm.admission.ledger import Terms, staying
-from klamm.admission.victims import Search, Victim, running_on
+from klamm.admission.ledger import Terms
+from klamm.admission.victims import Search, Victim
 from klamm.runtime import fit
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.plan import Needs
@@ -74,8 +74,7 @@ def offer_on(choice: Choice, job: Assignment, terms: Terms, now_ms: int) -> Offe
         return Offer(Mode.FITS, height, choice, min(room, most))
     if planned_room >= least:
         # What others' victims leave over goes by the order of that time, in which they stand too.
-        is_slow = any(running_on(other) > staying(other) for other in tree.leaving.values())
-        mode = Mode.WAITS_FOR_YIELD if is_slow and not job.slots else Mode.WAITS_FOR_RELEASE
+        mode = Mode.WAITS_FOR_YIELD if tree.yielding and not job.slots else Mode.WAITS_FOR_RELEASE
         return Offer(mode, height, choice, min(planned_room, most))
     if Book().room(account, charge) < least or obstacle(job, choice, terms):
         return Offer(Mode.NOTHING, height)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from klamm.admission.accounts import Account, Book, Charge
 from klamm.admission.flavors import Shape
-from klamm.admission.ledger import Ledger, Terms, rank, seniority, staying
+from klamm.admission.ledger import Ledger, Terms, rank, running_on, seniority, staying
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.records import Assignment
 
@@ -234,11 +234,6 @@ class Search:
 def book_victims(book: Book, victims: Iterable[Victim], sign: int) -> None:
     for victim in victims:
         book.add(victim.terms.account, victim.terms.charge(victim.job), sign * victim.slots)
-
-
-def running_on(job: Assignment) -> int:
-    """The slots whose attempts have not been told to stop."""
-    return job.slots if job.preempted_to is None else job.preempted_to
 
 
 def _smallest_part(victim: Victim) -> int:

@@ -17,14 +17,18 @@ class Standings:
     def __init__(self, tenants: Iterable[Tenant], total: Mapping[str, int]) -> None:
         self._tenants = list(tenants)
         self._total = total
+        self._rounded_weights = sum(tenant.weight for tenant in self._tenants)
         # Now, since a search charges the tenants with its plans.
-        levels = ((t.level(total), t) for t in self._tenants)
-        least = (1 - _ROUNDING) / (sum(t.weight for t in self._tenants) or 1)
-        above = [entry for entry in levels if entry[0] > least and self.is_above_share(entry[1])]
-        self._above_share = sorted(above, key=lambda entry: -entry[0])
+        levels = ((t.level(total), t) for t in self._tenants if self.is_above_share(t))
+        self._above_share = sorted(levels, key=lambda entry: -entry[0])
 
     def is_above_share(self, tenant: Tenant) -> bool:
-        return bool(self._weights) and tenant.exact_level(self._total) * self._weights > 1
+        if not self._rounded_weights:
+            return False
+        excess = tenant.level(self._total) * self._rounded_weights - 1
+        if abs(excess) > _ROUNDING:
+            return excess > 0
+        return tenant.exact_level(self._total) * self._weights > 1
 
     def above(self, other: Tenant) -> Iterator[Tenant]:
         """The queues that are above their share, and above this one as it is now."""
