@@ -10,6 +10,7 @@ tests:
       - {series: 'klamm_ready{service="projector"}', values: 1x30}
       - {series: 'klamm_ready{service="gateway"}', values: 1x30}
       - {series: 'klamm_inbox_lag_records{service="deduper"}', values: 10x10 9000x20}
+      - {series: 'klamm_backlog_commands{partition="0"}', values: 10x10 9000x20}
       - {series: 'klamm_commit_seconds_bucket{service="deduper",le="1"}', values: 0+9x10 90x20}
       - {series: 'klamm_commit_seconds_bucket{service="deduper",le="5"}', values: 0+9x31}
       - {series: 'klamm_commit_seconds_bucket{service="deduper",le="+Inf"}', values: 0+9x31}
@@ -24,6 +25,7 @@ tests:
           - {labels: '{alertname="KlammServiceMissing",service="scheduler"}', value: 1}
           - {labels: '{alertname="KlammNotReady",service="admission"}', value: 1}
           - {labels: '{alertname="KlammLagging",service="deduper"}', value: 1}
+          - {labels: '{alertname="KlammBacklog"}', value: 1}
           - {labels: '{alertname="KlammSlowCommits",service="deduper"}', value: 1}
           - {labels: '{alertname="KlammRestoringOften",service="deduper"}', value: 1}
           - {labels: '{alertname="KlammJobsHaveNoNodes"}', value: 1}

@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: "The {{ $labels.service }} is behind. Add an instance of it."
 
+      - alert: KlammBacklog
+        expr: sum(klamm_backlog_commands) > 5000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commands come faster than the rescheduler takes them. Add an instance of it."
+
       - alert: KlammSlowCommits
         expr: |
           histogram_quantile(0.9, sum by (service, le) (rate(klamm_commit_seconds_bucket[5m]))) > 1

@@ -147,5 +147,6 @@ def test_prometheus_finds_every_service_and_answers_every_panel(compose):
     compose.klamm("submit", "--wait", "--", "true")
     dashboard = json.loads((ROOT / "deploy/grafana/dashboards/klamm.json").read_text())
     for panel in dashboard["panels"]:
-        expression = panel["targets"][0]["expr"].replace("$__rate_interval", "1m")
-        wait_until(lambda e=expression: compose.query(e), f"data for {panel['title']}")
+        for target in panel["targets"]:
+            expression = target["expr"].replace("$__rate_interval", "1m")
+            wait_until(lambda e=expression: compose.query(e), f"data for {panel['title']}")

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from klamm.local import scripted
+from klamm_schemas.private.leases import End, Start
 from klamm_schemas.topics import ASSIGNED_QUEUES
 from tests.support.stories import Story, nodes, queue, seconds, submit
 
@@ -71,6 +73,14 @@ def test_min_runtime_counts_from_the_start_of_the_attempt_and_not_from_admission
         job("high", at=55, priority=1),
     )
     assert (story.states("low")[1], story.starts("high")) == ("preempted", [80])
+
+
+def test_a_node_whose_clock_is_ahead_does_not_shield_its_attempts(tight, monkeypatch):
+    day_ms = 86_400_000
+    monkeypatch.setattr(scripted, "Start", lambda attempt, at_ms: Start(attempt, at_ms + day_ms))
+    monkeypatch.setattr(scripted, "End", lambda *fields: End(*fields[:-1], fields[-1] + day_ms))
+    story = tight(job("low", cpu=4), job("high", at=10, priority=1), min_runtime=30)
+    assert (seconds(story["low"].attempts[0].ended_at), story.starts("high")) == (30, [30])
 
 
 def test_a_gang_is_preempted_as_one(tight):

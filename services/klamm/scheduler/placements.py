@@ -135,15 +135,16 @@ class Placements:
         batch.put(_key(executor, occupant.attempt), occupant.placement)
         executor.write_lease(str(occupant.attempt), None, batch)
 
-    def start(self, executor: Executor, start: Start, batch: Batch) -> None:
+    def start(self, executor: Executor, start: Start, batch: Batch, now_ms: int) -> None:
         attempt = start.attempt
         occupant = executor.occupants.get(attempt)
         placement = occupant.placement if occupant else None
         if placement is None or placement.stray or placement.started_at_ms is not None:
             return
-        placement.started_at_ms = start.at_ms
+        # A node's clock that is ahead would shield its attempts from preemption for that long.
+        placement.started_at_ms = min(start.at_ms, now_ms)
         batch.put(_key(executor, attempt), placement)
-        started = m.Started(*attempt, placement.node, start.at_ms)
+        started = m.Started(*attempt, placement.node, placement.started_at_ms)
         batch.send(RESCHEDULER, self.jobs[attempt.uid].work.job_id, started)
 
     def end(
@@ -199,7 +200,7 @@ class Placements:
             end.exit_code,
             message,
             placement.started_at_ms,
-            end.at_ms,
+            min(end.at_ms, now_ms),
             not_before_ms,
             is_paused,
         )

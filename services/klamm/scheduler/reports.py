@@ -41,7 +41,7 @@ class Reports:
             return
 
         for start in report.starts:
-            self._placements.start(executor, start, batch)
+            self._placements.start(executor, start, batch, clock.now_ms)
         for end in report.ends:
             self._placements.end(executor, end, batch, clock.now_ms)
         if report.inventory is not None and report.seq > executor.seq:
