@@ -1,5 +1,6 @@
 """A job in the rescheduler's memory."""
 
+from msgspec import json
 from msgspec.structs import replace
 
 from klamm.rescheduler.indexes import Indexes
@@ -11,13 +12,18 @@ from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import JobRecord
 from klamm_schemas.topics import EVENTS
 
+_NO_LABELS: dict[str, str] = {}
+
 
 class TrackedJob:
-    __slots__ = ("_indexes", "is_outcome_open", "pauses", "plan", "record", "wake_at_ms")
+    __slots__ = ("_indexes", "_labels", "is_outcome_open", "pauses", "plan", "record", "wake_at_ms")
 
     def __init__(self, record: JobRecord, plan: Plan) -> None:
         self.record = record
-        self.plan = replace(plan, needs=interned(plan.needs), rules=interned(plan.rules))
+        self._labels = json.encode(plan.labels).decode() if plan.labels else ""
+        """Only events need them, and as JSON they take a quarter of the memory."""
+        needs, rules = interned(plan.needs), interned(plan.rules)
+        self.plan = replace(plan, labels=_NO_LABELS, needs=needs, rules=rules)
         self._indexes: Indexes | None = None
         self.is_outcome_open = False
         """Whether an attempt's end decided the outcome within the step that is under way."""
@@ -69,5 +75,6 @@ class TrackedJob:
         record.seq += 1
         event.job_id, event.uid, event.seq = record.job_id, record.uid, record.seq
         event.time, event.request_id = format_instant(now_ms), request_id
-        event.queue, event.labels = record.queue, self.plan.labels
+        event.queue = record.queue
+        event.labels = json.decode(self._labels) if self._labels else _NO_LABELS
         batch.publish(EVENTS, record.job_id, event)
