@@ -3,8 +3,10 @@
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,7 +51,7 @@ _LATENCY_TARGETS = {
 def compare(programs: dict[str, Path]) -> dict[str, Any]:
     """`programs` has what each peer's `fetch` gave. A ratio above 1 is in Klamm's favour."""
     results = {}
-    for name, module in PEERS.items():
+    for name in PEERS:
         # Anew just before each peer, since a shared machine's speed drifts.
         with cluster.running() as own, _scratch() as folder:
             own.add_nodes()
@@ -61,8 +63,9 @@ def compare(programs: dict[str, Path]) -> dict[str, Any]:
         results[name] = rows = {label: {"klamm": figure} for label, figure in mine.items()}
         if name not in programs:
             continue
-        with _scratch() as folder, module.running(programs[name], folder) as peer:
-            theirs = _measure(name, peer, peer.rate, _RUNS if name == "hyperqueue" else 1, folder)
+        # HyperQueue forks the process that hosts it, and this one has grown large.
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            theirs = fresh.submit(_measure_peer, name, programs[name]).result()
         targets = {str(work): work.target for work in _WORKS if work.peer == name}
         for label, row in rows.items():
             ratio = mine[label] / theirs[label]
@@ -70,6 +73,11 @@ def compare(programs: dict[str, Path]) -> dict[str, Any]:
             if target := targets.get(label) or _LATENCY_TARGETS.get((name, label)):
                 row |= {"target": target, "met": row["ratio"] >= target}
     return results
+
+
+def _measure_peer(name: str, program: Path) -> dict[str, float]:
+    with _scratch() as folder, PEERS[name].running(program, folder) as peer:
+        return _measure(name, peer, peer.rate, _RUNS if name == "hyperqueue" else 1, folder)
 
 
 def _measure(
