@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-containers chaos fuzz lint bench schemas lock clean
+.PHONY: run test test-containers test-web chaos fuzz lint bench schemas lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
@@ -12,6 +12,9 @@ test: $(READY) ## Run every test; fetches Kafka and Redis if they are missing
 
 test-containers: $(READY) ## The integration tests in containers, and the Compose file under load
 	KLAMM_TEST_SERVERS=containers $(BIN)/pytest tests/integration tests/containers tests/compose $(ARGS)
+
+test-web: $(READY) ## The web page in headless Chromium, from PATH or CHROMIUM
+	$(BIN)/pytest tests/web $(ARGS)
 
 chaos: $(READY) ## Run jobs on three brokers under faults, and check that none is lost or doubled
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -105,8 +105,13 @@ services:
     environment:
       <<: *environment
       KLAMM_TOKEN_FILE: /var/lib/klamm/token
+      KLAMM_KEYRING_FILE: /var/lib/klamm/keyring.yaml
       # For `docker compose exec gateway klamm ...`.
       KLAMM_GATEWAY: http://127.0.0.1:8470
+
+  accounting:
+    <<: *service
+    command: [serve, accounting]
 
   prometheus:
     profiles: [monitoring]

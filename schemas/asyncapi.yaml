@@ -186,6 +186,30 @@ channels:
         topicConfiguration:
           cleanup.policy:
           - compact
+  usage:
+    address: klamm.usage
+    description: What each queue has used, by hour. Private to Klamm.
+    messages:
+      record:
+        payload:
+          $ref: json/private/usage.json
+    bindings:
+      kafka:
+        topicConfiguration:
+          cleanup.policy:
+          - delete
+  usage-by-day:
+    address: klamm.usage-by-day
+    description: Accounting's state. Private to Klamm.
+    messages:
+      record:
+        payload:
+          $ref: json/private/usage-by-day.json
+    bindings:
+      kafka:
+        topicConfiguration:
+          cleanup.policy:
+          - compact
   layout:
     address: klamm.layout
     description: The cluster's id and its number of partitions. Private to Klamm.

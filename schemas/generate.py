@@ -14,7 +14,7 @@ from klamm_schemas.commands import Command
 from klamm_schemas.events import AnyEvent, DeadLetter
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.job import Job
-from klamm_schemas.private import leases, progress, records
+from klamm_schemas.private import leases, progress, records, usage
 from klamm_schemas.private.messages import Envelope
 from klamm_schemas.private.plan import Plan
 from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Queue
@@ -55,14 +55,18 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | records.Demand
     | records.Placement
     | records.ExecutorRecord
+    | usage.Meter
     | _SERVICE_STATE,
     "private/leases": leases.Registration | leases.LeasedJob | leases.Lease,
     "private/reports": leases.Report,
     "private/logs": leases.LogChunk,
     "private/catalog": records.DefinitionRecord
     | records.NodeList
+    | records.NodeLoad
     | records.QueueUse
     | records.QueueShare,
+    "private/usage": usage.HourlyUsage,
+    "private/usage-by-day": usage.DailyUsage,
     "private/layout": records.Layout,
 }
 _RENAMED = {"commands": "command", "events": "event", "dead-letters": "dead-letter"}

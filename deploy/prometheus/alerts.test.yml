@@ -9,6 +9,7 @@ tests:
       - {series: 'klamm_ready{service="scheduler"}', values: 1x10 stale}
       - {series: 'klamm_ready{service="projector"}', values: 1x30}
       - {series: 'klamm_ready{service="gateway"}', values: 1x30}
+      - {series: 'klamm_ready{service="accounting"}', values: 1x30}
       - {series: 'klamm_inbox_lag_records{service="deduper"}', values: 10x10 9000x20}
       - {series: 'klamm_backlog_commands{partition="0"}', values: 10x10 9000x20}
       - {series: 'klamm_commit_seconds_bucket{service="deduper",le="1"}', values: 0+9x10 90x20}
@@ -17,6 +18,9 @@ tests:
       - {series: 'klamm_restores_total{service="deduper"}', values: 4x10 4+10x20}
       - {series: 'klamm_jobs{state="queued",reason="NoNodes"}', values: 0x10 3x20}
       - {series: 'klamm_dead_letters_total{service="deduper"}', values: 0x20 1x10}
+      - {series: 'klamm_preemptions_total{queue="a"}', values: 0+1x10 10+20x20}
+      - {series: 'klamm_follow_ups_total{queue="a"}', values: 0+1x10 10+20x20}
+      - {series: 'klamm_nodes{pool="default",state="lost"}', values: 2x15 3x15}
     promql_expr_test:
       - {eval_time: 10m, expr: count(ALERTS), exp_samples: []}
       - eval_time: 30m
@@ -30,3 +34,18 @@ tests:
           - {labels: '{alertname="KlammRestoringOften",service="deduper"}', value: 1}
           - {labels: '{alertname="KlammJobsHaveNoNodes"}', value: 1}
           - {labels: '{alertname="KlammDeadLetters",service="deduper"}', value: 1}
+          - {labels: '{alertname="KlammManyPreemptions"}', value: 1}
+          - {labels: '{alertname="KlammManyFollowUps"}', value: 1}
+          - {labels: '{alertname="KlammNodesLost"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'klamm_quota_nominal{queue="short",resource="cpu"}', values: 8x70}
+      - {series: 'klamm_quota_used{queue="short",resource="cpu"}', values: 8x70}
+      - {series: 'klamm_queue_waiting_jobs{queue="short"}', values: 3x70}
+      - {series: 'klamm_quota_nominal{queue="content",resource="cpu"}', values: 8x70}
+      - {series: 'klamm_quota_used{queue="content",resource="cpu"}', values: 8x70}
+      - {series: 'klamm_queue_waiting_jobs{queue="content"}', values: 0x70}
+    promql_expr_test:
+      - eval_time: 70m
+        expr: count by (queue) (ALERTS{alertname="KlammQuotaFull",alertstate="firing"})
+        exp_samples: [{labels: '{queue="short"}', value: 1}]

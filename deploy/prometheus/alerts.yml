@@ -6,6 +6,7 @@ groups:
           absent(klamm_ready{service="deduper"}) or absent(klamm_ready{service="rescheduler"})
           or absent(klamm_ready{service="admission"}) or absent(klamm_ready{service="scheduler"})
           or absent(klamm_ready{service="projector"}) or absent(klamm_ready{service="gateway"})
+          or absent(klamm_ready{service="accounting"})
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -57,4 +58,33 @@ groups:
         expr: sum by (service) (increase(klamm_dead_letters_total[15m])) > 0
         labels: {severity: info}
         annotations:
-          summary: "The {{ $labels.service }} got bad records. The dead-letters topic has the causes."
+          summary: "The {{ $labels.service }} got bad records. `klamm dead-letters` has the causes."
+
+      - alert: KlammQuotaFull
+        expr: |
+          max by (queue, flavor, resource) (klamm_quota_used / (klamm_quota_nominal > 0)) >= 0.95
+          and on (queue) klamm_queue_waiting_jobs > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Jobs of {{ $labels.queue }} wait, and its {{ $labels.resource }} quota is full."
+
+      - alert: KlammManyPreemptions
+        expr: sum by (queue) (increase(klamm_preemptions_total[15m])) > 100
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} keeps losing work to preemption. Consider a min_runtime."
+
+      - alert: KlammManyFollowUps
+        expr: sum by (queue) (increase(klamm_follow_ups_total[15m])) > 100
+        labels: {severity: info}
+        annotations:
+          summary: "Attempts of {{ $labels.queue }} keep failing. `klamm events` shows which."
+
+      - alert: KlammNodesLost
+        expr: |
+          max by (pool) (klamm_nodes{state="lost"} - min_over_time(klamm_nodes{state="lost"}[30m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has lost nodes. `klamm node list` names them."

@@ -206,3 +206,10 @@ class DeadLetter:
     value: str | None
     """The record as text, with bytes that are not UTF-8 escaped, cut short if it is too large."""
     size_bytes: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeadLetterPage:
+    dead_letters: list[DeadLetter]
+    next: str | None
+    """The value of `before` that gives the next page."""

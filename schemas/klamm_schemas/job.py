@@ -17,6 +17,7 @@ from klamm_schemas.limits import (
     MAX_RESOURCES,
     MAX_RULES,
 )
+from klamm_schemas.names import as_text
 from klamm_schemas.selection import Selection
 from klamm_schemas.taints import TolerationList
 from klamm_schemas.values import (
@@ -29,7 +30,6 @@ from klamm_schemas.values import (
     ShortText,
     Text,
     Variable,
-    as_text,
 )
 
 _HEARTBEAT = timedelta(seconds=1)

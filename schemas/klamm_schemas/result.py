@@ -26,3 +26,10 @@ class Result:
     pool: str | None = None
     node: str | None = None
     explanation: Explanation | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    """The answer to a list of commands, in its order."""
+
+    results: list[Result]

@@ -74,6 +74,24 @@ class NodeStatus:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class LoadedNode(NodeStatus):
+    """Its load is up to a second old."""
+
+    attempts: int = 0
+    used: dict[str, str] = field(default_factory=dict)
+    load: dict[str, float] = field(default_factory=dict)
+    """The fraction of each resource that is in use."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodePage:
+    nodes: list[LoadedNode]
+    total: int = 0
+    next: str | None = None
+    """The value of `after` that gives the next page."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class QuotaUse:
     flavor: str | None
     resource: str
@@ -103,6 +121,38 @@ class QueueStatus:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Sample:
+    """Holds from its time until that of the next."""
+
+    time: str
+    values: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueueHistory:
+    now: str
+    nominal: dict[str, float]
+    used: list[Sample]
+    """By resource, over all flavors, like `nominal`."""
+    shares: dict[str, list[Sample]]
+    """By pool. The one value is `share`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IndexMap:
+    """Each list counts the indexes in each cell. Cell n starts at index n times `per_cell`."""
+
+    size: int
+    per_cell: int
+    succeeded: list[int]
+    failed: list[int]
+    live: list[int]
+    """They have an attempt, which runs or waits for a node."""
+    backing_off: list[int]
+    waiting: list[int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobPage:
     jobs: list[JobSummary]
     next: int | None
@@ -120,3 +170,20 @@ class LogPage:
     """Whether more is there already."""
     ended: bool
     """Whether the attempt is over, so that no more will come."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    period: str
+    """A day, or the start of an hour, in UTC."""
+    queue: str
+    pool: str
+    resource_hours: dict[str, float]
+    """In each resource's own unit, so memory is in byte-hours."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UsagePage:
+    usage: list[Usage]
+    next: str | None
+    """The value of `since` that gives the next page."""

@@ -14,6 +14,8 @@ class Topic:
     retention: Retention
     summary: str
     public: bool = False
+    follows_commit: bool = False
+    """Written after its batch's transaction, for a reader that knows nothing of those."""
 
 
 COMMANDS = Topic("commands", "trimmed", "What producers ask for, by job id or queue.", True)
@@ -32,6 +34,8 @@ LEASES = Topic("leases", "compacted", "What each executor should be running.")
 REPORTS = Topic("reports", "trimmed", "What executors are running, by pool.")
 LOGS = Topic("logs", "timed", "What attempts print, by job id.")
 CATALOG = Topic("catalog", "compacted", "Queues, their use, and nodes, for the view.")
+USAGE = Topic("usage", "timed", "What each queue has used, by hour.", follows_commit=True)
+USAGE_BY_DAY = Topic("usage-by-day", "compacted", "Accounting's state.")
 LAYOUT = Topic("layout", "compacted", "The cluster's id and its number of partitions.")
 
 TOPICS = (
@@ -50,9 +54,11 @@ TOPICS = (
     REPORTS,
     LOGS,
     CATALOG,
+    USAGE,
+    USAGE_BY_DAY,
     LAYOUT,
 )
-PROJECTED = (JOB_PROGRESS, EVENTS, LOGS, CATALOG)
+PROJECTED = (JOB_PROGRESS, EVENTS, LOGS, CATALOG, USAGE_BY_DAY)
 """What the view is made of."""
 
 

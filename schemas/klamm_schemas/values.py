@@ -12,40 +12,13 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from klamm_schemas.durations import format_duration, parse_duration
-from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS, MAX_NAME_LENGTH
+from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS
+from klamm_schemas.names import as_name, as_text
 from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
 
 T = TypeVar("T")
 
-_NAME = re.compile(r"\w[\w.:@+=-]*")
 _RESOURCE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,199}")
-_UNUSABLE = re.compile("[\0\ud800-\udfff]")
-
-
-def as_text(value: object) -> str:
-    if isinstance(value, str):
-        if _UNUSABLE.search(value):
-            raise ValueError("holds a NUL or a broken Unicode character")
-        return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float | Decimal):
-        return str(value)
-    if value is None:
-        raise ValueError("has no value")
-    raise ValueError(f"must be text, not {'a list' if isinstance(value, list) else 'a mapping'}")
-
-
-def as_name(value: object) -> str:
-    name = as_text(value)
-    if len(name) > MAX_NAME_LENGTH:
-        raise ValueError(f"is {len(name)} characters long; the limit is {MAX_NAME_LENGTH}")
-    if not _NAME.fullmatch(name):
-        raise ValueError(
-            f"{name!r} is not a valid name; use letters, digits and _ . : @ + = -, "
-            "and start with a letter, a digit or _"
-        )
-    return name
 
 
 def as_pairs(value: object) -> object:

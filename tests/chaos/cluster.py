@@ -8,7 +8,7 @@ from tests.support.deployment import DECIDERS, Deployment
 from tests.support.waiting import wait_until
 
 NODE_TIMEOUT_S = 8
-SCALABLE = (*DECIDERS, "projector")
+SCALABLE = (*DECIDERS, "projector", "accounting")
 POOLS = ("default", "default", "other")
 """One for each executor. Two pools give two scheduler partitions work."""
 

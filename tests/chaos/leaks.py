@@ -7,6 +7,8 @@ from redis import Redis
 
 from klamm.executor.keeper.journal import read_entries
 
+_LASTING = (b"cursor", b"catalog", b"history", b"usage")
+
 
 def after_finishing(cluster, history):
     """Yields a rule and a detail for each."""
@@ -42,7 +44,7 @@ def after_deleting(cluster):
         for key in keys:
             expiries.ttl(key)
         for key, ttl in zip(keys, expiries.execute(), strict=True):
-            if ttl == -1 and not key.endswith((b":cursor", b":catalog")):
+            if ttl == -1 and key.split(b":")[4] not in _LASTING:
                 yield "leaked", f"{key.decode()} in Redis"
 
 

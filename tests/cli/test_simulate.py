@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from klamm.client.tables import read_jobs, read_nodes
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from tests.support.command import klamm, klamm_json
 
 NODES = "name,cpu\nonly,4\n"

@@ -89,6 +89,7 @@ def test_every_container_is_healthy_and_every_port_is_on_loopback(compose):
     assert [port["URL"] for port in published] == ["127.0.0.1"] * 2
     assert "succeeded" in compose.klamm("submit", "--wait", "--", "true")
     assert "keeping up" in compose.klamm("doctor")
+    wait_until(lambda: "default,default,cpu" in compose.klamm("usage", "--csv"), "accounting")
 
 
 def test_every_service_scales_up_and_down_under_load_with_no_job_lost_or_doubled(compose):
@@ -106,7 +107,7 @@ def test_every_service_scales_up_and_down_under_load_with_no_job_lost_or_doubled
         try:
             compose.up(**dict.fromkeys(SERVICES, 2) | {"scheduler": 3})
             counts = Counter(c["Service"] for c in compose.containers() if c["Health"] == "healthy")
-            assert [counts[name] for name in SERVICES] == [2, 2, 2, 3, 2, 2, 2]
+            assert [counts[name] for name in SERVICES] == [2, 2, 2, 3, 2, 2, 2, 2]
             outsider.expect("finished", len(ids) + 30, labels=labels)
             compose.up(**dict.fromkeys(SERVICES, 1))
             assert len(compose.containers()) == 2 + len(SERVICES)
@@ -144,7 +145,11 @@ def test_prometheus_finds_every_service_and_answers_every_panel(compose):
         "exec", "-T", "prometheus", "promtool", "test", "rules", "/etc/prometheus/alerts.test.yml"
     )
     wait_until(lambda: len(compose.query("klamm_ready == 1")) == len(SERVICES), "every service")
+    queue = {"name": "default", "quota": {"cpu": {"nominal": 2}}}
+    with closing(Outsider(compose.kafka)) as outsider:
+        outsider.send({"type": "apply_queue", "queue": queue})
     compose.klamm("submit", "--wait", "--", "true")
+    compose.klamm("submit", "--", "sleep", "600")
     dashboard = json.loads((ROOT / "deploy/grafana/dashboards/klamm.json").read_text())
     for panel in dashboard["panels"]:
         for target in panel["targets"]:

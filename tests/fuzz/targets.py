@@ -8,7 +8,7 @@ from pathlib import Path
 from klamm.client.files import read_files
 from klamm.deduper.intake import BadCommand, read_record
 from klamm.deduper.planning import digest_of
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.commands import applying
 from klamm_schemas.durations import format_duration, parse_duration

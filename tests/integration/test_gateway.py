@@ -5,6 +5,7 @@ import subprocess
 
 import httpx
 import pytest
+from jsonschema import Draft202012Validator
 
 from tests.support.command import KLAMM
 from tests.support.deployment import DECIDERS
@@ -20,6 +21,8 @@ def test_nothing_but_health_answers_without_the_token(cluster, headers):
     with httpx.Client(base_url=cluster.http.base_url, headers=headers, trust_env=False) as http:
         for path in cluster.http.get("/openapi.json").json()["paths"]:
             assert {http.get(path).status_code, http.post(path, json={}).status_code} == {401}
+        for path in ("/", "/openapi.json"):
+            assert http.get(path, headers={"Accept": "text/html"}).status_code == 401
         assert http.get("/healthz").status_code == 200
 
 
@@ -49,6 +52,42 @@ def test_a_bad_body_is_refused_whole_with_its_cause(cluster, body, detail):
     answer = cluster.http.post("/v1/jobs", content=body)
     assert (answer.status_code, detail in answer.json()["detail"]) == (422, True)
     assert "half" not in cluster.outsider.state("job-existence")
+
+
+def test_requests_and_answers_fit_the_openapi_document(cluster):
+    document = cluster.http.get("/openapi.json").json()
+
+    def check(content, value):
+        schema = content["content"]["application/json"]["schema"]
+        Draft202012Validator(schema | {"components": document["components"]}).validate(value)
+
+    def ask(method, path, body=None):
+        operation, name = document["paths"][path][method], "described"
+        answer = cluster.http.request(method, path.format(job_id=name, name=name), json=body)
+        if body:
+            check(operation["requestBody"], body)
+        check(operation["responses"][str(answer.status_code)], answer.json())
+        return answer.status_code
+
+    for plural in ("cohorts", "flavors", "queues"):
+        assert ask("post", f"/v1/{plural}", {"name": "described"}) == 200
+    assert ask("post", "/v1/aliases", {"name": "other", "queue": "described"}) == 200
+    job = {"id": "described", "queue": "other", "command": "echo hi", "parallelism": 0}
+    assert ask("post", "/v1/jobs", job) == 201
+    assert ask("patch", "/v1/jobs/{job_id}", {"parallelism": 1}) == 200
+    assert ask("post", "/v1/commands", [{"type": "submit", "job": job}]) == 200
+    cluster.klamm("wait", "described")
+    for path, operations in document["paths"].items():
+        if "get" in operations and path != "/v1/events":
+            assert (path, ask("get", path)) == (path, 200)
+    assert ask("delete", "/v1/cohorts/{name}") == 200
+
+
+def test_a_dry_run_checks_and_sends_nothing(cluster):
+    answer = cluster.http.post("/v1/jobs?dry_run=true", json={"id": "dry", "command": "true"})
+    assert answer.json()["type"] == "valid"
+    assert cluster.http.post("/v1/jobs?dry_run=true", json={"id": "dry"}).status_code == 422
+    assert "dry" not in cluster.outsider.state("job-existence")
 
 
 def test_lists_and_attempts_come_in_pages(cluster):

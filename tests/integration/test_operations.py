@@ -34,8 +34,43 @@ def test_metrics_count_what_happened(cluster):
     assert {s.labels["until"]: s.value for s in waits} == {"admitted": 1, "started": 1}
     for name in SERVICES:
         assert cluster[name].metric("klamm_ready") == 1
-        assert name == "gateway" or cluster[name].metric("klamm_commit_seconds_count") > 0
+        assert (
+            name in ("gateway", "accounting")
+            or cluster[name].metric("klamm_commit_seconds_count") > 0
+        )
     assert doctor(cluster) == {}
+
+
+def test_metrics_cover_quota_preemptions_follow_ups_and_nodes(cluster):
+    def values(service, name, **labels):
+        return [
+            s.value for s in cluster[service].samples(name) if labels.items() <= s.labels.items()
+        ]
+
+    queue = {"quota": {"cpu": {"nominal": 3}}, "preemption": {"within_queue": "lower_priority"}}
+    job = {"queue": "seen", "command": "sleep 300", "resources": {"cpu": 2}}
+    outsider = cluster.outsider
+    outsider.send({"type": "apply_queue", "queue": {"name": "seen", **queue}})
+    outsider.submit({"id": "flaky", "queue": "seen", "command": "false", "backoff_limit": 1})
+    outsider.expect("follow_up_scheduled", job_id="flaky")
+    outsider.send({"type": "cancel", "id": "flaky"})
+    outsider.submit({"id": "low", **job})
+    outsider.expect("attempt_started", job_id="low")
+    outsider.submit({"id": "high", "priority": 1, **job})
+    outsider.expect("attempt_started", job_id="high")
+
+    expected = {
+        ("rescheduler", "klamm_preemptions_total"): [1],
+        ("rescheduler", "klamm_follow_ups_total"): [1],
+        ("rescheduler", "klamm_lost_attempts_total"): [0],
+        ("gateway", "klamm_quota_nominal"): [3],
+        ("gateway", "klamm_quota_used"): [2],
+        ("gateway", "klamm_queue_waiting_jobs"): [1],
+        ("gateway", "klamm_queue_share"): [2 / 16],
+    }
+    wait_until(lambda: {key: values(*key, queue="seen") for key in expected} == expected, "metrics")
+    assert [values("gateway", "klamm_nodes", state=s) for s in ("ready", "lost")] == [[1], [0]]
+    cluster.klamm("cancel", "low", "high")
 
 
 def test_a_stopped_service_shows_as_lag_in_kafkas_tools_and_to_the_doctor(cluster):

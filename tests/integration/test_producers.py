@@ -2,13 +2,17 @@
 
 import asyncio
 import json
+import shutil
+from contextlib import nullcontext
 
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import Producer
 
+from klamm.local.cluster.toolchain import from_conda
 from klamm_schemas.topics import partition_of
+from tests.support.examples import example
 from tests.support.waiting import lines_of, wait_until
 
 
@@ -123,6 +127,30 @@ def test_bad_records_become_dead_letters_and_stop_no_partition(cluster):
         assert cause in letter["cause"]
         assert letter["size_bytes"] == len(value or b"")
     assert sorted(letters) == [b"reports", b"scheduler-inbox"]
+
+    listed = cluster.klamm_json("dead-letters")["dead_letters"]
+    assert [d["time"] for d in listed] == sorted((d["time"] for d in listed), reverse=True)
+    paged, query = [], {"limit": 3}
+    while query.get("before", "") is not None:
+        page = cluster.http.get("/v1/dead-letters", params=query).json()
+        paged, query["before"] = paged + page["dead_letters"], page["next"]
+    assert (paged, len(listed)) == (listed, len(bad) + 2)
+    assert "did you mean 'completions'?" in cluster.klamm("dead-letters").stdout
+
+
+def test_the_documented_kcat_commands_work(cluster):
+    programs = ""
+    if not shutil.which("kcat"):
+        programs = from_conda("kcat", ["kcat"], "bin", "install kcat", lambda what: nullcontext())
+    example("producers.md", "kcat submit").run(cluster, programs)
+    cluster.outsider.expect("finished", job_id="report-7")
+    lines = example("producers.md", "kcat events").run(cluster, programs).splitlines()
+    assert [json.loads(line)["type"] for line in lines][::4] == ["accepted", "finished"]
+
+
+def test_the_documented_confluent_kafka_program_works(cluster):
+    assert example("producers.md", "confluent").run(cluster).split() == ["accepted", "succeeded"]
+    assert example("producers.md", "confluent").run(cluster).split() == ["duplicate", "succeeded"]
 
 
 def test_the_public_state_topics_end_with_a_tombstone_for_each_job(cluster):

@@ -141,7 +141,7 @@ class Rules:
 
     def leftovers(self):
         """The stored keys that belong to jobs, and the attempts that nodes still hold."""
-        lasting = ("~checkpoint", "~executor/", "~outline/", *DEFINITION_KEYS)
+        lasting = ("~checkpoint", "~executor/", "~outline/", "~meter/", *DEFINITION_KEYS)
         topics = self.world.bus.stored.values()
         stored = [key for keys in topics for key in keys if not key.startswith(lasting)]
         return stored + [a for driver in self.world.drivers.values() for a in driver.known]

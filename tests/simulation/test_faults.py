@@ -11,6 +11,7 @@ from klamm.rescheduler import claims
 from klamm.runtime.definitions import Definitions
 from klamm_schemas.topics import JOB_EXISTENCE
 from tests.simulation.rules import Rules
+from tests.simulation.usage import UsageRecount
 from tests.simulation.users import (
     FLAVORS,
     IDS,
@@ -30,6 +31,7 @@ class Run:
     def __init__(self, seed, make_job=some_job):
         self.world = world = World(seed)
         self.rules = Rules(world)
+        self.usage = UsageRecount(world.bus)
         self.make_job = make_job
         self.commands = 0
         for node in NODES:
@@ -94,6 +96,8 @@ class Run:
             self.command(job_id, {"type": "delete", "id": job_id})
         self.calm(lambda: not rules.leftovers() and len(rules.results) == self.commands)
         assert rules.results == {str(number + 1): 1 for number in range(self.commands)}
+        self.pause(6000)
+        self.usage.check()
 
     def _definitions(self):
         definitions = Definitions()

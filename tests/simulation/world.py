@@ -30,7 +30,8 @@ class UnrulyBus(MemoryBus):
         self.random = random
         self.links = defaultdict(deque)
         self.delivered = {}
-        super().__init__(cores(NODE_TIMEOUT_MS, dependency_grace_ms=5000), random, PARTITIONS)
+        made = cores(NODE_TIMEOUT_MS, dependency_grace_ms=5000, is_metered=True)
+        super().__init__(made, random, PARTITIONS)
 
     def append(self, writes):
         super().append({place: r for place, r in writes.items() if "inbox" not in place[0]})

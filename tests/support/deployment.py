@@ -120,8 +120,8 @@ class Deployment:
             instance.wait_until_ready()
         return self
 
-    def klamm(self, *arguments, **options):
-        return klamm(*arguments, env=self.env, **options)
+    def klamm(self, *arguments, env=None, **options):
+        return klamm(*arguments, env=self.env | (env or {}), **options)
 
     def klamm_json(self, *arguments, **options):
         return klamm_json(*arguments, env=self.env, **options)

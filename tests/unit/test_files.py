@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from klamm.client.files import read_files
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 
 JOB = "id: 007\ncommand: [echo, é]\nenv: {A: 1.10, B: true, C: no, D: 0x1F, E: 2026-01-01}\n"
 ENV = {"A": "1.10", "B": "true", "C": "no", "D": "0x1F", "E": "2026-01-01"}

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from klamm.client.files import read_files
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
 from tests.support.stories import Story, submit
 

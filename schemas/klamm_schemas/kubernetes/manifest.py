@@ -12,7 +12,7 @@ from klamm_schemas.kubernetes import CONTAINER, QUEUE_LABEL
 from klamm_schemas.kubernetes.base import CANNOT_HONOUR, Metadata, Part
 from klamm_schemas.kubernetes.spec import JobSpec, PodFailureRule
 from klamm_schemas.kubernetes.variables import Variables
-from klamm_schemas.values import as_name
+from klamm_schemas.names import as_name
 
 _LONGEST_NAME = 63
 _DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")

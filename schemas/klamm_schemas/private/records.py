@@ -29,6 +29,7 @@ OUTLINE_KEY = "~outline/"
 USE_KEY = "~use/"
 SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
+LOAD_KEY = "~load/"
 
 
 class Layout(Struct, frozen=True, kw_only=True):
@@ -170,6 +171,8 @@ class Placement(Struct, kw_only=True, gc=False):
     gpus: tuple[int, ...] = ()
     leader_port: int | None = None
     leased_at_ms: int = 0
+    metered_queue: str | None = None
+    """The queue whose usage it adds to."""
     started_at_ms: int | None = None
     stop_as: StopState | None = None
     """Set once its lease is revoked."""
@@ -195,6 +198,14 @@ class NodeList(Struct, frozen=True, kw_only=True):
 
     version: Literal[1] = 1
     nodes: list[NodeStatus]
+
+
+class NodeLoad(Struct, frozen=True, kw_only=True):
+    """In `catalog`, under `~load/<executor's address>/<node>`, while the node has attempts."""
+
+    version: Literal[1] = 1
+    attempts: int
+    used_milli: Amounts
 
 
 class QueueUse(Struct, frozen=True, kw_only=True):

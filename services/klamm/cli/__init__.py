@@ -3,7 +3,7 @@
 import os
 import sys
 
-from klamm.runtime.errors import BadInputError, KlammError
+from klamm.errors import BadInputError, KlammError
 
 
 def main() -> None:

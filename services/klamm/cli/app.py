@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from klamm.cli import cluster, here, jobs, nodes, queues
+from klamm.cli import access, cluster, here, jobs, nodes, queues, records
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (here, cluster, jobs, queues, nodes):
+for module in (here, cluster, jobs, queues, nodes, records, access):
     app.add_typer(module.app)
 
 
@@ -36,4 +36,5 @@ def klamm(
     klamm run -- echo hello          run a job here, with no broker
     klamm up --detach                start a cluster on this machine
     klamm submit --wait job.yaml     run a job on it
+    klamm --install-completion       complete commands, ids and queues in this shell
     """

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from klamm.cli.completing import service_names
 from klamm.cli.options import AsJson, Directory
 
 if TYPE_CHECKING:
@@ -32,13 +33,13 @@ def up(
     klamm up --detach --scale scheduler=2
     """
     from klamm.cli.show import progress, say
+    from klamm.errors import KlammError
     from klamm.executor.node import NodeSettings
     from klamm.local.cluster.control import start_detached
     from klamm.local.cluster.folder import Folder
     from klamm.local.cluster.members import read_scale
     from klamm.local.cluster.supervisor import Supervisor
     from klamm.local.cluster.toolchain import find_toolchain
-    from klamm.runtime.errors import KlammError
     from klamm.runtime.settings import ServiceSettings
 
     folder, instances = Folder(directory), read_scale(scale or [])
@@ -74,12 +75,16 @@ def _welcome(folder: "Folder", *, is_chosen: bool) -> None:
         print(f"  {name:<12}{cluster[name]}")
     if is_chosen:
         print(f"To use it: export KLAMM_DIR={quote(str(folder.path))}")
-    print("Try: klamm submit --wait -- echo hello", flush=True)
+    print("Try: klamm submit --wait -- echo hello, and klamm web", flush=True)
 
 
 @app.command()
 def down(directory: Directory = None) -> None:
-    """Stop the local cluster and keep its data. Running attempts run again after `up`."""
+    """Stop the local cluster and keep its data. Running attempts run again after `up`.
+
+    \b
+    klamm down
+    """
     from klamm.local.cluster.control import stop
     from klamm.local.cluster.folder import Folder
 
@@ -89,7 +94,11 @@ def down(directory: Directory = None) -> None:
 
 @app.command()
 def ps(directory: Directory = None, as_json: AsJson = False) -> None:
-    """Show the local cluster's addresses and processes."""
+    """Show the local cluster's addresses and processes.
+
+    \b
+    klamm ps --json | jq -r .kafka
+    """
     from klamm.cli.show import print_json, table
     from klamm.local.cluster.control import describe
     from klamm.local.cluster.folder import Folder
@@ -111,6 +120,9 @@ def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
 
     It looks at the cluster that KLAMM_KAFKA and KLAMM_REDIS name, and else at the local one.
     Exits with 1 if it finds a fault.
+
+    \b
+    KLAMM_KAFKA=broker:9092 KLAMM_REDIS=redis://cache klamm doctor
     """
     from klamm.cli.doctoring import run_doctor
 
@@ -118,10 +130,13 @@ def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def serve(name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
+def serve(
+    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=service_names)],
+) -> None:
     """Run one service, configured by KLAMM_* variables.
 
-    NAME is deduper, rescheduler, admission, scheduler, executor, projector or gateway.
+    NAME is deduper, rescheduler, admission, scheduler, executor, projector, gateway or
+    accounting.
 
     \b
     KLAMM_KAFKA=broker:9092 klamm serve scheduler

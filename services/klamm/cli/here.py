@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from klamm.cli.options import AsJson, Files, read_work
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 
 app = typer.Typer()
 
@@ -124,16 +124,26 @@ def simulate(
 
 
 @app.command()
-def validate(files: Annotated[list[str], typer.Argument(metavar="FILE...")]) -> None:
-    """Check files of jobs, queues or scenarios. Exits with 2 if anything is wrong."""
+def validate(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...")], as_json: AsJson = False
+) -> None:
+    """Check files of jobs, queues or scenarios. Exits with 2 if anything is wrong.
+
+    \b
+    klamm validate jobs.yaml queues.yaml
+    """
     from collections import Counter
 
+    from klamm.cli.show import print_json
     from klamm.client.files import read_files
 
     contents = read_files(files)
     counts = Counter(job=len(contents.jobs))
     counts.update(definition.type for definition in contents.definitions)
     counts.update(scenario=len(contents.scenarios))
+    if as_json:
+        print_json({"valid": +counts})
+        return
     found = (
         f"{count} {kind}{('es' if kind == 'alias' else 's') * (count > 1)}"
         for kind, count in counts.items()

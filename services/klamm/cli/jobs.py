@@ -1,11 +1,23 @@
 """The commands for jobs on a cluster."""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
-from klamm.cli.options import AsJson, Files, JobId, JobIds, connect, read_work
-from klamm.runtime.errors import BadInputError
+from klamm.cli.completing import queue_names
+from klamm.cli.options import (
+    AsJson,
+    Files,
+    JobId,
+    JobIds,
+    OfQueue,
+    WithLabels,
+    connect,
+    read_duration,
+    read_labels,
+    read_work,
+)
+from klamm.errors import BadInputError
 
 app = typer.Typer()
 
@@ -34,20 +46,20 @@ def submit(
     from klamm_schemas.commands import applying
 
     work = read_work(files, context.obj)
-    gateway = connect()
-    if code := exit_code_of(send(gateway, applying(work.definitions), quiet=as_json)):
+    client = connect()
+    if code := exit_code_of(send(client, applying(work.definitions), quiet=as_json)):
         raise typer.Exit(code)
     commands = [{"type": "submit", "job": job.as_data()} for job in work.jobs]
     if not wait:
-        raise typer.Exit(carry_out(gateway, commands, as_json=as_json))
-    results = send(gateway, commands, quiet=as_json)
+        raise typer.Exit(carry_out(client, commands, as_json=as_json))
+    results = send(client, commands, quiet=as_json)
     # A submit that is safe to repeat is the way to learn the answer that has not come yet.
     while unanswered := [n for n, result in enumerate(results) if result.type == "pending"]:
-        again = send(gateway, [commands[n] for n in unanswered], quiet=as_json)
+        again = send(client, [commands[n] for n in unanswered], quiet=as_json)
         for position, result in zip(unanswered, again, strict=True):
             results[position] = result
-    jobs = {str(result.job_id): result.uid for result in results if not exit_code_of([result])}
-    raise typer.Exit(max(wait_for(gateway, jobs, as_json=as_json), exit_code_of(results)))
+    jobs = [result for result in results if not exit_code_of([result])]
+    raise typer.Exit(max(wait_for(client, jobs, as_json=as_json), exit_code_of(results)))
 
 
 @app.command("wait")
@@ -58,16 +70,15 @@ def wait_(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Wait for jobs to finish. Exits with 0 if all succeeded, 1 if not, and 124 on a timeout."""
-    from klamm.cli.waiting import wait_for
-    from klamm_schemas.durations import parse_duration
+    """Wait for jobs to finish. Exits with 0 if all succeeded, 1 if not, and 124 on a timeout.
 
-    try:
-        timeout_s = parse_duration(timeout).total_seconds() if timeout else float("inf")
-    except ValueError as error:
-        raise BadInputError(f"--timeout: {error}") from None
-    uids = dict.fromkeys(job_ids)
-    raise typer.Exit(wait_for(connect(), uids, as_json=as_json, timeout_s=timeout_s))
+    \b
+    klamm wait sweep-42 --timeout 10m
+    """
+    from klamm.cli.waiting import wait_for
+
+    timeout_s = read_duration("--timeout", timeout).total_seconds() if timeout else float("inf")
+    raise typer.Exit(wait_for(connect(), job_ids, as_json=as_json, timeout_s=timeout_s))
 
 
 @app.command()
@@ -89,11 +100,11 @@ def rerun(
     from klamm.cli.show import print_json
     from klamm.cli.waiting import wait_for
 
-    gateway = connect()
-    result = gateway.rerun(job_id, new_id, failed=failed)
+    client = connect()
+    result = client.rerun(job_id, new_id=new_id, failed=failed)
     tell(result, quiet=as_json)
     if wait and result.uid and not exit_code_of([result]):
-        raise typer.Exit(wait_for(gateway, {str(result.job_id): result.uid}, as_json=as_json))
+        raise typer.Exit(wait_for(client, [result], as_json=as_json))
     if as_json:
         print_json({"results": [result]})
     raise typer.Exit(exit_code_of([result]) or int(wait))
@@ -101,7 +112,12 @@ def rerun(
 
 @app.command()
 def status(job_id: JobId, as_json: AsJson = False) -> None:
-    """Show a job: its state, what it waits for, its follow-ups and its attempts."""
+    """Show a job: its state, what it waits for, its follow-ups and its attempts.
+
+    \b
+    klamm status sweep-42
+    klamm status sweep-42 --json | jq .failed_indexes
+    """
     from klamm.cli.show import print_json, status_page
 
     if as_json:
@@ -112,7 +128,11 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
 
 @app.command()
 def explain(job_id: JobId, as_json: AsJson = False) -> None:
-    """Say in numbers why a job waits, and who preempted it."""
+    """Say in numbers why a job waits, and who preempted it.
+
+    \b
+    klamm explain sweep-42
+    """
     from klamm.cli.explaining import explanation_page
     from klamm.cli.show import print_json
 
@@ -125,19 +145,28 @@ def explain(job_id: JobId, as_json: AsJson = False) -> None:
 
 @app.command("list")
 def list_(
-    queue: Annotated[str | None, typer.Option(help="Only jobs of this queue.")] = None,
+    queue: OfQueue = None,
     state: Annotated[str | None, typer.Option(help="Only jobs in this state.")] = None,
+    labels: WithLabels = None,
+    search: Annotated[str | None, typer.Option(help="Only with this in their id.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, help="At most this many. Default: 100, or all with --json.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, the newest first."""
+    """List jobs, the newest first.
+
+    \b
+    klamm list --queue research --state queued
+    klamm list --label team=vision --search sweep
+    """
     from itertools import islice
 
     from klamm.cli.show import jobs_table, print_json, say
 
-    found = connect().jobs(queue, state)
+    found = connect().jobs(
+        queue=queue, state=cast(Any, state), labels=read_labels(labels), search=search
+    )
     jobs = list(islice(found, limit or (None if as_json else 100)))
     if as_json:
         print_json({"jobs": jobs})
@@ -155,28 +184,44 @@ def logs(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Wait for more until the attempt ends.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print an attempt's output, even if its node is gone.
+
+    With --json and --follow, each piece is a line of JSON.
 
     \b
     klamm logs sweep-42 --index 3 --follow
     """
+    import json
     import sys
 
-    for text in connect().logs(job_id, index, attempt, follow=follow):
-        sys.stdout.buffer.write(text.encode())
+    client = connect()
+    for text in (
+        client.follow_logs(job_id, index=index, attempt=attempt)
+        if follow
+        else [client.logs(job_id, index=index, attempt=attempt)]
+    ):
+        shown = json.dumps({"id": job_id, "index": index, "text": text}) + "\n" if as_json else text
+        sys.stdout.buffer.write(shown.encode())
         sys.stdout.buffer.flush()
 
 
 @app.command()
 def update(
     job_id: JobId,
-    queue: Annotated[str | None, typer.Option(help="Move it to this queue.")] = None,
+    queue: Annotated[
+        str | None, typer.Option(help="Move it to this queue.", autocompletion=queue_names)
+    ] = None,
     priority: int | None = None,
     parallelism: int | None = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change the queue, the priority or the parallelism of a job that has not finished."""
+    """Change the queue, the priority or the parallelism of a job that has not finished.
+
+    \b
+    klamm update sweep-42 --priority 10 --parallelism 50
+    """
     from klamm.cli.results import carry_out
 
     changes = {"queue": queue, "priority": priority, "parallelism": parallelism}
@@ -187,7 +232,7 @@ def update(
 
 
 def _add_verb(verb: str, summary: str) -> None:
-    @app.command(verb, help=summary)
+    @app.command(verb, help=f"{summary}\n\n\b\nklamm {verb} sweep-42")
     def control(job_ids: JobIds, as_json: AsJson = False) -> None:
         from klamm.cli.results import carry_out
 

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from klamm.cli.completing import node_names
 from klamm.cli.options import AsJson, connect
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 
 app = typer.Typer()
 node_app = typer.Typer(no_args_is_help=True, help="Look at nodes, and take them out of service.")
@@ -15,7 +16,11 @@ app.add_typer(node_app, name="node")
 
 @node_app.command("list")
 def list_nodes(as_json: AsJson = False) -> None:
-    """List the nodes and their resources."""
+    """List the nodes, their resources and their load.
+
+    \b
+    klamm node list
+    """
     from klamm.cli.show import pairs, print_json, table
 
     nodes = connect().nodes()
@@ -28,29 +33,33 @@ def list_nodes(as_json: AsJson = False) -> None:
             n.pool,
             n.state,
             pairs(n.resources),
+            n.attempts,
+            pairs(n.used),
             pairs(_own(n.labels)),
             ",".join(n.taints) or None,
         )
         for n in nodes
     ]
-    print(table(("NAME", "POOL", "STATE", "RESOURCES", "LABELS", "TAINTS"), rows))
+    print(
+        table(("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "LABELS", "TAINTS"), rows)
+    )
 
 
 def _add_node_verb(verb: str, summary: str) -> None:
-    @node_app.command(verb, help=summary)
+    @node_app.command(verb, help=f"{summary}\n\n\b\nklamm node {verb} n-1")
     def control(
-        name: Annotated[str, typer.Argument(metavar="NAME")],
+        name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=node_names)],
         pool: Annotated[str | None, typer.Option(help="If the name is in several.")] = None,
         as_json: AsJson = False,
     ) -> None:
         from klamm.cli.results import carry_out
 
-        gateway = connect()
-        pools = {pool} if pool else {node.pool for node in gateway.nodes() if node.name == name}
+        client = connect()
+        pools = {pool} if pool else {node.pool for node in client.nodes() if node.name == name}
         if len(pools) > 1:
             raise BadInputError(f"{name} is in the pools {', '.join(sorted(pools))}; give --pool")
         command = {"type": verb, "node": name, "pool": next(iter(pools), "default")}
-        raise typer.Exit(carry_out(gateway, [command], as_json=as_json))
+        raise typer.Exit(carry_out(client, [command], as_json=as_json))
 
 
 _add_node_verb("cordon", "Place nothing more on a node. What runs there goes on.")

@@ -1,23 +1,32 @@
 """Arguments and options that several commands share, and what they stand for."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from klamm.runtime.errors import BadInputError
+from klamm.cli.completing import job_ids, queue_names
+from klamm.errors import BadInputError
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
+    from klamm.client.blocking import Client
     from klamm.client.files import Contents, Images
-    from klamm.client.gateway import Gateway
 
 Files = Annotated[
     list[str] | None,
     typer.Argument(metavar="FILE...", help="YAML or JSON; - is standard input."),
 ]
-JobId = Annotated[str, typer.Argument(metavar="ID")]
-JobIds = Annotated[list[str], typer.Argument(metavar="ID...")]
+JobId = Annotated[str, typer.Argument(metavar="ID", autocompletion=job_ids)]
+JobIds = Annotated[list[str], typer.Argument(metavar="ID...", autocompletion=job_ids)]
+OfQueue = Annotated[
+    str | None, typer.Option("--queue", help="Only of this queue.", autocompletion=queue_names)
+]
+WithLabels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="NAME=VALUE", help="Only with this label. May be repeated."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, alone, on standard output.")]
 Directory = Annotated[
     Path | None,
@@ -33,8 +42,8 @@ def read_work(
 
     from klamm.client.files import Contents, read_files
     from klamm_schemas.forms import describe
+    from klamm_schemas.ids import made_up_id
     from klamm_schemas.job import Job
-    from klamm_schemas.reading import made_up_id
 
     if bool(files) == bool(command_line):
         raise BadInputError("give either files, or a command after --")
@@ -49,17 +58,24 @@ def read_work(
     return contents
 
 
-def connect() -> "Gateway":
-    """To KLAMM_GATEWAY if it is set, and else to the local cluster."""
-    from klamm.client.gateway import Gateway
-    from klamm.local.cluster.folder import Folder
-    from klamm.runtime.token import read_token
+def connect() -> "Client":
+    from klamm.client.blocking import Client
 
-    if url := os.environ.get("KLAMM_GATEWAY"):
-        token, file = os.environ.get("KLAMM_TOKEN", "").strip(), os.environ.get("KLAMM_TOKEN_FILE")
-        if not (token := token or (read_token(Path(file)) if file else "")):
-            raise BadInputError("KLAMM_GATEWAY is set, so KLAMM_TOKEN or KLAMM_TOKEN_FILE must be")
-        return Gateway(url if "://" in url else f"http://{url}", token)
-    folder = Folder(None)
-    address = folder.running_roll().address("gateway-0")
-    return Gateway(f"http://{address}", read_token(folder.token_file))
+    return Client()
+
+
+def read_labels(texts: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts or []]
+    labels = {name: value for name, _, value in pairs}
+    if not all(equals for _, equals, _ in pairs) or len(labels) < len(set(pairs)):
+        raise BadInputError("--label: write name=value, with one value for each name")
+    return labels
+
+
+def read_duration(option: str, text: str) -> "timedelta":
+    from klamm_schemas.durations import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise BadInputError(f"{option}: {error}") from None

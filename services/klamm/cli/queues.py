@@ -1,12 +1,15 @@
 """The commands for queues, cohorts, flavors and aliases."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from klamm.cli.options import AsJson, connect, read_work
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
+
+if TYPE_CHECKING:
+    from klamm.client.queries import Plural
 
 app = typer.Typer()
 
@@ -72,11 +75,13 @@ def _on(resource: str, flavor: str | None) -> str:
     return f"{resource} on {flavor}" if flavor else resource
 
 
-def _add_kind(kind: str, plural: str, header: str, rows: Callable[[dict[str, Any]], Rows]) -> None:
+def _add_kind(
+    kind: str, plural: "Plural", header: str, rows: Callable[[dict[str, Any]], Rows]
+) -> None:
     group = typer.Typer(no_args_is_help=True, help=f"List and delete {plural}.")
     app.add_typer(group, name=kind)
 
-    @group.command("list", help=f"List the {plural}.")
+    @group.command("list", help=f"List the {plural}.\n\n\b\nklamm {kind} list --json")
     def list_(as_json: AsJson = False) -> None:
         from klamm.cli.show import print_json, table
 
@@ -86,7 +91,9 @@ def _add_kind(kind: str, plural: str, header: str, rows: Callable[[dict[str, Any
         else:
             print(table(header.split(), [row for each in found for row in rows(each)]))
 
-    @group.command(help=f"Delete {plural}, unless that would strand a charge.")
+    @group.command(
+        help=f"Delete {plural}, unless that would strand a charge.\n\n\b\nklamm {kind} delete old"
+    )
     def delete(
         names: Annotated[list[str], typer.Argument(metavar="NAME...")], as_json: AsJson = False
     ) -> None:

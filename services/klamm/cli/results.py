@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from klamm.cli.show import print_json, say
-from klamm.client.gateway import Gateway
+from klamm.client.blocking import Client
 from klamm_schemas.result import Result
 
 
-def send(gateway: Gateway, commands: Sequence[dict[str, Any]], *, quiet: bool) -> list[Result]:
+def send(client: Client, commands: Sequence[dict[str, Any]], *, quiet: bool) -> list[Result]:
     results = []
-    for result in gateway.send(commands):
+    for result in client.send(commands):
         results.append(result)
         tell(result, quiet=quiet)
     return results
@@ -33,8 +33,8 @@ def exit_code_of(results: Sequence[Result]) -> int:
     return int(any(result.type in ("rejected", "not_found") for result in results))
 
 
-def carry_out(gateway: Gateway, commands: Sequence[dict[str, Any]], *, as_json: bool) -> int:
-    results = send(gateway, commands, quiet=as_json)
+def carry_out(client: Client, commands: Sequence[dict[str, Any]], *, as_json: bool) -> int:
+    results = send(client, commands, quiet=as_json)
     if as_json:
         print_json({"results": results})
     return exit_code_of(results)

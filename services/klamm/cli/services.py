@@ -3,9 +3,9 @@
 from functools import partial
 from importlib import import_module
 
+from klamm.errors import KlammError
 from klamm.local.names import check_service
 from klamm.runtime import core
-from klamm.runtime.errors import KlammError
 from klamm.runtime.process import Serve, run_service
 from klamm.runtime.settings import ServiceSettings
 from klamm_schemas.codec import FormatError
@@ -27,8 +27,7 @@ def _entry_point(name: str, settings: ServiceSettings) -> Serve:
             from klamm.local.cores import cores
             from klamm.runtime.kafka.service import serve_core
 
-            make_core = cores(to_ms(settings.node_timeout), to_ms(settings.dependency_grace))[
-                service
-            ]
+            timeouts_ms = to_ms(settings.node_timeout), to_ms(settings.dependency_grace)
+            make_core = cores(*timeouts_ms, is_metered=True)[service]
             return partial(serve_core, service, make_core, settings)
     return partial(getattr(import_module(f"klamm.{name}.service"), f"serve_{name}"), settings)

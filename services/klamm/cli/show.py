@@ -4,11 +4,13 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 
 from pydantic_core import to_json
 
 from klamm_schemas.durations import format_duration
+from klamm_schemas.events import Event
 from klamm_schemas.forms import printable
 from klamm_schemas.status import JobStatus, JobSummary
 
@@ -56,6 +58,15 @@ def jobs_table(jobs: Sequence[JobSummary]) -> str:
 
 def outcome_line(job_id: str, state: str, message: str) -> str:
     return f"{job_id} {state}" + (f": {printable(message)}" if message else "")
+
+
+def event_line(event: Event) -> str:
+    own = {field.name: getattr(event, field.name) for field in fields(event)}
+    facts = (f"{n}={v}" for n, v in own.items() if n not in _UNSAID and v not in (None, "", ()))
+    return " ".join(map(printable, (event.time, event.job_id or "-", event.type, *facts)))
+
+
+_UNSAID = {field.name for field in fields(Event)} | {"started_at", "ended_at", "explanation"}
 
 
 def status_page(job: JobStatus) -> str:

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from klamm.cli.show import span, table
 from klamm.client.files import read_files
 from klamm.client.tables import read_jobs, read_nodes
+from klamm.errors import BadInputError
 from klamm.local.report import Report, stacked
-from klamm.runtime.errors import BadInputError
 from klamm_schemas.commands import Apply, SubmitJob, applying
 from klamm_schemas.forms import describe
 from klamm_schemas.queue import Queue

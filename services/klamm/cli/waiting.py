@@ -2,13 +2,16 @@
 
 import math
 import time
+from collections.abc import Iterable
 
 from klamm.cli.show import outcome_line, print_json, say
-from klamm.client.gateway import Gateway, NotFoundError
+from klamm.client.blocking import Client
+from klamm.client.references import JobReference, split
+from klamm.client.steps import LONG_PATIENCE_S
+from klamm.errors import NotFoundError
 from klamm_schemas.status import JobSummary
 
 _PASSING_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
-_OUTAGE_PATIENCE_S = 300
 _LONGEST_PAUSE_S = 1.0
 _SWEEP_EVERY_S = 60
 _TIMED_OUT = 124
@@ -16,10 +19,11 @@ _TIMED_OUT = 124
 
 
 def wait_for(
-    gateway: Gateway, uids: dict[str, str | None], *, as_json: bool, timeout_s: float = math.inf
+    client: Client, jobs: Iterable[JobReference], *, as_json: bool, timeout_s: float = math.inf
 ) -> int:
-    """`uids` is by job id, with None where it is not known yet. Returns the exit code."""
-    waiter, pause_s, swept_at = _Waiter(gateway, uids, as_json), 0.02, -math.inf
+    """Returns the exit code."""
+    by_id = {split(job)[0]: job for job in jobs}
+    waiter, pause_s, swept_at = _Waiter(client, by_id, as_json), 0.02, -math.inf
     deadline, is_late = time.monotonic() + timeout_s, False
     while waiter.pending and not is_late:
         is_late = time.monotonic() >= deadline
@@ -31,42 +35,40 @@ def wait_for(
         swept_at = time.monotonic() if is_sweep else swept_at
         time.sleep(max(0, min(pause_s, deadline - time.monotonic())) if waiter.pending else 0)
         pause_s = min(1.3 * pause_s, _LONGEST_PAUSE_S)
-    finished = [waiter.finished[job_id] for job_id in uids if job_id in waiter.finished]
+    finished = [waiter.finished[job_id] for job_id in by_id if job_id in waiter.finished]
     if as_json:
         print_json({"jobs": finished})
     if waiter.pending:
         say(f"error: gave up waiting for {', '.join(waiter.pending)}")
         return _TIMED_OUT
-    return int(sum(status.state == "succeeded" for status in finished) < len(uids))
+    return int(sum(status.state == "succeeded" for status in finished) < len(by_id))
 
 
 class _Waiter:
-    def __init__(self, gateway: Gateway, uids: dict[str, str | None], as_json: bool) -> None:
-        self._gateway = gateway
+    def __init__(self, client: Client, jobs: dict[str, JobReference], as_json: bool) -> None:
+        self._client = client
         self._as_json = as_json
         self._said: dict[str, str] = {}
-        self.pending = dict(uids)
+        self.pending = dict(jobs)
         self.finished: dict[str, JobSummary] = {}
 
     def look_at(self, job_id: str) -> bool:
         """Returns whether there is nothing more to wait for."""
         try:
-            status = self._gateway.summary(job_id, self.pending[job_id], _OUTAGE_PATIENCE_S)
+            status = self._client.summary(self.pending[job_id], patience_s=LONG_PATIENCE_S)
         except NotFoundError as error:
             say(f"error: {error}")
             del self.pending[job_id]
             return True
         line = outcome_line(job_id, status.state, status.message)
         if status.finished_at is None:
-            self.pending[job_id] = status.uid
+            self.pending[job_id] = status
             if status.reason not in _PASSING_WAITS and self._said.get(job_id) != line:
                 self._said[job_id] = line
                 say(line)
             return False
         del self.pending[job_id]
-        self.finished[job_id] = (
-            self._gateway.status(job_id, status.uid) if self._as_json else status
-        )
+        self.finished[job_id] = self._client.status(status) if self._as_json else status
         if not self._as_json:
             print(line, flush=True)
         return True

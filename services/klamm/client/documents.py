@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.forms import FieldPath, printable
 from klamm_schemas.json_text import read_json_at
 from klamm_schemas.limits import MAX_DEPTH

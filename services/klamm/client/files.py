@@ -7,15 +7,16 @@ from typing import Any, Literal, cast
 from pydantic import ValidationError
 
 from klamm.client.documents import read_documents
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.commands import Apply, SubmitJob, definition_of, read_command
 from klamm_schemas.forms import FieldPath, Problem, problems, refuse, suggestion
+from klamm_schemas.ids import is_manifest, with_id
 from klamm_schemas.job import Job
 from klamm_schemas.kubernetes import CONTAINER
 from klamm_schemas.kueue import GROUP
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.queue import FORMS, Definition, Queue
-from klamm_schemas.reading import from_kueue, is_manifest, read_job, with_id
+from klamm_schemas.reading import from_kueue, read_job
 from klamm_schemas.scenario import Scenario
 
 Images = Literal["keep", "ignore", "refuse"]

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from klamm.client.documents import read_text
 from klamm.client.files import MOST_FAULTS, refuse_all
 from klamm.client.traces import TRACE_COLUMNS, from_trace
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.forms import printable, problems, suggestion
 from klamm_schemas.scenario import NodeGroup, Step
 from klamm_schemas.values import as_pairs

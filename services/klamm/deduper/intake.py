@@ -17,8 +17,8 @@ from klamm_schemas.commands import (
 from klamm_schemas.forms import describe
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_LABEL_LENGTH
+from klamm_schemas.names import as_text
 from klamm_schemas.private.messages import Define, NodeOrder, Order, Submission
-from klamm_schemas.values import as_text
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,15 @@ from klamm.doctor.findings import Finding
 from klamm.runtime.core import SERVICES
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import Extent, extents
-from klamm_schemas.topics import PROJECTED, Topic
+from klamm_schemas.topics import PROJECTED, USAGE, Topic
 
 _PATIENCE_S = 12
 """Long enough for an idle service to save its position and commit it."""
 
-_GROUPS = {service.name: service.reads for service in SERVICES} | {"projector": PROJECTED}
+_GROUPS = {service.name: service.reads for service in SERVICES} | {
+    "projector": PROJECTED,
+    "accounting": (USAGE,),
+}
 _UNITS = {
     "admission": " One cohort is served by one instance.",
     "scheduler": " One pool is served by one instance.",

@@ -8,9 +8,9 @@ attempts only from its driver, and the scheduler takes those that it does not li
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from klamm.errors import KlammError
 from klamm.executor.driver import Driver, Task
 from klamm.executor.watchdog import Watchdog
-from klamm.runtime.errors import KlammError
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import (
     AttemptId,

@@ -14,9 +14,9 @@ import psutil
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from klamm.errors import BadInputError, KlammError
 from klamm.executor.environment import VISIBLE_GPUS
 from klamm.executor.labels import standard_labels
-from klamm.runtime.errors import BadInputError, KlammError
 from klamm.runtime.settings import Settings
 from klamm_schemas.limits import MAX_GPUS
 from klamm_schemas.private.leases import Node

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from klamm.errors import KlammError
 from klamm.executor.driver import Observer, Task
 from klamm.executor.environment import arguments, variables
 from klamm.executor.keeper import SOCKET_NAME
 from klamm.executor.keeper.recovery import kill_leftovers
-from klamm.runtime.errors import KlammError
 from klamm_schemas.private.leases import AttemptId, End, LogChunk, Present, Start
 
 OnOutput = Callable[[str, LogChunk], None]

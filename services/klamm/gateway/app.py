@@ -1,6 +1,5 @@
-"""The HTTP application: who may call, and how errors are put. Every error is `{"detail": text}`."""
+"""The HTTP application: its parts, and how errors are put. Every error is `{"detail": text}`."""
 
-import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -8,52 +7,36 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from redis.exceptions import RedisError
-from starlette.types import ASGIApp, Receive, Scope, Send
 
+from klamm.errors import BadInputError, ForbiddenError, KlammError, NotFoundError
+from klamm.gateway.callers import OPEN_PATHS, Callers, RequireToken
 from klamm.gateway.observing import Timed
-from klamm.gateway.routes import router
-from klamm.runtime.errors import BadInputError, KlammError
+from klamm.gateway.openapi import describe_api
+from klamm.gateway.routes import jobs, records, sharing
+from klamm.gateway.web import Page
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, cause_of
 from klamm.view.store import NotReadyError
 
-_OPEN_PATHS = ("/healthz", "/readyz")
 
-
-class RequireToken:
-    """Outside the routes, so that no route can be added without it."""
-
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app = app
-        self._token = token.encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        is_known = scheme.lower() == b"bearer" and secrets.compare_digest(token, self._token)
-        if is_known or scope["path"] in _OPEN_PATHS:
-            await self._app(scope, receive, send)
-            return
-        refusal = JSONResponse(
-            {"detail": "the token is missing or wrong; send Authorization: Bearer <token>"},
-            401,
-            {"WWW-Authenticate": "Bearer"},
-        )
-        await refusal(scope, receive, send)
-
-
-def make_app(token: str, health: Health) -> FastAPI:
+def make_app(callers: Callers, max_body_bytes: int, health: Health) -> FastAPI:
     # The stock documentation pages load scripts from a CDN.
     app = FastAPI(title="Klamm", version="1", docs_url=None, redoc_url=None)
     app.state.backend = None
-    app.add_middleware(RequireToken, token=token)
+    app.state.max_body_bytes = max_body_bytes
+    page = Page()
+    app.add_middleware(RequireToken, callers=callers, page=page)
     app.add_middleware(Timed)
-    app.include_router(router)
+    for routes in (jobs, sharing, records):
+        app.include_router(routes.router, prefix="/v1")
+    app.add_api_route("/", lambda: page.response(), include_in_schema=False)
+    describe_api(app)
 
     async def probe(request: Request) -> Response:
         status, kind, body = health.answer(request.url.path)
         return Response(body, status, media_type=kind)
 
-    for path in _OPEN_PATHS:
+    for path in OPEN_PATHS:
         app.add_api_route(path, probe, include_in_schema=False)
 
     def explain(kind: type[Exception], status: int, words: Callable[[Any], str] = str) -> None:
@@ -64,6 +47,8 @@ def make_app(token: str, health: Health) -> FastAPI:
 
     explain(BadInputError, 422)
     explain(RequestValidationError, 422, _first_fault)
+    explain(ForbiddenError, 403)
+    explain(NotFoundError, 404)
     explain(KlammError, 503)
     explain(NotReadyError, 503, lambda _: "the view is being rebuilt; is the projector running?")
     explain(RedisError, 503, lambda e: f"Redis does not answer, but jobs go on running: {e}")

@@ -11,6 +11,7 @@ from redis.exceptions import RedisError
 
 from klamm.gateway.commands import Commander
 from klamm.gateway.logs import LogReader
+from klamm.gateway.stream import EventStreams
 from klamm.runtime.kafka.clients import Clients
 from klamm.view.catalog import Catalog
 from klamm.view.store import NotReadyError, Store
@@ -28,18 +29,24 @@ log = structlog.get_logger()
 
 class Backend:
     def __init__(self, clients: Clients, redis: Redis, layout: Layout) -> None:
-        self._partitions = layout.partitions
+        self.clients = clients
+        self.layout = layout
+        self.events = EventStreams(clients, layout)
         self.store = Store(redis, layout)
         self.commander = Commander(clients, layout.partitions)
         self.logs = LogReader(clients, layout.partitions, self.store)
 
-    async def carry_out(self, commands: Sequence[Command]) -> list[Result]:
+    async def carry_out(self, commands: Sequence[Command], token: str) -> list[Result]:
         """Also gives the view a moment to catch up, so that a caller can read what it wrote."""
         results = await self.commander.send(commands)
         for result in results:
-            log.info(result.type, job_id=result.job_id, uid=result.uid, queue=result.queue)
+            log.info(
+                result.type, job_id=result.job_id, uid=result.uid, queue=result.queue, token=token
+            )
         # The view of a partition moves in order, so its last result stands for the others.
-        last = {partition_of(r.job_id, self._partitions): r for r in results if r.job_id and r.uid}
+        last = {
+            partition_of(r.job_id, self.layout.partitions): r for r in results if r.job_id and r.uid
+        }
         others = {(r.type, r.name, r.node): r for r in results if r.name or r.node}
         with suppress(TimeoutError, RedisError, NotReadyError):
             async with asyncio.timeout(_VIEW_PATIENCE_S):

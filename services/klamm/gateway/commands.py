@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from klamm.runtime.errors import BadInputError, KlammError
+from klamm.errors import BadInputError, KlammError
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients, cause_of
 from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.reading import extents, follow

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
+from klamm_schemas.ids import made_up_id
 from klamm_schemas.limits import MAX_NAME_LENGTH
 from klamm_schemas.private.progress import StoredJob, selection_of
-from klamm_schemas.reading import made_up_id
 from klamm_schemas.selection import Selection
 
 _SUFFIX_LENGTH = 20

@@ -3,16 +3,20 @@
 import asyncio
 import socket
 from contextlib import AbstractContextManager, nullcontext
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 from redis.asyncio import Redis
 
+from klamm.errors import BadInputError, KlammError
 from klamm.gateway.app import make_app
 from klamm.gateway.backend import Backend
-from klamm.runtime.errors import BadInputError, KlammError
+from klamm.gateway.callers import Callers
+from klamm.gateway.gauges import refresh_gauges
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
@@ -20,6 +24,7 @@ from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.settings import Address, ServiceSettings, Settings, split_address
 from klamm.runtime.token import ensure_token
 from klamm.view.keys import connect
+from klamm_schemas.values import Quantity
 
 _SHORTEST_TOKEN = 16
 
@@ -28,6 +33,9 @@ class GatewaySettings(Settings):
     gateway_address: Address = "127.0.0.1:8470"
     token: SecretStr = SecretStr("")
     token_file: Path | None = None
+    keyring_file: Path | None = None
+    rate_limit: float = Field(default=1000, gt=0, allow_inf_nan=False)
+    max_body: Quantity = Field(default=Decimal(16 * 2**20), ge=1)
 
 
 class _Server(uvicorn.Server):
@@ -46,7 +54,7 @@ async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
             "code on the executors"
         )
     clients = Clients(settings, "gateway")
-    app = make_app(token, health)
+    app = make_app(Callers(token, own.keyring_file, own.rate_limit), int(own.max_body), health)
     config = uvicorn.Config(
         app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=5
     )
@@ -68,6 +76,7 @@ async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
 async def _connect(app: FastAPI, clients: Clients, redis: Redis, health: Health) -> None:
     backend = Backend(clients, redis, await join_cluster(clients, health))
     app.state.backend = backend
+    health.before_scrape = partial(refresh_gauges, backend.store)
     health.obstacle = lambda: None if backend.commander.is_connected else "connecting to Kafka"
     await keep_trying("use Kafka", backend.commander.connect)
 

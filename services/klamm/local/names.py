@@ -1,9 +1,18 @@
 """The names of the services."""
 
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.forms import suggestion
 
-SERVICES = ("deduper", "rescheduler", "admission", "scheduler", "executor", "projector", "gateway")
+SERVICES = (
+    "deduper",
+    "rescheduler",
+    "admission",
+    "scheduler",
+    "executor",
+    "projector",
+    "gateway",
+    "accounting",
+)
 
 
 def check_service(name: str) -> None:

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from klamm.runtime.core import Record
+from klamm.view.history import SPAN_MS, STEP_MS
 from klamm.view.keys import Keys
 from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.leases import LogChunk
+from klamm_schemas.private.records import SHARE_KEY, USE_KEY
 
 _DELETED_KEPT_S = 600
 
@@ -136,6 +138,39 @@ def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
     ]
 
 
+def of_history(keys: Keys, records: Iterable[Any]) -> list[Change]:
+    """Of the records of `catalog`, the last of each step of time for each queue's use and share."""
+    latest = {
+        (record.key.decode(), str(record.timestamp - record.timestamp % STEP_MS)): record.value
+        for record in records
+        if record.key.startswith(_KEYS_WITH_HISTORY)
+    }
+    changes: list[Change] = []
+    for (key, at_ms), value in latest.items():
+        history = keys.history(key)
+        changes += [
+            ("ZREMRANGEBYSCORE", history, at_ms, at_ms),
+            ("ZADD", history, at_ms, f"{at_ms}:{(value or b'').decode()}"),
+            # One more than the span holds, for the value at its start.
+            ("ZREMRANGEBYRANK", history, "0", str(-SPAN_MS // STEP_MS - 2)),
+            ("PERSIST", history) if value else ("PEXPIRE", history, str(SPAN_MS)),
+        ]
+    return changes
+
+
+def of_usage(keys: Keys, records: Iterable[Record]) -> list[Change]:
+    changes: list[Change] = []
+    for key, value in _latest(records).items():
+        day, _, subject = key.partition("/")
+        changes += [
+            ("SADD", keys.usage_days, day),
+            ("HSET", keys.usage(day), subject, value)
+            if value
+            else ("HDEL", keys.usage(day), subject),
+        ]
+    return changes
+
+
 def _retire(keys: Keys, uid: str) -> list[Change]:
     """A deleted job can be read by its uid for a while, by whoever was waiting for it."""
     owned = (keys.job(uid), keys.attempts(uid), keys.logs(uid))
@@ -150,4 +185,5 @@ def _latest(records: Iterable[Record]) -> dict[str, str | None]:
     return {key.decode(): value.decode() if value else None for key, value in latest.items()}
 
 
+_KEYS_WITH_HISTORY = (USE_KEY.encode(), SHARE_KEY.encode())
 _EVENTS_OF_INTEREST = (b'{"version":1,"type":"attempt_', b'{"version":1,"type":"deleted"')

@@ -20,7 +20,7 @@ from klamm.runtime.telemetry import Telemetry
 from klamm.runtime.wall_clock import now_ms
 from klamm.view.keys import Keys
 from klamm_schemas.durations import to_ms
-from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED
+from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED, USAGE_BY_DAY
 
 _PAUSE_S = 0.02
 """Between writes. It makes batches under load, at a delay that nobody sees."""
@@ -100,6 +100,8 @@ class ProjectorWorker:
             batch = changes.of_events(self._keys, records[EVENTS.name])
             batch += changes.of_logs(self._keys, records[LOGS.name], retention_ms)
             batch += changes.of_catalog(self._keys, records[CATALOG.name])
+            batch += changes.of_history(self._keys, records[CATALOG.name])
+            batch += changes.of_usage(self._keys, records[USAGE_BY_DAY.name])
 
             if records[JOB_PROGRESS.name] or not held:
                 needs = {topic.name: known[topic.name] for topic in (EVENTS, LOGS)}

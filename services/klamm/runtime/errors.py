@@ -1,12 +1,6 @@
-"""Errors that reach the user as a message, not as a traceback."""
+"""What stops a service for good."""
 
-
-class KlammError(Exception):
-    """Something is wrong with the surroundings. The message says what to do about it."""
-
-
-class BadInputError(KlammError):
-    """Something is wrong with what the user gave."""
+from klamm.errors import KlammError
 
 
 class GapError(KlammError):

@@ -4,13 +4,13 @@ They are served from the service's own event loop, so a loop that hangs fails it
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from klamm.runtime.errors import KlammError
+from klamm.errors import KlammError
 from klamm.runtime.settings import split_address
 
 _REQUEST_TIMEOUT_S = 5
@@ -20,6 +20,7 @@ class Health:
     def __init__(self) -> None:
         self.obstacle: Callable[[], str | None] = lambda: "starting"
         """Says why the service is not ready. The service replaces it as it gets going."""
+        self.before_scrape: Callable[[], Awaitable[None]] | None = None
 
     def answer(self, path: str) -> tuple[HTTPStatus, str, bytes]:
         """The status, the content type and the body."""
@@ -47,7 +48,10 @@ class Health:
         with suppress(OSError, EOFError, IndexError, asyncio.LimitOverrunError):
             async with asyncio.timeout(_REQUEST_TIMEOUT_S):
                 target = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode("latin-1")
-                status, kind, body = self.answer(target.partition("?")[0])
+                path = target.partition("?")[0]
+                if path == "/metrics" and self.before_scrape:
+                    await self.before_scrape()
+                status, kind, body = self.answer(path)
                 head = (
                     f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {kind}\r\n"
                     f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"

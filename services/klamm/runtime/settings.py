@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm_schemas.forms import problems
 from klamm_schemas.values import Duration, Name
 

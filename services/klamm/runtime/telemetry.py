@@ -23,11 +23,15 @@ RESTORES = Counter("klamm_restores", "Partitions restored.", ["service"])
 DECISIONS = Counter("klamm_decisions", "Messages sent, by type.", ["service", "type"])
 EVENTS = Counter("klamm_events", "Events published, by type.", ["type"])
 DEAD_LETTERS = Counter("klamm_dead_letters", "Records that could not be used.", ["service"])
+PREEMPTIONS = Counter("klamm_preemptions", "Attempts preempted or drained.", ["queue"])
+LOST_ATTEMPTS = Counter("klamm_lost_attempts", "Attempts lost.", ["queue"])
+FOLLOW_UPS = Counter("klamm_follow_ups", "Delayed retries scheduled.", ["queue"])
 JOBS = Gauge("klamm_jobs", "Jobs that exist.", ["state", "reason", "partition"])
 WAITS = Histogram(
     "klamm_wait_seconds", "From a job's acceptance.", ["until"], buckets=_WAIT_BUCKETS_S
 )
 _waits = cache(WAITS.labels)
+_SETBACKS = {"preempted": PREEMPTIONS, "lost": LOST_ATTEMPTS}
 
 _LOGGED: dict[type, tuple[str, ...]] = {
     m.Create: ("accepted", "uid"),
@@ -95,6 +99,13 @@ class Telemetry:
                     "state": value.state,
                     "reason": value.reason,
                 }
+            elif isinstance(value, events.Admitted):
+                _start_counting(value.queue)
+            elif isinstance(value, events.AttemptEnded):
+                if counter := _SETBACKS.get(value.state):
+                    counter.labels(value.queue).inc()
+            elif isinstance(value, events.FollowUpScheduled):
+                FOLLOW_UPS.labels(value.queue).inc()
             elif isinstance(value, events.Rejected):
                 yield {"event": "rejected", "job_id": value.job_id, "cause": value.message}
             elif isinstance(value, events.DeadLetter):
@@ -104,6 +115,13 @@ class Telemetry:
             elif isinstance(value, Registration):
                 what = "executor lost" if value.lost else "executor accepted"
                 yield {"event": what, "executor": key, "generation": value.generation}
+
+
+@cache
+def _start_counting(queue: str | None) -> None:
+    """At 0, or a rate would miss the first burst."""
+    for counter in (PREEMPTIONS, LOST_ATTEMPTS, FOLLOW_UPS):
+        counter.labels(queue)
 
 
 def _lines_of_messages(sent: list[Sent]) -> Iterator[Line]:

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from klamm.runtime.errors import KlammError
+from klamm.errors import KlammError
 
 
 def read_token(path: Path) -> str:

@@ -10,6 +10,7 @@ from klamm.scheduler import maintenance
 from klamm.scheduler.demands import Demands
 from klamm.scheduler.executors import Roster
 from klamm.scheduler.findings import findings_of
+from klamm.scheduler.meters import Meters
 from klamm.scheduler.outlines import Outlines
 from klamm.scheduler.passes import Pass, Place
 from klamm.scheduler.placements import Placements
@@ -35,11 +36,18 @@ _PREEMPTION_COST = 10
 
 
 class Scheduler:
-    def __init__(self, seat: Seat, node_timeout_ms: int = DEFAULT_NODE_TIMEOUT_MS) -> None:
+    def __init__(
+        self,
+        seat: Seat,
+        node_timeout_ms: int = DEFAULT_NODE_TIMEOUT_MS,
+        *,
+        is_metered: bool = False,
+    ) -> None:
         self._seat = seat
         self._definitions = Definitions()
         self._roster = Roster(node_timeout_ms)
-        self._placements = Placements(self._roster, self._definitions)
+        self._meters = Meters() if is_metered else None
+        self._placements = Placements(self._roster, self._definitions, self._meters)
         self._reports = Reports(self._roster, self._placements)
         self._demands = Demands(self._placements)
         self._shares = Shares(self._placements.pools)
@@ -62,11 +70,17 @@ class Scheduler:
                 self._demands.add(uid, decode(WorkRecord, value).work, demand)
             else:
                 placed.append((key, decode(Placement, value)))
+        if self._meters:
+            self._meters.restore(records)
         for key, placement in sorted(placed, key=lambda item: item[1].leased_at_ms):
             uid, index, number, address = key.split("/", 3)
             attempt = AttemptId(uid, int(index), int(number))
-            self._placements.track(self._roster.registered(address), attempt, placement)
+            executor = self._roster.registered(address)
+            self._placements.track(executor, attempt, placement)
+            if self._meters:
+                self._meters.resume(executor.record.pool, placement)
         self._shares.restored()
+        self._placements.loads.restored()
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
         batch, now_ms, placements = Batch(), clock.now_ms, self._placements
@@ -89,12 +103,15 @@ class Scheduler:
                 del placements.changed_pools[name]
             self._shares.note(pool, batch)
         self._shares.publish(batch, now_ms)
+        placements.loads.publish(batch, now_ms)
         self._outlines.send(batch, now_ms)
         for message in messages:
             if isinstance(message, m.Inquiry):
                 self._explain(message, batch, now_ms)
         timers = [pool.wake_at_ms for pool in placements.pools.values()]
-        timers += self._shares.due_ms, self._outlines.changed.due_ms
+        timers += self._shares.due_ms, self._outlines.changed.due_ms, placements.loads.due_ms
+        if self._meters:
+            timers.append(self._meters.publish(batch, now_ms))
         batch.wake_at_ms = now_ms if placements.changed_pools else earliest(*timers)
         return batch
 

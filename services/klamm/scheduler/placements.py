@@ -13,6 +13,8 @@ from klamm.runtime.definitions import Definitions
 from klamm.scheduler import spans
 from klamm.scheduler.executors import Executor, Roster
 from klamm.scheduler.jobs import Occupant, PostedJob
+from klamm.scheduler.loads import Loads
+from klamm.scheduler.meters import Meters
 from klamm.scheduler.nodes import Host
 from klamm.scheduler.pool import Pool
 from klamm.scheduler.seating import Seat
@@ -36,8 +38,10 @@ _LEADER_PORTS = range(20_000, 30_000)
 
 
 class Placements:
-    def __init__(self, roster: Roster, definitions: Definitions) -> None:
+    def __init__(self, roster: Roster, definitions: Definitions, meters: Meters | None) -> None:
         self._roster = roster
+        self._meters = meters
+        self.loads = Loads()
         self._definitions = definitions
         self.jobs: dict[str, PostedJob] = {}
         self.pools: dict[str, Pool] = {}
@@ -55,6 +59,7 @@ class Placements:
         occupant = Occupant(attempt, placement, (executor.record.name, placement.node), job)
         executor.occupants[attempt] = occupant
         self.pool(executor.record.pool).arrive(occupant)
+        self.loads.add(executor.address, placement)
         if job:
             job.leased[attempt.index] = occupant
             executor.leases_by_job[attempt.uid] += 1
@@ -99,6 +104,8 @@ class Placements:
                 leader_port=gang.leader_port if gang and not attempt.index else None,
                 leased_at_ms=now_ms,
             )
+            if self._meters:
+                self._meters.begin(pool.name, job.demand.queue, placement, batch)
             self.track(executor, attempt, placement)
             batch.put(_key(executor, attempt), placement)
         batch.put(f"{job.uid}/demand", job.demand)
@@ -166,6 +173,9 @@ class Placements:
             return
         placement, job = occupant.placement, occupant.job
         self.pool(executor.record.pool).depart(occupant)
+        self.loads.remove(executor.address, placement, batch)
+        if self._meters:
+            self._meters.end(executor.record.pool, placement, end.at_ms, batch, now_ms)
         batch.delete(_key(executor, attempt))
         if placement.stop_as is None:
             executor.write_lease(str(attempt), None, batch)

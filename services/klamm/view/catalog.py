@@ -2,20 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import asdict
 
 from klamm.runtime.definitions import Definitions
 from klamm_schemas.codec import decode
+from klamm_schemas.private.leases import address_of
 from klamm_schemas.private.records import (
     EXECUTOR_KEY,
+    LOAD_KEY,
     SHARE_KEY,
     USE_KEY,
     NodeList,
+    NodeLoad,
     QueueShare,
     QueueUse,
 )
-from klamm_schemas.quantities import format_milli, to_milli
+from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
 from klamm_schemas.queue import Queue
-from klamm_schemas.status import NodeStatus, PoolShare, QueueStatus, QuotaUse
+from klamm_schemas.status import LoadedNode, NodeStatus, PoolShare, QueueStatus, QuotaUse
 
 
 class Catalog:
@@ -30,7 +34,19 @@ class Catalog:
     def nodes(self) -> list[NodeStatus]:
         lists = (decode(NodeList, value) for value in self._under(EXECUTOR_KEY))
         nodes = (node for entry in lists for node in entry.nodes)
-        return sorted(nodes, key=lambda node: (node.pool, node.name))
+        return sorted(nodes, key=lambda node: (node.pool, node.name, node.executor))
+
+    def with_load(self, node: NodeStatus) -> LoadedNode:
+        value = self._records.get(f"{LOAD_KEY}{address_of(node.pool, node.executor)}/{node.name}")
+        load = decode(NodeLoad, value) if value else NodeLoad(attempts=0, used_milli=())
+        used = dict(load.used_milli)
+        totals = {name: to_milli(parse_quantity(total)) for name, total in node.resources.items()}
+        return LoadedNode(
+            **asdict(node),
+            attempts=load.attempts,
+            used={name: format_milli(milli) for name, milli in used.items()},
+            load={name: used.get(name, 0) / total for name, total in totals.items() if total},
+        )
 
     def queues(self) -> list[tuple[Queue, QueueStatus]]:
         queues = self.definitions().queues

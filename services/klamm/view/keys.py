@@ -7,7 +7,7 @@ from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm.runtime.settings import ServiceSettings
 
 FORMAT_VERSION = 1
@@ -43,6 +43,19 @@ class Keys:
     @property
     def catalog(self) -> str:
         return self.prefix + "catalog"
+
+    @property
+    def usage_days(self) -> str:
+        """A set of the days that have usage."""
+        return self.prefix + "usage:days"
+
+    def usage(self, day: str) -> str:
+        """A hash of a day's records from `usage-by-day`, by `<queue>/<pool>`."""
+        return f"{self.prefix}usage:{day}"
+
+    def history(self, key: str) -> str:
+        """`<time>:<value>` for the latest values of a key of `catalog`, sorted by time."""
+        return f"{self.prefix}history:{key}"
 
     def job(self, uid: str) -> str:
         """A hash of the job's records from `job-progress`, and its `id`."""

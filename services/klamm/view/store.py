@@ -1,12 +1,13 @@
 """Reads the view from Redis."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from pydantic_core import from_json
 from redis.asyncio import Redis
 
+from klamm.runtime.definitions import Definitions
 from klamm.view.catalog import Catalog
 from klamm.view.keys import Keys
 from klamm.view.status import attempt_of, position_of, status_of, summary_of
@@ -130,14 +131,42 @@ class Store:
             {k.decode(): v for found in await pipeline.execute() for k, v in found.items()}
         )
 
+    async def definitions(self, keys: Collection[str]) -> Definitions:
+        """Only those with these keys, at a cost that does not grow with the cluster."""
+        await self.check_ready()
+        pipeline = self._redis.pipeline(transaction=False)
+        for key in keys:
+            pipeline.hget(self._keys(key).catalog, key)
+        found = zip(keys, await pipeline.execute(), strict=True)
+        return Catalog({key: value for key, value in found if value}).definitions()
+
+    async def history(self, key: str) -> list[tuple[int, bytes]]:
+        """The times and values of a key of `catalog`. An empty value is a tombstone."""
+        members = await self._redis.zrange(self._keys(key).history(key), 0, -1)
+        return [(int(at_ms), value) for at_ms, value in (m.split(b":", 1) for m in members)]
+
+    async def usage_days(self) -> list[str]:
+        await self.check_ready()
+        days = await self._redis.sunion([keys.usage_days for keys in self._partitions])
+        return sorted(day.decode() for day in days)
+
+    async def usage(self, day: str, queue: str | None) -> dict[tuple[str, str], bytes]:
+        """By queue and pool."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for keys in [self._keys(queue)] if queue else self._partitions:
+            pipeline.hgetall(keys.usage(day))
+        pairs = (pair for found in await pipeline.execute() for pair in found.items())
+        split = ((subject.decode().split("/"), value) for subject, value in pairs)
+        return {(name, pool): value for (name, pool), value in split if queue in (None, name)}
+
     async def _find(self, job_id: str) -> tuple[Keys, str | None]:
         keys = self._keys(job_id)
         await self.check_ready(keys)
         uid = await self._redis.hget(keys.ids, job_id)
         return keys, uid.decode() if uid else None
 
-    def _keys(self, job_id: str) -> Keys:
-        return self._partitions[partition_of(job_id, len(self._partitions))]
+    def _keys(self, key: str) -> Keys:
+        return self._partitions[partition_of(key, len(self._partitions))]
 
 
 def _stored(parts: dict[bytes, bytes]) -> StoredJob:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from klamm.errors import KlammError
 from klamm.local.cluster.folder import Folder
 from klamm.local.cluster.stopping import stop_members, stop_supervisor
-from klamm.runtime.errors import KlammError
 
 
 def start_detached(folder: Folder, scale: Mapping[str, int]) -> None:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from platformdirs import user_state_path
-
-from klamm.runtime.errors import KlammError
+from klamm.client.locating import local_folder, no_cluster
+from klamm.errors import KlammError
 from klamm.runtime.identity import identity
 from klamm.runtime.token import ensure_token
 from klamm_schemas.codec import FormatError, decode, encode
@@ -53,9 +52,9 @@ class Roll:
 
 class Folder:
     def __init__(self, path: Path | None) -> None:
-        default = os.environ.get("KLAMM_DIR") or user_state_path("klamm") / "cluster"
-        self.path = Path(path or default).expanduser().absolute()
+        self.path = local_folder(path)
         self.token_file = self.path / "token"
+        self.keyring_file = self.path / "keyring.yaml"
         self.logs = self.path / "logs"
         self.executors = self.path / "executors"
         self._roll_file = self.path / "cluster.json"
@@ -79,10 +78,7 @@ class Folder:
     def running_roll(self) -> Roll:
         roll = self.roll()
         if not any(process.is_alive for process in roll.processes):
-            raise KlammError(
-                f"no cluster is running in {self.path}; start one with `klamm up`, or choose "
-                "another with KLAMM_DIR, or with KLAMM_GATEWAY and KLAMM_TOKEN"
-            )
+            raise no_cluster(self.path)
         return roll
 
     def save(self, roll: Roll) -> None:

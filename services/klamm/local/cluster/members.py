@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from klamm.errors import BadInputError
 from klamm.executor.node import NodeSettings
 from klamm.local.cluster.folder import Folder, ProcessNote, Roll
 from klamm.local.cluster.servers import free_ports, kafka_command, redis_command
 from klamm.local.cluster.toolchain import Toolchain
 from klamm.local.names import SERVICES, check_service
-from klamm.runtime.errors import BadInputError
 from klamm.runtime.identity import identity
 
 _MOST_INSTANCES = 64
@@ -107,6 +107,7 @@ def _service(folder: Folder, roll: Roll, name: str, number: int) -> Member:
     if name == "gateway":
         environment["KLAMM_GATEWAY_ADDRESS"] = roll.address(instance)
         environment["KLAMM_TOKEN_FILE"] = str(folder.token_file)
+        environment.setdefault("KLAMM_KEYRING_FILE", str(folder.keyring_file))
     if name == "executor":
         node = NodeSettings.load().node_name
         environment["KLAMM_NODE_NAME"] = f"{node}-{number}" if number else node

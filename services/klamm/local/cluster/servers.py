@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
+from klamm.errors import KlammError
 from klamm.local.cluster.folder import HOST
 from klamm.local.cluster.toolchain import Toolchain
-from klamm.runtime.errors import KlammError
 
 _PORTS = range(20_000, 32_000)
 """Below those that Linux gives to outgoing connections, which could take one during a restart."""

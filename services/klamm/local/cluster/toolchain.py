@@ -16,7 +16,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from klamm.runtime.errors import KlammError
+from klamm.errors import KlammError
 
 Progress = Callable[[str], AbstractContextManager[object]]
 """Shows that something is under way, for as long as its block lasts."""

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from klamm.runtime.errors import BadInputError
+from klamm.errors import BadInputError
 from klamm.runtime.kafka import patches
 from klamm.runtime.settings import ServiceSettings
 
@@ -28,11 +28,13 @@ class Clients:
     def __init__(self, settings: ServiceSettings, client_id: str) -> None:
         patches.apply()
         self.settings = settings
+        self.servers = [server.strip() for server in settings.kafka.split(",")]
+        self.security = _security(settings)
         self._options: dict[str, Any] = {
-            "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
+            "bootstrap_servers": self.servers,
             "client_id": f"klamm-{client_id}",
             "request_timeout_ms": 30_000,
-            **_security(settings),
+            **self.security,
         }
 
     def name(self, topic: str) -> str:

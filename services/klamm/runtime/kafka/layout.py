@@ -7,7 +7,7 @@ from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
-from klamm.runtime.errors import KlammError
+from klamm.errors import KlammError
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
 from klamm.runtime.kafka.reading import read_state

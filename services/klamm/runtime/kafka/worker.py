@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import AsyncExitStack
 from random import Random
 from typing import Any
 
@@ -15,13 +16,15 @@ from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.pacing import Pacing
 from klamm.runtime.kafka.reading import extents, follow, read_state
-from klamm.runtime.kafka.writing import Transactions
+from klamm.runtime.kafka.writing import Transactions, write
 from klamm.runtime.partition import Partition, Writes
 from klamm.runtime.telemetry import Telemetry
 from klamm.runtime.wall_clock import now_ms
+from klamm_schemas.topics import TOPICS
 
 _LONGEST_POLL_MS = 1000
 _IDLE_CHECKPOINT_S = 5
+_AFTER_COMMIT = {topic.name for topic in TOPICS if topic.follows_commit}
 
 log = structlog.get_logger()
 
@@ -37,6 +40,8 @@ class CoreWorker:
         self._places = {topic.name: clients.place(topic.name, number) for topic in service.reads}
         self._hearing: Hearing | None = None
         self._telemetry = Telemetry(service.name, number)
+        self._plain_producer: Any = None
+        self._cleanups = AsyncExitStack()
         self.positions: dict[str, int] = {}
 
     def obstacle(self) -> str | None:
@@ -50,13 +55,13 @@ class CoreWorker:
             # The fence comes first: only then can the state no longer change under the reader.
             async with Transactions.start(self._clients, name) as transactions:
                 partition = await self._restore()
-                async with self._clients.consumer() as consumer:
+                async with self._clients.consumer() as consumer, self._cleanups:
                     follow(consumer, await self._start_positions(partition))
                     await self._work(partition, consumer, transactions)
         finally:
             if self._hearing:
                 collector.sweep_soon()
-            self._hearing = None
+            self._hearing = self._plain_producer = None
             self._telemetry.close()
 
     async def _restore(self) -> Partition:
@@ -114,13 +119,23 @@ class CoreWorker:
             size = len(batch.state) + len(batch.sent) + len(batch.published)
             if size or (is_behind and time.monotonic() - saved_at > _IDLE_CHECKPOINT_S):
                 began_at = time.monotonic()
-                await _commit_whole(transactions, partition.seal(batch))
+                await self._save(transactions, partition.seal(batch))
                 saved_at, self.positions = time.monotonic(), dict(partition.positions)
                 self._telemetry.saved(saved_at - began_at)
                 pause_s = pacing.pause_s(began_at, saved_at, size)
             self._telemetry.decided(batch)
             if pause_s and self._service.is_paced:
                 await asyncio.sleep(pause_s)
+
+    async def _save(self, transactions: Transactions, writes: Writes) -> None:
+        """If what follows the commit fails, the core is restored and must publish it again."""
+        later = {place: writes.pop(place) for place in list(writes) if place[0] in _AFTER_COMMIT}
+        await _commit_whole(transactions, writes)
+        if later:
+            if self._plain_producer is None:
+                producer = self._clients.producer()
+                self._plain_producer = await self._cleanups.enter_async_context(producer)
+            await write(self._clients, self._plain_producer, later)
 
 
 def _poll_ms(partition: Partition) -> int:

@@ -1,0 +1,35 @@
+"""What counts as text, and as a name. Apart from the models, which a client need not load."""
+
+import re
+from decimal import Decimal
+
+from klamm_schemas.limits import MAX_NAME_LENGTH
+
+_NAME = re.compile(r"\w[\w.:@+=-]*")
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        if _UNUSABLE.search(value):
+            raise ValueError("holds a NUL or a broken Unicode character")
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float | Decimal):
+        return str(value)
+    if value is None:
+        raise ValueError("has no value")
+    raise ValueError(f"must be text, not {'a list' if isinstance(value, list) else 'a mapping'}")
+
+
+def as_name(value: object) -> str:
+    name = as_text(value)
+    if len(name) > MAX_NAME_LENGTH:
+        raise ValueError(f"is {len(name)} characters long; the limit is {MAX_NAME_LENGTH}")
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} is not a valid name; use letters, digits and _ . : @ + = -, "
+            "and start with a letter, a digit or _"
+        )
+    return name

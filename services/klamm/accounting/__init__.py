@@ -1,0 +1,1 @@
+"""Keeps what each queue has used, by hour and day. It runs on Faust."""

@@ -1,0 +1,128 @@
+"""The client for asyncio."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from klamm.client import commands, following, queries
+from klamm.client.locating import locate
+from klamm.client.steps import (
+    Answer,
+    Item,
+    Pause,
+    Request,
+    Steps,
+    Stream,
+    as_method,
+    once,
+    unreachable,
+)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _call(
+    call: Callable[P, Steps[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @as_method(call)
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        (value,) = [value async for value in self._run(once(call(*args, **kwargs)))]
+        return value
+
+    return method
+
+
+def _stream(
+    call: Callable[P, Stream[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[T, None]]:
+    @as_method(call)
+    def method(
+        self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncGenerator[T, None]:
+        return self._run(call(*args, **kwargs))
+
+    return method
+
+
+class AsyncClient:
+    """As `Client`, with `await` and `async for`."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        import httpx
+
+        location = locate(url, token)
+        self.url = location.url
+        self._http = httpx.AsyncClient(**location.http_options())
+        self._http_error = httpx.HTTPError
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    submit = _call(commands.submit)
+    submit_all = _call(commands.submit_all)
+    cancel = _call(commands.cancel)
+    delete = _call(commands.delete)
+    suspend = _call(commands.suspend)
+    resume = _call(commands.resume)
+    retry = _call(commands.retry)
+    update = _call(commands.update)
+    rerun = _call(commands.rerun)
+    send = _stream(commands.send)
+
+    summary = _call(queries.summary)
+    status = _call(queries.status)
+    explain = _call(queries.explain)
+    definitions = _call(queries.definitions)
+    nodes = _call(queries.nodes)
+    jobs = _stream(queries.jobs)
+    usage = _stream(queries.usage)
+    dead_letters = _stream(queries.dead_letters)
+
+    wait = _call(following.wait)
+    logs = _call(following.logs)
+    watch = _stream(following.watch)
+    events = _stream(following.events)
+    follow_logs = _stream(following.follow_logs)
+
+    async def _run(self, steps: Stream[T]) -> AsyncGenerator[T, None]:
+        reply: Any = None
+        pieces = None
+        async with AsyncExitStack() as latest:
+            while True:
+                try:
+                    step, reply = steps.send(reply), None
+                except StopIteration:
+                    return
+                if isinstance(step, Item):
+                    yield step.value
+                elif isinstance(step, Pause):
+                    await asyncio.sleep(step.seconds)
+                elif isinstance(step, Request):
+                    await latest.aclose()
+                    reply, pieces = await self._request(step, latest)
+                else:
+                    try:
+                        reply = await anext(pieces, b"") if pieces else b""
+                    except self._http_error:
+                        reply = b""
+
+    async def _request(
+        self, step: Request, stack: AsyncExitStack
+    ) -> tuple[Answer, AsyncIterator[bytes] | None]:
+        opening = self._http.stream(
+            step.method, step.path, params=step.parameters, content=step.body
+        )
+        try:
+            response = await stack.enter_async_context(opening)
+            body = b"" if step.is_stream and response.is_success else await response.aread()
+        except self._http_error as error:
+            return unreachable(self.url, error), None
+        return Answer.of(response, body), response.aiter_bytes()

@@ -1,0 +1,127 @@
+"""The client for ordinary code."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from klamm.client import commands, following, queries
+from klamm.client.locating import locate
+from klamm.client.steps import (
+    Answer,
+    Item,
+    Pause,
+    Request,
+    Steps,
+    Stream,
+    as_method,
+    once,
+    unreachable,
+)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _call(call: Callable[P, Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+    @as_method(call)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        (value,) = self._run(once(call(*args, **kwargs)))
+        return value
+
+    return method
+
+
+def _stream(
+    call: Callable[P, Stream[T]],
+) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
+    @as_method(call)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+        return self._run(call(*args, **kwargs))
+
+    return method
+
+
+class Client:
+    """Talks to a gateway. Threads may share one.
+
+    Without arguments it finds the cluster as the `klamm` command does: by KLAMM_GATEWAY and
+    KLAMM_TOKEN, or else the local one.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        # Only now, since it takes several times as long to load as all the rest.
+        import httpx
+
+        location = locate(url, token)
+        self.url = location.url
+        self._http = httpx.Client(**location.http_options())
+        self._http_error = httpx.HTTPError
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    submit = _call(commands.submit)
+    submit_all = _call(commands.submit_all)
+    cancel = _call(commands.cancel)
+    delete = _call(commands.delete)
+    suspend = _call(commands.suspend)
+    resume = _call(commands.resume)
+    retry = _call(commands.retry)
+    update = _call(commands.update)
+    rerun = _call(commands.rerun)
+    send = _stream(commands.send)
+
+    summary = _call(queries.summary)
+    status = _call(queries.status)
+    explain = _call(queries.explain)
+    definitions = _call(queries.definitions)
+    nodes = _call(queries.nodes)
+    jobs = _stream(queries.jobs)
+    usage = _stream(queries.usage)
+    dead_letters = _stream(queries.dead_letters)
+
+    wait = _call(following.wait)
+    logs = _call(following.logs)
+    watch = _stream(following.watch)
+    events = _stream(following.events)
+    follow_logs = _stream(following.follow_logs)
+
+    def _run(self, steps: Stream[T]) -> Generator[T, None, None]:
+        reply: Any = None
+        pieces: Iterator[bytes] = iter(())
+        with ExitStack() as latest:
+            while True:
+                try:
+                    step, reply = steps.send(reply), None
+                except StopIteration:
+                    return
+                if isinstance(step, Item):
+                    yield step.value
+                elif isinstance(step, Pause):
+                    time.sleep(step.seconds)
+                elif isinstance(step, Request):
+                    latest.close()
+                    reply, pieces = self._request(step, latest)
+                else:
+                    try:
+                        reply = next(pieces, b"")
+                    except self._http_error:
+                        reply = b""
+
+    def _request(self, step: Request, stack: ExitStack) -> tuple[Answer, Iterator[bytes]]:
+        opening = self._http.stream(
+            step.method, step.path, params=step.parameters, content=step.body
+        )
+        try:
+            response = stack.enter_context(opening)
+            body = b"" if step.is_stream and response.is_success else response.read()
+        except self._http_error as error:
+            return unreachable(self.url, error), iter(())
+        return Answer.of(response, body), response.iter_bytes()

@@ -1,0 +1,160 @@
+"""The calls that wait for what is still to happen."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+from klamm.client.queries import as_pairs, status, summary
+from klamm.client.references import JobReference, path_of
+from klamm.client.steps import (
+    LONG_PATIENCE_S,
+    Item,
+    Pause,
+    Read,
+    Request,
+    Steps,
+    Stream,
+    ask,
+    get,
+    parse,
+)
+from klamm.errors import NotFoundError
+from klamm_schemas.events import AnyEvent, Event
+from klamm_schemas.status import JobStatus, LogPage
+
+_LOG_POLL_S = 0.25
+_LONGEST_POLL_S = 1.0
+_RECONNECT_S = 0.25
+_CLOCK_MARGIN = timedelta(minutes=5)
+"""Events are found by the brokers' clocks, and a job's creation is by the rescheduler's."""
+_EVENT_FORMS = {
+    kind: form for form in get_args(AnyEvent) for kind in get_args(get_type_hints(form)["type"])
+}
+
+
+class Delivery(NamedTuple):
+    event: Event
+    """Of the class in `klamm_schemas.events` for its type, if this release knows one."""
+    cursor: str
+    """The value of `after` that gives what follows it."""
+
+
+def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
+    """Wait until a job has finished, well or not. Raises `TimeoutError` after so many seconds."""
+    deadline, pause_s = time.monotonic() + timeout, 0.02
+    while True:
+        left_s = deadline - time.monotonic()
+        job = yield from summary(job, patience_s=min(LONG_PATIENCE_S, left_s))
+        if job.finished_at:
+            return (yield from status(job))
+        if left_s <= 0:
+            raise TimeoutError(f"job {job.id} is still {job.state}: {job.message}".rstrip(": "))
+        yield Pause(min(pause_s, left_s))
+        pause_s = min(1.3 * pause_s, _LONGEST_POLL_S)
+
+
+def watch(job: JobReference) -> Stream[Event]:
+    """A job's events from its first, up to `finished`. Each comes once, even across an outage."""
+    found = yield from summary(job)
+    since = datetime.fromisoformat(found.created_at) - _CLOCK_MARGIN
+    query = {"job": found.id, "since": since.isoformat(), "follow": not found.finished_at}
+
+    def pick(delivery: Delivery) -> Iterator[Item[Event] | None]:
+        if delivery.event.uid == found.uid:
+            yield Item(delivery.event)
+            if delivery.event.type == "finished":
+                yield None
+
+    yield from _listen(query, pick)
+
+
+def events(
+    *,
+    job: str | None = None,
+    queue: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    types: Iterable[str] = (),
+    since: datetime | None = None,
+    after: str | None = None,
+    follow: bool = True,
+) -> Stream[Delivery]:
+    """Events with their cursors: from a cursor, from a time, or else from when iteration starts.
+
+    Each comes once, even across an outage. Without `follow` it ends at the present.
+    """
+    query = {
+        "job": job,
+        "queue": queue,
+        "label": as_pairs(labels),
+        "type": [types] if isinstance(types, str) else list(types),
+        "since": since and since.astimezone().isoformat(),
+        "after": after,
+        "follow": follow,
+    }
+    return _listen(query, lambda delivery: [Item(delivery)])
+
+
+def logs(job: JobReference, *, index: int = 0, attempt: int | None = None) -> Steps[str]:
+    """What an attempt has printed so far. By default, the index's latest."""
+    text, start = "", 0
+    while True:
+        page = yield from _log_page(job, index, attempt, start)
+        text, attempt, start = text + page.text, page.number, page.next
+        if not page.more:
+            return text
+
+
+def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None) -> Stream[str]:
+    """What an attempt prints, in pieces, until it ends. It waits for the attempt to start."""
+    start, has_finished = 0, False
+    while True:
+        try:
+            page = yield from _log_page(job, index, attempt, start)
+        except NotFoundError:
+            if has_finished:
+                raise
+            # If it has finished since, one more look settles it.
+            has_finished = bool((yield from summary(job)).finished_at)
+        else:
+            if page.text:
+                yield Item(page.text)
+            attempt, start = page.number, page.next
+            if page.more:
+                continue
+            if page.ended:
+                return
+        yield Pause(_LOG_POLL_S)
+
+
+def _log_page(job: JobReference, index: int, attempt: int | None, start: int) -> Steps[LogPage]:
+    return get(LogPage, f"{path_of(job)}/logs", index=index, attempt=attempt, start=start)
+
+
+def _listen(
+    query: dict[str, Any], pick: Callable[[Delivery], Iterable[Item[Any] | None]]
+) -> Stream[Any]:
+    """`pick` gives the items for an event, and None to stop."""
+    while True:
+        yield from ask(Request("GET", "/v1/events", query, is_stream=True), LONG_PATIENCE_S)
+        rest = b""
+        while data := (yield Read()):
+            # As bytes, since text would also be split at a line separator within a label.
+            *messages, rest = (rest + data).split(b"\n\n")
+            for message in messages:
+                fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
+                query = query | {"after": fields[b"id"].decode()}
+                if fields.get(b"event") == b"end":
+                    return
+                if b"event" not in fields:
+                    for item in pick(Delivery(_event_of(fields[b"data"]), query["after"])):
+                        if item is None:
+                            return
+                        yield item
+        yield Pause(_RECONNECT_S)
+
+
+def _event_of(data: bytes) -> Event:
+    event = parse(Event, data)
+    return parse(_EVENT_FORMS[event.type], data) if event.type in _EVENT_FORMS else event

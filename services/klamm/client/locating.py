@@ -1,0 +1,93 @@
+"""Finds the gateway and the token: as given, in the environment, or in a local cluster's folder."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from klamm.errors import BadInputError, KlammError
+
+NAMED_TOKEN_PREFIX = "klamm_"
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class Location(NamedTuple):
+    url: str
+    token: str
+
+    def http_options(self) -> dict[str, Any]:
+        import httpx
+
+        return {
+            "base_url": self.url,
+            "headers": {"Authorization": f"Bearer {self.token}"},
+            "timeout": httpx.Timeout(60, connect=5),
+            # A proxy cannot reach this machine's loopback, and must not see the token.
+            "trust_env": urlsplit(self.url).hostname not in _LOOPBACK,
+            # Loading the certificates takes longer than a request.
+            "verify": self.url.startswith("https"),
+        }
+
+
+def locate(url: str | None = None, token: str | None = None) -> Location:
+    file = os.environ.get("KLAMM_TOKEN_FILE")
+    inherited = os.environ.get("KLAMM_TOKEN", "").strip()
+    if url := url or os.environ.get("KLAMM_GATEWAY"):
+        if not (token := token or inherited or (_read_token(Path(file)) if file else "")):
+            raise BadInputError(
+                "a gateway is named but no token; set KLAMM_TOKEN or KLAMM_TOKEN_FILE"
+            )
+        return _checked(url if "://" in url else f"http://{url}", token)
+    # Any other token in the environment is that of another cluster.
+    token = token or (inherited if inherited.startswith(NAMED_TOKEN_PREFIX) else None)
+    folder = local_folder()
+    return _checked(_local_gateway(folder), token or _read_token(folder / "token"))
+
+
+def local_folder(path: Path | None = None) -> Path:
+    from platformdirs import user_state_path
+
+    default = os.environ.get("KLAMM_DIR") or user_state_path("klamm") / "cluster"
+    return Path(path or default).expanduser().absolute()
+
+
+def no_cluster(folder: Path) -> KlammError:
+    return KlammError(
+        f"no cluster is running in {folder}; start one with `klamm up`, or choose "
+        "another with KLAMM_DIR, or with KLAMM_GATEWAY and KLAMM_TOKEN"
+    )
+
+
+def _local_gateway(folder: Path) -> str:
+    try:
+        roll = json.loads((folder / "cluster.json").read_bytes())
+        if any(Path(f"/proc/{process['pid']}").exists() for process in roll["processes"]):
+            return f"http://127.0.0.1:{roll['ports']['gateway-0']}"
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise KlammError(f"cannot read {folder / 'cluster.json'}: {error}") from None
+    raise no_cluster(folder)
+
+
+def _read_token(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except (OSError, UnicodeError) as error:
+        raise KlammError(f"cannot read the token: {error}") from None
+
+
+def _checked(url: str, token: str) -> Location:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write http://host:port")
+        if not url.isprintable():
+            raise ValueError("it holds a control character")
+    except ValueError as error:
+        raise BadInputError(f"the gateway's address {url!r} is not valid: {error}") from None
+    if not (token.isascii() and token.isprintable()):
+        raise BadInputError("the token is not valid: it holds a line break, or is not ASCII")
+    return Location(url, token)

@@ -1,0 +1,102 @@
+"""The calls that read what is there now."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from typing import Any, Literal
+
+from klamm.client.references import JobReference, path_of, split
+from klamm.client.steps import PATIENCE_S, Item, Steps, Stream, get
+from klamm_schemas.events import DeadLetter, DeadLetterPage
+from klamm_schemas.explanation import Explanation
+from klamm_schemas.status import (
+    JobPage,
+    JobState,
+    JobStatus,
+    JobSummary,
+    LoadedNode,
+    NodePage,
+    Usage,
+    UsagePage,
+)
+
+Plural = Literal["queues", "cohorts", "flavors", "aliases"]
+
+_ATTEMPTS_PER_PAGE = 10_000
+
+
+def summary(job: JobReference, *, patience_s: float = PATIENCE_S) -> Steps[JobSummary]:
+    """The part of a job's status that does not grow with the job."""
+    return get(JobSummary, f"{path_of(job)}/summary", patience_s, uid=split(job)[1])
+
+
+def status(job: JobReference, *, attempts: int | None = None) -> Steps[JobStatus]:
+    """A job's status with all of its attempts, or with that many."""
+    path, size = path_of(job), _ATTEMPTS_PER_PAGE if attempts is None else attempts
+    whole = page = yield from get(JobStatus, path, uid=split(job)[1], attempts=size)
+    while attempts is None and (start := page.next_attempts) is not None:
+        page = yield from get(JobStatus, path, uid=whole.uid, attempts=size, attempts_from=start)
+        whole.attempts.extend(page.attempts)
+    return replace(whole, next_attempts=page.next_attempts)
+
+
+def explain(job: JobReference) -> Steps[Explanation]:
+    """Why a job waits, in numbers."""
+    return get(Explanation, f"{path_of(job)}/explanation", 0)
+
+
+def jobs(
+    *,
+    queue: str | None = None,
+    state: JobState | None = None,
+    labels: Mapping[str, str] | None = None,
+    search: str | None = None,
+) -> Stream[JobSummary]:
+    """The jobs that pass every filter, the newest first. `search` is a part of the id."""
+    query = {"queue": queue, "state": state, "label": as_pairs(labels), "search": search}
+    before = None
+    while True:
+        page = yield from get(JobPage, "/v1/jobs", **query, before=before, limit=500)
+        yield from map(Item, page.jobs)
+        if (before := page.next) is None:
+            return
+
+
+def definitions(plural: Plural = "queues") -> Steps[list[dict[str, Any]]]:
+    """Each as it would be applied. A queue also has its use, under `status`."""
+    return (yield from get(dict[str, list[dict[str, Any]]], f"/v1/{plural}"))[plural]
+
+
+def nodes() -> Steps[list[LoadedNode]]:
+    """Every node, with its load."""
+    return (yield from get(NodePage, "/v1/nodes")).nodes
+
+
+def usage(
+    *,
+    by: Literal["hour", "day"] = "day",
+    since: date | None = None,
+    until: date | None = None,
+    queue: str | None = None,
+) -> Stream[Usage]:
+    """Resource-hours for each queue and pool, the oldest first. Both days are included."""
+    start = since.isoformat() if since else None
+    while True:
+        page = yield from get(UsagePage, "/v1/usage", by=by, since=start, until=until, queue=queue)
+        yield from map(Item, page.usage)
+        if (start := page.next) is None:
+            return
+
+
+def dead_letters() -> Stream[DeadLetter]:
+    """The records on Kafka that could not be used, the newest first."""
+    before = None
+    while True:
+        page = yield from get(DeadLetterPage, "/v1/dead-letters", before=before)
+        yield from map(Item, page.dead_letters)
+        if (before := page.next) is None:
+            return
+
+
+def as_pairs(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (labels or {}).items()]

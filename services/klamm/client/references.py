@@ -1,0 +1,25 @@
+"""How a caller names a job."""
+
+from urllib.parse import quote
+
+from klamm.errors import BadInputError
+from klamm_schemas.names import as_name
+from klamm_schemas.result import Result
+from klamm_schemas.status import JobSummary
+
+JobReference = str | Result | JobSummary
+"""An id, or else a result or a status, which also names one incarnation of that id."""
+
+
+def split(job: JobReference) -> tuple[str, str | None]:
+    """The id and the uid."""
+    if isinstance(job, Result):
+        return job.job_id or "", job.uid
+    return (job.id, job.uid) if isinstance(job, JobSummary) else (job, None)
+
+
+def path_of(job: JobReference) -> str:
+    try:
+        return f"/v1/jobs/{quote(as_name(split(job)[0]), safe='')}"
+    except ValueError as error:
+        raise BadInputError(f"the id {error}") from None

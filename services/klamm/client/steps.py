@@ -1,0 +1,148 @@
+"""A call to the gateway is a generator of steps, and does no I/O itself.
+
+So each is written once, and the blocking and the asynchronous client only carry out the steps.
+"""
+
+import json
+import time
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from functools import wraps
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+
+from klamm.errors import BadInputError, ForbiddenError, KlammError, NotFoundError, UnavailableError
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATIENCE_S = 10
+"""For how long a call tries again, if that is safe."""
+LONG_PATIENCE_S = 300
+"""The same, for one that waits anyway."""
+
+_RETRY_PAUSE_S = 0.25
+_ERRORS = {
+    401: ForbiddenError,
+    403: ForbiddenError,
+    404: NotFoundError,
+    410: NotFoundError,
+    413: BadInputError,
+    422: BadInputError,
+    **dict.fromkeys((429, 502, 503, 504), UnavailableError),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Gives an `Answer`."""
+
+    method: str
+    path: str
+    query: Mapping[str, Any] = field(default_factory=dict)
+    body: bytes | None = None
+    is_stream: bool = False
+    """If so, and it succeeds, its body is left to `Read`."""
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: value for name, value in self.query.items() if value is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    status: int
+    body: bytes
+    retry_after: str = ""
+
+    @classmethod
+    def of(cls, response: "httpx.Response", body: bytes) -> "Answer":
+        return cls(response.status_code, body, response.headers.get("retry-after", ""))
+
+
+class Read:
+    """Gives the next bytes of the latest stream, and none once it has ended or broken."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Item(Generic[T]):
+    """Goes to the caller."""
+
+    value: T
+
+
+Steps = Generator[Request | Pause, Any, T]
+Stream = Generator[Request | Pause | Read | Item[T], Any, None]
+
+
+def once(steps: Steps[T]) -> Stream[T]:
+    yield Item((yield from steps))
+
+
+def unreachable(url: str, error: Exception) -> Answer:
+    detail = f"cannot reach the gateway at {url}: {str(error) or type(error).__name__}"
+    return Answer(503, json.dumps({"detail": detail}).encode())
+
+
+def ask(request: Request, patience_s: float = PATIENCE_S) -> Steps[bytes]:
+    """With no patience it is repeated only if the gateway has said that it did nothing."""
+    began_at = time.monotonic()
+    while True:
+        answer: Answer = yield request
+        # A 409 carries a result, like the others, and no error of HTTP.
+        if 200 <= answer.status < 300 or answer.status == 409:
+            return answer.body
+        error, waited_s = _error_of(answer), time.monotonic() - began_at
+        if answer.status == 429 and answer.retry_after.isdecimal():
+            if waited_s + int(answer.retry_after) > max(patience_s, PATIENCE_S):
+                raise error
+            yield Pause(int(answer.retry_after))
+        elif isinstance(error, UnavailableError) and waited_s < patience_s:
+            yield Pause(_RETRY_PAUSE_S)
+        else:
+            raise error
+
+
+def get(kind: type[T], path: str, patience_s: float = PATIENCE_S, /, **query: Any) -> Steps[T]:
+    return parse(kind, (yield from ask(Request("GET", path, query), patience_s)))
+
+
+def parse(kind: type[T], body: bytes) -> T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.DecodeError as error:
+        raise KlammError(f"the answer is not that of a Klamm gateway: {error}") from None
+
+
+def as_method(call: Callable[..., Any]) -> Callable[[F], F]:
+    """Gives a client's method the name, the words and the parameters of its call."""
+
+    def dress(method: F) -> F:
+        own = Parameter("self", Parameter.POSITIONAL_ONLY)
+        described = signature(method).replace(
+            parameters=[own, *signature(call).parameters.values()],
+            return_annotation=Parameter.empty,
+        )
+        wraps(call)(method)
+        method.__signature__ = described  # type: ignore[attr-defined]
+        return method
+
+    return dress
+
+
+def _error_of(answer: Answer) -> KlammError:
+    try:
+        detail = json.loads(answer.body)["detail"]
+    except (ValueError, KeyError, TypeError):
+        detail = f"the answer was {answer.status}; is that the address of a Klamm gateway?"
+    return _ERRORS.get(answer.status, KlammError)(detail)

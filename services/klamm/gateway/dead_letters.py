@@ -1,0 +1,62 @@
+"""Reads `dead-letters` backwards, a page at a time."""
+
+import asyncio
+import heapq
+from itertools import islice
+from typing import NamedTuple
+
+from aiokafka import TopicPartition
+
+from klamm.gateway.cursors import format_cursor, parse_cursor
+from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.reading import Extent, extents, read_extent
+from klamm_schemas.codec import decode
+from klamm_schemas.events import DeadLetter, DeadLetterPage
+from klamm_schemas.private.records import Layout
+from klamm_schemas.topics import DEAD_LETTERS
+
+
+class _Found(NamedTuple):
+    letter: DeadLetter
+    partition: int
+    offset: int
+
+
+async def dead_letters(
+    clients: Clients, layout: Layout, before: str | None, limit: int
+) -> DeadLetterPage:
+    places = [clients.place(DEAD_LETTERS.name, number) for number in range(layout.partitions)]
+    whole = list((await extents(clients, places)).values())
+    ends = [extent.end for extent in whole]
+    if before is not None:
+        ends = list(map(min, ends, parse_cursor(layout, before)))
+    tails = await asyncio.gather(
+        *(
+            _tail(clients, place, Extent(extent.start, end), limit + 1)
+            for place, extent, end in zip(places, whole, ends, strict=True)
+        )
+    )
+    merged = heapq.merge(*tails, key=lambda found: found.letter.time, reverse=True)
+    page = list(islice(merged, limit))
+    for found in page:
+        ends[found.partition] = found.offset
+    return DeadLetterPage(
+        dead_letters=[found.letter for found in page],
+        next=format_cursor(layout, ends) if next(merged, None) else None,
+    )
+
+
+async def _tail(clients: Clients, place: TopicPartition, left: Extent, count: int) -> list[_Found]:
+    """The last ones, the newest first. Some offsets are markers, so it may need several looks."""
+    tail: list[_Found] = []
+    while len(tail) < count and left.start < left.end:
+        part = Extent(max(left.start, left.end - 2 * count), left.end)
+        found = [
+            _Found(decode(DeadLetter, record.value or b""), place.partition, record.offset)
+            async for records in read_extent(clients, place, part)
+            for record in records
+            if record.offset < part.end
+        ]
+        tail += reversed(found)
+        left = Extent(left.start, part.start)
+    return tail[:count]

@@ -1,0 +1,49 @@
+"""Metrics of queues and nodes, read from the view as they are scraped."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+from prometheus_client import Gauge
+from redis.exceptions import RedisError
+
+from klamm.view.catalog import Catalog
+from klamm.view.store import NotReadyError, Store
+from klamm_schemas.quantities import parse_quantity
+
+_PATIENCE_S = 3
+_OF_QUOTA = ("queue", "flavor", "resource")
+
+NOMINAL = Gauge("klamm_quota_nominal", "A queue's own quota.", _OF_QUOTA)
+USED = Gauge("klamm_quota_used", "What a queue is charged, borrowing included.", _OF_QUOTA)
+WAITING = Gauge("klamm_queue_waiting_jobs", "Jobs that wait for quota.", ["queue"])
+SHARE = Gauge("klamm_queue_share", "Its largest fraction of any resource.", ["queue", "pool"])
+NODES = Gauge("klamm_nodes", "Nodes by state.", ["pool", "state"])
+
+
+async def refresh_gauges(store: Store) -> None:
+    """Without the view there are none, rather than stale ones."""
+    catalog = None
+    with suppress(RedisError, NotReadyError, TimeoutError):
+        catalog = await asyncio.wait_for(store.catalog(), _PATIENCE_S)
+    for gauge in (NOMINAL, USED, WAITING, SHARE, NODES):
+        gauge.clear()
+    if catalog:
+        _set(catalog)
+
+
+def _set(catalog: Catalog) -> None:
+    for queue, status in catalog.queues():
+        WAITING.labels(queue.name).set(status.waiting_jobs)
+        for use in status.resources:
+            labels = queue.name, use.flavor or "", use.resource
+            USED.labels(*labels).set(float(parse_quantity(use.used)))
+            if use.nominal is not None:
+                NOMINAL.labels(*labels).set(float(parse_quantity(use.nominal)))
+        for share in status.shares:
+            SHARE.labels(queue.name, share.pool).set(share.share)
+    counts = Counter((node.pool, node.state) for node in catalog.nodes())
+    for pool in {pool for pool, _ in counts}:
+        # Those at 0 too, or an alert on a rise would miss the first.
+        for state in ("ready", "cordoned", "lost"):
+            NODES.labels(pool, state).set(counts[pool, state])

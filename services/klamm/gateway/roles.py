@@ -1,0 +1,53 @@
+"""Which commands a token's role allows. Every role may read."""
+
+from collections.abc import Sequence
+
+from klamm.errors import ForbiddenError, NotFoundError
+from klamm.runtime.definitions import definition_key
+from klamm.runtime.keyring import Token
+from klamm.view.store import Store
+from klamm_schemas.commands import Command, ControlJob, SubmitJob, UpdateJob
+
+
+async def permit(token: Token, commands: Sequence[Command], store: Store) -> list[Command]:
+    """The commands as they are to be sent. Raises if any one is not allowed."""
+    if token.role == "admin":
+        return list(commands)
+    queues: dict[tuple[str, str | None], None] = {}
+    permitted: list[Command] = []
+    for command in commands:
+        if command.type == "explain":
+            pass
+        elif token.role == "read" or not isinstance(command, SubmitJob | ControlJob | UpdateJob):
+            raise refusal(token, command.type.replace("_", " "))
+        elif isinstance(command, SubmitJob):
+            queues[command.job.queue, command.job.namespace] = None
+        else:
+            found = await store.job_and_spec(command.id)
+            if found is None or command.uid not in (None, found[0].record.uid):
+                raise NotFoundError(f"there is no job {command.id}")
+            record, namespace = found[0].record, found[0].plan.namespace
+            _check_queue(token, record.queue)
+            if isinstance(command, UpdateJob) and command.queue:
+                queues[command.queue, namespace] = None
+            # By the time that the command arrives, the id may name another queue's job.
+            command = command.model_copy(update={"uid": record.uid})
+        permitted.append(command)
+
+    names = {f"{space}.{name}" for name, space in queues if space} | {name for name, _ in queues}
+    if names:
+        aliases = await store.definitions([definition_key("alias", name) for name in names])
+        for name, namespace in queues:
+            _check_queue(token, aliases.resolve(name, namespace))
+    return permitted
+
+
+def refusal(token: Token, what: str) -> ForbiddenError:
+    return ForbiddenError(f"token {token.name} has the role {token.role}, which may not {what}")
+
+
+def _check_queue(token: Token, queue: str) -> None:
+    if queue not in token.queues:
+        raise ForbiddenError(
+            f"token {token.name} may not use queue {queue}, only {', '.join(token.queues)}"
+        )

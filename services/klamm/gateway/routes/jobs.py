@@ -1,0 +1,166 @@
+"""The routes for jobs."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from klamm.errors import BadInputError, KlammError, NotFoundError
+from klamm.gateway.openapi import takes
+from klamm.gateway.rerun import rerun_of
+from klamm.gateway.routes.parameters import Body, Cluster, DryRun, Labels, as_json, no_job
+from klamm.gateway.routes.sending import Send, answers, read_commands
+from klamm.view.index_map import index_map_of
+from klamm.view.status import position_of
+from klamm_schemas.commands import Verb
+from klamm_schemas.explanation import Explanation
+from klamm_schemas.ids import with_id
+from klamm_schemas.limits import MAX_COMPLETIONS
+from klamm_schemas.result import Result, Results
+from klamm_schemas.status import IndexMap, JobPage, JobState, JobStatus, JobSummary, LogPage
+
+Position = Annotated[int, Query(ge=0, lt=2**53)]
+
+router = APIRouter(tags=["jobs"])
+
+
+@router.post("/jobs", openapi_extra=takes("Job", or_list=True), **answers(Result | Results))
+async def submit(send: Send, body: Body, dry_run: DryRun = False) -> Response:
+    """Submit a job, or a list of jobs. A Kubernetes Job manifest is taken too."""
+
+    def command(job: Any) -> dict[str, Any]:
+        return {"type": "submit", "job": with_id(job)}
+
+    commands = [*map(command, body)] if isinstance(body, list) else command(body)
+    return await send(commands, dry_run=dry_run)
+
+
+@router.post("/commands", openapi_extra=takes("Command", or_list=True), **answers(Result | Results))
+async def command(send: Send, body: Body, dry_run: DryRun = False) -> Response:
+    """Carry out a command as it is written to Kafka, or a list of them."""
+    return await send(body, dry_run=dry_run)
+
+
+@router.post("/jobs/{job_id}/rerun", **answers())
+async def rerun(
+    cluster: Cluster, send: Send, job_id: str, new_id: str | None = None, failed: bool = False
+) -> Response:
+    """Run a finished job again under a new id: all of it, or the indexes that did not succeed."""
+    found = await cluster.store.job_and_spec(job_id)
+    if found is None:
+        raise no_job(job_id)
+    return await send({"type": "submit", "job": rerun_of(*found, new_id, only_failed=failed)})
+
+
+@router.post("/jobs/{job_id}/{verb}", **answers())
+async def control(send: Send, job_id: str, verb: Verb, uid: str | None = None) -> Response:
+    """Cancel, delete, suspend, resume or retry a job."""
+    return await send({"type": verb, "id": job_id, "uid": uid})
+
+
+@router.patch("/jobs/{job_id}", openapi_extra=takes("JobChanges"), **answers())
+async def update(send: Send, job_id: str, body: Body, uid: str | None = None) -> Response:
+    """Change the queue, the priority or the parallelism of a job that has not finished."""
+    if not isinstance(body, dict):
+        raise BadInputError("the body must be an object with a queue, a priority or a parallelism")
+    return await send({"uid": uid} | body | {"type": "update", "id": job_id})
+
+
+@router.delete("/jobs/{job_id}", **answers())
+async def delete(send: Send, job_id: str, uid: str | None = None) -> Response:
+    """Delete a job, cancelling it first if it has not finished."""
+    return await control(send, job_id, "delete", uid)
+
+
+@router.get("/jobs", response_model=JobPage)
+async def list_jobs(
+    cluster: Cluster,
+    labels: Labels,
+    queue: str | None = None,
+    state: JobState | None = None,
+    search: Annotated[str, Query(description="A part of the id, in any case.")] = "",
+    before: Annotated[int | None, Query(ge=0)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """List jobs, the newest first. With a filter, a page may be short and yet not the last."""
+
+    def wanted(job: JobSummary) -> bool:
+        return (
+            queue in (None, job.queue)
+            and state in (None, job.state)
+            and labels.items() <= job.labels.items()
+            and search.casefold() in job.id.casefold()
+        )
+
+    is_filtered = queue or state or labels or search
+    return as_json(await cluster.store.jobs(before, limit, wanted if is_filtered else None))
+
+
+@router.get("/jobs/{job_id}", response_model=JobStatus)
+async def status(
+    cluster: Cluster,
+    job_id: str,
+    uid: str | None = None,
+    attempts_from: Position = 0,
+    from_index: Annotated[int | None, Query(ge=0, le=MAX_COMPLETIONS)] = None,
+    attempts: Annotated[int, Query(ge=0, le=10_000)] = 1000,
+) -> Response:
+    """A job's status, with one page of its attempts.
+
+    With `attempts_from` or `from_index`, the sets of indexes are left empty. With its uid, a job
+    can still be read for ten minutes after it was deleted.
+    """
+    start = max(attempts_from, 0 if from_index is None else position_of(from_index, 1))
+    found = await cluster.store.status(job_id, uid, start, attempts)
+    if found is None:
+        raise no_job(job_id)
+    return as_json(found)
+
+
+@router.get("/jobs/{job_id}/summary", response_model=JobSummary)
+async def summary(cluster: Cluster, job_id: str, uid: str | None = None) -> Response:
+    """The part of a status that does not grow with the job, for polling."""
+    found = await cluster.store.summary(job_id, uid)
+    if found is None:
+        raise no_job(job_id)
+    return as_json(found)
+
+
+@router.get("/jobs/{job_id}/indexes", response_model=IndexMap)
+async def indexes(
+    cluster: Cluster, job_id: str, cells: Annotated[int, Query(ge=1, le=10_000)] = 1000
+) -> Response:
+    """How many of a job's indexes are in each state, in at most that many cells."""
+    found = await cluster.store.job_and_spec(job_id)
+    if found is None:
+        raise no_job(job_id)
+    return as_json(index_map_of(found[0], cells))
+
+
+@router.get("/jobs/{job_id}/explanation", response_model=Explanation)
+async def explain(cluster: Cluster, job_id: str) -> Response:
+    """Why a job waits. The services that decide are asked, so this needs no Redis."""
+    (result,) = await cluster.commander.send(read_commands({"type": "explain", "id": job_id}))
+    if result.type == "not_found":
+        raise no_job(job_id)
+    if result.explanation is None:
+        raise KlammError("no answer has come; `klamm doctor` tells which service is not running")
+    return as_json(result.explanation)
+
+
+@router.get("/jobs/{job_id}/logs", response_model=LogPage)
+async def logs(
+    cluster: Cluster,
+    job_id: str,
+    index: Annotated[int, Query(ge=0, le=MAX_COMPLETIONS)] = 0,
+    attempt: Annotated[int | None, Query(ge=1, lt=2**24)] = None,
+    start: Position = 0,
+) -> Response:
+    """One page of what an attempt printed. By default, the latest attempt of index 0."""
+    job = await cluster.store.record(job_id)
+    if job is None:
+        raise no_job(job_id)
+    found = await cluster.store.attempt(job, index, attempt)
+    if found is None:
+        which = f"attempt {attempt}" if attempt else "attempt"
+        raise NotFoundError(f"no {which} of index {index} of job {job_id} has started")
+    return as_json(await cluster.logs.page(job, found, start))

@@ -1,0 +1,67 @@
+"""What several routes take, and how they answer."""
+
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Query, Request, Response
+from pydantic_core import to_json
+
+from klamm.errors import BadInputError, KlammError, NotFoundError
+from klamm.gateway.backend import Backend
+from klamm.runtime.keyring import Token
+from klamm_schemas.forms import describe, printable
+from klamm_schemas.json_text import read_json
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend | None = request.app.state.backend
+    if backend is None:
+        raise KlammError("the gateway is still waiting for Kafka")
+    return backend
+
+
+async def _token(request: Request) -> Token:
+    token: Token = request.state.token
+    return token
+
+
+async def _body(request: Request) -> Any:
+    """Read as the deduper reads a record, so that both accept the same things."""
+    data, limit = bytearray(), request.app.state.max_body_bytes
+    async for piece in request.stream():
+        data += piece
+        if len(data) > limit:
+            raise HTTPException(413, f"the body is larger than the limit of {limit} bytes")
+    try:
+        return read_json(bytes(data))
+    except ValueError as error:
+        raise BadInputError(f"the body {describe(error)}") from None
+
+
+async def _labels(
+    label: Annotated[list[str], Query(default_factory=list, description="name=value; all match")],
+) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for text in label:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise BadInputError(f"label: write name=value, not {printable(text)!r}")
+        if labels.setdefault(name, value) != value:
+            raise BadInputError(f"label: {printable(name)} cannot have two values at once")
+    return labels
+
+
+Cluster = Annotated[Backend, Depends(_backend)]
+Caller = Annotated[Token, Depends(_token)]
+Body = Annotated[Any, Depends(_body)]
+Labels = Annotated[dict[str, str], Depends(_labels)]
+DryRun = Annotated[bool, Query(description="Check it, and send nothing. The result is `valid`.")]
+
+
+def no_job(job_id: str) -> NotFoundError:
+    return NotFoundError(f"there is no job {printable(job_id)}")
+
+
+def as_json(value: object, status_code: int = HTTPStatus.OK) -> Response:
+    """Without FastAPI's validation of the answer, which would take most of the time."""
+    return Response(to_json(value), status_code, media_type="application/json")

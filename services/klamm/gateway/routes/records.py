@@ -1,0 +1,111 @@
+"""The routes for what has happened, and for how the cluster is doing."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import AwareDatetime
+
+from klamm.doctor.examination import examine
+from klamm.doctor.findings import Finding
+from klamm.gateway.dead_letters import dead_letters
+from klamm.gateway.roles import refusal
+from klamm.gateway.routes.parameters import Caller, Cluster, Labels, as_json
+from klamm.gateway.stream import Wanted
+from klamm.runtime.keyring import Role
+from klamm.view.usage import usage_of
+from klamm_schemas.events import DeadLetterPage
+from klamm_schemas.status import Usage, UsagePage
+
+_USAGE_PER_PAGE = 5000
+
+router = APIRouter(tags=["records"])
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+@dataclass
+class Findings:
+    findings: list[Finding]
+
+
+@dataclass
+class Identity:
+    name: str
+    role: Role
+    queues: list[str]
+
+
+@router.get(
+    "/events",
+    response_class=EventStream,
+    responses={410: {"description": "The events behind the cursor have expired."}},
+)
+async def events(
+    cluster: Cluster,
+    labels: Labels,
+    types: Annotated[list[str], Query(alias="type", default_factory=list)],
+    job: str | None = None,
+    queue: str | None = None,
+    after: Annotated[str | None, Query(description="The id of the last message.")] = None,
+    since: Annotated[AwareDatetime | None, Query(description="Default: now.")] = None,
+    follow: Annotated[bool, Query(description="If false, it ends at the present.")] = True,
+    last_event_id: Annotated[str | None, Header(description="Overrides `after`.")] = None,
+) -> Response:
+    """Stream events, as on Kafka. Messages named `cursor` and `end` only carry an id."""
+    since_ms = None if since is None else max(0, int(since.timestamp() * 1000))
+    messages = await cluster.events.open(
+        Wanted(job, queue, labels, types), last_event_id or after, since_ms, is_endless=follow
+    )
+    # The second keeps nginx from holding messages back.
+    return EventStream(messages, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+
+
+@router.get("/dead-letters", response_model=DeadLetterPage)
+async def list_dead_letters(
+    cluster: Cluster,
+    token: Caller,
+    before: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=100)] = 50,
+) -> Response:
+    """The records that could not be used, the newest first. Only an admin sees their values."""
+    page = await dead_letters(cluster.clients, cluster.layout, before, limit)
+    if token.role != "admin":
+        page = replace(page, dead_letters=[replace(d, value=None) for d in page.dead_letters])
+    return as_json(page)
+
+
+@router.get("/usage", response_model=UsagePage)
+async def usage(
+    cluster: Cluster,
+    by: Literal["hour", "day"] = "day",
+    since: date = date.min,
+    until: Annotated[date, Query(description="Included.")] = date.max,
+    queue: Annotated[str | None, Query(min_length=1)] = None,
+) -> Response:
+    """Resource-hours for each queue and pool, the oldest first. Days are those of UTC."""
+    found: list[Usage] = []
+    for day in await cluster.store.usage_days():
+        if since.isoformat() <= day <= until.isoformat():
+            if len(found) >= _USAGE_PER_PAGE:
+                return as_json(UsagePage(usage=found, next=day))
+            found += usage_of(day, await cluster.store.usage(day, queue), by)
+    return as_json(UsagePage(usage=found, next=None))
+
+
+@router.get("/doctor", response_model=Findings)
+async def doctor(cluster: Cluster, token: Caller) -> Response:
+    """Check the broker, the topics, each service, the executors and Redis. For admins."""
+    if token.role != "admin":
+        raise refusal(token, "examine the cluster")
+    return as_json(Findings([finding async for finding in examine(cluster.clients.settings)]))
+
+
+@router.get("/token", response_model=Identity)
+async def identity(token: Caller) -> Response:
+    """The caller's name and role."""
+    return as_json(Identity(token.name, token.role, token.queues))

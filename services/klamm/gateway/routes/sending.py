@@ -1,0 +1,74 @@
+"""The one way in which a route carries out commands, so that none can skip the roles."""
+
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import Depends, Response
+
+from klamm.errors import BadInputError
+from klamm.gateway.backend import Backend
+from klamm.gateway.roles import permit
+from klamm.gateway.routes.parameters import Caller, Cluster, as_json
+from klamm.runtime.keyring import Token
+from klamm_schemas.commands import Command, read_command
+from klamm_schemas.forms import describe
+from klamm_schemas.result import Result, Results
+
+MAX_BATCH = 1000
+
+_STATUS_CODES = {
+    "accepted": HTTPStatus.CREATED,
+    "pending": HTTPStatus.ACCEPTED,
+    "not_found": HTTPStatus.NOT_FOUND,
+    "rejected": HTTPStatus.CONFLICT,
+}
+
+
+def answers(model: Any = Result) -> dict[str, Any]:
+    """What a route that sends says of itself in the OpenAPI document."""
+    meanings = {
+        201: "Accepted.",
+        202: "Kafka has it, and no service has answered yet.",
+        409: "Rejected, or a duplicate whose spec differs.",
+    }
+    responses = {code: {"model": Result, "description": text} for code, text in meanings.items()}
+    return {"response_model": model, "responses": responses}
+
+
+@dataclass(frozen=True, slots=True)
+class _Sender:
+    cluster: Backend
+    token: Token
+
+    async def __call__(self, data: Any, *, dry_run: bool = False) -> Response:
+        """Of a list, either all are valid, allowed and sent, or none is."""
+        commands = await permit(self.token, read_commands(data), self.cluster.store)
+        if dry_run:
+            results = [Result(type="valid", request_id=command.request_id) for command in commands]
+        else:
+            results = await self.cluster.carry_out(commands, self.token.name)
+        if isinstance(data, list):
+            return as_json(Results(results))
+        kind = "rejected" if results[0].spec_differs else results[0].type
+        return as_json(results[0], _STATUS_CODES.get(kind, HTTPStatus.OK))
+
+
+async def _sender(cluster: Cluster, token: Caller) -> _Sender:
+    return _Sender(cluster, token)
+
+
+Send = Annotated[_Sender, Depends(_sender)]
+
+
+def read_commands(data: Any) -> list[Command]:
+    is_list = isinstance(data, list)
+    if is_list and len(data) > MAX_BATCH:
+        raise BadInputError(f"the list has {len(data)} entries; the limit is {MAX_BATCH}")
+    commands = []
+    for position, item in enumerate(data if is_list else [data]):
+        try:
+            commands.append(read_command(item))
+        except ValueError as error:
+            raise BadInputError(f"entry {position}: " * is_list + describe(error)) from None
+    return commands

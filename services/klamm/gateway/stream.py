@@ -1,0 +1,130 @@
+"""Serves `events` as server-sent events. The id of each is the cursor just behind it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import TopicPartition
+from fastapi import HTTPException
+from msgspec import Struct
+
+from klamm.errors import KlammError
+from klamm.gateway.cursors import format_cursor, parse_cursor
+from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
+from klamm.runtime.kafka.reading import Extent, extents, follow
+from klamm_schemas.codec import FormatError, decode
+from klamm_schemas.private.records import Layout
+from klamm_schemas.topics import EVENTS, partition_of
+
+_MOST_STREAMS = 200
+_HEARTBEAT_S = 10
+_LIFETIME_S = 300
+"""Then the caller must connect again, so a token that was deleted stops working here too."""
+
+
+class _Head(Struct):
+    type: str
+    job_id: str | None = None
+    queue: str | None = None
+    labels: dict[str, str] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    job: str | None
+    queue: str | None
+    labels: dict[str, str]
+    types: list[str]
+
+    def __call__(self, value: bytes) -> bool:
+        try:
+            event = decode(_Head, value)
+        except FormatError:
+            return False
+        return (
+            self.job in (None, event.job_id)
+            and self.queue in (None, event.queue)
+            and self.labels.items() <= event.labels.items()
+            and (not self.types or event.type in self.types)
+        )
+
+
+class EventStreams:
+    def __init__(self, clients: Clients, layout: Layout) -> None:
+        self._clients = clients
+        self._layout = layout
+        self._places = [clients.place(EVENTS.name, n) for n in range(layout.partitions)]
+        self._open = 0
+
+    async def open(
+        self, wanted: Wanted, after: str | None, since_ms: int | None, *, is_endless: bool
+    ) -> AsyncIterator[bytes]:
+        """Raises what it can before the answer begins."""
+        if self._open >= _MOST_STREAMS:
+            raise KlammError(f"this gateway serves its limit of {_MOST_STREAMS} event streams")
+        found = await extents(self._clients, self._places)
+        places = self._places
+        if wanted.job:
+            places = [places[partition_of(wanted.job, len(places))]]
+        positions = {place: extent.end for place, extent in found.items()}
+        if after is not None:
+            positions = dict(zip(self._places, parse_cursor(self._layout, after), strict=True))
+            if any(not found[p].start <= positions[p] <= found[p].end for p in places):
+                raise HTTPException(410, "the events behind that cursor have expired")
+        elif since_ms is not None:
+            positions |= await self._offsets_at(since_ms)
+        return self._messages(wanted, positions, places, None if is_endless else found)
+
+    async def _offsets_at(self, at_ms: int) -> dict[TopicPartition, int]:
+        async with self._clients.consumer(retry_backoff_ms=20) as consumer:
+            async with asyncio.timeout(DEADLINE_S):
+                found = await consumer.offsets_for_times(dict.fromkeys(self._places, at_ms))
+        return {place: first.offset for place, first in found.items() if first}
+
+    async def _messages(
+        self,
+        wanted: Wanted,
+        positions: dict[TopicPartition, int],
+        places: list[TopicPartition],
+        until: dict[TopicPartition, Extent] | None,
+    ) -> AsyncIterator[bytes]:
+        def mark(name: str, data: bytes = b"{}") -> bytes:
+            cursor = format_cursor(self._layout, positions.values())
+            return f"{name}id: {cursor}\ndata: ".encode() + data + b"\n\n"
+
+        self._open += 1
+        began_at = sent_at = time.monotonic()
+        try:
+            # On a broker's error the stream just ends, and the caller resumes it.
+            with suppress(*BROKER_ERRORS):
+                async with self._clients.consumer() as consumer:
+                    follow(consumer, {place: positions[place] for place in places})
+                    yield mark("event: cursor\n")
+                    while time.monotonic() - began_at < _LIFETIME_S:
+                        if until and all(positions[p] >= until[p].end for p in places):
+                            yield mark("event: end\n")
+                            return
+                        messages = []
+                        async for value in _poll(consumer, positions, 50 if until else 1000):
+                            messages += [mark("", value)] if wanted(value) else []
+                        if messages or time.monotonic() - sent_at > _HEARTBEAT_S:
+                            yield b"".join(messages) or mark("event: cursor\n")
+                            sent_at = time.monotonic()
+        finally:
+            self._open -= 1
+
+
+async def _poll(
+    consumer: Any, positions: dict[TopicPartition, int], timeout_ms: int
+) -> AsyncIterator[bytes]:
+    """Moves the positions past each value as it yields it."""
+    fetched = await consumer.getmany(timeout_ms=timeout_ms, max_records=2000)
+    for place, records in fetched.items():
+        for record in records:
+            positions[place] = record.offset + 1
+            yield record.value or b""
+    for place in consumer.assignment():
+        positions[place] = await consumer.position(place)
