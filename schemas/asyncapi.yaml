@@ -198,13 +198,13 @@ channels:
         topicConfiguration:
           cleanup.policy:
           - delete
-  usage-by-day:
-    address: klamm.usage-by-day
+  usage-by-hour:
+    address: klamm.usage-by-hour
     description: Accounting's state. Private to Klamm.
     messages:
       record:
         payload:
-          $ref: json/private/usage-by-day.json
+          $ref: json/private/usage-by-hour.json
     bindings:
       kafka:
         topicConfiguration:

@@ -66,7 +66,7 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | records.QueueUse
     | records.QueueShare,
     "private/usage": usage.HourlyUsage,
-    "private/usage-by-day": usage.DailyUsage,
+    "private/usage-by-hour": usage.Reading,
     "private/layout": records.Layout,
 }
 _RENAMED = {"commands": "command", "events": "event", "dead-letters": "dead-letter"}

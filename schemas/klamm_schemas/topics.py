@@ -35,7 +35,7 @@ REPORTS = Topic("reports", "trimmed", "What executors are running, by pool.")
 LOGS = Topic("logs", "timed", "What attempts print, by job id.")
 CATALOG = Topic("catalog", "compacted", "Queues, their use, and nodes, for the view.")
 USAGE = Topic("usage", "timed", "What each queue has used, by hour.", follows_commit=True)
-USAGE_BY_DAY = Topic("usage-by-day", "compacted", "Accounting's state.")
+USAGE_BY_HOUR = Topic("usage-by-hour", "compacted", "Accounting's state.")
 LAYOUT = Topic("layout", "compacted", "The cluster's id and its number of partitions.")
 
 TOPICS = (
@@ -55,10 +55,10 @@ TOPICS = (
     LOGS,
     CATALOG,
     USAGE,
-    USAGE_BY_DAY,
+    USAGE_BY_HOUR,
     LAYOUT,
 )
-PROJECTED = (JOB_PROGRESS, EVENTS, LOGS, CATALOG, USAGE_BY_DAY)
+PROJECTED = (JOB_PROGRESS, EVENTS, LOGS, CATALOG, USAGE_BY_HOUR)
 """What the view is made of."""
 
 

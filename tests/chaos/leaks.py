@@ -1,5 +1,6 @@
 """What is left behind once the jobs have finished, and once they are deleted."""
 
+import json
 from contextlib import suppress
 
 import psutil
@@ -34,6 +35,10 @@ def after_finishing(cluster, history):
     told = {e["job_id"]: e["state"] for e in history.events if e["type"] == "finished"}
     for job_id, state in told.items() ^ _view(cluster).items():
         yield "view differs", f"{job_id} is {state} in only one of events and the view"
+    metered, accounted = _metered(cluster), _accounted(cluster)
+    for hour in metered.keys() | accounted.keys():
+        if abs(metered.get(hour, 0) - accounted.get(hour, 0)) > 0.001:
+            yield "usage differs", f"{hour}: {metered.get(hour)} s, shown as {accounted.get(hour)}"
 
 
 def after_deleting(cluster):
@@ -54,6 +59,21 @@ def _records(cluster, *topics):
             is_of_job = not key.startswith(b"~") or key.startswith((b"~watch/", b"~backlog/"))
             if value is not None and is_of_job:
                 yield "leaked", f"{key.decode()} in {topic}"
+
+
+def _metered(cluster):
+    """CPU-seconds by queue and hour, in the scheduler's latest readings."""
+    records = [json.loads(value) for _, value in cluster.outsider.read("usage")]
+    records.sort(key=lambda usage: usage["reading"]["revision"])
+    return {
+        (u["queue"], u["hour"][:13]): u["reading"]["resource_seconds"].get("cpu", 0)
+        for u in records
+    }
+
+
+def _accounted(cluster):
+    found = cluster.http.get("/v1/usage?by=hour").json().get("usage", ())
+    return {(u["queue"], u["period"][:13]): 3600 * u["resource_hours"]["cpu"] for u in found}
 
 
 def _view(cluster):

@@ -213,6 +213,15 @@ def test_a_rerun_of_the_failed_indexes_keeps_their_numbers_and_their_values(clus
     assert (whole["id"], whole["completed_indexes"]) == ("sweep-2", "0-3")
 
 
+def test_the_status_of_a_sweep_shows_the_indexes_that_failed(cluster):
+    job = {"id": "long", "command": "[ $KLAMM_INDEX != 77 ]", "completions": 80}
+    submit(cluster, job, "--wait", expect=1)
+    page = cluster.klamm("status", "long").stdout
+    rows = [line.split() for line in page.splitlines() if line[:1].isdigit()]
+    assert [(row[0], row[3]) for row in rows] == [("77", "failed")]
+    assert "klamm logs long --index 77" in page
+
+
 def test_dependencies_and_cycles_across_partitions(cluster):
     def job(name, *parents):
         return {"id": f"dep-{name}", "command": "true", "depends_on": [f"dep-{p}" for p in parents]}

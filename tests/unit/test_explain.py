@@ -30,6 +30,19 @@ def test_which_quota_is_short_by_how_much_and_who_is_ahead():
     ]
 
 
+def test_a_queue_within_its_quota_is_told_that_the_rest_is_lent():
+    lines = explained(
+        "own",
+        *(queue(name, cpu=4, cohort="lab") for name in ("q", "borrower")),
+        submit("greedy", queue="borrower", resources={"cpu": 8}, duration=100),
+        submit("own", at=1, queue="q"),
+    )
+    assert (
+        "  the rest of its cpu is lent or promised to other jobs of cohort lab; "
+        "reclaim_within_cohort would take it back"
+    ) in lines
+
+
 def test_how_many_nodes_fail_on_what_and_what_is_reserved():
     cluster = (
         nodes(2, cpu=4) + nodes(3, name="tiny", cpu=1) + nodes(name="odd", cpu=4, taints="odd")

@@ -1,11 +1,12 @@
-"""From the scheduler's meters, through accounting's days, to what a user is shown."""
+"""From the scheduler's meters, through accounting, to what a user is shown."""
 
 import json
+from collections import defaultdict
 from random import Random
 
 import pytest
 
-from klamm.accounting.days import fold, key_of
+from klamm.accounting.hours import keep
 from klamm.cli.usage import usage_table
 from klamm.local.scripted import START_MS
 from klamm.runtime.core import Batch
@@ -63,14 +64,13 @@ class Metered:
         self.step()
 
     def shown(self, by="hour", readings=None):
-        days = {}
+        hours, days = {}, defaultdict(dict)
         for usage in self.published if readings is None else readings:
-            days[key_of(usage)] = fold(days.get(key_of(usage)), usage) or days[key_of(usage)]
-        return [
-            usage
-            for key, value in sorted(days.items())
-            for usage in usage_of(key.decode()[:10], {("q", "default"): value}, by)
-        ]
+            keep(hours, usage)
+        for key, value in sorted(hours.items()):
+            day, subject = key.decode().split("/", 1)
+            days[day][subject] = value
+        return [usage for day, records in days.items() for usage in usage_of(day, records, by)]
 
     def cpu_hours(self, by="hour", readings=None):
         shown = self.shown(by, readings)

@@ -79,7 +79,7 @@ def test_a_sweep_has_a_map_countdowns_live_logs_and_a_retry(page, client, tmp_pa
     )
     visit(page, "/jobs/sweep")
     expect(page.locator(".legend")).to_have_text("1 failed1 backing off1 live117 succeeded")
-    countdown = page.locator("time", has_text=re.compile(r"in 9m \d+s"))
+    countdown = page.locator("time", has_text=re.compile(r"in 9m"))
     expect(countdown).not_to_have_text(countdown.inner_text())
 
     page.locator("[data-index='5']").click()
@@ -94,6 +94,11 @@ def test_a_sweep_has_a_map_countdowns_live_logs_and_a_retry(page, client, tmp_pa
     expect(page.locator(".legend")).to_have_text("1 failed1 live118 succeeded")
     page.get_by_role("button", name="log").first.click()
     expect(page.get_by_label("Log")).to_have_text("index 70, attempt 1")
+
+    press(page, "Cancel")
+    press(page, "Rerun failed")
+    expect(page.get_by_role("heading", name="sweep-")).to_be_visible()
+    expect(page.locator(".legend")).to_have_text("1 failed1 live")
 
 
 def test_users_text_stays_text(page, client):

@@ -23,8 +23,12 @@ class Meter(Struct, kw_only=True):
 
 
 class Reading(Struct, frozen=True, kw_only=True):
-    """All that was used in an hour so far. Of two for one hour, the higher revision counts."""
+    """All that was used in an hour so far. Of two for one hour, the higher revision counts.
 
+    In `usage-by-hour`, under `<day>/<queue>/<pool>/<hour of the day>`.
+    """
+
+    version: Literal[1] = 1
     revision: int
     resource_seconds: dict[str, float]
 
@@ -38,11 +42,3 @@ class HourlyUsage(Struct, frozen=True, kw_only=True):
     hour: str
     """The instant at which it starts."""
     reading: Reading
-
-
-class DailyUsage(Struct, kw_only=True):
-    """In `usage-by-day`, under `<day>/<queue>/<pool>`."""
-
-    version: Literal[1] = 1
-    hours: dict[int, Reading] = field(default_factory=dict)
-    """By the hour of the day, in UTC."""

@@ -1,4 +1,4 @@
-"""The Faust application: one agent, and one table whose changelog is `usage-by-day`.
+"""The Faust application: one agent, and one table whose changelog is `usage-by-hour`.
 
 Faust may repeat a record after a crash, which the revisions make harmless. The projector copies
 the changelog into the view.
@@ -10,11 +10,11 @@ from typing import Any
 import faust
 import structlog
 
-from klamm.accounting.days import fold, key_of
+from klamm.accounting.hours import keep
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
 from klamm_schemas.codec import decode
 from klamm_schemas.private.usage import HourlyUsage
-from klamm_schemas.topics import USAGE, USAGE_BY_DAY
+from klamm_schemas.topics import USAGE, USAGE_BY_HOUR
 
 log = structlog.get_logger()
 
@@ -46,23 +46,19 @@ def make_app(clients: Clients, partitions: int) -> Any:
         topic_disable_leader=True,
         web_enabled=False,
     )
-    days = app.Table(
-        "days",
+    hours = app.Table(
+        "hours",
         key_type=bytes,
         value_type=bytes,
-        changelog_topic=app.topic(clients.name(USAGE_BY_DAY.name), acks=False, allow_empty=True),
+        changelog_topic=app.topic(clients.name(USAGE_BY_HOUR.name), acks=False, allow_empty=True),
     )
 
     async def account(readings: Any) -> None:
         async for value in readings:
             try:
-                usage = decode(HourlyUsage, value)
-                key = key_of(usage)
+                keep(hours, decode(HourlyUsage, value))
             except ValueError as error:
                 log.warning("skipped a record of usage", cause=str(error))
-                continue
-            if day := fold(days.get(key), usage):
-                days[key] = day
 
     app.agent(app.topic(clients.name(USAGE.name)))(account)
     return app

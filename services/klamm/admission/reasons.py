@@ -7,7 +7,7 @@ from klamm.admission.offers import obstacle
 from klamm_schemas.explanation import QuotaFindings, Shortage
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.records import Assignment
-from klamm_schemas.quantities import format_milli
+from klamm_schemas.quantities import format_milli, parse_quantity
 
 _MOST_NAMED = 3
 
@@ -50,14 +50,15 @@ def findings_of(job: Assignment, ledger: Ledger) -> QuotaFindings:
         return QuotaFindings(slots=job.slots, wanted=job.most, flavors=flavors)
     ahead = sum(line.bisect_left(own) for line in ledger.lines.values())
     is_in_line = own in ledger.lines.get(shape, ())
+    shortages = _shortages(job, shape, terms) if terms.is_open else []
     return QuotaFindings(
         slots=job.slots,
         wanted=job.most,
         flavors=flavors,
         place=ahead + 1 if is_in_line else None,
         waiting=sum(map(len, ledger.lines.values())),
-        shortages=_shortages(job, shape, terms) if terms.is_open else [],
-        notes=_notes(job, ledger, terms, ahead),
+        shortages=shortages,
+        notes=[*_loans(shortages, terms), *_notes(job, ledger, terms, ahead)],
     )
 
 
@@ -79,6 +80,20 @@ def _shortages(job: Assignment, shape: Shape, terms: Terms) -> list[Shortage]:
         for key, need in wanted.items()
         if need > available[key]
     ]
+
+
+def _loans(shortages: list[Shortage], terms: Terms) -> list[str]:
+    """Why a queue can be short although it is within its own quota."""
+    lent = [
+        s.resource
+        for s in shortages
+        if parse_quantity(s.used) + parse_quantity(s.needed) <= parse_quantity(s.nominal)
+    ]
+    if not lent or terms.queue.cohort is None:
+        return []
+    note = f"the rest of its {lent[0]} is lent or promised to other jobs of cohort {terms.queue.cohort}"
+    is_patient = terms.queue.preemption.reclaim_within_cohort == "never"
+    return [note + "; reclaim_within_cohort would take it back" * is_patient]
 
 
 def _notes(job: Assignment, ledger: Ledger, terms: Terms, ahead: int) -> list[str]:

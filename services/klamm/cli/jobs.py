@@ -21,8 +21,6 @@ from klamm.errors import BadInputError
 
 app = typer.Typer()
 
-_ATTEMPTS_SHOWN = 50
-
 
 @app.command()
 def submit(
@@ -118,12 +116,13 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
     klamm status sweep-42
     klamm status sweep-42 --json | jq .failed_indexes
     """
-    from klamm.cli.show import print_json, status_page
+    from klamm.cli.show import print_json
+    from klamm.cli.status import status_page
 
     if as_json:
         print_json(connect().status(job_id))
     else:
-        print(status_page(connect().status(job_id, attempts=_ATTEMPTS_SHOWN)))
+        print(status_page(connect(), job_id))
 
 
 @app.command()

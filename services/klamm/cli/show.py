@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from klamm_schemas.durations import format_duration
 from klamm_schemas.events import Event
 from klamm_schemas.forms import printable
-from klamm_schemas.status import JobStatus, JobSummary
+from klamm_schemas.status import JobSummary
 
 
 def say(text: str) -> None:
@@ -67,47 +67,6 @@ def event_line(event: Event) -> str:
 
 
 _UNSAID = {field.name for field in fields(Event)} | {"started_at", "ended_at", "explanation"}
-
-
-def status_page(job: JobStatus) -> str:
-    facts = {
-        "id": f"{job.id} (uid {job.uid})",
-        "queue": f"{job.queue}, priority {job.priority}",
-        "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()),
-        "state": job.state + (f" ({job.reason})" if job.reason else ""),
-        "message": job.message,
-        "created": job.created_at,
-        "finished": job.finished_at,
-        "attempts": f"{job.running} running, {job.succeeded} succeeded, {job.failed} failed",
-        "indexes": f"{job.completions} in all",
-        "completed": job.completed_indexes and f"index {job.completed_indexes}",
-        "failed": job.failed_indexes and f"index {job.failed_indexes}",
-    }
-    lines = [f"{name + ':':<11}{printable(fact)}" for name, fact in facts.items() if fact]
-    if job.follow_ups:
-        lines.append("")
-    for follow_up in job.follow_ups:
-        wait = until(follow_up.due_at)
-        lines.append(f"index {follow_up.index} runs again in {wait} (follow-up {follow_up.id})")
-    if job.attempts:
-        rows = [
-            (
-                a.index,
-                a.number,
-                a.node,
-                a.state,
-                a.exit_code,
-                a.started_at,
-                a.follow_up_id,
-                a.message,
-            )
-            for a in job.attempts
-        ]
-        header = ("INDEX", "ATTEMPT", "NODE", "STATE", "EXIT", "STARTED", "FOLLOW-UP", "MESSAGE")
-        lines += ["", table(header, rows)]
-    if job.next_attempts is not None:
-        lines.append("... and more attempts, which --json lists")
-    return "\n".join(lines)
 
 
 def span(seconds: float) -> str:

@@ -30,10 +30,17 @@ def summary(job: JobReference, *, patience_s: float = PATIENCE_S) -> Steps[JobSu
     return get(JobSummary, f"{path_of(job)}/summary", patience_s, uid=split(job)[1])
 
 
-def status(job: JobReference, *, attempts: int | None = None) -> Steps[JobStatus]:
-    """A job's status with all of its attempts, or with that many."""
+def status(
+    job: JobReference, *, attempts: int | None = None, from_index: int | None = None
+) -> Steps[JobStatus]:
+    """A job's status with all of its attempts, or with that many.
+
+    With `from_index` they start there, and the sets of indexes are left empty.
+    """
     path, size = path_of(job), _ATTEMPTS_PER_PAGE if attempts is None else attempts
-    whole = page = yield from get(JobStatus, path, uid=split(job)[1], attempts=size)
+    whole = page = yield from get(
+        JobStatus, path, uid=split(job)[1], attempts=size, from_index=from_index
+    )
     while attempts is None and (start := page.next_attempts) is not None:
         page = yield from get(JobStatus, path, uid=whole.uid, attempts=size, attempts_from=start)
         whole.attempts.extend(page.attempts)

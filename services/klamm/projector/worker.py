@@ -12,7 +12,7 @@ from redis.exceptions import RedisError
 from klamm.projector import changes
 from klamm.projector.changes import Change
 from klamm.runtime.core import Record
-from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
 from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.layout import TOMBSTONES_KEPT_MS
 from klamm.runtime.kafka.reading import extents, follow
@@ -20,7 +20,7 @@ from klamm.runtime.telemetry import Telemetry
 from klamm.runtime.wall_clock import now_ms
 from klamm.view.keys import Keys
 from klamm_schemas.durations import to_ms
-from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED, USAGE_BY_DAY
+from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED, USAGE_BY_HOUR
 
 _PAUSE_S = 0.02
 """Between writes. It makes batches under load, at a delay that nobody sees."""
@@ -92,7 +92,8 @@ class ProjectorWorker:
         began_at = time.monotonic()
         retention_ms = to_ms(self._clients.settings.retention)
         while True:
-            fetched = await consumer.getmany(timeout_ms=1000 if self._hearing and not held else 50)
+            is_idle = self._hearing and not held
+            fetched = await consumer.getmany(timeout_ms=IDLE_POLL_MS if is_idle else 50)
             records = {topic: fetched.get(place, []) for topic, place in self._places.items()}
             read = {topic: await consumer.position(place) for topic, place in self._places.items()}
             known = {topic: consumer.highwater(place) or 0 for topic, place in self._places.items()}
@@ -101,7 +102,7 @@ class ProjectorWorker:
             batch += changes.of_logs(self._keys, records[LOGS.name], retention_ms)
             batch += changes.of_catalog(self._keys, records[CATALOG.name])
             batch += changes.of_history(self._keys, records[CATALOG.name])
-            batch += changes.of_usage(self._keys, records[USAGE_BY_DAY.name])
+            batch += changes.of_usage(self._keys, records[USAGE_BY_HOUR.name])
 
             if records[JOB_PROGRESS.name] or not held:
                 needs = {topic.name: known[topic.name] for topic in (EVENTS, LOGS)}

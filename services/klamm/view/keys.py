@@ -50,7 +50,7 @@ class Keys:
         return self.prefix + "usage:days"
 
     def usage(self, day: str) -> str:
-        """A hash of a day's records from `usage-by-day`, by `<queue>/<pool>`."""
+        """A hash of a day's records from `usage-by-hour`, by `<queue>/<pool>/<hour>`."""
         return f"{self.prefix}usage:{day}"
 
     def history(self, key: str) -> str:

@@ -150,14 +150,14 @@ class Store:
         days = await self._redis.sunion([keys.usage_days for keys in self._partitions])
         return sorted(day.decode() for day in days)
 
-    async def usage(self, day: str, queue: str | None) -> dict[tuple[str, str], bytes]:
-        """By queue and pool."""
+    async def usage(self, day: str, queue: str | None) -> dict[str, bytes]:
+        """By `<queue>/<pool>/<hour>`."""
         pipeline = self._redis.pipeline(transaction=False)
         for keys in [self._keys(queue)] if queue else self._partitions:
             pipeline.hgetall(keys.usage(day))
         pairs = (pair for found in await pipeline.execute() for pair in found.items())
-        split = ((subject.decode().split("/"), value) for subject, value in pairs)
-        return {(name, pool): value for (name, pool), value in split if queue in (None, name)}
+        prefix = f"{queue}/".encode() if queue else b""
+        return {subject.decode(): value for subject, value in pairs if subject.startswith(prefix)}
 
     async def _find(self, job_id: str) -> tuple[Keys, str | None]:
         keys = self._keys(job_id)

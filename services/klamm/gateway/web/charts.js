@@ -5,7 +5,7 @@ function gauge(fraction, text, kind = fraction > 1 ? "over" : "live") {
 
 // The frame of a chart. `draw` gets functions from a fraction of each axis to its coordinate.
 function chart({ title, width, height, top, first, last }, draw) {
-  const [left, right, upper, lower] = [48, width - 4, 8, height - 18];
+  const [left, right, upper, lower] = [44, width - 4, 8, height - 18];
   const x = (fraction) => (left + fraction * (right - left)).toFixed(1);
   const y = (fraction) => (lower - fraction * (lower - upper)).toFixed(1);
   const label = (text, at, anchor) => svg("text", { ...at, "text-anchor": anchor }, text);
@@ -25,7 +25,7 @@ function chart({ title, width, height, top, first, last }, draw) {
 // Each of `points` is a time and the value that holds from then on.
 function stepChart(title, points, { from, until, limit, least, format }) {
   const top = Math.max(least ?? 0, limit ?? 0, ...points.map(([, value]) => value)) || 1;
-  const frame = { title, width: 400, height: 110, top: format(top), last: "now" };
+  const frame = { title, width: 270, height: 100, top: format(top), last: "now" };
   return chart({ ...frame, first: `${span(until - from)} ago` }, (x, y) => {
     const at = (time) => x(Math.min(1, Math.max(0, (time - from) / (until - from))));
     const steps = points.map(([time, value]) => `H${at(time)}V${y(value / top)}`);

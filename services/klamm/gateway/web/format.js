@@ -29,7 +29,7 @@ function span(ms) {
     const rest = n ? seconds % units[first][0] : seconds;
     return `${Math.floor(rest / size)}${unit}`;
   });
-  return parts.join(" ");
+  return parts.filter((part, n) => !n || !part.startsWith("0")).join(" ");
 }
 
 function ago(instant) {

@@ -38,15 +38,15 @@ function jobHead(view, path, job) {
     const query = { uid: job.uid };
     return action(view, label, { path: `${path}/${verb}`, query, question, isAllowed });
   };
-  const rerun = async () => {
+  const rerun = (failed) => async () => {
     try {
-      const { job_id: id } = await call("POST", `${path}/rerun`, { failed: job.completions > 1 });
+      const { job_id: id } = await call("POST", `${path}/rerun`, { failed });
       location.hash = `/jobs/${encodeURIComponent(id)}`;
     } catch (error) {
       say("notice", `Rerun failed: ${error.message}`);
     }
   };
-  const canRerun = job.finished_at && job.state !== "succeeded" && mayUse(job.queue);
+  const canRerun = job.finished_at && mayUse(job.queue);
   return [
     html(
       "div",
@@ -55,7 +55,8 @@ function jobHead(view, path, job) {
       order("Retry now", "retry", null, job.follow_ups.length > 0),
       job.state === "suspended" ? order("Resume", "resume") : order("Suspend", "suspend"),
       order("Cancel", "cancel", `Cancel job ${job.id} for good?`),
-      button("Rerun failed", rerun, canRerun),
+      canRerun && button("Rerun", rerun(false)),
+      canRerun && job.completions > 1 && job.state !== "succeeded" && button("Rerun failed", rerun(true)),
     ),
     html(
       "p",

@@ -46,7 +46,8 @@ function queueCard(queue, history) {
       gauge(s.share, `${percent(s.share)} of pool ${s.pool}, fair ${percent(s.fair_share)}`),
     ),
   );
-  return html("section", { class: "columns", "aria-label": queue.name }, summary, queueCharts(history));
+  const charts = html("div", { class: "charts" }, queueCharts(history));
+  return html("section", { class: "queue", "aria-label": queue.name }, summary, charts);
 }
 
 function quotaGauge({ flavor, resource, nominal, used, borrowed }) {

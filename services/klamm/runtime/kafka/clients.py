@@ -20,6 +20,8 @@ BROKER_ERRORS = (KafkaError, OSError, TimeoutError)
 """Those that trying again may cure."""
 
 DEADLINE_S = 10
+IDLE_POLL_MS = 2000
+"""A record ends a poll at once, so this only sets what an idle service costs."""
 MAX_RECORD_BYTES = 4 * 1024 * 1024
 _STOP_DEADLINE_S = 2
 
@@ -69,7 +71,7 @@ class Clients:
             "isolation_level": "read_committed",
             "enable_auto_commit": False,
             "auto_offset_reset": "none",
-            "fetch_max_wait_ms": 1000,
+            "fetch_max_wait_ms": IDLE_POLL_MS,
             "consumer_timeout_ms": 5000,
             "max_partition_fetch_bytes": 512 * 1024,
         }

@@ -8,7 +8,7 @@ from klamm.runtime.core import Clock
 from klamm.runtime.wall_clock import now_ms
 
 _BREAK_MS = 5000
-"""A fetch returns at least once a second, so a longer pause means that the reader was away."""
+"""A fetch returns at least every two seconds, so a longer pause means that the reader was away."""
 
 
 class Hearing:

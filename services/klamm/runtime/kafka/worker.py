@@ -12,7 +12,7 @@ from aiokafka import TopicPartition
 from klamm.runtime import collector
 from klamm.runtime.core import Batch, CoreFactory, Seat, Service
 from klamm.runtime.errors import GapError
-from klamm.runtime.kafka.clients import Clients
+from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
 from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.pacing import Pacing
 from klamm.runtime.kafka.reading import extents, follow, read_state
@@ -22,7 +22,6 @@ from klamm.runtime.telemetry import Telemetry
 from klamm.runtime.wall_clock import now_ms
 from klamm_schemas.topics import TOPICS
 
-_LONGEST_POLL_MS = 1000
 _IDLE_CHECKPOINT_S = 5
 _AFTER_COMMIT = {topic.name for topic in TOPICS if topic.follows_commit}
 
@@ -139,9 +138,11 @@ class CoreWorker:
 
 
 def _poll_ms(partition: Partition) -> int:
+    # An empty fetch ends no poll, and may be what shows that a node has been silent for too long.
+    longest_ms = IDLE_POLL_MS if partition.check_at_ms is None else IDLE_POLL_MS // 4
     if partition.wake_at_ms is None:
-        return _LONGEST_POLL_MS
-    return min(max(0, partition.wake_at_ms - now_ms()), _LONGEST_POLL_MS)
+        return longest_ms
+    return min(max(0, partition.wake_at_ms - now_ms()), longest_ms)
 
 
 async def _commit_whole(transactions: Transactions, writes: Writes) -> None:

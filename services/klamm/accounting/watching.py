@@ -1,0 +1,61 @@
+"""The readiness and the metrics that every service has, for a Faust application."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from klamm.runtime.kafka.hearing import Hearing
+from klamm.runtime.telemetry import Telemetry
+from klamm_schemas.topics import USAGE
+
+
+class Watch:
+    def __init__(self, app: Any, topic: str) -> None:
+        self._app = app
+        self._topic = topic
+        self._partitions: dict[TopicPartition, tuple[Telemetry, Hearing]] = {}
+        self._is_working = False
+        self._worked_at = self._moved_at = time.monotonic()
+        self._restored_offsets = 0
+
+    @property
+    def stalled_s(self) -> float:
+        return time.monotonic() - self._moved_at
+
+    def obstacle(self) -> str | None:
+        if not self._is_working:
+            return "restoring"
+        is_deaf = any(hearing.is_deaf for _, hearing in self._partitions.values())
+        return "the broker does not answer" if is_deaf else None
+
+    def look(self) -> None:
+        app = self._app
+        self._is_working = app.tables.recovery.completed.is_set() and not app.rebalancing
+        if self._is_working:
+            self._look_at_partitions()
+        restored = sum(offset or 0 for offset in app.tables.recovery.active_offsets.values())
+        if self.obstacle() is None or restored != self._restored_offsets:
+            self._moved_at, self._restored_offsets = time.monotonic(), restored
+
+    def _look_at_partitions(self) -> None:
+        app = self._app
+        # Faust does not tell when the broker last answered. Its Kafka consumer does.
+        consumer = app.consumer._thread._consumer
+        places = {place for place in consumer.assignment() if place.topic == self._topic}
+        for place in self._partitions.keys() - places:
+            self._partitions.pop(place)[0].close()
+        for place in places:
+            if place not in self._partitions:
+                telemetry = Telemetry("accounting", place.partition)
+                telemetry.restored(time.monotonic() - self._worked_at)
+                self._partitions[place] = telemetry, Hearing(consumer, place)
+            telemetry, hearing = self._partitions[place]
+            # That consumer has a thread of its own, where the partition may just have been revoked.
+            with suppress(AssertionError):
+                end = consumer.highwater(place) or 0
+                hearing.clock(end)
+                read = app.monitor.tp_read_offsets.get(place, end - 1) + 1
+                telemetry.lags(USAGE.name, end - read)
+        self._worked_at = time.monotonic()
