@@ -89,9 +89,9 @@ def _loans(shortages: list[Shortage], terms: Terms) -> list[str]:
         for s in shortages
         if parse_quantity(s.used) + parse_quantity(s.needed) <= parse_quantity(s.nominal)
     ]
-    if not lent or terms.queue.cohort is None:
+    if not lent or (cohort := terms.queue.cohort) is None:
         return []
-    note = f"the rest of its {lent[0]} is lent or promised to other jobs of cohort {terms.queue.cohort}"
+    note = f"the rest of its {lent[0]} is lent or promised to other jobs of cohort {cohort}"
     is_patient = terms.queue.preemption.reclaim_within_cohort == "never"
     return [note + "; reclaim_within_cohort would take it back" * is_patient]
 
