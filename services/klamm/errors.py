@@ -1,5 +1,10 @@
 """Errors that reach the user as a message, not as a traceback."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from klamm_schemas.result import Result
+
 
 class KlammError(Exception):
     """Something is wrong with the surroundings. The message says what to do about it."""
@@ -15,6 +20,13 @@ class NotFoundError(KlammError):
 
 class RejectedError(KlammError):
     """A command was valid, but the cluster would not carry it out."""
+
+    def __init__(self, result: "Result") -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return self.result.message
 
 
 class ForbiddenError(KlammError):

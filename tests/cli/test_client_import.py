@@ -19,7 +19,7 @@ def test_it_loads_no_server_code():
     code = "import sys; from klamm import Client; Client('h:1', 't'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     own = {name.split(".")[1] for name in loaded if name.startswith("klamm.")}
-    assert own == {"client", "errors"}
+    assert own == {"client", "errors", "identity"}
     assert not {"aiokafka", "faust", "fastapi", "pydantic", "redis", "yaml"} & set(loaded)
 
 

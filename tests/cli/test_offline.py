@@ -33,6 +33,9 @@ def test_validate_counts_what_it_found():
     ("arguments", "env", "exit_code", "message"),
     [
         (["list"], {}, 1, "start one with `klamm up`"),
+        (["list"], {"KLAMM_GATEWAY": "ftp://127.0.0.1", "KLAMM_TOKEN": "t"}, 2, "write http://"),
+        (["list"], {"KLAMM_GATEWAY": "127.0.0.1:x", "KLAMM_TOKEN": "t"}, 2, "is not valid"),
+        (["usage", "--since", "31/01/2026"], {}, 2, "is not a day; write 2026-01-31"),
         (["run"], {}, 2, "give either files, or a command after --"),
         (["up", "--scale", "schedular=2"], {}, 2, "did you mean 'scheduler'?"),
         (["up", "--scale", "scheduler=many"], {}, 2, "write scheduler=N"),

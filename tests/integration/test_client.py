@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import pytest
+from confluent_kafka import Producer
 
 from klamm import AsyncClient, BadInputError, Client, ForbiddenError, NotFoundError, RejectedError
 from klamm_schemas.events import Finished
@@ -67,12 +68,17 @@ def test_each_refusal_is_an_error_that_names_its_cause(cluster, client):
 
 
 def test_a_result_names_one_incarnation(client):
-    old = client.submit(id="twice", command="true")
+    old = client.submit(id="twice", command="echo old")
     client.wait(old)
     client.delete(old)
     new = client.submit(id="twice", command="true", suspend=True)
     with pytest.raises(NotFoundError):
         client.cancel(old)
+    with pytest.raises(NotFoundError):
+        client.explain(old)
+    with pytest.raises(RejectedError, match="different spec"):
+        client.rerun(old, new_id=client.submit(command="false").job_id)
+    assert client.logs(old) == client.logs(client.wait(client.rerun(old))) == "old\n"
     assert (client.wait(old).state, client.summary(new).state) == ("succeeded", "suspended")
 
 
@@ -105,6 +111,26 @@ def test_a_stream_resumes_from_its_cursor_and_across_a_killed_gateway(cluster, c
     assert {(e.uid, e.seq) for e, _ in rest} == {(e.uid, e.seq) for e, _ in seen[30:]}
     shown = cluster.klamm("events", "--label", "test=stream", "--type", "finished", "--json").stdout
     assert [json.loads(line)["state"] for line in shown.splitlines()] == ["succeeded"] * 20
+
+
+def test_a_job_is_waited_for_although_the_view_does_not_show_it_yet(cluster, client):
+    cluster["projector"].stop()
+    job = client.submit(command="true")
+    cluster["projector"].start()
+    assert client.wait(job).state == "succeeded"
+
+
+def test_since_finds_events_whose_transaction_is_still_open(cluster):
+    topic, since = cluster.prefix + "events", datetime.now(UTC).isoformat()
+    with Producer(cluster.outsider.config | {"transactional.id": cluster.prefix + "slow"}) as slow:
+        slow.init_transactions()
+        slow.begin_transaction()
+        slow.produce(topic, '{"type": "late"}', partition=0)
+        slow.flush()
+        query = {"since": since, "type": "late", "follow": False}
+        with cluster.http.stream("GET", "/v1/events", params=query) as answer:
+            slow.commit_transaction()
+            assert b'data: {"type": "late"}' in answer.read()
 
 
 def test_a_cursor_that_cannot_be_resumed_is_refused(cluster):

@@ -141,7 +141,9 @@ def test_bad_records_become_dead_letters_and_stop_no_partition(cluster):
 def test_the_documented_kcat_commands_work(cluster):
     programs = ""
     if not shutil.which("kcat"):
-        programs = from_conda("kcat", ["kcat"], "bin", "install kcat", lambda what: nullcontext())
+        programs = from_conda(
+            "kcat", ["kafkacat"], "bin", "install kcat", lambda what: nullcontext()
+        )
     example("producers.md", "kcat submit").run(cluster, programs)
     cluster.outsider.expect("finished", job_id="report-7")
     lines = example("producers.md", "kcat events").run(cluster, programs).splitlines()

@@ -81,7 +81,9 @@ def test_a_submitter_is_held_to_its_queues(cluster, token):
         assert (answer.status_code, "only mine" in answer.json()["detail"]) == (403, True)
     assert team.post("/v1/queues", json={"name": "mine"}).status_code == 403
     assert "half" not in cluster.outsider.state("job-existence")
-    assert team.post("/v1/jobs/mine/cancel").json()["type"] == "cancelling"
+    cancels = [{"type": "cancel", "id": job_id} for job_id in ("ghost", "mine")]
+    results = team.post("/v1/commands", json=cancels).json()["results"]
+    assert [result["type"] for result in results] == ["not_found", "cancelling"]
 
 
 def test_a_deleted_token_stops_working_and_a_broken_keyring_locks_nobody_out(cluster, token):

@@ -17,7 +17,7 @@ from klamm.cli.options import (
     read_labels,
     read_work,
 )
-from klamm.errors import BadInputError
+from klamm.errors import BadInputError, RejectedError
 
 app = typer.Typer()
 
@@ -99,7 +99,10 @@ def rerun(
     from klamm.cli.waiting import wait_for
 
     client = connect()
-    result = client.rerun(job_id, new_id=new_id, failed=failed)
+    try:
+        result = client.rerun(job_id, new_id=new_id, failed=failed)
+    except RejectedError as error:
+        result = error.result
     tell(result, quiet=as_json)
     if wait and result.uid and not exit_code_of([result]):
         raise typer.Exit(wait_for(client, [result], as_json=as_json))

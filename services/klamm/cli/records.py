@@ -36,7 +36,7 @@ def events(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print each as a line of JSON.")] = False,
 ) -> None:
-    """Print events. Those of one job are in order.
+    """Print events. Those of one job are in order. Answers to `explain` need --type.
 
     \b
     klamm events --job sweep-42
@@ -55,6 +55,8 @@ def events(
         since=datetime.now(UTC) - read_duration("--since", since) if since else None,
         follow=follow,
     ):
+        if event.type == "explained" and not types:
+            continue
         line = to_json(event, ensure_ascii=True).decode() if as_json else event_line(event)
         print(line, flush=True)
 

@@ -15,6 +15,7 @@ from klamm.client.steps import (
     Steps,
     Stream,
     as_method,
+    is_stream,
     once,
     unreachable,
 )
@@ -122,7 +123,7 @@ class AsyncClient:
         )
         try:
             response = await stack.enter_async_context(opening)
-            body = b"" if step.is_stream and response.is_success else await response.aread()
+            body = b"" if is_stream(response) else await response.aread()
         except self._http_error as error:
             return unreachable(self.url, error), None
         return Answer.of(response, body), response.aiter_bytes()

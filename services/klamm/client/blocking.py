@@ -15,6 +15,7 @@ from klamm.client.steps import (
     Steps,
     Stream,
     as_method,
+    is_stream,
     once,
     unreachable,
 )
@@ -121,7 +122,7 @@ class Client:
         )
         try:
             response = stack.enter_context(opening)
-            body = b"" if step.is_stream and response.is_success else response.read()
+            body = b"" if is_stream(response) else response.read()
         except self._http_error as error:
             return unreachable(self.url, error), iter(())
         return Answer.of(response, body), response.iter_bytes()

@@ -87,8 +87,9 @@ def update(
 
 def rerun(job: JobReference, *, new_id: str | None = None, failed: bool = False) -> Steps[Result]:
     """Run a finished job again under a new id: all of it, or the indexes that did not succeed."""
-    request = Request("POST", f"{path_of(job)}/rerun", {"new_id": new_id, "failed": failed})
-    return parse(Result, (yield from ask(request, 0)))
+    query = {"uid": split(job)[1], "new_id": new_id, "failed": failed}
+    answer = yield from ask(Request("POST", f"{path_of(job)}/rerun", query), 0)
+    return _checked(parse(Result, answer))
 
 
 def _control(verb: str, job: JobReference, **changes: object) -> Steps[Result]:
@@ -106,7 +107,7 @@ def _checked(result: Result) -> Result:
     if result.type == "not_found":
         raise NotFoundError(result.message)
     if result.type == "rejected" or result.spec_differs:
-        raise RejectedError(result.message)
+        raise RejectedError(result)
     return result
 
 
@@ -140,6 +141,4 @@ def _plain(value: object) -> object:
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, range):
-        return list(value)
     raise BadInputError(f"a {type(value).__name__} cannot be sent; give text, numbers or lists")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from klamm.client.queries import as_pairs, status, summary
-from klamm.client.references import JobReference, path_of
+from klamm.client.references import JobReference, path_of, split
 from klamm.client.steps import (
     LONG_PATIENCE_S,
     Item,
@@ -20,13 +20,15 @@ from klamm.client.steps import (
     get,
     parse,
 )
-from klamm.errors import NotFoundError
+from klamm.errors import KlammError, NotFoundError
 from klamm_schemas.events import AnyEvent, Event
-from klamm_schemas.status import JobStatus, LogPage
+from klamm_schemas.result import Result
+from klamm_schemas.status import JobStatus, JobSummary, LogPage
 
-_LOG_POLL_S = 0.25
+_POLL_S = 0.25
 _LONGEST_POLL_S = 1.0
 _RECONNECT_S = 0.25
+_APPEARS_WITHIN_S = 60
 _CLOCK_MARGIN = timedelta(minutes=5)
 """Events are found by the brokers' clocks, and a job's creation is by the rescheduler's."""
 _EVENT_FORMS = {
@@ -46,7 +48,7 @@ def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
     deadline, pause_s = time.monotonic() + timeout, 0.02
     while True:
         left_s = deadline - time.monotonic()
-        job = yield from summary(job, patience_s=min(LONG_PATIENCE_S, left_s))
+        job = yield from _once_shown(job, left_s)
         if job.finished_at:
             return (yield from status(job))
         if left_s <= 0:
@@ -57,7 +59,7 @@ def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
 
 def watch(job: JobReference) -> Stream[Event]:
     """A job's events from its first, up to `finished`. Each comes once, even across an outage."""
-    found = yield from summary(job)
+    found = yield from _once_shown(job)
     since = datetime.fromisoformat(found.created_at) - _CLOCK_MARGIN
     query = {"job": found.id, "since": since.isoformat(), "follow": not found.finished_at}
 
@@ -116,7 +118,7 @@ def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None
             if has_finished:
                 raise
             # If it has finished since, one more look settles it.
-            has_finished = bool((yield from summary(job)).finished_at)
+            has_finished = bool((yield from _once_shown(job)).finished_at)
         else:
             if page.text:
                 yield Item(page.text)
@@ -125,11 +127,25 @@ def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None
                 continue
             if page.ended:
                 return
-        yield Pause(_LOG_POLL_S)
+        yield Pause(_POLL_S)
+
+
+def _once_shown(job: JobReference, left_s: float = math.inf) -> Steps[JobSummary]:
+    """The view may be behind the result of a submit."""
+    deadline = time.monotonic() + min(_APPEARS_WITHIN_S, left_s)
+    while True:
+        try:
+            return (yield from summary(job, patience_s=min(LONG_PATIENCE_S, left_s)))
+        except NotFoundError:
+            is_due = isinstance(job, Result) and job.type in ("accepted", "pending")
+            if not is_due or time.monotonic() > deadline:
+                raise
+        yield Pause(_POLL_S)
 
 
 def _log_page(job: JobReference, index: int, attempt: int | None, start: int) -> Steps[LogPage]:
-    return get(LogPage, f"{path_of(job)}/logs", index=index, attempt=attempt, start=start)
+    query = {"uid": split(job)[1], "index": index, "attempt": attempt, "start": start}
+    return get(LogPage, f"{path_of(job)}/logs", **query)
 
 
 def _listen(
@@ -137,13 +153,16 @@ def _listen(
 ) -> Stream[Any]:
     """`pick` gives the items for an event, and None to stop."""
     while True:
-        yield from ask(Request("GET", "/v1/events", query, is_stream=True), LONG_PATIENCE_S)
+        if (yield from ask(Request("GET", "/v1/events", query), LONG_PATIENCE_S)):
+            raise KlammError("the answer is not a stream of events; is that a Klamm gateway?")
         rest = b""
         while data := (yield Read()):
             # As bytes, since text would also be split at a line separator within a label.
             *messages, rest = (rest + data).split(b"\n\n")
             for message in messages:
                 fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
+                if b"id" not in fields:
+                    continue
                 query = query | {"after": fields[b"id"].decode()}
                 if fields.get(b"event") == b"end":
                     return

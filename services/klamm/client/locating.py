@@ -4,9 +4,9 @@ import json
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from klamm.errors import BadInputError, KlammError
+from klamm.identity import identity
 
 NAMED_TOKEN_PREFIX = "klamm_"
 
@@ -20,14 +20,22 @@ class Location(NamedTuple):
     def http_options(self) -> dict[str, Any]:
         import httpx
 
+        try:
+            url = httpx.URL(self.url)
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise _bad_address(self.url, error) from None
+        if url.scheme not in ("http", "https") or not url.host:
+            raise _bad_address(self.url, "write http://host:port")
         return {
-            "base_url": self.url,
+            "base_url": url,
+            # Each stream holds a connection, and must not keep other calls waiting for one.
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
             "headers": {"Authorization": f"Bearer {self.token}"},
             "timeout": httpx.Timeout(60, connect=5),
             # A proxy cannot reach this machine's loopback, and must not see the token.
-            "trust_env": urlsplit(self.url).hostname not in _LOOPBACK,
+            "trust_env": url.host not in _LOOPBACK,
             # Loading the certificates takes longer than a request.
-            "verify": self.url.startswith("https"),
+            "verify": url.scheme == "https",
         }
 
 
@@ -63,7 +71,7 @@ def no_cluster(folder: Path) -> KlammError:
 def _local_gateway(folder: Path) -> str:
     try:
         roll = json.loads((folder / "cluster.json").read_bytes())
-        if any(Path(f"/proc/{process['pid']}").exists() for process in roll["processes"]):
+        if any(p["identity"] and identity(p["pid"]) == p["identity"] for p in roll["processes"]):
             return f"http://127.0.0.1:{roll['ports']['gateway-0']}"
     except (FileNotFoundError, NotADirectoryError):
         pass
@@ -79,15 +87,11 @@ def _read_token(path: Path) -> str:
         raise KlammError(f"cannot read the token: {error}") from None
 
 
+def _bad_address(url: str, cause: object) -> BadInputError:
+    return BadInputError(f"the gateway's address {url!r} is not valid: {cause}")
+
+
 def _checked(url: str, token: str) -> Location:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write http://host:port")
-        if not url.isprintable():
-            raise ValueError("it holds a control character")
-    except ValueError as error:
-        raise BadInputError(f"the gateway's address {url!r} is not valid: {error}") from None
     if not (token.isascii() and token.isprintable()):
         raise BadInputError("the token is not valid: it holds a line break, or is not ASCII")
     return Location(url, token)

@@ -49,7 +49,7 @@ def status(
 
 def explain(job: JobReference) -> Steps[Explanation]:
     """Why a job waits, in numbers."""
-    return get(Explanation, f"{path_of(job)}/explanation", 0)
+    return get(Explanation, f"{path_of(job)}/explanation", 0, uid=split(job)[1])
 
 
 def jobs(

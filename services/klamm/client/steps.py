@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -27,6 +28,7 @@ LONG_PATIENCE_S = 300
 """The same, for one that waits anyway."""
 
 _RETRY_PAUSE_S = 0.25
+_LONGEST_QUERY = 32_000
 _ERRORS = {
     401: ForbiddenError,
     403: ForbiddenError,
@@ -40,18 +42,23 @@ _ERRORS = {
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Gives an `Answer`."""
+    """Gives an `Answer`. The body of a stream of events is left to `Read`."""
 
     method: str
     path: str
     query: Mapping[str, Any] = field(default_factory=dict)
     body: bytes | None = None
-    is_stream: bool = False
-    """If so, and it succeeds, its body is left to `Read`."""
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {name: value for name, value in self.query.items() if value is not None}
+        given = {name: value for name, value in self.query.items() if value is not None}
+        try:
+            size = len(urlencode(given, doseq=True))
+        except UnicodeError:
+            raise BadInputError("a filter holds bytes that are not text") from None
+        if size > _LONGEST_QUERY:
+            raise BadInputError(f"the filters take {size} bytes; the limit is {_LONGEST_QUERY}")
+        return given
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +94,10 @@ Stream = Generator[Request | Pause | Read | Item[T], Any, None]
 
 def once(steps: Steps[T]) -> Stream[T]:
     yield Item((yield from steps))
+
+
+def is_stream(response: "httpx.Response") -> bool:
+    return str(response.headers.get("content-type")).startswith("text/event-stream")
 
 
 def unreachable(url: str, error: Exception) -> Answer:

@@ -72,7 +72,7 @@ class Callers:
         with suppress(OSError):
             if self._file:
                 found = self._file.stat()
-                return found.st_ino, found.st_mtime_ns, found.st_size
+                return found.st_ino, found.st_ctime_ns, found.st_size
         return None
 
 

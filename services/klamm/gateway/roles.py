@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 
-from klamm.errors import ForbiddenError, NotFoundError
+from klamm.errors import ForbiddenError
 from klamm.runtime.definitions import definition_key
 from klamm.runtime.keyring import Token
 from klamm.view.store import Store
 from klamm_schemas.commands import Command, ControlJob, SubmitJob, UpdateJob
+from klamm_schemas.result import Result
 
 
-async def permit(token: Token, commands: Sequence[Command], store: Store) -> list[Command]:
-    """The commands as they are to be sent. Raises if any one is not allowed."""
+async def permit(token: Token, commands: Sequence[Command], store: Store) -> list[Command | Result]:
+    """Each command as it is to be sent, or its result if it names no job that can be checked.
+
+    Raises if any one is not allowed.
+    """
     if token.role == "admin":
         return list(commands)
     queues: dict[tuple[str, str | None], None] = {}
-    permitted: list[Command] = []
+    permitted: list[Command | Result] = []
     for command in commands:
         if command.type == "explain":
             pass
@@ -23,9 +27,10 @@ async def permit(token: Token, commands: Sequence[Command], store: Store) -> lis
         elif isinstance(command, SubmitJob):
             queues[command.job.queue, command.job.namespace] = None
         else:
-            found = await store.job_and_spec(command.id)
-            if found is None or command.uid not in (None, found[0].record.uid):
-                raise NotFoundError(f"there is no job {command.id}")
+            found = await store.job_and_spec(command.id, command.uid)
+            if found is None:
+                permitted.append(_not_found(command))
+                continue
             record, namespace = found[0].record, found[0].plan.namespace
             _check_queue(token, record.queue)
             if isinstance(command, UpdateJob) and command.queue:
@@ -44,6 +49,13 @@ async def permit(token: Token, commands: Sequence[Command], store: Store) -> lis
 
 def refusal(token: Token, what: str) -> ForbiddenError:
     return ForbiddenError(f"token {token.name} has the role {token.role}, which may not {what}")
+
+
+def _not_found(command: ControlJob | UpdateJob) -> Result:
+    message = f"there is no job {command.id}"
+    return Result(
+        type="not_found", job_id=command.id, request_id=command.request_id, message=message
+    )
 
 
 def _check_queue(token: Token, queue: str) -> None:

@@ -79,7 +79,9 @@ class EventStreams:
         return self._messages(wanted, positions, places, None if is_endless else found)
 
     async def _offsets_at(self, at_ms: int) -> dict[TopicPartition, int]:
-        async with self._clients.consumer(retry_backoff_ms=20) as consumer:
+        # Read as committed, a first record in an open transaction would not be found.
+        options = {"isolation_level": "read_uncommitted", "retry_backoff_ms": 20}
+        async with self._clients.consumer(**options) as consumer:
             async with asyncio.timeout(DEADLINE_S):
                 found = await consumer.offsets_for_times(dict.fromkeys(self._places, at_ms))
         return {place: first.offset for place, first in found.items() if first}
@@ -95,6 +97,9 @@ class EventStreams:
             cursor = format_cursor(self._layout, positions.values())
             return f"{name}id: {cursor}\ndata: ".encode() + data + b"\n\n"
 
+        if self._open >= _MOST_STREAMS:
+            # Others have begun since the check. The caller comes again, and is told.
+            return
         self._open += 1
         began_at = sent_at = time.monotonic()
         try:

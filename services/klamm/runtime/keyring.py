@@ -5,7 +5,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -66,12 +66,25 @@ def read_keyring(path: Path) -> list[Token]:
         raise BadInputError(f"{path}: {describe(error)}") from None
 
 
+def _inherit(fresh: Path, path: Path) -> None:
+    """After an edit by root, the gateway's user must still be able to read it."""
+    model = (path if path.exists() else path.parent).stat()
+    if os.geteuid() == 0:
+        os.chown(fresh, model.st_uid, model.st_gid)
+    if path.exists():
+        fresh.chmod(model.st_mode)
+        with suppress(PermissionError):
+            os.chown(fresh, -1, model.st_gid)
+
+
 @contextmanager
 def editing(path: Path) -> Iterator[list[Token]]:
     """One editor at a time. The file changes in one move, so a gateway never reads half of it."""
     try:
-        with path.with_name(f".{path.name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with ExitStack() as stack:
+            folder = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
             tokens = read_keyring(path)
             yield tokens
             entries = [token.model_dump(exclude_defaults=True) for token in tokens]
@@ -79,8 +92,7 @@ def editing(path: Path) -> Iterator[list[Token]]:
                 yaml.safe_dump({"version": 1, "tokens": entries}, fresh, sort_keys=False)
                 fresh.flush()
                 os.fsync(fresh.fileno())
-            if path.exists():
-                Path(fresh.name).chmod(path.stat().st_mode)
+            _inherit(Path(fresh.name), path)
             Path(fresh.name).replace(path)
     except OSError as error:
         raise KlammError(f"cannot write {path}: {error.strerror}") from None

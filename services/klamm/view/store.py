@@ -69,10 +69,14 @@ class Store:
             return None
         return summary_of(decode(JobRecord, record), decode(Plan, plan))
 
-    async def job_and_spec(self, job_id: str) -> tuple[StoredJob, str] | None:
-        keys, uid = await self._find(job_id)
-        parts = uid and await self._redis.hgetall(keys.job(uid))
-        return (_stored(parts), decode(SpecRecord, parts[b"spec"]).job) if parts else None
+    async def job_and_spec(
+        self, job_id: str, uid: str | None = None
+    ) -> tuple[StoredJob, str] | None:
+        keys, current = await self._find(job_id)
+        parts = await self._redis.hgetall(keys.job(uid or current or ""))
+        if parts.get(b"id") != job_id.encode():
+            return None
+        return _stored(parts), decode(SpecRecord, parts[b"spec"]).job
 
     async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
         """Without a number, the latest of the index."""

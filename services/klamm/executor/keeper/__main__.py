@@ -19,7 +19,7 @@ from typing import Any
 from klamm.executor.keeper import PID_NAME, orphans
 from klamm.executor.keeper.attempt import Order
 from klamm.executor.keeper.family import Family
-from klamm.runtime.identity import identity
+from klamm.identity import identity
 
 _FULL_BYTES = 4 * 1024 * 1024
 _MOST_WAITING_OUTPUT_BYTES = 32 * 1024 * 1024

@@ -15,7 +15,7 @@ from klamm.executor.keeper.attempt import CUT_OFF, Attempt, CannotStartError, Or
 from klamm.executor.keeper.journal import Entry, Journal
 from klamm.executor.keeper.output import Output
 from klamm.executor.keeper.recovery import kill_leftovers
-from klamm.runtime.identity import identity
+from klamm.identity import identity
 from klamm.runtime.wall_clock import now_ms, steady_s
 
 _READ_BYTES = 64 * 1024

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from klamm.executor.keeper import orphans
 from klamm.executor.keeper.journal import read_entries
-from klamm.runtime.identity import identity
+from klamm.identity import identity
 
 _MOST_ROUNDS = 10
 

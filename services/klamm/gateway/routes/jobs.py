@@ -42,10 +42,15 @@ async def command(send: Send, body: Body, dry_run: DryRun = False) -> Response:
 
 @router.post("/jobs/{job_id}/rerun", **answers())
 async def rerun(
-    cluster: Cluster, send: Send, job_id: str, new_id: str | None = None, failed: bool = False
+    cluster: Cluster,
+    send: Send,
+    job_id: str,
+    uid: str | None = None,
+    new_id: str | None = None,
+    failed: bool = False,
 ) -> Response:
     """Run a finished job again under a new id: all of it, or the indexes that did not succeed."""
-    found = await cluster.store.job_and_spec(job_id)
+    found = await cluster.store.job_and_spec(job_id, uid)
     if found is None:
         raise no_job(job_id)
     return await send({"type": "submit", "job": rerun_of(*found, new_id, only_failed=failed)})
@@ -137,9 +142,10 @@ async def indexes(
 
 
 @router.get("/jobs/{job_id}/explanation", response_model=Explanation)
-async def explain(cluster: Cluster, job_id: str) -> Response:
+async def explain(cluster: Cluster, job_id: str, uid: str | None = None) -> Response:
     """Why a job waits. The services that decide are asked, so this needs no Redis."""
-    (result,) = await cluster.commander.send(read_commands({"type": "explain", "id": job_id}))
+    question = {"type": "explain", "id": job_id, "uid": uid}
+    (result,) = await cluster.commander.send(read_commands(question))
     if result.type == "not_found":
         raise no_job(job_id)
     if result.explanation is None:
@@ -151,13 +157,14 @@ async def explain(cluster: Cluster, job_id: str) -> Response:
 async def logs(
     cluster: Cluster,
     job_id: str,
+    uid: str | None = None,
     index: Annotated[int, Query(ge=0, le=MAX_COMPLETIONS)] = 0,
     attempt: Annotated[int | None, Query(ge=1, lt=2**24)] = None,
     start: Position = 0,
 ) -> Response:
     """One page of what an attempt printed. By default, the latest attempt of index 0."""
-    job = await cluster.store.record(job_id)
-    if job is None:
+    job = await cluster.store.record(job_id, uid)
+    if job is None or job.job_id != job_id:
         raise no_job(job_id)
     found = await cluster.store.attempt(job, index, attempt)
     if found is None:

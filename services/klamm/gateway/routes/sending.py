@@ -43,11 +43,14 @@ class _Sender:
 
     async def __call__(self, data: Any, *, dry_run: bool = False) -> Response:
         """Of a list, either all are valid, allowed and sent, or none is."""
-        commands = await permit(self.token, read_commands(data), self.cluster.store)
+        entries = await permit(self.token, read_commands(data), self.cluster.store)
+        commands = [entry for entry in entries if not isinstance(entry, Result)]
         if dry_run:
             results = [Result(type="valid", request_id=command.request_id) for command in commands]
         else:
             results = await self.cluster.carry_out(commands, self.token.name)
+        sent = iter(results)
+        results = [entry if isinstance(entry, Result) else next(sent) for entry in entries]
         if isinstance(data, list):
             return as_json(Results(results))
         kind = "rejected" if results[0].spec_differs else results[0].type

@@ -1,5 +1,6 @@
 const ATTEMPTS_PER_PAGE = 12;
 const FOLLOW_UPS_SHOWN = 6;
+const LONGEST_QUESTION_PAUSE_MS = 30_000;
 const MAP_COLUMNS = 50;
 const INDEX_STATES = {
   failed: "failed",
@@ -15,6 +16,7 @@ function jobView(view, id) {
   const lower = html("div", { class: "columns" }, attempts, logPanel(view, path));
   view.root.append(head, why, map, lower);
 
+  let question = { about: null };
   view.keep(1000, async (get) => {
     const page = { from_index: view.query.index ?? 0, attempts_from: view.cursors.at(-1) };
     const [job, indexes] = await Promise.all([
@@ -24,11 +26,21 @@ function jobView(view, id) {
     show(head, jobHead(view, path, job));
     show(map, html("div", { class: "columns" }, indexMap(view, indexes), followUps(job)));
     show(attempts, attemptsTable(view, job));
+
+    const live = indexes.live.reduce((sum, count) => sum + count, 0);
+    const waits = !job.finished_at && (indexes.waiting.some(Boolean) || live > job.running);
+    const about = waits ? `${job.uid} ${job.state} ${job.message}` : null;
+    if (about !== question.about) question = { about, dueAt: 0, pauseMs: 2000 };
+    if (!waits) show(why);
   });
-  // Less often, since each question passes through the deciding services.
-  view.keep(3000, async (get) => {
-    const { finished_at: isOver } = await get(`${path}/summary`);
-    show(why, !isOver && reasons(await get(`${path}/explanation`)));
+  // Each question is a command and leaves an event, so one about the same wait gets rarer.
+  view.keep(500, async (get) => {
+    const asked = question;
+    if (!asked.about || Date.now() < asked.dueAt) return;
+    const explanation = await get(`${path}/explanation`);
+    if (asked === question) show(why, reasons(explanation));
+    asked.dueAt = Date.now() + asked.pauseMs;
+    asked.pauseMs = Math.min(2 * asked.pauseMs, LONGEST_QUESTION_PAUSE_MS);
   });
 }
 

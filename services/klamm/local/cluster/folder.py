@@ -10,7 +10,7 @@ from typing import Literal
 
 from klamm.client.locating import local_folder, no_cluster
 from klamm.errors import KlammError
-from klamm.runtime.identity import identity
+from klamm.identity import identity
 from klamm.runtime.token import ensure_token
 from klamm_schemas.codec import FormatError, decode, encode
 

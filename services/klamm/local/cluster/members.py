@@ -10,11 +10,11 @@ from pathlib import Path
 
 from klamm.errors import BadInputError
 from klamm.executor.node import NodeSettings
+from klamm.identity import identity
 from klamm.local.cluster.folder import Folder, ProcessNote, Roll
 from klamm.local.cluster.servers import free_ports, kafka_command, redis_command
 from klamm.local.cluster.toolchain import Toolchain
 from klamm.local.names import SERVICES, check_service
-from klamm.runtime.identity import identity
 
 _MOST_INSTANCES = 64
 _LONGEST_LOG_BYTES = 64 * 1024 * 1024

@@ -9,11 +9,11 @@ from contextlib import suppress
 import httpx
 
 from klamm.errors import KlammError
+from klamm.identity import identity
 from klamm.local.cluster.folder import Folder, ProcessNote
 from klamm.local.cluster.members import Member, plan_members
 from klamm.local.cluster.stopping import stop_members
 from klamm.local.cluster.toolchain import Progress, Toolchain
-from klamm.runtime.identity import identity
 from klamm.runtime.signals import stop_signals
 
 _START_TIMEOUT_S = 600
