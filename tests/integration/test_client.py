@@ -101,7 +101,7 @@ def test_a_stream_resumes_from_its_cursor_and_across_a_killed_gateway(cluster, c
     stream = client.events(labels=labels, since=began_at)
     seen = list(islice(stream, 7))
     cluster["gateway"].kill()
-    cluster["gateway"].start()
+    cluster["gateway"].start().wait_until_ready()
     client.submit_all(jobs)
     seen += islice(stream, 93)
     stream.close()
