@@ -18,6 +18,7 @@ from aiokafka.errors import IllegalStateError, KafkaError
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
 from klamm.runtime.kafka.retrying import keep_trying
+from klamm.runtime.process import end_tasks
 from klamm_schemas.topics import Topic
 
 _SESSION_TIMEOUT_MS = 6000
@@ -149,10 +150,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _dismiss(self, numbers: set[int]) -> None:
         tasks = [self._tasks.pop(number) for number in numbers]
-        for number, task in zip(numbers, tasks, strict=True):
+        for number in numbers:
             del self._workers[number]
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end_tasks(tasks)
 
     async def _commit_positions(self) -> None:
         """For lag tools and autoscalers. Klamm itself never reads them."""
