@@ -49,12 +49,12 @@ class Backend:
         }
         others = {(r.type, r.name, r.node): r for r in results if r.name or r.node}
         with suppress(TimeoutError, RedisError, NotReadyError):
-            async with asyncio.timeout(_VIEW_PATIENCE_S):
+            async with asyncio.timeout(_VIEW_PATIENCE_S) as patience:
                 for result in last.values():
                     while not await self._shows_job(result):
-                        await asyncio.sleep(_VIEW_POLL_S)
+                        await _pause(patience)
                 while others and not _shows(await self.store.catalog(), others.values()):
-                    await asyncio.sleep(_VIEW_POLL_S)
+                    await _pause(patience)
         return results
 
     async def _shows_job(self, result: Result) -> bool:
@@ -63,6 +63,13 @@ class Backend:
             return current is None or current.uid != result.uid
         record = await self.store.record(result.job_id or "", result.uid)
         return record is not None and record.seq >= result.seq
+
+
+async def _pause(patience: asyncio.Timeout) -> None:
+    # Under Python 3.11 the Redis client can swallow the cancellation that ends a timeout.
+    if patience.expired():
+        raise TimeoutError
+    await asyncio.sleep(_VIEW_POLL_S)
 
 
 def _shows(catalog: Catalog, results: Collection[Result]) -> bool:
