@@ -26,6 +26,7 @@ _PROBES = 32
 _PROBE_EVERY_S = 0.25
 _SOAK_MINUTES = 20
 _SOAK_JOBS_PER_S = 200
+_SOAK_STEP_S = 10
 
 
 def scale() -> dict[str, Any]:
@@ -108,14 +109,15 @@ def flood() -> dict[str, Any]:
 
 
 def soak() -> dict[str, Any]:
-    """Resident MiB under a steady rate of jobs that expire, every tenth a real process."""
+    """Resident MiB under regular bursts of jobs that expire, every tenth a real process."""
     results = {}
     with cluster.running() as own:
         own.add_nodes()
         jobs = _jobs([INSTANT] * 9 + ["default"], "true", ttl_after_finished="10s")
         began_at = time.monotonic()
-        for second in range(1, 60 * _SOAK_MINUTES + 1):
-            own.producer.await_success(own.producer.submit_all(islice(jobs, _SOAK_JOBS_PER_S)))
+        for second in range(_SOAK_STEP_S, 60 * _SOAK_MINUTES + 1, _SOAK_STEP_S):
+            burst = islice(jobs, _SOAK_JOBS_PER_S * _SOAK_STEP_S)
+            own.producer.await_success(own.producer.submit_all(burst))
             time.sleep(max(0, began_at + second - time.monotonic()))
             if second % 120 == 0:
                 results[f"after {second * _SOAK_JOBS_PER_S:,} jobs"] = own.resident_mib()
