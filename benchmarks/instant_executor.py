@@ -15,8 +15,9 @@ from klamm.executor.link import Link
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.process import run_service, run_together
+from klamm.runtime.process import run_service
 from klamm.runtime.settings import ServiceSettings
+from klamm.runtime.tasks import run_together
 from klamm.runtime.wall_clock import now_ms
 from klamm_schemas.private.leases import AttemptId, End, Node, Start
 

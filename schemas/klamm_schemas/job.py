@@ -2,9 +2,10 @@
 
 import math
 from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.forms import FieldPath, Form, refuse
@@ -16,8 +17,10 @@ from klamm_schemas.limits import (
     MAX_LIVE_ATTEMPTS,
     MAX_RESOURCES,
     MAX_RULES,
+    MAX_SECRETS,
 )
 from klamm_schemas.names import as_text
+from klamm_schemas.pod import Pod
 from klamm_schemas.selection import Selection
 from klamm_schemas.taints import TolerationList
 from klamm_schemas.values import (
@@ -34,6 +37,8 @@ from klamm_schemas.values import (
 
 _HEARTBEAT = timedelta(seconds=1)
 _GANG_DISCONNECT = timedelta(minutes=1)
+
+LIMITABLE = ("cpu", "memory", "ephemeral-storage")
 
 FailureAction = Literal["fail_job", "fail_index", "ignore", "count"]
 CompletionMode = Literal["indexed", "non_indexed", "work_queue"]
@@ -53,6 +58,10 @@ def _as_duration_or_never(value: object) -> timedelta | Literal["never"]:
     return "never" if value == "never" else parse_duration(as_text(value))
 
 
+def _by_variable(value: object) -> object:
+    return {as_text(name): name for name in value} if isinstance(value, list) else value
+
+
 CommandLine = Annotated[
     str | list[str],
     PlainValidator(_as_command, json_schema_input_type=str | list[str | float | bool]),
@@ -61,6 +70,11 @@ DurationOrNever = Annotated[
     timedelta | Literal["never"],
     PlainValidator(_as_duration_or_never, json_schema_input_type=str | float),
     PlainSerializer(lambda v: v if v == "never" else format_duration(v), return_type=str),
+]
+Secrets = Annotated[
+    dict[Variable, Name],
+    Field(max_length=MAX_SECRETS),
+    BeforeValidator(_by_variable, json_schema_input_type=dict[str, str] | list[str]),
 ]
 ExitCodes = Annotated[list[Integer], Field(min_length=1, max_length=255)]
 
@@ -153,9 +167,14 @@ class Job(Form):
     env: dict[Variable, Text] = Field(default_factory=dict)
     templated: bool = False
     """Whether, in `env` and a list command, `$(KLAMM_...)` is expanded and `$$` is `$`."""
+    secrets: Secrets = Field(default_factory=dict)
+    """Variables that the executor fills from its own files: a list of names, or variable: name."""
+    pod: Pod | None = None
 
     resources: Resources = Field(default_factory=dict, max_length=MAX_RESOURCES)
     """For each attempt. `cpu` is 1 unless given. `gpu` is whole devices, or a fraction of one."""
+    limits: Resources | None = None
+    """What an attempt is held to. Default: the `cpu` and `memory` that `resources` names."""
     node_selector: Labels = Field(default_factory=dict)
     tolerations: TolerationList = Field(default_factory=list)
     priority: Integer = 0
@@ -216,6 +235,12 @@ class Job(Form):
         return None if self.stop_after_disconnect == "never" else self.stop_after_disconnect
 
     @property
+    def enforced(self) -> dict[str, Decimal]:
+        if self.limits is not None:
+            return self.limits
+        return {name: self.resources[name] for name in ("cpu", "memory") if name in self.resources}
+
+    @property
     def limits_retries(self) -> bool:
         attempts = self.reschedule.attempts if self.reschedule else None
         return (self.backoff_limit, self.backoff_limit_per_index, attempts) != (None, None, None)
@@ -230,6 +255,8 @@ class Job(Form):
             refuse("is required, unless an image is given", "command")
         if self.args and self.command is not None:
             refuse("is for an image's entry point; put the arguments in command", "args")
+        if self.limits or self.secrets or self.pod:
+            self._check_surroundings()
         if self.gang:
             self._check_gang()
         elif self.gang_label is not None:
@@ -259,6 +286,17 @@ class Job(Form):
         for position, rule in enumerate(self.success_policy):
             rule.check(self.index_count, ("success_policy", position))
         return self
+
+    def _check_surroundings(self) -> None:
+        for name, limit in (self.limits or {}).items():
+            if name not in LIMITABLE:
+                refuse(f"only {', '.join(LIMITABLE)} can be limited", "limits", name)
+            if limit < self.resources.get(name, 0):
+                refuse(f"is less than resources.{name}", "limits", name)
+        for name in self.secrets.keys() & (self.env.keys() | (self.matrix or {}).keys()):
+            refuse("is also set in env or matrix", "secrets", name)
+        if self.pod and not self.image:
+            refuse("needs an image", "pod")
 
     def _check_gang(self) -> None:
         size = self.index_count

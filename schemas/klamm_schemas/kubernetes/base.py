@@ -11,10 +11,10 @@ from klamm_schemas.values import Labels, Name, Text
 CANNOT_HONOUR = "changes what the job does, and Klamm cannot honour it"
 
 
-def _says_nothing(value: object) -> bool:
+def says_nothing(value: object) -> bool:
     if isinstance(value, dict):
         # That one is the only field of its kind whose default is true.
-        return "allowPrivilegeEscalation" not in value and all(map(_says_nothing, value.values()))
+        return "allowPrivilegeEscalation" not in value and all(map(says_nothing, value.values()))
     return value is None or value is False or value in ("", "false", [])
 
 
@@ -32,7 +32,7 @@ class Part(Form):
         if not isinstance(data, dict):
             return data
         for name, harmless in cls.refused.items():
-            if not _says_nothing(data.get(name)) and data[name] not in harmless:
+            if not says_nothing(data.get(name)) and data[name] not in harmless:
                 refuse(cls.refusal, name)
         return {k: v for k, v in data.items() if k not in cls.ignored and k not in cls.refused}
 

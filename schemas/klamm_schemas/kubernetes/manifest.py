@@ -7,17 +7,23 @@ from pydantic import Field
 from pydantic.alias_generators import to_snake
 
 from klamm_schemas.forms import refuse
-from klamm_schemas.job import Job
+from klamm_schemas.job import LIMITABLE, Job
 from klamm_schemas.kubernetes import CONTAINER, QUEUE_LABEL
-from klamm_schemas.kubernetes.base import CANNOT_HONOUR, Metadata, Part
+from klamm_schemas.kubernetes.base import CANNOT_HONOUR, Metadata, Part, says_nothing
 from klamm_schemas.kubernetes.spec import JobSpec, PodFailureRule
 from klamm_schemas.kubernetes.variables import Variables
 from klamm_schemas.names import as_name
+from klamm_schemas.pod import BINDING, OPTIONAL
 
 _LONGEST_NAME = 63
 _DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _SERVERS_LABELS = ("controller-uid", "job-name")
+_SERVERS_DEFAULTS = {
+    "dnsPolicy": ("ClusterFirst", "Default"),
+    "serviceAccount": ("default",),
+    "serviceAccountName": ("default",),
+}
 _DEFAULT_BACKOFF_LIMIT = 6
 _DEFAULT_CPU = "100m"
 """For a container that asks for none. Kubernetes' scheduler scores such a pod by the same."""
@@ -37,7 +43,7 @@ def job_of_manifest(data: dict[str, Any]) -> Job:
     if data.get("kind") != "Job":
         refuse(f"only a Job can run here, not {data.get('kind') or 'this'}", "kind")
     manifest = Manifest.model_validate(data)
-    return Job.model_validate(_identity(manifest) | _rules(manifest.spec) | _pod(manifest))
+    return Job.model_validate(_identity(manifest) | _rules(manifest.spec) | _pod(manifest, data))
 
 
 def _identity(manifest: Manifest) -> dict[str, Any]:
@@ -62,13 +68,17 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         "id": metadata.qualified_name,
         "queue": queue or None,
         "namespace": None if metadata.namespace == "default" else metadata.namespace,
-        "labels": {
-            name: value
-            for name, value in metadata.labels.items()
-            if name.removeprefix("batch.kubernetes.io/") not in _SERVERS_LABELS
-        },
+        "labels": _own_labels(metadata),
         # Under Kueue a job is created suspended, which only means that it is queued.
         "suspend": manifest.spec.suspend and not queue,
+    }
+
+
+def _own_labels(metadata: Metadata) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in metadata.labels.items()
+        if name.removeprefix("batch.kubernetes.io/") not in _SERVERS_LABELS
     }
 
 
@@ -96,14 +106,24 @@ def _failure_rule(rule: PodFailureRule) -> dict[str, Any] | None:
     return {"action": to_snake(rule.action), field: codes.values}
 
 
-def _pod(manifest: Manifest) -> dict[str, Any]:
+def _pod(manifest: Manifest, data: dict[str, Any]) -> dict[str, Any]:
     template = manifest.spec.template
     pod, container = template.spec, template.spec.containers[0]
     indexed = manifest.spec.completion_mode == "Indexed"
     variables = Variables(manifest.metadata, template.metadata, container, indexed, CONTAINER)
     words = [variables.expand(word) for word in container.command + container.args]
     pinned = {"kubernetes.io/hostname": pod.node_name} if pod.node_name else {}
+    as_written = data["spec"]["template"]["spec"]
+    written = as_written["containers"][0]
+    passed_env = [written["env"][position] for position in variables.passed_on]
     return {
+        "pod": {
+            "labels": _own_labels(template.metadata),
+            "annotations": template.metadata.annotations,
+            "spec": _passed_on("spec", as_written),
+            "container": _passed_on("container", written | {"env": passed_env}),
+        },
+        "limits": {n: q for n, q in container.resources.limits.items() if n in LIMITABLE},
         "image": container.image,
         "command" if container.command else "args": words,
         "env": variables.env,
@@ -117,4 +137,17 @@ def _pod(manifest: Manifest) -> dict[str, Any]:
         "priority": pod.priority,
         "timeout": pod.active_deadline_seconds,
         "stop_grace": pod.termination_grace_period_seconds,
+    }
+
+
+def _passed_on(part: str, written: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in written.items()
+        if name in OPTIONAL[part]
+        or (
+            name in BINDING[part]
+            and not says_nothing(value)
+            and value not in _SERVERS_DEFAULTS.get(name, ())
+        )
     }

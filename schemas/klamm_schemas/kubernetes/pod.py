@@ -1,4 +1,4 @@
-"""The pod template of a manifest."""
+"""The parts of a pod template that Klamm acts on. Those that it passes on are ignored here."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from klamm_schemas.forms import refuse
 from klamm_schemas.kubernetes.base import Metadata, Part
 from klamm_schemas.limits import MAX_LABELS
+from klamm_schemas.pod import BINDING, OPTIONAL
 from klamm_schemas.taints import Toleration
 from klamm_schemas.values import Count, Integer, Labels, Quantity, Resources, Text, Variable
 
@@ -25,10 +26,17 @@ class ResourceFieldRef(Part):
 
 
 class ValueSource(Part):
-    refused: ClassVar = dict.fromkeys(("configMapKeyRef", "secretKeyRef", "fileKeyRef"), ())
+    refused: ClassVar = {"fileKeyRef": ()}
 
     field_ref: FieldRef | None = None
     resource_field_ref: ResourceFieldRef | None = None
+    config_map_key_ref: dict[str, Any] | None = None
+    secret_key_ref: dict[str, Any] | None = None
+
+    @property
+    def needs_kubelet(self) -> bool:
+        is_status = self.field_ref is not None and self.field_ref.field_path.startswith("status.")
+        return bool(self.config_map_key_ref or self.secret_key_ref or is_status)
 
 
 class EnvVar(Part):
@@ -59,30 +67,13 @@ class Requirements(Part):
 
 class Container(Part):
     ignored: ClassVar = {
-        "imagePullPolicy",
-        "ports",
-        "readinessProbe",
+        *BINDING["container"],
+        *OPTIONAL["container"],
         "resizePolicy",
         "terminationMessagePath",
         "terminationMessagePolicy",
-    }
-    refused: ClassVar = dict.fromkeys(
-        (
-            "envFrom",
-            "lifecycle",
-            "livenessProbe",
-            "restartPolicy",
-            "restartPolicyRules",
-            "securityContext",
-            "startupProbe",
-            "stdin",
-            "stdinOnce",
-            "tty",
-            "volumeDevices",
-            "volumeMounts",
-        ),
-        (),
-    )
+    } - {"env", "name"}
+    refused: ClassVar = dict.fromkeys(("restartPolicy", "restartPolicyRules"), ())
 
     name: Text
     image: Text = Field(min_length=1)
@@ -117,42 +108,22 @@ class PodToleration(Part, Toleration):
 
 class PodSpec(Part):
     # Whom a job may preempt is for its queue to say.
-    ignored: ClassVar = {"enableServiceLinks", "imagePullSecrets", "preemptionPolicy"}
+    ignored: ClassVar = {*BINDING["spec"], *OPTIONAL["spec"], "preemptionPolicy"}
     refused: ClassVar = {
         **dict.fromkeys(
             (
-                "dnsConfig",
                 "ephemeralContainers",
-                "hostAliases",
-                "hostIPC",
-                "hostNetwork",
-                "hostPID",
-                "hostname",
                 "hostnameOverride",
-                "initContainers",
                 "overhead",
-                "priorityClassName",
                 "readinessGates",
                 "resourceClaims",
                 "resources",
-                "runtimeClassName",
                 "schedulingGates",
-                "securityContext",
-                "setHostnameAsFQDN",
-                "shareProcessNamespace",
-                "subdomain",
-                "volumes",
             ),
             (),
         ),
-        # As when they are left out.
-        "automountServiceAccountToken": (True, "true"),
-        "hostUsers": (True, "true"),
-        "dnsPolicy": ("ClusterFirst", "Default"),
         "os": ({"name": "linux"},),
         "schedulerName": ("default-scheduler",),
-        "serviceAccount": ("default",),
-        "serviceAccountName": ("default",),
     }
 
     containers: list[Container] = Field(min_length=1)

@@ -44,9 +44,15 @@ class Variables:
             "spec.serviceAccountName": "default",
         }
         self.env: dict[str, str] = {}
+        self.passed_on: list[int] = []
+        """The positions of the variables that only a kubelet can resolve."""
         for position, variable in enumerate(container.env):
             where = (*path, "env", position, "valueFrom")
             source = variable.value_from
+            if source and source.needs_kubelet:
+                self.env.pop(variable.name, None)
+                self.passed_on.append(position)
+                continue
             value = self._look_up(source, where) if source else self.expand(variable.value)
             self.env[variable.name] = value
         if indexed:
@@ -74,7 +80,7 @@ class Variables:
         if source.resource_field_ref:
             return self._amount(source.resource_field_ref, (*path, "resourceFieldRef", "resource"))
         if source.field_ref is None:
-            refuse("needs a fieldRef or a resourceFieldRef", *path)
+            refuse("names no source", *path)
         field = source.field_ref.field_path
         if keyed := _KEYED.fullmatch(field):
             return self._charged(self._keyed[keyed[1]].get(keyed[2], ""))

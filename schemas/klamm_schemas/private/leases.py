@@ -52,6 +52,7 @@ class LeasedJob(Struct, frozen=True, kw_only=True):
     job_id: str
     resources_milli: Amounts
     launch: str
+    queue: str = ""
 
 
 class Gang(Struct, frozen=True):
@@ -130,12 +131,17 @@ class Report(Struct, frozen=True, kw_only=True):
     """The executor is shutting down, and launches nothing more."""
 
 
+REPLAY_STEP = 2**21
+"""More than the chunks of any attempt."""
+
+
 class LogChunk(Struct, frozen=True, kw_only=True):
     """One record of `logs`, under the job's id. It may be written more than once."""
 
     version: Literal[1] = 1
     attempt: AttemptId
     seq: int
-    """Counts the chunks of the attempt, from 0."""
+    """Counts the chunks of the attempt, from 0. An executor that adopts a container sends its
+    output from the start again, and counts from a higher multiple of `REPLAY_STEP`."""
     stream: Literal["stdout", "stderr"]
     text: str

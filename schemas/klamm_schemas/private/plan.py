@@ -1,6 +1,6 @@
 """A job as the services see it: defaults filled in, and split by who needs which part."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -14,7 +14,17 @@ Amounts = tuple[tuple[str, int], ...]
 Flavors = tuple[str, ...]
 """One for each group of resources that a job draws on."""
 
-Feature = Literal["containers", "watchdogs"]
+Feature = Literal["containers", "watchdogs", "secrets", "pods", "no-processes"]
+"""What a job needs and a node has. The last is of nodes alone: they take only jobs with images."""
+
+
+class PodFields(Struct, frozen=True):
+    """A job's `pod`."""
+
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    spec: dict[str, Any] = field(default_factory=dict)
+    container: dict[str, Any] = field(default_factory=dict)
 
 
 class Launch(Struct, frozen=True):
@@ -30,6 +40,10 @@ class Launch(Struct, frozen=True):
     timeout_ms: int | None = None
     stop_grace_ms: int = 30_000
     stop_after_disconnect_ms: int | None = None
+    secrets: dict[str, str] = field(default_factory=dict)
+    """Their names, by variable."""
+    limits_milli: Amounts = ()
+    pod: PodFields | None = None
 
 
 class Needs(Struct, frozen=True, cache_hash=True):

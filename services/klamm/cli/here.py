@@ -32,14 +32,19 @@ def run(
     klamm run -- python train.py
     """
     import asyncio
+    from functools import cache
 
     from klamm.cli.console import RunConsole
     from klamm.cli.show import print_json, say
+    from klamm.executor.host import runs_containers
     from klamm.executor.node import NodeSettings, local_node
+    from klamm.executor.settings import DriverSettings
     from klamm.local.embedded import EmbeddedRun
     from klamm_schemas.status import FINAL_STATES
 
-    work = read_work(files, context.obj, "ignore" if ignore_image else "refuse")
+    settings = DriverSettings.load()
+    has_engine = cache(lambda: runs_containers(settings))
+    work = read_work(files, context.obj, "ignore" if ignore_image else "here", has_engine)
     if not work.jobs:
         raise BadInputError(f"{', '.join(files or [])}: there is no job to run")
     jobs, ids = work.jobs, {job.id for job in work.jobs}
@@ -49,7 +54,7 @@ def run(
 
     node = local_node(NodeSettings.load())
     console = RunConsole({str(job.id): job.index_count for job in jobs}, keep_stdout=as_json)
-    embedded = EmbeddedRun(node, console)
+    embedded = EmbeddedRun(node, settings, console)
     try:
         statuses = asyncio.run(embedded.run(jobs, work.definitions))
     finally:

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share, and what they stand for."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +36,10 @@ Directory = Annotated[
 
 
 def read_work(
-    files: list[str] | None, command_line: list[str] | None, images: "Images" = "keep"
+    files: list[str] | None,
+    command_line: list[str] | None,
+    images: "Images" = "keep",
+    runs_containers: Callable[[], bool] = lambda: False,
 ) -> "Contents":
     """The jobs and queues of the files, or the one job that follows `--`."""
     from pydantic import ValidationError
@@ -52,7 +56,7 @@ def read_work(
             return Contents([Job.model_validate({"id": made_up_id(), "command": command_line})])
         except ValidationError as error:
             raise BadInputError(describe(error)) from None
-    contents = read_files(files or [], images=images)
+    contents = read_files(files or [], images=images, runs_containers=runs_containers)
     if contents.scenarios:
         raise BadInputError(f"{', '.join(files or [])}: a scenario is for `klamm simulate`")
     return contents

@@ -1,6 +1,6 @@
 """Reads the jobs, definitions and scenarios in files, and says where anything is wrong."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
@@ -19,7 +19,8 @@ from klamm_schemas.queue import FORMS, Definition, Queue
 from klamm_schemas.reading import from_kueue, read_job
 from klamm_schemas.scenario import Scenario
 
-Images = Literal["keep", "ignore", "refuse"]
+Images = Literal["keep", "ignore", "here"]
+"""`here` keeps those that this machine can run, and refuses the others."""
 
 MOST_FAULTS = 20
 _ENVELOPE_BYTES = 128
@@ -35,7 +36,11 @@ class Contents:
 
 
 def read_files(
-    names: Iterable[str], *, as_scenario: bool = False, images: Images = "keep"
+    names: Iterable[str],
+    *,
+    as_scenario: bool = False,
+    images: Images = "keep",
+    runs_containers: Callable[[], bool] = lambda: False,
 ) -> Contents:
     """Raises one `BadInputError` for all that is wrong, so that nothing is half submitted."""
     reader, faults = _Reader(), []
@@ -51,7 +56,7 @@ def read_files(
             try:
                 item = _read_scenario(data) if as_scenario and not _is_named(data) else _read(data)
                 if isinstance(item, Job) and item.image and images != "keep":
-                    item = _without_image(item, images, is_manifest(data))
+                    item = _for_this_machine(item, images, is_manifest(data), runs_containers)
                 reader.add(item)
             except ValidationError as error:
                 found = (Problem((*path, *p.path), p.cause) for p in problems(error))
@@ -102,14 +107,23 @@ def _entries(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]
         yield path, data
 
 
-def _without_image(job: Job, images: Images, of_manifest: bool) -> Job:
+def _for_this_machine(
+    job: Job, images: Images, of_manifest: bool, runs_containers: Callable[[], bool]
+) -> Job:
     within = CONTAINER if of_manifest else ()
-    if images == "refuse":
-        advice = "`klamm run` starts no containers; pass --ignore-image to run on this host"
+    for part, name in job.pod.binding_fields if job.pod else ():
+        path = (
+            (CONTAINER if part == "container" else CONTAINER[:-2]) if of_manifest else ("pod", part)
+        )
+        refuse("changes what the job does, and only Kubernetes can honour it", *path, name)
+    if images == "here":
+        if runs_containers():
+            return job
+        advice = "no Docker engine answers here; pass --ignore-image to run on this host"
         refuse(advice, *within, "image")
     if job.command is None:
         refuse("is required, since the image and its entry point are ignored", *within, "command")
-    return job.model_copy(update={"image": None})
+    return job.model_copy(update={"image": None, "pod": None})
 
 
 def _read_scenario(data: Any) -> Scenario:

@@ -9,8 +9,7 @@ from klamm.errors import BadInputError, KlammError
 from klamm.identity import identity
 
 NAMED_TOKEN_PREFIX = "klamm_"
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Location(NamedTuple):
@@ -33,7 +32,7 @@ class Location(NamedTuple):
             "headers": {"Authorization": f"Bearer {self.token}"},
             "timeout": httpx.Timeout(60, connect=5),
             # A proxy cannot reach this machine's loopback, and must not see the token.
-            "trust_env": url.host not in _LOOPBACK,
+            "trust_env": url.host not in LOOPBACK,
             # Loading the certificates takes longer than a request.
             "verify": url.scheme == "https",
         }

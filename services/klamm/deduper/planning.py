@@ -3,14 +3,27 @@
 from datetime import timedelta
 from hashlib import blake2b
 
-from klamm_schemas.codec import encode_changes
+from msgspec.structs import replace
+
+from klamm_schemas.codec import decode, encode_changes
 from klamm_schemas.commands import SubmitJob, key_of
 from klamm_schemas.durations import to_ms
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
 from klamm_schemas.limits import DEFAULT_PARALLELISM
+from klamm_schemas.pod import Pod
 from klamm_schemas.private.messages import Submission
-from klamm_schemas.private.plan import Delays, ExitRule, Feature, Goal, Launch, Needs, Plan, Rules
+from klamm_schemas.private.plan import (
+    Delays,
+    ExitRule,
+    Feature,
+    Goal,
+    Launch,
+    Needs,
+    Plan,
+    PodFields,
+    Rules,
+)
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.selection import Selection
 from klamm_schemas.taints import to_tolerations
@@ -47,9 +60,19 @@ def submission_of(command: SubmitJob) -> Submission:
 
 def digest_of(submission: Submission) -> str:
     # Defaults are left out so that a field added by a later release changes no digest.
-    spec = encode_changes(submission.plan)
+    spec = encode_changes(_essence(submission.plan))
     spec += f"{submission.queue}/{submission.priority}/{submission.parallelism}".encode()
     return blake2b(spec, digest_size=12).hexdigest()
+
+
+def _essence(plan: Plan) -> Plan:
+    """Without what jobs have that were stored before it was passed on: limits, which follow from
+    resources, and the optional fields of a manifest's pod."""
+    if '"limits_milli"' not in plan.launch and '"pod"' not in plan.launch:
+        return plan
+    launch = decode(Launch, plan.launch)
+    pod = launch.pod if "pods" in plan.needs.features else None
+    return replace(plan, launch=encode_changes(replace(launch, limits_milli=(), pod=pod)).decode())
 
 
 def _selected(job: Job) -> tuple[int, str] | None:
@@ -71,13 +94,23 @@ def _launch(job: Job) -> Launch:
         timeout_ms=_optional_ms(job.timeout),
         stop_grace_ms=to_ms(job.stop_grace),
         stop_after_disconnect_ms=_optional_ms(job.disconnect_limit),
+        secrets=dict(sorted(job.secrets.items())),
+        limits_milli=to_amounts(job.enforced),
+        pod=None if job.pod is None else _pod(job.pod),
     )
+
+
+def _pod(pod: Pod) -> PodFields:
+    labels, annotations = (dict(sorted(pairs.items())) for pairs in (pod.labels, pod.annotations))
+    return PodFields(labels, annotations, pod.spec, pod.container)
 
 
 def _needs(job: Job) -> Needs:
     features: dict[Feature, object] = {
         "containers": job.image,
         "watchdogs": job.disconnect_limit,
+        "secrets": job.secrets,
+        "pods": job.pod and job.pod.binding_fields,
     }
     return Needs(
         resources_milli=to_amounts(job.resources, {"cpu": 1000}),

@@ -102,6 +102,13 @@ class Agent:
 
     def adopt(self, present: Present, job_id: str) -> None:
         self._held[present.attempt] = _Held(present, job_id)
+        self._inventory_is_due = True
+        self.on_news()
+
+    def offer(self, nodes: list[Node]) -> None:
+        if nodes != self._nodes:
+            self._nodes, self._inventory_is_due = nodes, True
+            self.on_news()
 
     def started(self, start: Start) -> None:
         self._held[start.attempt].start = start
@@ -170,7 +177,7 @@ class Agent:
             return None
         job, launch = self._jobs[attempt.uid]
         present = Present(attempt, lease.node, job.resources_milli, lease.gpus)
-        return Task(present, job.job_id, launch, lease.gang)
+        return Task(present, job.job_id, launch, lease.gang, job.queue)
 
     def _on_tombstone(self, attempt: AttemptId) -> None:
         if held := self._held.get(attempt):

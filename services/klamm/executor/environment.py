@@ -19,7 +19,7 @@ def harmless_part(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
-    """`gpus` has the names of the node's devices."""
+    """`gpus` has the names of the node's devices, unless a container is given only its own."""
     uid, index, number = task.present.attempt
     own = {
         "KLAMM_JOB_ID": task.job_id,
@@ -32,7 +32,7 @@ def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
         own["KLAMM_GANG_SIZE"] = str(gang.size)
         own["KLAMM_LEADER_ADDR"] = gang.leader_address
         own["KLAMM_LEADER_PORT"] = str(gang.leader_port)
-    if task.present.gpus:
+    if task.present.gpus and gpus:
         own[VISIBLE_GPUS] = ",".join(gpus[device] for device in task.present.gpus)
     env = task.launch.env
     if task.launch.templated:
@@ -48,10 +48,14 @@ def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
 
 
 def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:
-    """A string goes to the shell untouched, so that no value is ever read as shell code."""
+    """The command, or else the arguments for the image's entry point.
+
+    A string goes to the shell untouched, so that no value is ever read as shell code.
+    """
     if isinstance(launch.command, str):
         return ["sh", "-c", launch.command]
-    return [_expanded(word, values, templated=launch.templated) for word in launch.command or []]
+    words = launch.command or launch.args
+    return [_expanded(word, values, templated=launch.templated) for word in words]
 
 
 def _expanded(text: str, values: Mapping[str, str], *, templated: bool) -> str:

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from contextlib import suppress
 
 import structlog
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from klamm.executor.agent import Agent
 from klamm.runtime.kafka.clients import Clients
@@ -16,7 +16,7 @@ from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.logs import log_all
 from klamm.runtime.partition import Writes
-from klamm.runtime.process import run_together
+from klamm.runtime.tasks import run_together
 from klamm.runtime.telemetry import Telemetry
 from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import LogChunk, Report
@@ -26,6 +26,7 @@ _DEAF_AFTER_S = 10
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
 
+RUNNING = Gauge("klamm_running_attempts", "Attempts that run on this executor.")
 ENDED = Counter("klamm_ended_attempts", "Attempts that ended on this executor.", ["state"])
 
 log = structlog.get_logger()
@@ -47,6 +48,7 @@ class Link:
         self._has_left = asyncio.Event()
         self._news = asyncio.Event()
         agent.on_news = self._news.set
+        RUNNING.set_function(lambda: agent.running)
 
     def obstacle(self) -> str | None:
         if time.monotonic() - self._acknowledged_at > _DEAF_AFTER_S:

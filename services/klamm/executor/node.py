@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
 from klamm.errors import BadInputError, KlammError
+from klamm.executor.cgroups import own_groups
 from klamm.executor.environment import VISIBLE_GPUS
 from klamm.executor.labels import standard_labels
 from klamm.runtime.settings import Settings
@@ -40,6 +41,7 @@ class NodeSettings(Settings):
 
 
 def local_node(settings: NodeSettings) -> Node:
+    """Its features are those of its drivers, and are left to be filled in."""
     if platform.system() != "Linux":
         raise KlammError("running jobs needs Linux; use the Compose file, or `klamm simulate`")
     detected = detect_resources()
@@ -48,9 +50,7 @@ def local_node(settings: NodeSettings) -> Node:
     resources = to_amounts(settings.node_resources, detected)
     labels = standard_labels(settings.node_name, platform.machine()) | settings.node_labels
     taints = to_taints(settings.node_taints)
-    return Node(
-        settings.node_name, resources, labels, ("watchdogs",), taints, settings.node_address
-    )
+    return Node(settings.node_name, resources, labels, (), taints, settings.node_address)
 
 
 def gpu_names(node: Node) -> list[str]:
@@ -95,8 +95,7 @@ def detect_resources(root: Path = Path("/")) -> dict[str, int]:
 
 def _control_groups(root: Path) -> Iterator[Path]:
     """This process's group, in cgroup v2, and those above it."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::"):
-                own = Path(os.path.normpath(line.removeprefix("0::").lstrip("/") or "."))
-                yield from (root / "sys/fs/cgroup" / path for path in (own, *own.parents))
+    top = root / "sys/fs/cgroup"
+    for controllers, own in own_groups(root):
+        if not controllers:
+            yield from (group for group in (own, *own.parents) if group.is_relative_to(top))

@@ -1,27 +1,27 @@
 """The driver that runs attempts as processes, through the keeper."""
 
 import asyncio
-import fcntl
 import json
 import os
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, chdir, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from klamm.errors import KlammError
-from klamm.executor.driver import Observer, Task
+from klamm.executor.cgroups import ControlGroups
+from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.environment import arguments, variables
-from klamm.executor.keeper import SOCKET_NAME
+from klamm.executor.keeper import SOCKET_NAME, VERSION
 from klamm.executor.keeper.recovery import kill_leftovers
+from klamm.executor.notes import seconds
+from klamm.executor.users import User
 from klamm_schemas.private.leases import AttemptId, End, LogChunk, Present, Start
-
-OnOutput = Callable[[str, LogChunk], None]
-"""Takes the job's id and what one of its attempts printed."""
+from klamm_schemas.private.plan import Feature
 
 _LONGEST_LINE = 4 * 1024 * 1024
 _FOR_PYTHON = ("LD_LIBRARY_PATH", "PYTHONHOME")
@@ -41,12 +41,24 @@ class Surroundings:
     directory: Path | None = None
     """For `klamm run`: the user's own. Attempts then end with the executor, and their output is
     passed on whole."""
+    user: User | None = None
+    has_secrets: bool = False
 
 
 class ProcessDriver:
+    features: tuple[Feature, ...] = ("watchdogs",)
+    _observer: Observer
+    _on_output: OnOutput
+
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, around: Surroundings
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        around: Surroundings,
+        cgroups: ControlGroups | None,
     ) -> None:
+        self._keeper_is_old = False
+        self._cgroups = cgroups
         self._reader = reader
         self._writer = writer
         self._around = around
@@ -54,42 +66,30 @@ class ProcessDriver:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, home: Path, around: Surroundings) -> AsyncIterator["ProcessDriver"]:
+    async def start(
+        cls, home: Path, around: Surroundings, cgroups: ControlGroups | None
+    ) -> AsyncIterator["ProcessDriver"]:
         """Connect to the keeper of a directory, starting one if none is left there."""
+        connection = _connect(home.absolute(), tied=around.directory is not None)
+        reader, writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_LINE)
         try:
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = (home / "executor.lock").open("w")
-        except OSError as error:
-            raise KlammError(f"cannot use {home}; set KLAMM_EXECUTOR_DIR: {error}") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise KlammError(
-                    f"another executor is using {home}; give each its own KLAMM_NODE_NAME"
-                ) from None
-            connection = _connect(home.absolute(), tied=around.directory is not None)
-            reader, writer = await asyncio.open_unix_connection(
-                sock=connection, limit=_LONGEST_LINE
-            )
-            try:
-                yield cls(reader, writer, around)
-            except KeeperDiedError:
-                kill_leftovers(home)
-                raise
-            finally:
-                writer.close()
+            yield cls(reader, writer, around, cgroups)
+        except KeeperDiedError:
+            kill_leftovers(home)
+            raise
+        finally:
+            writer.close()
 
     def launch(self, task: Task) -> None:
         launch, around, values = task.launch, self._around, variables(task, self._around.gpus)
         self._job_ids[task.present.attempt] = task.job_id
-        order = {
+        order: dict[str, object] = {
             "arguments": arguments(launch, values),
-            "environment": {**around.environment, **values},
+            "environment": {**around.environment, **values, **task.secrets},
             "directory": str(Path(around.directory or "", launch.working_dir or "")),
             "scratch": around.directory is None,
-            "timeout_s": _seconds(launch.timeout_ms),
-            "disconnect_s": _seconds(launch.stop_after_disconnect_ms),
+            "timeout_s": seconds(launch.timeout_ms),
+            "disconnect_s": seconds(launch.stop_after_disconnect_ms),
             "grace_s": launch.stop_grace_ms / 1000,
             "capped": around.directory is None,
             "note": [
@@ -99,6 +99,12 @@ class ProcessDriver:
                 task.present.gpus,
             ],
         }
+        if self._cgroups and launch.limits_milli and not self._keeper_is_old:
+            order["groups"] = self._cgroups.groups_for(task.present.attempt, launch.limits_milli)
+        if around.user:
+            order["user"] = around.user[1:]
+        if task.secrets:
+            order["secrets"] = list(task.secrets)
         self._send("launch", str(task.present.attempt), order)
 
     def stop(self, attempt: AttemptId) -> None:
@@ -110,23 +116,27 @@ class ProcessDriver:
         self._send("forget", [str(attempt) for attempt in attempts])
 
     def renew(self, at_s: float) -> None:
-        """Attempts under `stop_after_disconnect` count from this time of the steady clock."""
         self._send("renew", at_s)
 
     def kill_all(self) -> None:
         self._send("kill")
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
-        """Learn what the keeper held before this executor started."""
-        while await self._take(observer, on_output) != "hello":
+        self._observer, self._on_output = observer, on_output
+        while await self._take() != "hello":
             pass
+        if self._keeper_is_old and (self._around.user or self._around.has_secrets):
+            raise KlammError(
+                "the keeper of an earlier release still holds attempts here; start without "
+                "KLAMM_JOB_USER and KLAMM_SECRETS_DIR, and restart once they have ended"
+            )
 
-    async def listen(self, observer: Observer, on_output: OnOutput) -> None:
+    async def listen(self) -> None:
         while True:
-            await self._take(observer, on_output)
+            await self._take()
 
-    async def _take(self, observer: Observer, on_output: OnOutput) -> str:
-        line = b""
+    async def _take(self) -> str:
+        line, observer = b"", self._observer
         with suppress(ConnectionError):
             line = await self._reader.readline()
         if not line.endswith(b"\n"):
@@ -144,15 +154,13 @@ class ProcessDriver:
                 observer.ended(End(AttemptId.parse(name), *end))
             case ["output", name, seq, stream, text]:
                 chunk = LogChunk(attempt=AttemptId.parse(name), seq=seq, stream=stream, text=text)
-                on_output(self._job_ids[chunk.attempt], chunk)
+                self._on_output(self._job_ids[chunk.attempt], chunk)
+            case ["hello", *version]:
+                self._keeper_is_old = version < [VERSION]
         return str(message[0])
 
     def _send(self, *message: object) -> None:
         self._writer.write(json.dumps(message).encode() + b"\n")
-
-
-def _seconds(ms: int | None) -> float | None:
-    return None if ms is None else ms / 1000
 
 
 def _connect(home: Path, *, tied: bool) -> socket.socket:
@@ -165,22 +173,26 @@ def _connect(home: Path, *, tied: bool) -> socket.socket:
         Path(SOCKET_NAME).unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(SOCKET_NAME)
+            Path(SOCKET_NAME).chmod(0o600)
             listener.listen()
             connection.connect(SOCKET_NAME)
             _start_keeper(home, listener.fileno(), tied=tied)
     return connection
 
 
+def python_environment() -> dict[str, str]:
+    """For a process of Klamm's that jobs can look into, so it holds nothing of the service's."""
+    inherited = {name: os.environ[name] for name in _FOR_PYTHON if name in os.environ}
+    return {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUTF8": "1"} | inherited
+
+
 def _start_keeper(home: Path, listener: int, *, tied: bool) -> None:
-    import_root = Path(__file__).parents[2]
     with (home / "keeper.log").open("ab") as log:
         subprocess.Popen(
             [sys.executable, "-PS", "-m", "klamm.executor.keeper", str(listener)]
             + ["--tied"] * tied,
             pass_fds=[listener],
-            # Jobs can read their parent's environment, so it holds nothing of the service's.
-            env={"PYTHONPATH": str(import_root), "PYTHONUTF8": "1"}
-            | {name: os.environ[name] for name in _FOR_PYTHON if name in os.environ},
+            env=python_environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -1,49 +1,71 @@
-"""Runs an executor on Kafka, with this machine as its node."""
+"""Runs an executor on Kafka, with this machine as its node or with those of a Kubernetes."""
 
 import asyncio
 import ctypes
 import os
 
+import structlog
+from msgspec.structs import replace
 from platformdirs import user_state_path
-from prometheus_client import Gauge
 
 from klamm.executor.agent import Agent, FencedError
 from klamm.executor.environment import harmless_part
+from klamm.executor.host import find_cgroups, host_drivers, runs_containers
 from klamm.executor.link import Link
 from klamm.executor.node import NodeSettings, gpu_names, local_node
-from klamm.executor.processes import ProcessDriver, Surroundings
+from klamm.executor.processes import Surroundings
+from klamm.executor.settings import DriverSettings
+from klamm.executor.users import find_user
 from klamm.executor.watchdog import Watchdog
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.process import run_together
 from klamm.runtime.settings import ServiceSettings
+from klamm.runtime.tasks import run_together
 from klamm.runtime.wall_clock import now_ms, steady_s
 
 _GOODBYE_S = 5
 _PR_SET_DUMPABLE = 4
 
-RUNNING = Gauge("klamm_running_attempts", "Attempts that run on this executor.")
+log = structlog.get_logger()
 
 
 async def serve_executor(settings: ServiceSettings, health: Health) -> None:
-    node_settings = NodeSettings.load()
-    node = local_node(node_settings)
-    around = Surroundings(harmless_part(os.environ), gpu_names(node))
-    _hide_credentials()
+    node_settings, driver_settings = NodeSettings.load(), DriverSettings.load()
     clients = Clients(settings, "executor")
+    if driver_settings.drivers == ["kubernetes"]:
+        from klamm.executor.kubernetes.service import serve_kubernetes
+
+        await serve_kubernetes(clients, node_settings, driver_settings, health)
+    else:
+        await _serve_host(clients, node_settings, driver_settings, health)
+
+
+async def _serve_host(
+    clients: Clients, node_settings: NodeSettings, settings: DriverSettings, health: Health
+) -> None:
+    node, environment = local_node(node_settings), harmless_part(os.environ)
+    if user := find_user(settings.job_user) if settings.job_user else None:
+        environment |= {"USER": user.name, "LOGNAME": user.name}
+    around = Surroundings(environment, gpu_names(node), user=user)
+    _hide_credentials()
     layout = await join_cluster(clients, health, create=False)
     home = node_settings.executor_dir or user_state_path("klamm") / "executors"
     home /= f"{layout.cluster_id}-{node.name}"
+    cgroups = find_cgroups(settings, home)
+    if cgroups and cgroups.missing:
+        log.warning("this host does not let processes be limited", resources=cgroups.missing)
 
-    async with ProcessDriver.start(home, around) as driver:
+    with_docker = runs_containers(settings)
+    async with host_drivers(home, around, settings, cgroups, with_docker=with_docker) as driver:
+        node = replace(node, features=driver.features)
+        log.info("starting", features=node.features)
         watchdog = Watchdog(driver.renew, steady_s)
         agent = Agent(node_settings.pool, node.name, [node], driver, now_ms, watchdog)
         link = Link(clients, layout.partitions, agent)
         health.obstacle = link.obstacle
-        RUNNING.set_function(lambda: agent.running)
         await driver.catch_up(agent, link.add_output)
-        work = asyncio.create_task(run_together(driver.listen(agent, link.add_output), link.run()))
+        work = asyncio.create_task(run_together(driver.listen(), link.run()))
         try:
             await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -60,5 +82,5 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
 
 
 def _hide_credentials() -> None:
-    """Jobs run as this user, and could otherwise read this process's environment in /proc."""
+    """Jobs may run as this user, and could otherwise read this process's environment in /proc."""
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

@@ -9,13 +9,14 @@ from klamm.runtime.kafka.clients import DEADLINE_S, Clients
 from klamm.runtime.kafka.reading import follow
 from klamm.view.store import Store
 from klamm_schemas.codec import decode
-from klamm_schemas.private.leases import LogChunk
+from klamm_schemas.private.leases import REPLAY_STEP, LogChunk
 from klamm_schemas.private.progress import JobRecord
 from klamm_schemas.status import AttemptStatus, LogPage
 from klamm_schemas.topics import LOGS, partition_of
 
 _CHUNKS_PER_PAGE = 1000
 _GAP = "\n[klamm: some output was lost in an outage]\n"
+_AGAIN = "\n[klamm: its executor restarted, so the log starts again]\n"
 
 
 class LogReader:
@@ -34,6 +35,8 @@ class LogReader:
         texts = await self._fetch(job.job_id, sorted(offsets.values())) if offsets else {}
         parts, expected = [], found[0][0] + 1 if before and found else 0
         for seq, offset in offsets.items():
+            if seq and seq % REPLAY_STEP == 0:
+                parts, expected = [_AGAIN] * before, seq
             parts += [_GAP] * (seq != expected) + [texts.get(offset, "")]
             expected = seq + 1
         return LogPage(

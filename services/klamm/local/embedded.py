@@ -13,8 +13,11 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from klamm.executor.agent import Agent
+from klamm.executor.driver import RealDriver
+from klamm.executor.host import find_cgroups, host_drivers
 from klamm.executor.node import gpu_names
-from klamm.executor.processes import ProcessDriver, Surroundings
+from klamm.executor.processes import Surroundings
+from klamm.executor.settings import DriverSettings
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
 from klamm.runtime.core import Clock
@@ -44,7 +47,8 @@ class Audience(Protocol):
 
 
 class EmbeddedRun:
-    def __init__(self, node: Node, audience: Audience) -> None:
+    def __init__(self, node: Node, settings: DriverSettings, audience: Audience) -> None:
+        self._settings = settings
         self._node = replace(node, address="127.0.0.1")
         self._audience = audience
         self._bus = MemoryBus(cores(), Random())
@@ -69,8 +73,15 @@ class EmbeddedRun:
             return []
         around = Surroundings(dict(os.environ), gpu_names(self._node), Path.cwd())
         with tempfile.TemporaryDirectory(prefix="klamm-", ignore_cleanup_errors=True) as home:
-            async with ProcessDriver.start(Path(home), around) as driver:
-                agent = Agent(_POOL, self._node.name, [self._node], driver, now_ms)
+            is_limited = any(job.enforced and not job.image for job in jobs)
+            cgroups = find_cgroups(self._settings, Path(home)) if is_limited else None
+            has_images = any(job.image for job in jobs)
+            async with host_drivers(
+                Path(home), around, self._settings, cgroups, with_docker=has_images
+            ) as driver:
+                node = replace(self._node, features=driver.features)
+                agent = Agent(_POOL, node.name, [node], driver, now_ms)
+                await driver.catch_up(agent, self._on_output)
                 self._links.attach(agent)
                 agent.on_news = lambda: self._wake(agent)
                 self._settle()
@@ -79,12 +90,12 @@ class EmbeddedRun:
                 await self._drive(agent, driver)
         return self._view.statuses()
 
-    async def _drive(self, agent: Agent, driver: ProcessDriver) -> None:
+    async def _drive(self, agent: Agent, driver: RealDriver) -> None:
         loop = asyncio.get_running_loop()
         for number in stop_signals():
             loop.add_signal_handler(number, self._interrupt, number, driver)
 
-        listening = asyncio.create_task(driver.listen(agent, self._on_output))
+        listening = asyncio.create_task(driver.listen())
         listening.add_done_callback(lambda _: self._news.set())
         try:
             while not listening.done():
@@ -114,7 +125,7 @@ class EmbeddedRun:
         self._links.wake(agent.address)
         self._news.set()
 
-    def _interrupt(self, number: int, driver: ProcessDriver) -> None:
+    def _interrupt(self, number: int, driver: RealDriver) -> None:
         if self.stopped_by is not None:
             if number != signal.SIGHUP:
                 driver.kill_all()

@@ -32,6 +32,8 @@ from klamm_schemas.scenario import Scenario, ScriptedRun, Step
 from klamm_schemas.taints import to_taints
 from klamm_schemas.topics import COMMANDS
 
+_FEATURES = tuple(feature for feature in get_args(Feature) if feature != "no-processes")
+
 
 class Simulation:
     def __init__(self, scenario: Scenario) -> None:
@@ -56,7 +58,7 @@ class Simulation:
             for name in group.names:
                 labels = standard_labels(name) | group.labels
                 taints = to_taints(group.taints)
-                node = Node(name, to_amounts(group.resources), labels, get_args(Feature), taints)
+                node = Node(name, to_amounts(group.resources), labels, _FEATURES, taints)
                 self._add_node(group.pool, node)
         self._settle()
         for number, step in enumerate(self._scenario.steps):

@@ -25,7 +25,9 @@ def mismatch(node: Node, needs: Needs) -> str | None:
             return f"the label {label}={value}"
     for feature in needs.features:
         if feature not in node.features:
-            return f"a node that runs {feature}"
+            return f"a node that {'has' if feature == 'secrets' else 'runs'} {feature}"
+    if "no-processes" in node.features and "containers" not in needs.features:
+        return "an image"
     if node.taints and (taint := barring_taint(node.taints, needs.tolerations)):
         return f"a toleration of {taint}"
     if needs.gang_label is not None and needs.gang_label not in node.labels:

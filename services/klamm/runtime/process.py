@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -48,23 +48,3 @@ async def _run(name: str, settings: ServiceSettings, serve: Serve) -> None:
         with suppress(asyncio.CancelledError):
             await task
     log.info("stopped")
-
-
-async def end_tasks(tasks: Collection["asyncio.Task[None]"], patience_s: float = 3) -> None:
-    """Cancels them until they end: a client library can swallow a cancellation, or replace it
-    with an error after which the task tries again."""
-    while left := [task for task in tasks if not task.done()]:
-        for task in left:
-            task.cancel()
-        await asyncio.wait(left, timeout=patience_s)
-    await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def run_together(*coroutines: Coroutine[Any, Any, None]) -> None:
-    """Run until one fails, and raise its error as it is, not wrapped in a group."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for coroutine in coroutines:
-                group.create_task(coroutine)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__

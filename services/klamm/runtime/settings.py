@@ -24,6 +24,13 @@ def _check_address(address: str) -> str:
     return address
 
 
+def as_list(value: object) -> object:
+    """Reads text such as `a,b`. Anything else is passed through."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
 Address = Annotated[str, AfterValidator(_check_address)]
 
 

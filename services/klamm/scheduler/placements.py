@@ -112,9 +112,13 @@ class Placements:
         pool.took(job)
 
     def describe_job(self, executor: Executor, uid: str, batch: Batch) -> None:
-        work = self.jobs[uid].work
-        resources = work.needs.resources_milli
-        leased = LeasedJob(job_id=work.job_id, resources_milli=resources, launch=work.launch)
+        job = self.jobs[uid]
+        leased = LeasedJob(
+            job_id=job.work.job_id,
+            resources_milli=job.work.needs.resources_milli,
+            launch=job.work.launch,
+            queue=job.demand.queue,
+        )
         executor.write_lease(uid, leased, batch)
 
     def add_stray(self, executor: Executor, present: Present, batch: Batch) -> None:

@@ -11,10 +11,13 @@ its id as text, and `note` is whatever the executor wants handed back.
 
     to the keeper     ["launch", id, {Order}]   ["stop", id]   ["kill"]   ["forget", [id, ...]]
                       ["renew", time]
-    to the executor   ["held", id, note]   ["hello"]   ["started", id, at_ms]
+    to the executor   ["held", id, note]   ["hello", version]   ["started", id, at_ms]
                       ["output", id, seq, stream, text]
                       ["ended", id, state, exit_code, message, at_ms]
 """
+
+VERSION = 2
+"""Of these messages. A keeper that says none knows no groups, user or secrets in an order."""
 
 SOCKET_NAME = "keeper.sock"
 PID_NAME = "keeper.pid"

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from klamm.executor.keeper import PID_NAME, orphans
+from klamm.executor.keeper import PID_NAME, VERSION, orphans
 from klamm.executor.keeper.attempt import Order
 from klamm.executor.keeper.family import Family
 from klamm.identity import identity
@@ -88,7 +88,7 @@ class Keeper:
         self._family.introduce()
         self._outgoing += self._waiting_output
         self._waiting_output.clear()
-        self._tell("hello")
+        self._tell("hello", VERSION)
 
     def _receive(self) -> bool:
         if self._executor is None:

@@ -8,17 +8,15 @@ import signal
 import subprocess
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from klamm.executor.causes import CUT_OFF, HEAD_START_S, OUT_OF_MEMORY, timed_out
 from klamm.executor.keeper import orphans
-from klamm.executor.keeper.output import Output
-
-CUT_OFF = "its node was cut off for longer than stop_after_disconnect"
+from klamm.executor.keeper.confinement import Confinement
+from klamm.executor.output import Output
 
 _UNKILLABLE_AFTER_S = 10
-_HEAD_START_S = 0.25
-"""So that a cut-off attempt is dead, not just dying, when its replacement is due."""
 _FAULTS_OF_THE_NODE = (
     errno.EAGAIN,
     errno.EDQUOT,
@@ -42,6 +40,12 @@ class Order:
     grace_s: float
     capped: bool
     note: object
+    groups: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The control groups to make and join, and what to write to their files."""
+    user: tuple[int, int, list[int]] | None = None
+    """The ids of a user, its group and its other groups."""
+    secrets: list[str] = field(default_factory=list)
+    """The variables whose values must not be shown."""
 
     def lapses_at(self, renewed_at: float) -> float | None:
         lapse = None if self.disconnect_s is None else renewed_at + self.disconnect_s
@@ -71,9 +75,13 @@ class Attempt:
         self._warned: set[int] = set()
         self._scratch = Path("scratch", name.replace("/", "-")) if order.scratch else None
         self._directory = str(Path(self._scratch or "", order.directory))
+        self._confinement = Confinement(order.groups)
         try:
             if self._scratch:
                 self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if order.user:
+                    self._scratch.parent.chmod(0o711)
+                    os.chown(self._scratch, *order.user[:2])
         except OSError as error:
             raise CannotStartError(
                 f"its node has no scratch space: {error.strerror}", None
@@ -83,6 +91,11 @@ class Attempt:
         except OSError as error:
             self.clean_up()
             raise self._explained(error) from None
+        except subprocess.SubprocessError:
+            self.clean_up()
+            raise CannotStartError(
+                "its node could not apply its limits or its user", None
+            ) from None
         self.pid = self._process.pid
 
     def next_deadline(self) -> float | None:
@@ -105,7 +118,7 @@ class Attempt:
         if now < lapse:
             return lapse
         self.stop("lost", CUT_OFF, now)
-        self._kill_at = lapse + max(0, self._order.grace_s - _HEAD_START_S)
+        self._kill_at = lapse + max(0, self._order.grace_s - HEAD_START_S)
         return None
 
     def kill(self, now: float) -> None:
@@ -124,7 +137,7 @@ class Attempt:
                 self._warn(strays)
             return self.status is not None and not strays and not orphans.send(-self.pid, 0)
         if self._kill_at is None:
-            self.stop("failed", f"it timed out after {self._order.timeout_s:g}s", now)
+            self.stop("failed", timed_out(self._order.timeout_s or 0), now)
             return False
         alive = [orphans.send(pid, signal.SIGKILL) for pid in (-self.pid, *strays)]
         return self.status is not None and (not any(alive) or now > deadline + _UNKILLABLE_AFTER_S)
@@ -143,11 +156,14 @@ class Attempt:
         exit_code = 128 - status if status < 0 else status
         if self._verdict:
             return self._verdict[0], exit_code, self._verdict[1]
+        if status and self._confinement.ran_out_of_memory():
+            return "failed", exit_code, OUT_OF_MEMORY
         if status < 0:
             return "failed", exit_code, f"it was killed by signal {_signal_name(-status)}"
         return "failed" if status else "succeeded", exit_code, ""
 
     def clean_up(self) -> None:
+        self._confinement.remove()
         for pipe in self.pipes:
             os.close(pipe)
         if self._scratch:
@@ -168,6 +184,7 @@ class Attempt:
                 os.set_blocking(ours, False)
                 self.pipes[ours] = stream
                 ends.append(theirs)
+            self._confinement.prepare()
             with orphans.marking(self.name):
                 return subprocess.Popen(
                     self._order.arguments,
@@ -177,10 +194,28 @@ class Attempt:
                     cwd=self._directory,
                     env=environment,
                     start_new_session=True,
+                    # Only if need be: with it the keeper is forked, which is slower.
+                    preexec_fn=self._confine if self._order.groups or self._order.user else None,
                 )
         finally:
+            self._confinement.close_entrances()
             for end in ends:
                 os.close(end)
+
+    def _confine(self) -> None:
+        """Runs in the new process."""
+        self._confinement.enter()
+        if self._order.user:
+            (uid, gid, groups), here = self._order.user, Path.cwd()
+            os.setgroups(groups)
+            os.setgid(gid)
+            os.setuid(uid)
+            try:
+                # It was entered with the keeper's rights.
+                os.chdir(here)
+            except OSError as error:
+                os.write(2, os.fsencode(f"cannot enter {here}: {error.strerror}\n"))
+                os._exit(126)
 
     def _explained(self, error: OSError) -> CannotStartError:
         """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""

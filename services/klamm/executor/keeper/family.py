@@ -10,11 +10,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from klamm.executor.causes import CUT_OFF, LONGEST_MESSAGE, SHUT_DOWN
 from klamm.executor.keeper import orphans
-from klamm.executor.keeper.attempt import CUT_OFF, Attempt, CannotStartError, Order
+from klamm.executor.keeper.attempt import Attempt, CannotStartError, Order
 from klamm.executor.keeper.journal import Entry, Journal
-from klamm.executor.keeper.output import Output
 from klamm.executor.keeper.recovery import kill_leftovers
+from klamm.executor.output import Output
 from klamm.identity import identity
 from klamm.runtime.wall_clock import now_ms, steady_s
 
@@ -22,7 +23,6 @@ _READ_BYTES = 64 * 1024
 _RECHECK_S = 0.02
 _MEND_EVERY_S = 1.0
 _LAST_READS = 32
-_LONGEST_MESSAGE = 500
 
 Tell = Callable[..., None]
 
@@ -61,7 +61,8 @@ class Family:
         if (lapse := order.lapses_at(self.renewed_at)) is not None and lapse <= steady_s():
             self._end(name, "lost", None, CUT_OFF)
             return
-        output = Output(partial(self._tell, "output", name), capped=order.capped)
+        secrets = [order.environment[variable] for variable in order.secrets]
+        output = Output(partial(self._tell, "output", name), capped=order.capped, secrets=secrets)
         try:
             attempt = Attempt(name, order, output, steady_s())
         except CannotStartError as error:
@@ -69,7 +70,7 @@ class Family:
                 name,
                 "failed" if error.exit_code else "lost",
                 error.exit_code,
-                str(error)[:_LONGEST_MESSAGE],
+                str(error)[:LONGEST_MESSAGE],
             )
             return
         self._attempts[name] = self._by_pid[attempt.pid] = attempt
@@ -85,7 +86,7 @@ class Family:
         # One that has just exited by itself keeps its own result.
         self._reap()
         if attempt := self._attempts.get(name):
-            attempt.stop("stopped", "its executor shut down", steady_s())
+            attempt.stop("stopped", SHUT_DOWN, steady_s())
 
     def stop_all(self) -> None:
         for name in self._attempts:
@@ -175,8 +176,9 @@ class Family:
         for pipe in attempt.pipes:
             self.pipes.unregister(pipe)
         attempt.output.close()
+        result = attempt.result()
         attempt.clean_up()
-        self._end(attempt.name, *attempt.result())
+        self._end(attempt.name, *result)
 
     def _read(self, attempt: Attempt, pipe: int) -> bool:
         try:

@@ -18,7 +18,7 @@ from aiokafka.errors import IllegalStateError, KafkaError
 from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
 from klamm.runtime.kafka.retrying import keep_trying
-from klamm.runtime.process import end_tasks
+from klamm.runtime.tasks import end_tasks
 from klamm_schemas.topics import Topic
 
 _SESSION_TIMEOUT_MS = 6000

@@ -11,8 +11,8 @@ from klamm.runtime.kafka.group import Group
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.worker import CoreWorker
-from klamm.runtime.process import run_together
 from klamm.runtime.settings import ServiceSettings
+from klamm.runtime.tasks import run_together
 
 
 async def serve_core(

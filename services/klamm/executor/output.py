@@ -1,26 +1,39 @@
-"""An attempt's output, capped so that its start and its end are kept."""
+"""An attempt's output, without its secrets, and capped so that its start and its end are kept."""
 
 import codecs
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+
+from klamm.executor.redaction import Redactor
 
 HEAD_BYTES = 1024 * 1024
 TAIL_BYTES = 256 * 1024
 
 
 class Output:
-    def __init__(self, send: Callable[[int, str, str], None], *, capped: bool) -> None:
+    def __init__(
+        self,
+        send: Callable[[int, str, str], None],
+        *,
+        capped: bool,
+        secrets: Collection[str] = (),
+        first_seq: int = 0,
+    ) -> None:
         self._send = send
+        self._redactors = {s: Redactor(secrets) for s in ("stdout", "stderr")} if secrets else {}
         self._head_left = HEAD_BYTES if capped else None
         self._tail: deque[tuple[str, bytes]] = deque()
         self._tail_bytes = 0
         self._omitted_bytes = 0
-        self._seq = 0
+        self._seq = first_seq
         self._decoders: dict[str, codecs.IncrementalDecoder] = {}
         # Only output that is shown here and now can keep bytes that are not UTF-8.
         self._errors = "replace" if capped else "surrogateescape"
 
     def add(self, stream: str, data: bytes) -> None:
+        self._cap(stream, self._redactors[stream].add(data) if self._redactors else data)
+
+    def _cap(self, stream: str, data: bytes) -> None:
         if self._head_left is None:
             self._emit(stream, data)
             return
@@ -31,6 +44,8 @@ class Output:
             self._keep(stream, rest)
 
     def close(self) -> None:
+        for stream, redactor in self._redactors.items():
+            self._cap(stream, redactor.add(b"", final=True))
         if self._omitted_bytes:
             self._decoders.clear()
             self._emit("stderr", f"\n[klamm: {self._omitted_bytes} bytes omitted]\n".encode())

@@ -1,0 +1,13 @@
+"""Why an attempt ended, in the same words from every driver."""
+
+CUT_OFF = "its node was cut off for longer than stop_after_disconnect"
+OUT_OF_MEMORY = "it was killed because it ran out of memory"
+SHUT_DOWN = "its executor shut down"
+LONGEST_MESSAGE = 500
+
+HEAD_START_S = 0.25
+"""So that a cut-off attempt is dead, not just dying, when its replacement is due."""
+
+
+def timed_out(timeout_s: float) -> str:
+    return f"it timed out after {timeout_s:g}s"

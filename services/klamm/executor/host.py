@@ -1,0 +1,88 @@
+"""Starts the drivers that run attempts on this machine."""
+
+import fcntl
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from klamm.errors import KlammError
+from klamm.executor.cgroups import ControlGroups
+from klamm.executor.dispatcher import Dispatcher
+from klamm.executor.driver import RealDriver
+from klamm.executor.notes import owner_of
+from klamm.executor.processes import ProcessDriver, Surroundings
+from klamm.executor.settings import DriverSettings
+from klamm.executor.users import let_in
+
+_DOCKER_SOCKET = Path("/var/run/docker.sock")
+
+
+def runs_containers(settings: DriverSettings) -> bool:
+    if settings.drivers:
+        return "docker" in settings.drivers
+    if "DOCKER_HOST" not in os.environ and not _DOCKER_SOCKET.exists():
+        return False
+    # Only now, since Docker's library is slow to load.
+    from klamm.executor.docker.engine import engine_answers
+
+    return engine_answers()
+
+
+def find_cgroups(settings: DriverSettings, home: Path) -> ControlGroups | None:
+    if settings.enforce_limits is False:
+        return None
+    cgroups = ControlGroups.find(owner_of(str(home.absolute())))
+    if settings.enforce_limits and cgroups.missing:
+        raise KlammError(
+            f"KLAMM_ENFORCE_LIMITS: cannot limit {' or '.join(cgroups.missing)} here; the "
+            "executor needs a control group of its own, as from systemd's Delegate=yes"
+        )
+    return cgroups
+
+
+@asynccontextmanager
+async def host_drivers(
+    home: Path,
+    around: Surroundings,
+    settings: DriverSettings,
+    cgroups: ControlGroups | None,
+    *,
+    with_docker: bool,
+) -> AsyncIterator[Dispatcher]:
+    secrets = settings.secrets()
+    processes: RealDriver | None = None
+    containers: RealDriver | None = None
+    async with AsyncExitStack() as stack:
+        stack.enter_context(_holding(home))
+        if with_docker:
+            from klamm.executor.docker.driver import DockerDriver
+
+            starting = DockerDriver.start(home, around, settings.docker_network)
+            containers = await stack.enter_async_context(starting)
+        if "process" in settings.drivers or not settings.drivers:
+            if around.user:
+                let_in(around.user, home)
+            around = replace(around, has_secrets=secrets is not None)
+            processes = await stack.enter_async_context(ProcessDriver.start(home, around, cgroups))
+        yield Dispatcher(processes, containers, secrets)
+
+
+@contextmanager
+def _holding(home: Path) -> Iterator[None]:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (home / "executor.lock").open("w")
+        # Or a job's user could hold it, and keep the next executor out.
+        os.fchmod(lock.fileno(), 0o600)
+    except OSError as error:
+        raise KlammError(f"cannot use {home}; set KLAMM_EXECUTOR_DIR: {error}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KlammError(
+                f"another executor is using {home}; give each its own KLAMM_NODE_NAME"
+            ) from None
+        yield

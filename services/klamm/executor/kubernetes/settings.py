@@ -1,0 +1,21 @@
+"""The settings of the Kubernetes driver. The client library reads `KUBECONFIG` by itself."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+from pydantic_settings import NoDecode
+
+from klamm.runtime.settings import Settings, as_list
+from klamm_schemas.values import Duration
+
+
+class PodSettings(Settings):
+    pod_namespace: str = Field(default="klamm-jobs", pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")
+    pod_nodes: str = ""
+    """A label selector."""
+    pod_allow: Annotated[list[str], NoDecode, BeforeValidator(as_list)] = Field(
+        default_factory=list
+    )
+    pod_error_grace: Duration = timedelta(seconds=30)
+    pod_start_timeout: Duration = timedelta(minutes=15)
