@@ -135,8 +135,8 @@ def serve(
 ) -> None:
     """Run one service, configured by KLAMM_* variables.
 
-    NAME is deduper, rescheduler, admission, scheduler, executor, projector, gateway or
-    accounting.
+    NAME is deduper, rescheduler, admission, scheduler, executor, projector, gateway,
+    accounting or buildkite.
 
     \b
     KLAMM_KAFKA=broker:9092 klamm serve scheduler

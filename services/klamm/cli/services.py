@@ -4,7 +4,7 @@ from functools import partial
 from importlib import import_module
 
 from klamm.errors import KlammError
-from klamm.local.names import check_service
+from klamm.local.names import SERVICES, SOURCES, check_service
 from klamm.runtime import core
 from klamm.runtime.process import Serve, run_service
 from klamm.runtime.settings import ServiceSettings
@@ -13,7 +13,7 @@ from klamm_schemas.durations import to_ms
 
 
 def run_named(name: str) -> None:
-    check_service(name)
+    check_service(name, SERVICES + SOURCES)
     settings = ServiceSettings.load()
     try:
         run_service(name, settings, _entry_point(name, settings))

@@ -13,9 +13,11 @@ SERVICES = (
     "gateway",
     "accounting",
 )
+SOURCES = ("buildkite",)
+"""They bring jobs from elsewhere, and a cluster is whole without them."""
 
 
-def check_service(name: str) -> None:
-    if name not in SERVICES:
-        hint = suggestion(name, SERVICES) or f"; choose from {', '.join(SERVICES)}"
+def check_service(name: str, known: tuple[str, ...] = SERVICES) -> None:
+    if name not in known:
+        hint = suggestion(name, known) or f"; choose from {', '.join(known)}"
         raise BadInputError(f"there is no service {name!r}{hint}")
