@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-containers test-web chaos fuzz lint bench schemas lock clean
+.PHONY: run test test-install test-kubernetes test-containers test-web chaos fuzz lint bench schemas lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
-test: $(READY) ## Run every test; fetches Kafka and Redis if they are missing
+test: $(READY) ## Run the tests; fetches Kafka and Redis if they are missing
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+test-install: $(READY) ## Install from a wheel and from git, and run `klamm up` on a bare machine
+	$(BIN)/pytest tests/install $(ARGS)
+
+test-kubernetes: $(READY) ## The Kubernetes executor and the chart; fetches an API server and Helm
+	$(BIN)/pytest tests/kubernetes $(ARGS)
 
 test-containers: $(READY) ## The integration tests in containers, and the Compose file under load
 	KLAMM_TEST_SERVERS=containers $(BIN)/pytest tests/integration tests/containers tests/compose $(ARGS)

@@ -2,28 +2,23 @@
 
 import json
 import secrets
-import ssl
-import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
-import trustme
 from msgspec import Struct
 from msgspec.json import decode
 
-from benchmarks.timing import PARALLELISM, wait_for
-from klamm.local.cluster.toolchain import Progress, from_conda
+from benchmarks.timing import PARALLELISM
+from tests.support.control_plane import HOST, ControlPlane, control_plane, fetch
 
-VERSION = "1.34.3"
+__all__ = ["fetch", "running"]
 
-_HOST, _PORT = "127.0.0.1", 6443
-_ETCD = f"http://{_HOST}:2379"
 _JOBS = "/apis/batch/v1/namespaces/default/jobs"
 _PODS = "/api/v1/namespaces/default/pods"
 _QPS = 2000
@@ -44,15 +39,10 @@ class _PodEvent(Struct):
     object: _Pod
 
 
-def fetch(progress: Progress) -> Path:
-    specs = [f"kubernetes-server =={VERSION}", "etcd"]
-    return from_conda("kubernetes", specs, "bin", "try again", progress)
-
-
 class Kubernetes:
-    def __init__(self, token: str, tls: ssl.SSLContext) -> None:
-        self._headers = {"Authorization": f"Bearer {token}"}
-        self._tls = tls
+    def __init__(self, plane: ControlPlane) -> None:
+        self._headers = {"Authorization": f"Bearer {plane.token}"}
+        self._plane = plane
         self._own = threading.local()
 
     def rate(self, jobs: int, indexes: int) -> float:
@@ -106,47 +96,15 @@ class Kubernetes:
             yield from connection.getresponse()
 
     def _connect(self) -> HTTPSConnection:
-        return HTTPSConnection(_HOST, _PORT, context=self._tls, timeout=300)
+        return HTTPSConnection(HOST, self._plane.port, context=self._plane.tls, timeout=300)
 
 
 @contextmanager
 def running(programs: Path, folder: Path) -> Iterator[Kubernetes]:
-    token, tls = secrets.token_hex(16), ssl.create_default_context()
-    _write_credentials(folder, token)
-    tls.load_verify_locations(folder / "ca.pem")
-    kubernetes = Kubernetes(token, tls)
-    with ExitStack() as stack:
-
-        def start(name: str, **flags: object) -> None:
-            options = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
-            log = stack.enter_context((folder / f"{name}.log").open("wb"))
-            process = subprocess.Popen(
-                [programs / name, *options], cwd=folder, env={}, stdout=log, stderr=log
-            )
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-
-        start("etcd", listen_client_urls=_ETCD, advertise_client_urls=_ETCD)
-        start(
-            "kube-apiserver",
-            etcd_servers=_ETCD,
-            bind_address=_HOST,
-            advertise_address=_HOST,
-            secure_port=_PORT,
-            endpoint_reconciler_type="none",
-            service_cluster_ip_range="10.0.0.0/24",
-            tls_cert_file="server.pem",
-            tls_private_key_file="server.pem",
-            token_auth_file="tokens.csv",
-            service_account_issuer="bench",
-            service_account_key_file="server.pem",
-            service_account_signing_key_file="server.pem",
-            disable_admission_plugins="ServiceAccount",
-        )
-        wait_for(lambda: kubernetes.call("GET", "/api/v1/namespaces/default"), "Kubernetes", 90)
-        start(
+    with control_plane(programs, folder) as plane:
+        plane.start(
             "kube-controller-manager",
-            kubeconfig="kubeconfig",
+            kubeconfig=plane.kubeconfig(),
             controllers="job-controller",
             leader_elect="false",
             secure_port=0,
@@ -154,23 +112,7 @@ def running(programs: Path, folder: Path) -> Iterator[Kubernetes]:
             kube_api_burst=_QPS,
             concurrent_job_syncs=_CLIENTS,
         )
+        kubernetes = Kubernetes(plane)
         threading.Thread(target=kubernetes.finish_pods, daemon=True).start()
         kubernetes.rate(20, 1)
         yield kubernetes
-
-
-def _write_credentials(folder: Path, token: str) -> None:
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    authority.issue_cert(_HOST).private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
-    (folder / "tokens.csv").write_text(f"{token},bench,bench,system:masters\n")
-    cluster = {"server": f"https://{_HOST}:{_PORT}", "certificate-authority": "ca.pem"}
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "bench", "cluster": cluster}],
-        "users": [{"name": "bench", "user": {"token": token}}],
-        "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}],
-        "current-context": "bench",
-    }
-    (folder / "kubeconfig").write_text(json.dumps(config))

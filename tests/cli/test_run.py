@@ -102,7 +102,8 @@ def test_a_job_that_can_never_start_says_why_and_the_others_run(file):
     assert "hi" in done.stdout
 
 
-def test_an_image_is_refused_unless_it_is_to_be_ignored(file):
+def test_without_docker_an_image_is_refused_unless_it_is_to_be_ignored(file, monkeypatch):
+    monkeypatch.setenv("KLAMM_DRIVERS", "process")
     jobs = file({"command": "echo hi", "image": "busybox"})
     assert "--ignore-image" in klamm("run", jobs, expect=2).stderr
     assert klamm("run", "--ignore-image", jobs).stdout == "hi\n"

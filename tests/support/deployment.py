@@ -84,6 +84,7 @@ class Deployment:
             gateway_address=f"127.0.0.1:{port}",
             executor_dir=Folder(folder).executors,
             node_resources="cpu=16",
+            drivers="process",
         ) | _variables(**settings)
         self.instances = []
         self._numbers = count()
@@ -122,6 +123,13 @@ class Deployment:
 
     def klamm(self, *arguments, env=None, **options):
         return klamm(*arguments, env=self.env | (env or {}), **options)
+
+    def logs(self, job_id, *options):
+        return self.klamm("logs", job_id, *options).stdout
+
+    def add_pool(self, name):
+        """With a queue of the same name."""
+        self.outsider.send({"type": "apply_queue", "queue": {"name": name, "pool": name}})
 
     def klamm_json(self, *arguments, **options):
         return klamm_json(*arguments, env=self.env, **options)

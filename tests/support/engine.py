@@ -36,9 +36,13 @@ def image(service):
     return interpolated(COMPOSE["services"][service]["image"])
 
 
+def base_image():
+    return interpolated(COMPOSE["services"]["deduper"]["build"]["args"]["PYTHON_IMAGE"])
+
+
 @cache
 def build_image():
-    base = interpolated(COMPOSE["services"]["deduper"]["build"]["args"]["PYTHON_IMAGE"])
+    base = base_image()
     command = ["docker", "build", f"--build-arg=PYTHON_IMAGE={base}", f"--tag={KLAMM_IMAGE}", ROOT]
     subprocess.run(command, check=True)
     return KLAMM_IMAGE

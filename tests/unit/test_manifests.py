@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from klamm.client.files import read_files
 from klamm.deduper.intake import read_record
 from klamm.deduper.planning import digest_of
+from klamm.errors import BadInputError
 from klamm_schemas.forms import describe
 from klamm_schemas.reading import read_job
 from tests.support.command import klamm, write_json
@@ -114,22 +115,16 @@ DISRUPTION = {"rules": [{"action": "Count", "onPodConditions": [{"type": "Disrup
 @pytest.mark.parametrize(
     ("data", "field"),
     [
-        (manifest(pod={"volumes": [{"name": "v"}]}), "spec.template.spec.volumes"),
-        (manifest(pod={"initContainers": [{}]}), "spec.template.spec.initContainers"),
+        (manifest(pod={"ephemeralContainers": [{}]}), "spec.template.spec.ephemeralContainers"),
         (manifest(pod={"containers": [{"name": "a", "image": "i"}] * 2}), "spec.containers"),
         (manifest(pod={"affinity": REQUIRED}), "requiredDuringSchedulingIgnoredDuringExecution"),
-        (manifest(pod={"securityContext": {"runAsUser": 5}}), "spec.securityContext"),
-        (manifest(pod={"serviceAccountName": "admin"}), "spec.serviceAccountName"),
         (manifest(pod={"restartPolicy": "Always"}), "spec.restartPolicy"),
-        (manifest({"env": SECRET}), "env[0].valueFrom.secretKeyRef"),
-        (manifest({"env": POD_IP}), "env[0].valueFrom.fieldRef.fieldPath"),
         (manifest({"env": BOMB}), "containers[0]"),
         (manifest(podFailurePolicy=DISRUPTION), "rules[0].onPodConditions[0]"),
         (manifest(backofflimit=1), "spec.backofflimit: unknown field; did you mean 'backoffLimit'"),
         (manifest(metadata={"generateName": "a-"}), "metadata.generateName"),
         (manifest(metadata={"name": "My_Job"}), "metadata.name"),
         (manifest({"command": [""]}), "containers[0].command[0]"),
-        (manifest({"securityContext": {"allowPrivilegeEscalation": False}}), "securityContext"),
         (manifest(podReplacementPolicy="Bogus"), "spec.podReplacementPolicy"),
         (
             manifest(completionMode="Indexed", completions=10**6, backoffLimitPerIndex=0),
@@ -143,6 +138,26 @@ def test_what_cannot_be_honoured_is_refused_by_name(data, field):
     with pytest.raises(ValidationError) as caught:
         read_job(data)
     assert re.search(re.escape(field) + "[:?]", describe(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("data", "field"),
+    [
+        (manifest(pod={"volumes": [{"name": "v"}]}), "spec.template.spec.volumes"),
+        (manifest(pod={"initContainers": [{"name": "i"}]}), "spec.template.spec.initContainers"),
+        (manifest(pod={"securityContext": {"runAsUser": 5}}), "spec.securityContext"),
+        (manifest(pod={"serviceAccountName": "admin"}), "spec.serviceAccountName"),
+        (manifest({"env": SECRET}), "containers[0].env"),
+        (manifest({"env": POD_IP}), "containers[0].env"),
+        (manifest({"securityContext": {"allowPrivilegeEscalation": False}}), "securityContext"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_only_a_pod_can_honour_needs_kubernetes(data, field, tmp_path):
+    assert "pods" in on_kafka(data).plan.needs.features
+    assert digest_of(on_kafka(data)) != digest_of(on_kafka(manifest()))
+    with pytest.raises(BadInputError, match=re.escape(field) + ": .* only Kubernetes"):
+        read_files([str(write_json(tmp_path / "a.json", data))], images="ignore")
 
 
 def test_blanks_and_defaults_as_helm_prints_them_do_no_harm():

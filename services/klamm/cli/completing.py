@@ -18,9 +18,9 @@ def node_names(incomplete: str) -> list[str]:
 
 
 def service_names(incomplete: str) -> list[str]:
-    from klamm.local.names import SERVICES
+    from klamm.local.names import SERVICES, SOURCES
 
-    return list(SERVICES)
+    return [*SERVICES, *SOURCES]
 
 
 def _fetch(plural: str, **query: Any) -> list[dict[str, Any]]:

@@ -43,6 +43,8 @@ def run(
     from klamm_schemas.status import FINAL_STATES
 
     settings = DriverSettings.load()
+    if "kubernetes" in settings.drivers:
+        raise BadInputError("KLAMM_DRIVERS: `klamm run` runs jobs here, never on Kubernetes")
     has_engine = cache(lambda: runs_containers(settings))
     work = read_work(files, context.obj, "ignore" if ignore_image else "here", has_engine)
     if not work.jobs:

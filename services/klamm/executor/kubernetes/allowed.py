@@ -65,12 +65,18 @@ class AllowList:
             raise UnfitError(f"pod.{path} names {value}, and such secrets are Klamm's own")
         parts = path.split(".")
         covering = {f"{path}={value}", *(".".join(parts[: n + 1]) for n in range(len(parts)))}
-        if not covering & self._rules:
+        if not (covering & self._rules or (not value and self._has_rules_below(path))):
             raise UnfitError(f"pod.{path} is not allowed here; see KLAMM_POD_ALLOW")
+
+    def _has_rules_below(self, path: str) -> bool:
+        return any(rule.startswith(f"{path}.") for rule in self._rules)
 
 
 def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
+    if value == {}:
+        # As `emptyDir: {}` shows, it can mean something.
+        yield path, ""
+    elif isinstance(value, dict):
         for name, part in value.items():
             yield from _leaves(part, f"{path}.{name}".removeprefix("."))
     elif isinstance(value, list):

@@ -1,0 +1,135 @@
+"""The pod that is made of a job, and what its status is taken to mean."""
+
+import pytest
+
+from klamm.deduper.planning import submission_of
+from klamm.executor.driver import Task
+from klamm.executor.kubernetes.allowed import AllowList
+from klamm.executor.kubernetes.fields import UnfitError
+from klamm.executor.kubernetes.pods import pod_of
+from klamm.executor.kubernetes.requests import requests_of
+from klamm.executor.kubernetes.status import ending
+from klamm_schemas.commands import SubmitJob
+from klamm_schemas.private.leases import AttemptId, Present
+
+
+def pod_for(allow=(), **job):
+    plan = submission_of(SubmitJob(job={"id": "a", "image": "i", **job})).plan
+    present = Present(AttemptId("u", 0, 1), "n", plan.needs.resources_milli)
+    return pod_of(Task(present, "a", plan.launch), "me", (), AllowList(allow))
+
+
+def volume(**source):
+    return {"spec": {"volumes": [{"name": "v", **source}]}}
+
+
+def context(**fields):
+    return {"container": {"securityContext": fields}}
+
+
+UNCONFINED = {"container.apparmor.security.beta.kubernetes.io/job": "unconfined"}
+PRIVILEGED_INIT = [{"name": "i", "image": "i", "securityContext": {"privileged": True}}]
+
+
+@pytest.mark.parametrize(
+    ("pod", "rule"),
+    [
+        (context(privileged=True), "container.securityContext.privileged"),
+        (context(capabilities={"add": ["NET_ADMIN"]}), "container.securityContext.capabilities"),
+        (context(seccompProfile={"type": "Unconfined"}), "container.securityContext"),
+        ({"annotations": UNCONFINED}, "container.securityContext.appArmorProfile"),
+        ({"spec": {"initContainers": PRIVILEGED_INIT}}, "container.securityContext.privileged"),
+        (volume(hostPath={"path": "/data"}), "spec.volumes.hostPath.path=/data"),
+        (volume(hostPath={}), "spec.volumes.hostPath"),
+        ({"spec": {"hostNetwork": True}}, "spec.hostNetwork"),
+        ({"spec": {"serviceAccountName": "trainer"}}, "spec.serviceAccountName=trainer"),
+        ({"container": {"ports": [{"containerPort": 1, "hostPort": 1}]}}, "container.ports"),
+    ],
+)
+def test_a_way_to_the_host_is_refused_until_a_rule_allows_it(pod, rule):
+    with pytest.raises(UnfitError, match="is not allowed here"):
+        pod_for(pod=pod)
+    assert pod_for([rule], pod=pod)["spec"]["nodeName"] == "n"
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        ({"pod": {"spec": {"serviceAccountName": "admin"}}}, "is not allowed"),
+        ({"pod": volume(secret={"secretName": "klamm-v-0-1"})}, "Klamm's own"),
+        ({"pod": volume(emptyDirr={})}, "did you mean 'emptyDir'"),
+        ({"pod": context(runAsUser="root")}, "must be a whole number"),
+        ({"resources": {"gpu": 0.5}}, "fraction of a GPU"),
+        (
+            {"pod": {"spec": {"initContainers": [{"resources": {"limits": {"cpu": 2}}}]}}},
+            "request more cpu",
+        ),
+    ],
+)
+def test_a_job_of_which_no_pod_can_be_made_has_a_cause(job, cause):
+    with pytest.raises(UnfitError, match=cause):
+        pod_for(["spec.serviceAccountName=trainer"], **job)
+
+
+def test_text_gets_the_types_of_the_api():
+    pod = volume(configMap={"name": "007", "defaultMode": "0440", "optional": "true"})
+    (made,) = pod_for(pod=pod | context())["spec"]["volumes"]
+    assert made["configMap"] == {"name": "007", "defaultMode": 0o440, "optional": True}
+
+
+def test_the_kubelet_is_left_nothing_of_a_shell_script_to_expand():
+    (container,) = pod_for(command="echo $$ $(KLAMM_INDEX)", env={"A": "$(B)"})["spec"][
+        "containers"
+    ]
+    assert container["command"][-1] == "echo $$$$ $$(KLAMM_INDEX)"
+    assert {"name": "A", "value": "$$(B)"} in container["env"]
+
+
+def test_a_pod_requests_its_lease_and_is_held_to_its_limits():
+    resources = {"cpu": 2, "gpu": 1, "memory": "1Gi"}
+    (container,) = pod_for(resources=resources, limits={"memory": "2Gi"})["spec"]["containers"]
+    assert container["resources"] == {
+        "requests": {"cpu": "2", "memory": "1Gi", "nvidia.com/gpu": "1"},
+        "limits": {"memory": "2Gi", "nvidia.com/gpu": "1"},
+    }
+
+
+def test_sidecars_add_to_a_pods_requests_and_other_init_containers_take_turns():
+    def wanting(cpu, **more):
+        return {"resources": {"requests": {"cpu": cpu}}, **more}
+
+    spec = {"containers": [wanting("1")], "overhead": {"cpu": "100m"}}
+    sidecar = wanting("2", restartPolicy="Always")
+    assert requests_of(spec | {"initContainers": [wanting("2"), sidecar]})["cpu"] == 3100
+    assert requests_of(spec | {"initContainers": [sidecar, wanting("2")]})["cpu"] == 4100
+
+
+def exited(code, reason="Error"):
+    state = {"terminated": {"exitCode": code, "reason": reason}}
+    phase = "Failed" if code else "Succeeded"
+    return {"phase": phase, "containerStatuses": [{"name": "job", "state": state}]}
+
+
+PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "cause"),
+    [
+        (exited(0), "succeeded", ""),
+        (exited(137, "OOMKilled"), "failed", "out of memory"),
+        (exited(137, "ContainerStatusUnknown"), "lost", "lost its container"),
+        (exited(0) | {"conditions": PREEMPTED}, "lost", "PreemptionByScheduler"),
+        (exited(143) | {"reason": "DeadlineExceeded"}, "failed", "timed out after 5s"),
+        (exited(137) | {"reason": "Evicted", "message": "low on memory"}, "lost", "low on memory"),
+        (
+            exited(137) | {"reason": "Evicted", "message": 'v exceeds the limit "1Gi"'},
+            "failed",
+            "v",
+        ),
+        ({"phase": "Failed", "reason": "OutOfcpu"}, "lost", "OutOfcpu"),
+    ],
+)
+def test_only_the_jobs_own_doing_is_a_failure(status, state, cause):
+    found = ending(pod_for() | {"status": status}, 5)
+    assert (found.state, cause in found.message) == (state, True)
