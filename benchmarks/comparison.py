@@ -66,6 +66,8 @@ def compare(programs: dict[str, Path]) -> dict[str, Any]:
         # HyperQueue forks the process that hosts it, and this one has grown large.
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             theirs = fresh.submit(_measure_peer, name, programs[name]).result()
+        # A whole run takes long, and a later peer may fail.
+        print(f"klamm: {mine}\n{name}: {theirs}", flush=True)
         targets = {str(work): work.target for work in _WORKS if work.peer == name}
         for label, row in rows.items():
             ratio = mine[label] / theirs[label]

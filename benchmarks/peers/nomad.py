@@ -14,7 +14,7 @@ import httpx
 
 from benchmarks.timing import SLOTS, wait_for
 from klamm.local.cluster.toolchain import Progress, from_conda
-from tests.support.isolation import is_isolated
+from tests.support.isolation import has_only_loopback
 
 VERSION = "1.11.3"
 
@@ -86,7 +86,7 @@ class Nomad:
 
 @contextmanager
 def running(program: Path, folder: Path) -> Iterator[Nomad]:
-    if not is_isolated():
+    if not has_only_loopback():
         raise RuntimeError("Nomad is started only where there is no network but loopback")
     # As root it would make cgroups and mounts. It may not be able to reach root's cache.
     is_root = Path("/proc/self/uid_map").read_text().split()[2] != "1"

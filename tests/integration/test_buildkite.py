@@ -1,4 +1,4 @@
-"""The Buildkite source, against a local server and a script that acquires a job as an agent does."""
+"""The Buildkite source, against a local server, with a script in the place of the agent."""
 
 import secrets
 import sys

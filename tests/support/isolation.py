@@ -16,13 +16,13 @@ _SIOCSIFFLAGS = 0x8914
 _IFF_UP = 1
 
 
-def is_isolated():
-    return os.getpid() == 1 and [name for _, name in socket.if_nameindex()] == ["lo"]
+def has_only_loopback():
+    return [name for _, name in socket.if_nameindex()] == ["lo"]
 
 
 def isolate():
     """Returns only inside. Whatever needs the network must have been fetched before."""
-    if is_isolated():
+    if os.getpid() == 1 and has_only_loopback():
         with socket.socket() as handle:
             fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
         socket.sethostname("localhost")
