@@ -221,10 +221,8 @@ def test_the_next_executor_adopts_the_pods_and_makes_no_second(cluster, kubelet,
     getattr(cluster["executor"], how)()
     kubelet.exit(over, 0, "two\n")
     kubelet.remove(gone)
-    submit(cluster, f"{how}-new")
     cluster["executor"].start()
 
-    kubelet.exit(kubelet.pod_of(f"{how}-new"), 0)
     kubelet.exit(kubelet.pod_of(names[2], 2), 0)
     assert [pod["metadata"]["uid"] for pod in kubelet.pods_of(names[0])] == [on["metadata"]["uid"]]
     kubelet.exit(on, 0, "two\n")

@@ -9,14 +9,16 @@ from klamm.executor.kubernetes.fields import UnfitError
 from klamm.executor.kubernetes.pods import pod_of
 from klamm.executor.kubernetes.requests import requests_of
 from klamm.executor.kubernetes.status import ending
+from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private.leases import AttemptId, Present
+from klamm_schemas.private.plan import Launch
 
 
 def pod_for(allow=(), **job):
-    plan = submission_of(SubmitJob(job={"id": "a", "image": "i", **job})).plan
+    plan = submission_of(SubmitJob(type="submit", job={"id": "a", "image": "i", **job})).plan
     present = Present(AttemptId("u", 0, 1), "n", plan.needs.resources_milli)
-    return pod_of(Task(present, "a", plan.launch), "me", (), AllowList(allow))
+    return pod_of(Task(present, "a", decode(Launch, plan.launch)), "me", (), AllowList(allow))
 
 
 def volume(**source):

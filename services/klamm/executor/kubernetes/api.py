@@ -83,7 +83,7 @@ class Api:
 
 @asynccontextmanager
 async def _opened(
-    method: Method, limit: ClientTimeout, *arguments: Any, **options: Any
+    method: Method, limit: ClientTimeout, /, *arguments: Any, **options: Any
 ) -> AsyncIterator[ClientResponse]:
     while True:
         with _outages():
