@@ -53,4 +53,6 @@ $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.lock
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile it all again.
+	$(BIN)/python -m compileall -q schemas services
 	touch $@

@@ -145,7 +145,11 @@ def test_the_rules_catch_a_job_that_uses_stale_grants(monkeypatch):
 
 
 def test_the_rules_catch_a_watchdog_that_never_acts(monkeypatch):
+    def guarded_job(random, job_id):
+        return some_job(random, job_id) | {"stop_after_disconnect": "3s", "stop_grace": "1s"}
+
     monkeypatch.setattr(ScriptedDriver, "_watch", lambda self, attempt: None)
     with pytest.raises(AssertionError, match="two copies of an index overlap"):  # noqa: PT012
-        for seed in range(50):
-            Run(seed).play()
+        # Few seeds cut a node off at the right time, so the search begins at one that does.
+        for seed in range(14, 100):
+            Run(seed, guarded_job).play()
