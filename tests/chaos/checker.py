@@ -16,6 +16,9 @@ class History:
     events: list
     marks: list
     """Lines of `<uid> <index> <number> start|alive|exit <code>`, in the order of writing."""
+    resent: int = 0
+    """The commands that Kafka has beyond those published. Even an idempotent producer writes a
+    batch again if a broker has forgotten it."""
 
 
 @dataclass
@@ -42,6 +45,10 @@ def violations(history):
     uids = {e["job_id"]: e["uid"] for e in history.events if e["type"] == "accepted"}
     for uid in runs.keys() - set(uids.values()):
         yield "ran unaccepted", uid
+    duplicates = sum(event["type"] == "duplicate" for event in history.events)
+    repeats = sum(job["copies"] - 1 for job in history.jobs.values())
+    if duplicates > repeats + history.resent:
+        yield "command read twice", f"{duplicates} duplicates of {repeats} + {history.resent}"
     for job_id, job in history.jobs.items():
         own = runs[uids.get(job_id)]
         parents = [runs[uids.get(parent)] for parent in job["parents"]]
@@ -59,7 +66,7 @@ def _of_life(job, events):
         yield "lost", f"it has only {dict(counts)}"
     if counts["finished"] > 1:
         yield "finished twice", f"{counts['finished']} finished events"
-    if (counts["accepted"], counts["duplicate"]) != (1, job["copies"] - 1):
+    if counts["accepted"] != 1 or counts["duplicate"] < job["copies"] - 1:
         yield "not accepted once", f"published {job['copies']} times, it has {dict(counts)}"
     seqs = [event["seq"] for event in events if event["uid"]]
     if seqs != list(range(1, len(seqs) + 1)):

@@ -59,6 +59,7 @@ PLANTS = {
     "lost": lambda h: _without(h, _first(h, "finished")),
     "finished twice": lambda h: _with(h, [_first(h, "finished")]),
     "not accepted once": lambda h: _with(h, [_first(h, "accepted") | {"uid": "another"}]),
+    "command read twice": lambda h: _with(h, [_first(h, "duplicate")] * (h.resent + 1)),
     "events out of sequence": lambda h: _without(h, _first(h, "admitted")),
     "wrong ending": _forge_ending,
     "launched twice": lambda h: _with(h, marks=[h.marks[0]]),

@@ -29,12 +29,13 @@ class Round:
         self._load = Load(self._marks, Random(seed))
         self._counts = Counter()
         self._began_at = self._moved_at = time.monotonic()
+        self._resent = 0
         self.struck = Counter()
         self.crashes = []
         self.longest_stall_s = 0
 
     def history(self):
-        return History(self._load.jobs, self._outsider.events, lines_of(self._marks))
+        return History(self._load.jobs, self._outsider.events, lines_of(self._marks), self._resent)
 
     def play(self, faults, jobs):
         """Returns the violations."""
@@ -46,6 +47,7 @@ class Round:
             self._outsider.publish(*({"type": "delete", "id": name} for name in self._load.jobs))
             self._await("deleted", len(self._load.jobs))
             found += self._settled(lambda: leaks.after_deleting(self._cluster))
+            self._resent = self._outsider.count_written("commands") - self._outsider.published
         except StalledError as error:
             found = [("stalled", str(error))]
         return [*self.crashes, *found, *violations(self.history())]

@@ -15,6 +15,7 @@ class Outsider:
         self.producer = Producer(self.config | {"enable.idempotence": True})
         self.admin = AdminClient(self.config)
         self.events = []
+        self.published = 0
         self._consumer = None
 
     def close(self):
@@ -33,6 +34,7 @@ class Outsider:
             subject = command.get("job") or command.get("queue") or command
             key = command.get("id") or subject.get("id") or subject["name"]
             self.producer.produce(self.prefix + "commands", json.dumps(command), key)
+        self.published += len(commands)
         self.producer.poll(0)
 
     def submit(self, *jobs):
@@ -72,6 +74,13 @@ class Outsider:
                     ended.add(record.partition())
         consumer.close()
         return records
+
+    def count_written(self, topic):
+        """The records that it has ever had, if no transaction writes to it."""
+        consumer, _ = self._reader(topic)
+        ends = [consumer.get_watermark_offsets(part, 30)[1] for part in consumer.assignment()]
+        consumer.close()
+        return sum(ends)
 
     def state(self, topic):
         """The latest value of each key that belongs to a job, tombstones included."""
