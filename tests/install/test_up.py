@@ -17,6 +17,9 @@ from tests.support.waiting import is_running, wait_for_pids, wait_until
 
 ROOT = Path(__file__).parents[2]
 
+# Each downloads a lot.
+pytestmark = pytest.mark.timeout(900)
+
 
 def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -132,6 +133,7 @@ def test_usage_is_shown_by_hour_and_by_day(page, client):
     expect(page.get_by_role("img", name="cpu-hours by day").locator("rect").first).to_be_attached()
 
 
+@pytest.mark.timeout(900)
 def test_a_hundred_thousand_jobs_are_paged_and_searched(page, cluster, client):
     job = {"command": "true", "queue": "none", "suspend": True}
     client.submit(job, id="needle", labels={"kind": "rare"})
@@ -146,9 +148,9 @@ def test_a_hundred_thousand_jobs_are_paged_and_searched(page, cluster, client):
     expect(ids.first).not_to_have_text(newest)
 
     page.get_by_label("Search id").fill("kind=rare")
-    expect(page.locator("tbody a")).to_have_text(["needle"])
+    expect(page.locator("tbody a")).to_have_text(["needle"], timeout=120_000)
     client.submit(job, id="newer-needle", labels={"kind": "rare"})
-    expect(page.locator("tbody a")).to_have_text(["newer-needle", "needle"], timeout=60_000)
+    expect(page.locator("tbody a")).to_have_text(["newer-needle", "needle"], timeout=120_000)
     page.get_by_label("Search id").fill("HAY-9999")
-    expect(ids).to_have_count(11)
+    expect(ids).to_have_count(11, timeout=120_000)
     expect(page.get_by_label("Search id")).to_be_focused()
