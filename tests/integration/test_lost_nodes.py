@@ -114,7 +114,8 @@ def test_a_lease_that_a_node_cannot_start_is_returned_at_no_cost(control):
     outsider.submit({"id": "returned", "queue": "sick", "command": "true"})
     (returned,) = outsider.expect("attempt_ended", job_id="returned")
     assert (returned["state"], "no scratch space" in returned["message"]) == ("lost", True)
-    assert "index 0 runs again in" in control.klamm("status", "returned").stdout
+    wait_until(
+        lambda: "0 runs again in" in control.klamm("status", "returned").stdout, "a follow-up"
+    )
     (home / "scratch").unlink()
-    control.klamm("retry", "returned")
     assert control.klamm_json("wait", "returned")["jobs"][0]["failed"] == 0
