@@ -21,6 +21,7 @@ ENV PATH=/opt/klamm/bin:$PATH \
 USER 10001
 WORKDIR /var/lib/klamm
 EXPOSE 8470 8471
-HEALTHCHECK --interval=5s --timeout=5s --start-period=5m CMD ["healthcheck"]
+# A service is not ready while partitions move, and that must not fail `compose up --wait`.
+HEALTHCHECK --interval=5s --timeout=5s --retries=24 --start-period=5m CMD ["healthcheck"]
 ENTRYPOINT ["klamm"]
 CMD ["--help"]
