@@ -8,7 +8,7 @@ run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
 test: $(READY) ## Run the tests; fetches Kafka and Redis if they are missing
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 test-install: $(READY) ## Install from a wheel and from git, and run `klamm up` on a bare machine
 	$(BIN)/pytest tests/install $(ARGS)

@@ -18,9 +18,11 @@ for name in [name for name in os.environ if name.startswith("KLAMM_")]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    # One worker takes the tests that share a broker, and another takes the rest.
+    # Two workers start a broker each and divide the integration tests, which mostly wait. A third
+    # takes the rest.
+    shared = sorted({item.path for item in items if item.path.parent.name == "integration"})
     for item in items:
-        group = "shared" if item.path.parent.name == "integration" else "own"
+        group = f"broker-{shared.index(item.path) % 2}" if item.path in shared else "own"
         item.add_marker(pytest.mark.xdist_group(group))
     # Without a Docker engine there is no image to test. The run's last lines say so.
     if backend() == "processes":
