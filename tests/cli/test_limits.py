@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from klamm.executor.cgroups import ControlGroups
-from tests.support.command import klamm, klamm_json, write_json
+from tests.support.command import klamm, klamm_json
 
 CGROUPS = ControlGroups.find("tests")
 GREEDY = [sys.executable, "-S", "-c", "b'x' * 200 * 2**20"]
@@ -18,11 +18,6 @@ print(0.3 / (time.monotonic() - began))
 """
 
 needs_cgroups = pytest.mark.skipif(bool(CGROUPS.missing), reason="this host allows no limits")
-
-
-@pytest.fixture
-def file(tmp_path):
-    return lambda *jobs: write_json(tmp_path / "jobs.json", jobs)
 
 
 @needs_cgroups

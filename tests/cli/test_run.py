@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.command import KLAMM, klamm, klamm_json, write_json
+from tests.support.command import KLAMM, klamm, klamm_json
 from tests.support.waiting import is_running, lines_of, wait_for_pids, wait_until
 
 # A child in the group, one that leaves it, and one that also hides where it came from.
@@ -20,11 +20,6 @@ env -i setsid sleep 300 & echo $! >> pids
 @pytest.fixture(autouse=True)
 def _in_own_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def file(tmp_path):
-    return lambda *jobs: write_json(tmp_path / "jobs.json", jobs)
 
 
 @pytest.fixture

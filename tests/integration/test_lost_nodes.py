@@ -55,7 +55,7 @@ def test_lost_attempts_have_their_own_follow_ups_and_never_overlap_them(control,
     name, outsider = fault.__name__, control.outsider
     with relay(control.servers.kafka) as wire:
         victim = control.spawn("executor", pool=name, kafka=wire.address).wait_until_ready()
-        outsider.send({"type": "apply_queue", "queue": {"name": name, "pool": name}})
+        control.add_pool(name)
         job = {"id": name, "queue": name, "command": SCRIPT, "env": {"DIR": str(tmp_path)}}
         outsider.submit(job | {"completions": 3, "stop_after_disconnect": 4, "stop_grace": 3})
         outsider.expect("attempt_started", 3, job_id=name)
@@ -110,7 +110,7 @@ def test_a_lease_that_a_node_cannot_start_is_returned_at_no_cost(control):
     outsider, sick = control.outsider, control.spawn("executor", pool="sick").wait_until_ready()
     (home,) = control.folder.glob(f"executors/*-{sick.env['KLAMM_NODE_NAME']}")
     (home / "scratch").touch()
-    outsider.send({"type": "apply_queue", "queue": {"name": "sick", "pool": "sick"}})
+    control.add_pool("sick")
     outsider.submit({"id": "returned", "queue": "sick", "command": "true"})
     (returned,) = outsider.expect("attempt_ended", job_id="returned")
     assert (returned["state"], "no scratch space" in returned["message"]) == ("lost", True)
