@@ -128,13 +128,21 @@ def test_bad_records_become_dead_letters_and_stop_no_partition(cluster):
         assert letter["size_bytes"] == len(value or b"")
     assert sorted(letters) == [b"reports", b"scheduler-inbox"]
 
+    # A slow service commits a letter after a newer one of another.
+    for partition in range(4):
+        slow = letters[b"reports"] | {"time": f"2020-01-01T00:00:0{partition}.000Z"}
+        outsider.producer.produce(
+            cluster.prefix + "dead-letters", json.dumps(slow), None, partition
+        )
+    outsider.producer.flush()
     listed = cluster.klamm_json("dead-letters")["dead_letters"]
     assert [d["time"] for d in listed] == sorted((d["time"] for d in listed), reverse=True)
     paged, query = [], {"limit": 3}
     while query.get("before", "") is not None:
         page = cluster.http.get("/v1/dead-letters", params=query).json()
         paged, query["before"] = paged + page["dead_letters"], page["next"]
-    assert (paged, len(listed)) == (listed, len(bad) + 2)
+    assert sorted(paged, key=json.dumps) == sorted(listed, key=json.dumps)
+    assert len(listed) == len(bad) + 2 + 4
     assert "did you mean 'completions'?" in cluster.klamm("dead-letters").stdout
 
 

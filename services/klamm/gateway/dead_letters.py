@@ -40,8 +40,10 @@ async def dead_letters(
     page = list(islice(merged, limit))
     for found in page:
         ends[found.partition] = found.offset
+    # Services commit side by side, so a partition's order is only nearly that of time.
+    letters = sorted((found.letter for found in page), key=lambda each: each.time, reverse=True)
     return DeadLetterPage(
-        dead_letters=[found.letter for found in page],
+        dead_letters=letters,
         next=format_cursor(layout, ends) if next(merged, None) else None,
     )
 
