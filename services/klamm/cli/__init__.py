@@ -1,12 +1,20 @@
 """The `klamm` command. Each command imports what it needs when it runs, so that all start fast."""
 
+import atexit
+import gc
 import os
 import sys
 
 from klamm.errors import BadInputError, KlammError
+from klamm.runtime import collector
 
 
 def main() -> None:
+    collector.tune()
+    # Else Python walks every module's objects once more on its way out.
+    atexit.register(gc.freeze)
+    # httpx loads a command line of its own, and Rich and Pygments with it, unless this fails.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     from klamm.cli.app import app
 
     arguments, command_line = sys.argv[1:], None

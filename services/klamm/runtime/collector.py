@@ -1,19 +1,27 @@
 """Tunes Python's garbage collector for a process that holds millions of objects."""
 
-import asyncio
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import asyncio
 
 _SWEEP_AFTER_S = 5
+_USUAL_THRESHOLDS = gc.get_threshold()
 
 _restores = 0
-_sweep: asyncio.TimerHandle | None = None
+_sweep: "asyncio.TimerHandle | None" = None
 
 
 def tune() -> None:
-    # A step makes many short-lived objects and few cycles; collecting every 700 is wasted work.
+    # Imports and steps make many objects and little garbage; collecting every 700 is wasted work.
     gc.set_threshold(50_000, 10, 10)
+
+
+def untune() -> None:
+    gc.set_threshold(*_USUAL_THRESHOLDS)
 
 
 @contextmanager
@@ -33,6 +41,8 @@ def restoring() -> Iterator[None]:
 
 def sweep_soon() -> None:
     """Call when a restored partition is dropped, whose cycles would else never be collected."""
+    import asyncio  # Every command loads this module, and few need an event loop.
+
     global _sweep
     if _sweep:
         _sweep.cancel()
