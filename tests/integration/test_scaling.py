@@ -62,8 +62,8 @@ def test_no_job_is_lost_or_doubled_as_a_third_joins_and_leaves(scaled):
 
     def feed():
         nonlocal published
-        batch.publish_twice(slice(published, published + 3))
-        published += 3
+        batch.publish_twice(slice(published, published + 10))
+        published += 10
 
     thirds = [scaled.spawn(name, instance="") for name in DECIDERS]
     wait_until(lambda: feed() or all(t.is_ready() and t.partitions() for t in thirds), "joins")

@@ -5,10 +5,12 @@ import psutil
 
 def wait_until(condition, what, timeout_s=60):
     """Returns the first true value of `condition`."""
-    deadline = time.monotonic() + timeout_s
+    began_at = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - began_at
+        assert waited_s < timeout_s, f"gave up waiting for {what}"
+        # Asking often takes the processor from what is waited for.
+        time.sleep(min(0.02 + waited_s / 20, 0.2))
     return value
 
 
