@@ -1,14 +1,18 @@
 PYTHON ?= python3
+KLAMM_TEST_SEEDS ?= 40
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-install test-kubernetes test-containers test-web chaos fuzz lint bench schemas lock clean
+.PHONY: run test test-simulation test-install test-kubernetes test-containers test-web chaos fuzz lint bench schemas lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
 test: $(READY) ## Run the tests; fetches Kafka and Redis if they are missing
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+
+test-simulation: $(READY) ## The simulations, on more seeds
+	KLAMM_TEST_SEEDS=$(KLAMM_TEST_SEEDS) $(BIN)/pytest --numprocesses auto tests/simulation $(ARGS)
 
 test-install: $(READY) ## Install from a wheel and from git, and run `klamm up` on a bare machine
 	$(BIN)/pytest tests/install $(ARGS)

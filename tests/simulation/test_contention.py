@@ -4,7 +4,6 @@ Messages take no time here, so jobs that take slots or nodes from each other in 
 the clock from moving.
 """
 
-import os
 from collections import Counter
 from random import Random
 
@@ -13,9 +12,9 @@ import pytest
 from klamm.admission import ledger
 from klamm.admission.cycles import Pass
 from klamm.scheduler.placements import Placements
+from tests.simulation.seeds import SEEDS
 from tests.support.stories import Story, nodes, queue, submit
 
-SEEDS = 4 * int(os.environ.get("KLAMM_TEST_SEEDS", "25"))
 RING_SEED = 2
 
 
@@ -68,7 +67,7 @@ def play(monkeypatch):
     return play
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(4 * SEEDS))
 def test_every_job_succeeds_at_no_cost_to_its_retries(play, seed):
     play(seed)
 

@@ -1,6 +1,4 @@
-"""Seeded runs of the whole system under faults. KLAMM_TEST_SEEDS=1000 makes a longer hunt."""
-
-import os
+"""Seeded runs of the whole system under faults."""
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +9,7 @@ from klamm.rescheduler import claims
 from klamm.runtime.definitions import Definitions
 from klamm_schemas.topics import JOB_EXISTENCE
 from tests.simulation.rules import Rules
+from tests.simulation.seeds import SEEDS
 from tests.simulation.usage import UsageRecount
 from tests.simulation.users import (
     FLAVORS,
@@ -23,8 +22,6 @@ from tests.simulation.users import (
     some_queue,
 )
 from tests.simulation.world import World
-
-SEEDS = int(os.environ.get("KLAMM_TEST_SEEDS", "25"))
 
 
 class Run:

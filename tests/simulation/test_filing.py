@@ -1,7 +1,6 @@
 """Crowds of queues, filed however few they are. A pass skips filed lines unseen, so after each step
 every line is looked at, to see that none could have been served."""
 
-import os
 from collections import Counter
 from random import Random
 
@@ -14,9 +13,9 @@ from klamm.scheduler import filing as node_filing
 from klamm.scheduler import passes
 from klamm.scheduler.core import Scheduler
 from klamm.scheduler.turns import Turns
+from tests.simulation.seeds import SEEDS
 from tests.support.stories import Story, cpus, define, nodes, queue, submit
 
-SEEDS = int(os.environ.get("KLAMM_TEST_SEEDS", "25"))
 NAMES = [f"q{number}" for number in range(10)]
 
 
