@@ -6,6 +6,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support", "tests.simulation.rules")
 
 from tests.support.engine import backend, image  # noqa: E402
+from tests.support.stores import PASSWORD  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,6 +15,14 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("KLAMM_")]:
     if not name.startswith("KLAMM_TEST_"):
         del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def secrets_dir(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secrets")
+    (folder / "password").write_text(PASSWORD + "\n")
+    (folder / "password").chmod(0o600)
+    return folder
 
 
 @pytest.hookimpl(tryfirst=True)

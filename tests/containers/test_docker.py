@@ -12,10 +12,9 @@ from tests.support.command import klamm, write_json
 from tests.support.deployment import Deployment
 from tests.support.engine import base_image
 from tests.support.servers import local_servers
-from tests.support.stores import places_of
+from tests.support.stores import PASSWORD, places_of
 from tests.support.waiting import wait_until
 
-VALUE = "correct-horse-battery"
 UNTIL_TOLD = "echo before; until [ -e /go ]; do sleep 0.1; done; echo after; exit 3"
 
 
@@ -27,10 +26,8 @@ def engine():
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, engine):
-    secrets = tmp_path_factory.mktemp("secrets")
-    (secrets / "password").write_text(VALUE)
-    settings = {"drivers": "docker", "secrets_dir": secrets, "docker_network": "none"}
+def cluster(tmp_path_factory, engine, secrets_dir):
+    settings = {"drivers": "docker", "secrets_dir": secrets_dir, "docker_network": "none"}
     with (
         local_servers(tmp_path_factory.mktemp("servers")) as servers,
         Deployment(servers, tmp_path_factory.mktemp("docker"), **settings) as made,
@@ -68,7 +65,7 @@ def test_a_container_gets_its_job_and_is_removed_afterwards(cluster, engine):
     cluster.klamm("wait", "plain", expect=1)
     assert sorted(cluster.logs("plain").splitlines()) == ["oops", "plain a b /usr [secret] 21"]
     wait_until(lambda: not containers_of(engine, end), "the container to be removed")
-    assert places_of(VALUE, cluster) == set()
+    assert places_of(PASSWORD, cluster) == set()
 
 
 def test_limits_hold_and_a_cancel_stops_the_container_gently(cluster, engine):

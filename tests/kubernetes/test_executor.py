@@ -9,10 +9,8 @@ from klamm.local.names import SERVICES
 from tests.kubernetes.kubelet import NODES, PODS, kubelets, name_of, variables_of
 from tests.support.deployment import Deployment
 from tests.support.servers import local_servers
-from tests.support.stores import places_of
+from tests.support.stores import PASSWORD, places_of
 from tests.support.waiting import wait_until
-
-VALUE = "correct-horse-battery"
 
 
 @pytest.fixture(scope="module")
@@ -23,10 +21,8 @@ def kubelet(plane):
 
 
 @pytest.fixture(scope="module")
-def cluster(plane, kubelet, executor_token, tmp_path_factory):
-    secrets = tmp_path_factory.mktemp("secrets")
-    (secrets / "password").write_text(VALUE)
-    settings = {"drivers": "kubernetes", "secrets_dir": secrets, "node_timeout": "5m"}
+def cluster(plane, kubelet, executor_token, secrets_dir, tmp_path_factory):
+    settings = {"drivers": "kubernetes", "secrets_dir": secrets_dir, "node_timeout": "5m"}
     settings |= {"pod_error_grace": "1s", "pod_allow": "spec.hostPID"}
     with (
         local_servers(tmp_path_factory.mktemp("servers")) as servers,
@@ -253,18 +249,18 @@ def test_nothing_is_missed_when_a_watch_expires(cluster, kubelet, plane):
 
 
 def test_a_secret_is_in_a_secret_of_the_pod_and_nowhere_else(cluster, kubelet, plane):
-    pod = start(cluster, kubelet, "keyed", f"it is {VALUE}\n", secrets={"KEY": "password"})
-    assert (variables_of(pod)["KEY"], VALUE in str(pod)) == (None, False)
+    pod = start(cluster, kubelet, "keyed", f"it is {PASSWORD}\n", secrets={"KEY": "password"})
+    assert (variables_of(pod)["KEY"], PASSWORD in str(pod)) == (None, False)
     secret = plane.call("GET", f"/api/v1/namespaces/klamm-jobs/secrets/{name_of(pod)}")
-    assert [b64decode(value).decode() for value in secret["data"].values()] == [VALUE]
+    assert [b64decode(value).decode() for value in secret["data"].values()] == [PASSWORD]
     assert secret["metadata"]["ownerReferences"][0]["uid"] == pod["metadata"]["uid"]
     # The next executor has only that Secret to tell it what to hide.
     cluster["executor"].kill()
-    kubelet.exit(pod, 0, f"still {VALUE}\n")
+    kubelet.exit(pod, 0, f"still {PASSWORD}\n")
     cluster["executor"].start()
     assert attempts_of(cluster, "keyed") == ["succeeded"]
     assert cluster.logs("keyed") == "it is [secret]\nstill [secret]\n"
-    assert places_of(VALUE, cluster) == set()
+    assert places_of(PASSWORD, cluster) == set()
 
 
 def test_an_executor_without_rights_says_which_it_lacks(cluster, plane):

@@ -2,6 +2,9 @@
 
 import redis
 
+PASSWORD = "correct-horse-battery"
+"""The value of the secret `password`, which no store may hold."""
+
 _READERS = {
     b"string": ("GET",),
     b"hash": ("HGETALL",),
