@@ -3,13 +3,16 @@ KLAMM_TEST_SEEDS ?= 40
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-simulation test-install test-kubernetes test-containers test-web chaos fuzz lint bench schemas lock clean
+.PHONY: run test test-slow test-simulation test-install test-kubernetes test-containers test-web chaos fuzz lint bench schemas lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
 test: $(READY) ## Run the tests; fetches Kafka and Redis if they are missing
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "not slow" $(ARGS)
+
+test-slow: $(READY) ## Outages, scaling, lost nodes, compaction, and TLS with ACLs
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m slow $(ARGS)
 
 test-simulation: $(READY) ## The simulations, on more seeds
 	KLAMM_TEST_SEEDS=$(KLAMM_TEST_SEEDS) $(BIN)/pytest --numprocesses auto tests/simulation $(ARGS)
@@ -21,7 +24,8 @@ test-kubernetes: $(READY) ## The Kubernetes executor and the chart; fetches an A
 	$(BIN)/pytest tests/kubernetes $(ARGS)
 
 test-containers: $(READY) ## The integration tests in containers, and the Compose file under load
-	KLAMM_TEST_SERVERS=containers $(BIN)/pytest tests/integration tests/containers tests/compose $(ARGS)
+	KLAMM_TEST_SERVERS=containers $(BIN)/pytest --numprocesses 2 --dist loadgroup \
+		tests/integration tests/containers tests/compose $(ARGS)
 
 test-web: $(READY) ## The web page in headless Chromium, from PATH or CHROMIUM
 	$(BIN)/pytest tests/web $(ARGS)

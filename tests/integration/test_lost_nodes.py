@@ -10,6 +10,8 @@ from tests.support.deployment import Deployment
 from tests.support.relay import relay
 from tests.support.waiting import is_running, lines_of, wait_until
 
+pytestmark = pytest.mark.slow
+
 # The lock is free again only when every process of its holder is gone. The first attempt ignores
 # SIGTERM, so it lives as long as it possibly can.
 SCRIPT = """

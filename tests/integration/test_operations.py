@@ -3,12 +3,15 @@
 import signal
 import time
 
+import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 
 from klamm.local.names import SERVICES
 from klamm_schemas.topics import partition_of
 from tests.support.batches import MarkedBatch
 from tests.support.waiting import wait_for_pids, wait_until
+
+pytestmark = pytest.mark.slow
 
 SETTINGS = {"node_timeout": 15}
 

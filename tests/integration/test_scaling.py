@@ -8,6 +8,8 @@ from tests.support.batches import MarkedBatch
 from tests.support.deployment import DECIDERS, Deployment
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["a", "b", "c", "d"]
 POOLS = ["pool-0", "pool-1"]
 DECISIONS = "klamm_decisions_total"

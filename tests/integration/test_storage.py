@@ -1,11 +1,14 @@
 """Restoring from real logs, and refusing logs that cannot be trusted."""
 
+import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import NewPartitions, OffsetSpec
 
 from klamm_schemas.topics import partition_of
 from tests.support.deployment import DECIDERS
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 STATE_TOPICS = ["job-existence", "assigned-queues", "job-progress", "placements"]
 EAGER_COMPACTION = {"segment.ms": 100, "min.cleanable.dirty.ratio": 0, "delete.retention.ms": 0}

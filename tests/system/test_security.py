@@ -23,6 +23,8 @@ from tests.support.outsider import Outsider
 from tests.support.servers import local_servers
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 ROLES = ("producer", "executor", "service")
 KINDS = {
     "topic": ResourceType.TOPIC,
