@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sys
 from datetime import datetime
 
 import pytest
@@ -11,6 +12,25 @@ from klamm_schemas.topics import partition_of
 from tests.support.waiting import wait_until
 
 QUEUES = [f"team-{number}" for number in range(8)]
+# Faust empties its queue after the seek that ends a recovery. Here that comes late, and at a time
+# when a reading is in the queue, if any can be.
+ON_A_BUSY_MACHINE = """
+import asyncio, time
+from faust.transport.consumer import Consumer
+from klamm.cli import main
+
+async def late(self, seek=Consumer.perform_seek):
+    await seek(self)
+    until = time.monotonic() + 3
+    while time.monotonic() < until:
+        await asyncio.sleep(0)
+        if any(queue.qsize() for queue in self.app.flow_control._queues):
+            self.app.flow_control.resume()
+            return
+
+Consumer.perform_seek = late
+main()
+"""
 
 
 def publish(cluster, hour, revision, seconds):
@@ -92,3 +112,14 @@ def test_repeats_restarts_scaling_and_a_flush_change_no_figure(cluster):
         for u in cluster.klamm_json("usage", *options)["usage"]
     ]
     assert hours == [(f"0{hour}:00:00Z", {"cpu": 1}) for hour in range(4)]
+
+
+def test_no_reading_is_lost_at_the_end_of_a_recovery(deployment):
+    outsider = deployment.start("accounting").outsider
+    publish(deployment, 0, 1, 60)
+    wait_until(lambda: len(outsider.state("usage-by-hour")) == len(QUEUES), "an hour to recover")
+    deployment["accounting"].stop()
+    for hour in range(1, 24):
+        publish(deployment, hour, 1, 60)
+    deployment.spawn("accounting", [sys.executable, "-c", ON_A_BUSY_MACHINE])
+    wait_until(lambda: len(outsider.state("usage-by-hour")) == 24 * len(QUEUES), "every hour")

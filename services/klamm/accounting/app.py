@@ -9,8 +9,8 @@ from typing import Any
 
 import faust
 import structlog
-from faust.transport.drivers.aiokafka import Consumer
 
+from klamm.accounting.consumer import CarefulConsumer
 from klamm.accounting.hours import keep
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
 from klamm_schemas.codec import decode
@@ -23,17 +23,6 @@ log = structlog.get_logger()
 class _App(faust.App):  # type: ignore[misc]
     async def on_first_start(self) -> None:
         """Faust would make folders here, of which a table in memory needs none."""
-
-
-class _Consumer(Consumer):  # type: ignore[misc]
-    async def seek_to_committed(self) -> Any:
-        """Faust drops what it fetches during a recovery, and goes back for it only where an
-        offset has been committed."""
-        committed = await super().seek_to_committed()
-        places = (place for place in self.assignment() if not self._is_changelog_tp(place))
-        if unread := [place for place in places if not committed.get(place)]:
-            await self.seek_wait(await self.earliest_offsets(*unread))
-        return committed
 
 
 def make_app(clients: Clients, partitions: int) -> Any:
@@ -58,7 +47,7 @@ def make_app(clients: Clients, partitions: int) -> Any:
         topic_disable_leader=True,
         web_enabled=False,
     )
-    app.transport.Consumer = _Consumer
+    app.transport.Consumer = CarefulConsumer
     hours = app.Table(
         "hours",
         key_type=bytes,
