@@ -1,6 +1,7 @@
 """What an operator sees, and what outages do."""
 
 import signal
+import threading
 import time
 
 import pytest
@@ -160,6 +161,16 @@ def test_a_scheduler_that_is_frozen_for_longer_than_the_timeout_loses_no_node(de
     outsider.send({"type": "cancel", "id": "long"})
     outsider.expect("finished", job_id="long")
     assert [event["state"] for event in outsider.expect("attempt_ended")] == ["stopped"]
+
+
+def test_a_gateway_that_was_held_up_refuses_no_submit(deployment):
+    gateway = deployment.start("deduper", "rescheduler", "gateway")["gateway"]
+    gateway.process.send_signal(signal.SIGSTOP)
+    # Long enough for it to doubt that Kafka still answers.
+    waking = threading.Timer(6, gateway.process.send_signal, [signal.SIGCONT])
+    waking.start()
+    answer = deployment.http.post("/v1/jobs", json={"command": "true"})
+    assert answer.status_code == 201, answer.text
 
 
 def test_a_service_is_live_but_not_ready_while_it_restores(deployment):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +24,9 @@ from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 
 _ANSWER_TIMEOUT_S = 30
 _UNASKED_PAUSE_S = 0.25
+_CONNECTION_PATIENCE_S = 3
+"""A gateway that was itself held up has not heard from Kafka either, until its next fetch."""
+_CONNECTION_POLL_S = 0.05
 
 
 class Commander:
@@ -114,8 +118,11 @@ class Commander:
         ]
 
     async def _publish(self, writes: Writes) -> None:
-        if not self.is_connected:
-            raise KlammError("the gateway cannot reach Kafka; nothing was sent")
+        refused_at = time.monotonic() + _CONNECTION_PATIENCE_S
+        while not self.is_connected:
+            if time.monotonic() > refused_at:
+                raise KlammError("the gateway cannot reach Kafka; nothing was sent")
+            await asyncio.sleep(_CONNECTION_POLL_S)
         try:
             await write(self._clients, self._producer, writes)
         except BROKER_ERRORS as error:
