@@ -63,12 +63,13 @@ def await_polls(buildkite, count=3):
     wait_until(lambda: buildkite.calls["scheduled-jobs"] >= before + count, "more polls")
 
 
-def test_each_job_runs_once_through_pages_and_refusals(cluster, buildkite, source):
+def test_each_job_runs_once_through_pages_and_refusals(cluster, buildkite, source, tmp_path):
     # More of other stacks' jobs than a page holds come first.
     others = [buildkite.add(rule) for rule in ("os=mac", "gpu=*", "os=lin*", "arch=arm")]
     jobs = [buildkite.add(*rules) for rules in [(), ("os=linux",), ("os=*", "odd")] * 3]
     buildkite.refusals = {"register": [503], "scheduled-jobs": [429, 429], "batch-reserve": [429]}
-    source(tags="os=linux")
+    (tmp_path / "token").write_text(TOKEN + "\n")
+    source(tags="os=linux", token="", token_file=tmp_path / "token")
     for job in jobs:
         cluster.outsider.expect("finished", job_id=job.id, state="succeeded")
     assert [job.acquisitions for job in jobs] == [1] * 9
@@ -145,6 +146,7 @@ def test_a_job_that_could_not_start_is_reported_once(buildkite, source, job, set
     ("job", "settings", "cause"),
     [
         ({}, {"token": "wrong"}, "401: Invalid access token"),
+        ({}, {"token": "", "token_file": "/nowhere"}, "TOKEN_FILE: [Errno 2]"),
         ({"completions": 2}, {}, "completions: cannot be set"),
         ({"env": {"BUILDKITE_AGENT_TOKEN": "x"}}, {}, "would be stored in Kafka"),
     ],
