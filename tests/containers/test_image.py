@@ -30,7 +30,7 @@ def test_a_job_from_the_host_runs_through_the_images_services_and_not_as_root():
 
         servers = stack.enter_context(container_servers(network))
         for name, container in containers.items():
-            wait_until(lambda c=container: c.exec(["healthcheck"]).exit_code == 0, name, 120)
+            wait_until(lambda c=container: c.exec(["healthcheck"]).exit_code == 0, name)
         outsider = stack.enter_context(closing(Outsider(servers.kafka)))
         outsider.submit({"id": "who", "command": "id -u; cat /proc/1/environ"})
         outsider.expect("finished", job_id="who")

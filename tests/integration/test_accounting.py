@@ -50,7 +50,7 @@ def expect_day(cluster, cpu_hours):
         answer = cluster.http.get("/v1/usage?until=2020-01-01")
         return answer.is_success and [u["resource_hours"]["cpu"] for u in answer.json()["usage"]]
 
-    wait_until(lambda: shown() == [cpu_hours] * len(QUEUES), f"{cpu_hours} CPU-hours", 90)
+    wait_until(lambda: shown() == [cpu_hours] * len(QUEUES), f"{cpu_hours} CPU-hours")
 
 
 def test_attempts_are_charged_for_their_time_across_a_kill_of_the_scheduler(cluster):

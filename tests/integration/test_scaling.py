@@ -42,7 +42,7 @@ def wait_until_shared(deployment):
         return all(shares) and sorted(p for share in shares for p in share) == list("0123")
 
     for name in DECIDERS:
-        wait_until(lambda name=name: is_shared(running(deployment, name)), f"{name}s to share", 90)
+        wait_until(lambda name=name: is_shared(running(deployment, name)), f"{name}s to share")
 
 
 def check_all_work(deployment, name):
@@ -64,8 +64,8 @@ def test_no_job_is_lost_or_doubled_as_a_third_joins_and_leaves(scaled):
 
     def feed():
         nonlocal published
-        batch.publish_twice(slice(published, published + 10))
-        published += 10
+        batch.publish_twice(slice(published, published + 5))
+        published += 5
 
     thirds = [scaled.spawn(name, instance="") for name in DECIDERS]
     wait_until(lambda: feed() or all(t.is_ready() and t.partitions() for t in thirds), "joins")

@@ -40,7 +40,7 @@ def test_every_service_restores_from_logs_that_were_really_compacted(deployment)
         assert not is_compacted(topic)
         outsider.configure(topic, EAGER_COMPACTION)
     for topic in STATE_TOPICS:
-        wait_until(lambda topic=topic: is_compacted(topic), f"{topic} to be compacted", 120)
+        wait_until(lambda topic=topic: is_compacted(topic), f"{topic} to be compacted")
 
     for name in DECIDERS:
         deployment[name].kill()

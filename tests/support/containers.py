@@ -29,7 +29,7 @@ class ContainerServer:
             assert wrapped.status != "exited", wrapped.logs().decode()
             return ANSWERS[self.name](self.address)
 
-        wait_until(is_up, self.name, 120)
+        wait_until(is_up, self.name)
 
     def start(self):
         self.container.get_wrapped_container().start()

@@ -91,7 +91,7 @@ class ControlPlane:
                 paths = ("/readyz", "/api/v1/namespaces/default")
                 return all(self.http.get(path).is_success for path in paths)
 
-        wait_until(is_ready, "the API server", 120)
+        wait_until(is_ready, "the API server")
 
     def call(self, method, path, body=None, **query):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"

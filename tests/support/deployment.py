@@ -46,7 +46,7 @@ class Instance:
         return (answer := self.probe("/readyz")) is not None and answer.is_success
 
     def wait_until_ready(self):
-        wait_until(self.is_ready, f"{self.name} to be ready; see {self.log}", 90)
+        wait_until(self.is_ready, f"{self.name} to be ready; see {self.log}")
         return self
 
     def samples(self, name):

@@ -59,7 +59,7 @@ class LocalServer:
             assert self.process.poll() is None, log.read_text()
             return ANSWERS[self.name](self.address)
 
-        wait_until(is_up, self.name, 120)
+        wait_until(is_up, self.name)
 
     def kill(self):
         self.process.kill()

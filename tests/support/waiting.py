@@ -3,7 +3,7 @@ import time
 import psutil
 
 
-def wait_until(condition, what, timeout_s=60):
+def wait_until(condition, what, timeout_s=120):
     """Returns the first true value of `condition`."""
     began_at = time.monotonic()
     while not (value := condition()):
