@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from klamm.local.cluster.servers import free_ports, kafka_command, new_cluster_id, redis_command
+from klamm.local.cluster.servers import kafka_command, new_cluster_id, redis_command
 from tests.chaos.proxy import HOST, Proxy
+from tests.support.ports import new_ports
 from tests.support.servers import BROKER_SETTINGS, LocalServer
 
 _REPLICATED = {
@@ -20,7 +21,7 @@ _REPLICATED = {
 
 class Servers:
     def __init__(self, tools, folder):
-        *ports, redis_port = free_ports([None] * 13)
+        *ports, redis_port = new_ports(13)
         direct, proxied, advertised, controllers = (ports[n::4] for n in range(4))
         self.kafka = ",".join(f"{HOST}:{port}" for port in direct)
         self.kafka_by_proxy = ",".join(f"{HOST}:{port}" for port in advertised)

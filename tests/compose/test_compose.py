@@ -11,10 +11,10 @@ from contextlib import closing
 import httpx
 import pytest
 
-from klamm.local.cluster.servers import free_ports
 from klamm.local.names import SERVICES
 from tests.support.engine import ROOT
 from tests.support.outsider import Outsider
+from tests.support.ports import new_ports
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(1200)
@@ -28,7 +28,7 @@ MARKS = {
 
 class Compose:
     def __init__(self, folder):
-        kafka, prometheus = free_ports([None] * 2)
+        kafka, prometheus = new_ports(2)
         self.kafka, self.prometheus = f"127.0.0.1:{kafka}", f"http://127.0.0.1:{prometheus}"
         self.env = os.environ | {
             "KAFKA_PORT": str(kafka),

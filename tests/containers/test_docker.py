@@ -6,11 +6,11 @@ import docker
 import pytest
 
 from klamm.executor.notes import OWNER_LABEL
-from klamm.local.cluster.servers import free_ports
 from klamm.local.names import SERVICES
 from tests.support.command import klamm, write_json
 from tests.support.deployment import Deployment
 from tests.support.engine import base_image
+from tests.support.ports import new_ports
 from tests.support.servers import local_servers
 from tests.support.stores import PASSWORD, places_of
 from tests.support.waiting import wait_until
@@ -95,7 +95,7 @@ def test_limits_hold_and_a_cancel_stops_the_container_gently(cluster, engine):
             "timed out after 2s",
         ),
         ({"command": ["no-such-program"]}, 127, ""),
-        ({"image": f"127.0.0.1:{free_ports([None])[0]}/none"}, 125, "cannot pull 127.0.0.1"),
+        ({"image": f"127.0.0.1:{new_ports(1)[0]}/none"}, 125, "cannot pull 127.0.0.1"),
     ],
     ids=["memory", "timeout", "program", "pull"],
 )

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 
-from klamm.local.cluster.servers import free_ports
 from tests.support.engine import COMPOSE, image, interpolated
+from tests.support.ports import new_ports
 from tests.support.servers import ANSWERS, BROKER_SETTINGS, Servers, killer
 from tests.support.waiting import wait_until
 
@@ -14,7 +14,7 @@ from tests.support.waiting import wait_until
 class ContainerServer:
     def __init__(self, name, network, inner_port):
         # A fixed port, since Docker would choose another at each start.
-        (self.port,) = free_ports([None])
+        (self.port,) = new_ports(1)
         self.name, self.address = name, f"127.0.0.1:{self.port}"
         self.container = (
             DockerContainer(image(name)).with_network(network).with_network_aliases(name)

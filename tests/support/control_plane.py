@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import trustme
 
-from klamm.local.cluster.servers import free_ports
 from klamm.local.cluster.toolchain import from_conda
+from tests.support.ports import new_ports
 from tests.support.waiting import wait_until
 
 VERSION = "1.34.3"
@@ -25,7 +25,7 @@ def fetch(progress):
 class ControlPlane:
     def __init__(self, programs, folder, stack):
         self.folder, self.token = folder, secrets.token_hex(16)
-        self.port, self._etcd_port, self._peer_port = free_ports([None] * 3)
+        self.port, self._etcd_port, self._peer_port = new_ports(3)
         self.url = f"https://{HOST}:{self.port}"
         self._programs, self._stack = programs, stack
         authority = trustme.CA()

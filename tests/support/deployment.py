@@ -12,11 +12,11 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from klamm.local.cluster.folder import Folder
-from klamm.local.cluster.servers import free_ports
 from klamm.local.cluster.stopping import stop_keepers
 from klamm.local.names import SERVICES
 from tests.support.command import KLAMM, klamm, klamm_json
 from tests.support.outsider import Outsider
+from tests.support.ports import new_ports
 from tests.support.waiting import wait_until
 
 DECIDERS = SERVICES[:4]
@@ -74,7 +74,7 @@ class Deployment:
     def __init__(self, servers, folder: Path, **settings):
         self.servers, self.folder = servers, folder
         self.prefix = settings.pop("topic_prefix", f"test-{secrets.token_hex(3)}.")
-        (port,) = free_ports([None])
+        (port,) = new_ports(1)
         self.env = _variables(
             kafka=servers.kafka,
             redis=servers.redis,
@@ -110,7 +110,7 @@ class Deployment:
         return next(instance for instance in self.instances if instance.name == name)
 
     def spawn(self, name, program=KLAMM, **settings):
-        label, (port,) = f"{name}-{next(self._numbers)}", free_ports([None])
+        label, (port,) = f"{name}-{next(self._numbers)}", new_ports(1)
         own = {"instance": label, "node_name": label, "health_address": f"127.0.0.1:{port}"}
         env = os.environ | self.env | _variables(**own | settings)
         self.instances.append(Instance(name, env, self.folder / f"{label}.log", program))

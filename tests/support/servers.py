@@ -9,8 +9,9 @@ from socket import create_connection
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from klamm.local.cluster.servers import free_ports, kafka_command, redis_command
+from klamm.local.cluster.servers import kafka_command, redis_command
 from klamm.local.cluster.toolchain import find_toolchain
+from tests.support.ports import new_ports
 from tests.support.waiting import wait_until
 
 BROKER_SETTINGS = {
@@ -81,7 +82,7 @@ def killer(servers):
 @contextmanager
 def local_servers(folder, ports=None, broker=None, format_options=(), redis_options=()):
     tools = find_toolchain(lambda what: nullcontext())
-    *kafka_ports, redis_port = ports or free_ports([None] * 3)
+    *kafka_ports, redis_port = ports or new_ports(3)
     settings = BROKER_SETTINGS | (broker or {})
     kafka = kafka_command(tools, folder, kafka_ports, settings, format_options)
     redis = [*redis_command(tools, redis_port), *redis_options]

@@ -15,11 +15,11 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
-from klamm.local.cluster.servers import free_ports
 from klamm.local.names import SERVICES
 from tests.support.deployment import Deployment
 from tests.support.engine import ROOT
 from tests.support.outsider import Outsider
+from tests.support.ports import new_ports
 from tests.support.servers import local_servers
 from tests.support.waiting import wait_until
 
@@ -60,7 +60,7 @@ def secured(tmp_path_factory):
     certificate = authority.issue_cert("127.0.0.1")
     key = certificate.private_key_pem.bytes()
     (folder / "broker.pem").write_bytes(pkcs8(key) + certificate.cert_chain_pems[0].bytes())
-    plain, controller, redis, secure = free_ports([None] * 4)
+    plain, controller, redis, secure = new_ports(4)
     listeners = f"PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure}"
     broker = {
         "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",

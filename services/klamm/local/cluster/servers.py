@@ -96,14 +96,14 @@ def free_ports(preferred: list[int | None]) -> list[int]:
     for wish in preferred:
         others = (port for port in random.sample(_PORTS, 100) if port not in preferred)
         candidates = chain([wish] if wish else [], others)
-        port = next((p for p in candidates if p not in ports and _is_free(p)), None)
+        port = next((p for p in candidates if p not in ports and is_free(p)), None)
         if port is None:
             raise KlammError(f"found no free port on {HOST}")
         ports.append(port)
     return ports
 
 
-def _is_free(port: int) -> bool:
+def is_free(port: int) -> bool:
     try:
         socket.create_server((HOST, port)).close()
     except OSError:
