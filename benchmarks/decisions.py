@@ -13,14 +13,14 @@ from random import Random
 from typing import Any
 
 from klamm.admission.core import Admission
-from klamm.runtime import collector
-from klamm.runtime.core import Batch, Clock, Core, Seat
+from klamm.runtime.core import Batch, Clock, Core, PartitionId
 from klamm.runtime.memory import MemoryRecord
 from klamm.scheduler.core import Scheduler
+from klamm.service import collector
 from klamm_schemas.codec import encode
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import AttemptId, End, Inventory, Node, Report
-from klamm_schemas.private.plan import Needs
+from klamm_schemas.private.spec import Needs
 from klamm_schemas.queue import Queue
 
 _STEP_MS = 10
@@ -71,7 +71,7 @@ def _cost_us(steps: Steps) -> float:
 
 
 def _placing(preemption: dict[str, Any], queues: int) -> Steps:
-    core, random = Scheduler(Seat(0, 1, Random(0))), Random(1)
+    core, random = Scheduler(PartitionId(0, 1, Random(0))), Random(1)
     running: list[tuple[str, AttemptId]] = []
     stopping: list[tuple[str, AttemptId]] = []
     ended: set[AttemptId] = set()
@@ -113,7 +113,7 @@ def _placing(preemption: dict[str, Any], queues: int) -> Steps:
 
 def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Steps:
     """In a cohort, every tenth queue is idle and lends its quota."""
-    core, random = Admission(Seat(0, 1, Random(0))), Random(1)
+    core, random = Admission(PartitionId(0, 1, Random(0))), Random(1)
     admitted: list[m.Grant] = []
     evicted: list[m.Evict] = []
 

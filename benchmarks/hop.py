@@ -10,7 +10,7 @@ from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import follow
 from klamm.runtime.kafka.writing import Transactions
 from klamm.runtime.partition import Writes
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 
 _ROUNDS = 200
 

@@ -12,13 +12,13 @@ from functools import partial
 from klamm.executor.agent import Agent
 from klamm.executor.driver import Observer, Task
 from klamm.executor.link import Link
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.process import run_service
-from klamm.runtime.settings import ServiceSettings
-from klamm.runtime.tasks import run_together
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.health import Health
+from klamm.service.process import run_service
+from klamm.service.settings import ServiceSettings
+from klamm.service.tasks import run_together
+from klamm.service.wall_clock import now_ms
 from klamm_schemas.private.leases import AttemptId, End, Node, Start
 
 ODD_ONES_FAIL = "exit $((KLAMM_INDEX % 2))"

@@ -14,7 +14,7 @@ from random import Random
 from unittest.mock import patch
 
 from klamm.client.tables import read_jobs, read_nodes
-from klamm.runtime.core import Clock, Seat
+from klamm.runtime.core import Clock, PartitionId
 from klamm.runtime.memory import MemoryRecord
 from klamm.scheduler.core import Scheduler
 from klamm.scheduler.packing import Packing
@@ -22,8 +22,8 @@ from klamm_schemas.codec import encode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import Inventory, Node, Report
-from klamm_schemas.private.plan import Amounts, Needs
 from klamm_schemas.private.records import Placement
+from klamm_schemas.private.spec import Amounts, Needs
 from klamm_schemas.quantities import to_amounts
 
 LOAD = 1.3
@@ -59,7 +59,7 @@ def pack(nodes: list[Node], pods: list[Amounts], random: Random) -> dict[str, fl
         wanted += gpu_of(pod)
     random.shuffle(arrivals)
 
-    core = Scheduler(Seat(0, 1, random))
+    core = Scheduler(PartitionId(0, 1, random))
     report = Report(pool="p", executor="e", generation=1, seq=1, inventory=Inventory(nodes, []))
     core.step([], [MemoryRecord(0, None, encode(report))], CLOCK)
     placed = []

@@ -16,7 +16,7 @@ from klamm_schemas.explanation import Explanation
 from klamm_schemas.job import Job
 from klamm_schemas.private import leases, progress, records, usage
 from klamm_schemas.private.messages import Envelope
-from klamm_schemas.private.plan import Plan
+from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Queue
 from klamm_schemas.scenario import Scenario
 from klamm_schemas.status import JobStatus
@@ -44,9 +44,9 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | records.OutlineRecord
     | _SERVICE_STATE,
     "private/envelope": Envelope,
-    "private/job-progress": Plan
+    "private/job-progress": JobSpec
     | progress.JobRecord
-    | progress.SpecRecord
+    | progress.SubmittedJob
     | progress.WatchRecord
     | progress.Chunk
     | progress.IndexRecord

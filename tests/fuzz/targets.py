@@ -7,14 +7,14 @@ from pathlib import Path
 
 from klamm.client.files import read_files
 from klamm.deduper.intake import BadCommand, read_record
-from klamm.deduper.planning import digest_of
+from klamm.deduper.normalize import digest_of
 from klamm.errors import BadInputError
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.commands import applying
 from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.index_sets import format_index_set, parse_index_set
 from klamm_schemas.private.messages import Envelope, Submission
-from klamm_schemas.private.plan import Launch
+from klamm_schemas.private.spec import Launch
 from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
 from klamm_schemas.selection import Selection
 
@@ -63,7 +63,7 @@ def command(data):
     assert encode(received) == encode(message)
     if isinstance(message, Submission):
         assert digest_of(received) == digest_of(message)
-        decode(Launch, message.plan.launch)
+        decode(Launch, message.spec.launch)
     return True
 
 

@@ -14,7 +14,7 @@ from klamm.runtime.kafka import patches
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import read_state
 from klamm.runtime.kafka.writing import Transactions, write
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 from tests.support.outsider import Outsider
 
 

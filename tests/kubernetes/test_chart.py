@@ -9,7 +9,7 @@ from klamm.executor.node import NodeSettings
 from klamm.executor.settings import DriverSettings
 from klamm.gateway.service import GatewaySettings
 from klamm.local.names import SERVICES, SOURCES
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 from tests.kubernetes.conftest import WITH_SECRETS
 
 EVERYTHING = WITH_SECRETS | {

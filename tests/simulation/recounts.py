@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
 
 
 def milli(quantity):

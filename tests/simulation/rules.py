@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 
-from klamm.runtime.definitions import DEFINITION_KEYS
+from klamm.model.definitions import DEFINITION_KEYS
 from klamm_schemas.private.progress import StoredJob
 from klamm_schemas.topics import ASSIGNED_QUEUES, EVENTS, JOB_PROGRESS, PLACEMENTS
 from tests.simulation.recounts import QuotaRecount, check_pools
@@ -105,7 +105,7 @@ class Rules:
             slots = charged[uid, record.claim.queue, *record.posting.flavors]
             assert attempts <= slots, "an attempt has no slot"
 
-        stored = self.world.bus.stored[partition.service.state.name, partition.seat.partition]
+        stored = self.world.bus.stored[partition.service.state.name, partition.id.number]
         if partition.service.name == "admission":
             recount = QuotaRecount(stored)
             recount.check_books(partition.core)

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from klamm.admission.accounts import Book
 from klamm.local.scripted import ScriptedDriver
+from klamm.model.definitions import Definitions
 from klamm.rescheduler import claims
-from klamm.runtime.definitions import Definitions
 from klamm_schemas.topics import JOB_EXISTENCE
 from tests.simulation.rules import Rules
 from tests.simulation.seeds import SEEDS

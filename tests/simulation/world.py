@@ -49,7 +49,7 @@ class UnrulyBus(MemoryBus):
             super().append({link[0]: [self.delivered[link]]})
 
     def crash_before_commit(self, partition, clock):
-        number = partition.seat.partition
+        number = partition.id.number
         records = {t.name: list(self.unread[t.name, number]) for t in partition.service.reads}
         partition.seal(partition.step(records, clock))
         self.restore(partition.service, number)
@@ -171,7 +171,7 @@ class World:
     def clock(self, partition):
         """A partition has not heard up to now while it has reports to read."""
         now_ms = self.timeline.now_ms
-        is_behind = self.bus.unread[REPORTS.name, partition.seat.partition]
+        is_behind = self.bus.unread[REPORTS.name, partition.id.number]
         return Clock(now_ms, self.heard_from_ms, 0 if is_behind else now_ms)
 
     def move(self):
@@ -197,7 +197,7 @@ class World:
         address = random.choice(list(self.nodes))
         match random.randrange(16):
             case 0 | 1 | 2:
-                bus.restore(partition.service, partition.seat.partition)
+                bus.restore(partition.service, partition.id.number)
                 self._note_restore(partition)
             case 3 | 4:
                 bus.crash_before_commit(partition, self.clock(partition))

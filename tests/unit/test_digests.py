@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from klamm.deduper.planning import digest_of, submission_of
+from klamm.deduper.normalize import digest_of, submission_of
 from klamm_schemas.commands import SubmitJob
 
 PLAIN = {"id": "a", "command": "true"}

@@ -7,14 +7,14 @@ import pytest
 
 from klamm.deduper.intake import read_record
 from klamm.rescheduler.core import Rescheduler
-from klamm.runtime.core import Clock, Seat
+from klamm.runtime.core import Clock, PartitionId
 from klamm_schemas.private import messages as m
 
 
 @pytest.fixture
 def tell():
     """A job of four indexes has asked for four slots, in epoch 1."""
-    core = Rescheduler(Seat(0, 1, Random(0)))
+    core = Rescheduler(PartitionId(0, 1, Random(0)))
 
     def tell(*messages):
         return [sent.message for sent in core.step(messages, (), Clock(0, 0, 0)).sent]

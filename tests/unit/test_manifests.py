@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from klamm.client.files import read_files
 from klamm.deduper.intake import read_record
-from klamm.deduper.planning import digest_of
+from klamm.deduper.normalize import digest_of
 from klamm.errors import BadInputError
 from klamm_schemas.forms import describe
 from klamm_schemas.reading import read_job
@@ -154,7 +154,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(data, field):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_only_a_pod_can_honour_needs_kubernetes(data, field, tmp_path):
-    assert "pods" in on_kafka(data).plan.needs.features
+    assert "pods" in on_kafka(data).spec.needs.features
     assert digest_of(on_kafka(data)) != digest_of(on_kafka(manifest()))
     with pytest.raises(BadInputError, match=re.escape(field) + ": .* only Kubernetes"):
         read_files([str(write_json(tmp_path / "a.json", data))], images="ignore")

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from klamm.runtime.core import ADMISSION, Batch, Clock, Seat
+from klamm.runtime.core import ADMISSION, Batch, Clock, PartitionId
 from klamm.runtime.errors import GapError
 from klamm.runtime.memory import MemoryRecord
 from klamm.runtime.partition import Partition
@@ -14,7 +14,7 @@ INBOX = ADMISSION.inbox.name
 
 
 class Recorder:
-    def __init__(self, seat):
+    def __init__(self, partition):
         self.uids = []
 
     def restore(self, records):
@@ -26,7 +26,7 @@ class Recorder:
 
 
 def partition(stored=None):
-    return Partition(ADMISSION, Recorder, Seat(0, 1, Random(0)), stored or {})
+    return Partition(ADMISSION, Recorder, PartitionId(0, 1, Random(0)), stored or {})
 
 
 def envelopes(sender, *uids):

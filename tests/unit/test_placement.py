@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from klamm.scheduler import spans
 from klamm.scheduler.nodes import Host, Nodes
 from klamm_schemas.private.leases import Node
-from klamm_schemas.private.plan import Needs
+from klamm_schemas.private.spec import Needs
 from tests.support.stories import Story, queue, seconds, submit
 
 TWO_NODES = [{"name": "n", "count": 2, "resources": {"cpu": 1}}]

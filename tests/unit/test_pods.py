@@ -2,7 +2,7 @@
 
 import pytest
 
-from klamm.deduper.planning import submission_of
+from klamm.deduper.normalize import submission_of
 from klamm.executor.driver import Task
 from klamm.executor.kubernetes.allowed import AllowList
 from klamm.executor.kubernetes.fields import UnfitError
@@ -12,13 +12,13 @@ from klamm.executor.kubernetes.status import ending
 from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private.leases import AttemptId, Present
-from klamm_schemas.private.plan import Launch
+from klamm_schemas.private.spec import Launch
 
 
 def pod_for(allow=(), **job):
-    plan = submission_of(SubmitJob(type="submit", job={"id": "a", "image": "i", **job})).plan
-    present = Present(AttemptId("u", 0, 1), "n", plan.needs.resources_milli)
-    return pod_of(Task(present, "a", decode(Launch, plan.launch)), "me", (), AllowList(allow))
+    spec = submission_of(SubmitJob(type="submit", job={"id": "a", "image": "i", **job})).spec
+    present = Present(AttemptId("u", 0, 1), "n", spec.needs.resources_milli)
+    return pod_of(Task(present, "a", decode(Launch, spec.launch)), "me", (), AllowList(allow))
 
 
 def volume(**source):

@@ -1,7 +1,7 @@
 import asyncio
 
 from klamm.runtime.kafka.retrying import keep_trying
-from klamm.runtime.tasks import end_tasks
+from klamm.service.tasks import end_tasks
 
 
 def test_a_task_ends_although_a_library_turns_its_cancellation_into_an_error():

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from klamm_schemas.private.plan import Amounts, Feature
+from klamm_schemas.private.spec import Amounts, Feature
 from klamm_schemas.status import EndState
 from klamm_schemas.taints import Taints
 

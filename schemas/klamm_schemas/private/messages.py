@@ -12,7 +12,7 @@ from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import Node
-from klamm_schemas.private.plan import Flavors, Needs, Plan
+from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.queue import Kind
 from klamm_schemas.status import EndState, FinalState
 
@@ -34,9 +34,9 @@ class Submission(_Message, frozen=True, tag="submission"):
     priority: int
     parallelism: int
     suspend: bool
-    plan: Plan
-    spec: str
-    """The job as JSON text, which is kept for a rerun."""
+    spec: JobSpec = field(name="plan")
+    submitted: str = field(name="spec")
+    """The job as its user wrote it, in JSON. It is kept for a rerun."""
     request_id: str | None
 
 

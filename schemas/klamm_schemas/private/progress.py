@@ -1,7 +1,7 @@
 """What the rescheduler stores in `job-progress`, and the view reads.
 
-    <uid>/plan        Plan, written once
-    <uid>/spec        SpecRecord, written once and never held in memory
+    <uid>/plan        JobSpec, written once
+    <uid>/spec        SubmittedJob, written once and never held in memory
     <uid>/job         JobRecord
     <uid>/chunk/<n>   Chunk: which of 4,096 indexes are done
     <uid>/index/<n>   IndexRecord
@@ -19,7 +19,7 @@ from msgspec import Struct, field
 from klamm_schemas.codec import decode
 from klamm_schemas.index_sets import Interval, intervals_of
 from klamm_schemas.private.messages import Evict, Wait, Watch
-from klamm_schemas.private.plan import Flavors, Needs, Plan
+from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.selection import Selection
 from klamm_schemas.status import FinalState, JobState
 
@@ -65,7 +65,7 @@ class Posting(Struct, kw_only=True, gc=False):
     priority: int
     flavors: Flavors = ()
     needs: Needs | None = None
-    """If the flavors add to those of the plan."""
+    """If the flavors add to those of the spec."""
     parked: Wait | None = None
     is_recalled: bool = False
 
@@ -151,7 +151,9 @@ class Chunk(Struct, frozen=True, kw_only=True):
     failed: str
 
 
-class SpecRecord(Struct, frozen=True, kw_only=True):
+class SubmittedJob(Struct, frozen=True, kw_only=True):
+    """The job as its user wrote it, in JSON."""
+
     version: Literal[1] = 1
     job: str
 
@@ -169,14 +171,14 @@ class StoredJob(Struct):
     """All the records of one job."""
 
     record: JobRecord
-    plan: Plan
+    spec: JobSpec
     chunks: dict[int, Chunk] = field(default_factory=dict)
     indexes: dict[int, IndexRecord] = field(default_factory=dict)
 
     @classmethod
     def read(cls, parts: Mapping[str, bytes]) -> "StoredJob":
         """`parts` holds the records by what follows `<uid>/` in their keys."""
-        job = cls(decode(JobRecord, parts["job"]), decode(Plan, parts["plan"]))
+        job = cls(decode(JobRecord, parts["job"]), decode(JobSpec, parts["plan"]))
         for part, value in parts.items():
             kind, _, number = part.partition("/")
             if kind == "chunk":
@@ -193,7 +195,7 @@ class StoredJob(Struct):
         """The index and number of each attempt that was asked for and has not ended."""
         if self.record.finished_at_ms is not None:
             return
-        selection = selection_of(self.plan)
+        selection = selection_of(self.spec)
         for number, first in enumerate(range(0, self.record.next_index, CHUNK_SIZE)):
             bits = (1 << min(CHUNK_SIZE, self.record.next_index - first)) - 1
             if selection:
@@ -207,5 +209,5 @@ class StoredJob(Struct):
                         yield index, record.number if record else 1
 
 
-def selection_of(plan: Plan) -> Selection | None:
-    return Selection.parse(plan.selected[1], plan.completions) if plan.selected else None
+def selection_of(spec: JobSpec) -> Selection | None:
+    return Selection.parse(spec.selected[1], spec.completions) if spec.selected else None

@@ -17,7 +17,7 @@ from klamm_schemas.private.messages import (
     Wait,
     Work,
 )
-from klamm_schemas.private.plan import Amounts, Feature, Flavors
+from klamm_schemas.private.spec import Amounts, Feature, Flavors
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.taints import Tolerations
 

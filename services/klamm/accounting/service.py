@@ -9,10 +9,10 @@ import structlog
 
 from klamm.accounting.app import make_app
 from klamm.accounting.watching import Watch
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import DEADLINE_S, Clients, cause_of
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.health import Health
+from klamm.service.settings import ServiceSettings
 from klamm_schemas.topics import USAGE
 
 _LOOK_EVERY_S = 1

@@ -6,7 +6,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
-from klamm.runtime.kafka.hearing import Hearing
+from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.telemetry import Telemetry
 from klamm_schemas.topics import USAGE
 
@@ -15,7 +15,7 @@ class Watch:
     def __init__(self, app: Any, topic: str) -> None:
         self._app = app
         self._topic = topic
-        self._partitions: dict[TopicPartition, tuple[Telemetry, Hearing]] = {}
+        self._partitions: dict[TopicPartition, tuple[Telemetry, ReadProgress]] = {}
         self._is_working = False
         self._worked_at = self._moved_at = time.monotonic()
         self._restored_offsets = 0
@@ -27,8 +27,8 @@ class Watch:
     def obstacle(self) -> str | None:
         if not self._is_working:
             return "restoring"
-        is_deaf = any(hearing.is_deaf for _, hearing in self._partitions.values())
-        return "the broker does not answer" if is_deaf else None
+        is_stalled = any(progress.is_stalled for _, progress in self._partitions.values())
+        return "the broker does not answer" if is_stalled else None
 
     def look(self) -> None:
         app = self._app
@@ -50,12 +50,12 @@ class Watch:
             if place not in self._partitions:
                 telemetry = Telemetry("accounting", place.partition)
                 telemetry.restored(time.monotonic() - self._worked_at)
-                self._partitions[place] = telemetry, Hearing(consumer, place)
-            telemetry, hearing = self._partitions[place]
+                self._partitions[place] = telemetry, ReadProgress(consumer, place)
+            telemetry, progress = self._partitions[place]
             # That consumer has a thread of its own, where the partition may just have been revoked.
             with suppress(AssertionError):
                 end = consumer.highwater(place) or 0
-                hearing.clock(end)
+                progress.clock(end)
                 read = app.monitor.tp_read_offsets.get(place, end - 1) + 1
                 telemetry.lags(USAGE.name, end - read)
         self._worked_at = time.monotonic()

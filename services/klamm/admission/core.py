@@ -14,8 +14,8 @@ from klamm.admission.forest import Forest
 from klamm.admission.ledger import Tree, rank
 from klamm.admission.reasons import findings_of, wait_of
 from klamm.admission.use import use_of
-from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, Record, Seat, earliest
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
+from klamm.runtime.core import DEDUPER, RESCHEDULER, Batch, Clock, PartitionId, Record, earliest
 from klamm.runtime.errors import InvariantError
 from klamm.runtime.interning import interned
 from klamm.runtime.throttle import Throttle
@@ -36,10 +36,10 @@ _LONG_RUN_MS = 600_000
 
 
 class Admission:
-    def __init__(self, seat: Seat) -> None:
-        self._partition = seat.partition
+    def __init__(self, partition: PartitionId) -> None:
+        self._number = partition.number
         self._definitions = Definitions()
-        self._forest = Forest(seat, self._definitions)
+        self._forest = Forest(partition, self._definitions)
         self._is_outdated = True
         self._jobs: dict[str, Assignment] = {}
         self._changed: dict[str, Tree] = {}
@@ -251,7 +251,7 @@ class Admission:
     def _key(self, job: Assignment) -> str:
         # A deleted job may still be stopping when its id is used again, and a moved job's
         # tombstone may be written after its record in another partition.
-        return f"{job.job_id}/{job.uid}/{self._partition}"
+        return f"{job.job_id}/{job.uid}/{self._number}"
 
     def _add(self, job: Assignment) -> None:
         self._jobs[job.uid] = job

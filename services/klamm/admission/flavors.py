@@ -6,8 +6,8 @@ from itertools import product
 from typing import NamedTuple
 
 from klamm.admission.accounts import Charge
-from klamm_schemas.private.plan import Amounts, Feature, Flavors
 from klamm_schemas.private.records import Assignment
+from klamm_schemas.private.spec import Amounts, Feature, Flavors
 from klamm_schemas.queue import Flavor, Queue
 from klamm_schemas.taints import Tolerations, barring_taint, to_taints, to_tolerations
 

@@ -10,9 +10,9 @@ from klamm.admission.filing import Filing
 from klamm.admission.flavors import Menu, Shape
 from klamm.admission.ledger import Ledger, Terms, Tree
 from klamm.admission.reasons import wait_of
-from klamm.runtime.core import Seat
-from klamm.runtime.definitions import Definitions
-from klamm.runtime.routes import route_of
+from klamm.model.definitions import Definitions
+from klamm.model.routes import route_of
+from klamm.runtime.core import PartitionId
 from klamm_schemas.private.messages import Outline, Wait
 from klamm_schemas.private.records import Assignment
 from klamm_schemas.queue import Cohort, Queue
@@ -26,8 +26,8 @@ class Renewal(NamedTuple):
 
 
 class Forest:
-    def __init__(self, seat: Seat, definitions: Definitions) -> None:
-        self._seat = seat
+    def __init__(self, partition: PartitionId, definitions: Definitions) -> None:
+        self._partition = partition
         self._definitions = definitions
         self.ledgers: dict[str, Ledger] = {}
         self.trees: dict[str, Tree] = {}
@@ -71,7 +71,9 @@ class Forest:
         known = self._definitions
         members: dict[str, list[Queue]] = defaultdict(list, {root: [] for root in self.trees})
         for queue in known.queues.values():
-            if queue.name not in self.retired and self._seat.owns(root := known.root_of(queue)):
+            if queue.name not in self.retired and self._partition.owns(
+                root := known.root_of(queue)
+            ):
                 members[root].append(queue)
         cohorts: dict[str, list[Cohort]] = defaultdict(list)
         for cohort in known.cohorts.values():

@@ -13,12 +13,12 @@ from sortedcontainers import SortedList
 
 from klamm.admission.accounts import Account, Book, Charge
 from klamm.admission.flavors import Choice, Menu, Shape
+from klamm.model.routes import Route
 from klamm.runtime.core import earliest
 from klamm.runtime.errors import InvariantError
-from klamm.runtime.routes import Route
 from klamm_schemas.private.messages import Outline
-from klamm_schemas.private.plan import Amounts, Flavors
 from klamm_schemas.private.records import Assignment
+from klamm_schemas.private.spec import Amounts, Flavors
 from klamm_schemas.queue import Queue
 
 Rank = tuple[int, bool, int, str]

@@ -7,10 +7,10 @@ from klamm.admission.accounts import Book
 from klamm.admission.flavors import Choice, Shape, smallest_grant
 from klamm.admission.ledger import Terms
 from klamm.admission.victims import Search, Victim
-from klamm.runtime import fit
+from klamm.model import fit
 from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.plan import Needs
 from klamm_schemas.private.records import Assignment
+from klamm_schemas.private.spec import Needs
 
 
 class Mode(IntEnum):

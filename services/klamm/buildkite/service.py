@@ -12,8 +12,8 @@ from klamm.buildkite.stack import Stack
 from klamm.client.asynchronous import AsyncClient
 from klamm.client.locating import LOOPBACK
 from klamm.errors import KlammError, UnavailableError
-from klamm.runtime.health import Health
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.health import Health
+from klamm.service.settings import ServiceSettings
 
 log = structlog.get_logger()
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, HttpUrl, SecretStr
 from pydantic_settings import NoDecode
 
 from klamm.errors import BadInputError
-from klamm.runtime.settings import Settings
+from klamm.service.settings import Settings
 from klamm_schemas.values import Duration, Labels, as_pairs
 
 Interval = Annotated[Duration, Field(gt=timedelta(0))]

@@ -6,7 +6,7 @@ import os
 import sys
 
 from klamm.errors import BadInputError, KlammError
-from klamm.runtime import collector
+from klamm.service import collector
 
 
 def main() -> None:

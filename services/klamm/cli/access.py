@@ -70,9 +70,9 @@ def create(
     """
     import secrets
 
+    from klamm.auth.keyring import Token, editing, hash_of
     from klamm.cli.show import print_json
     from klamm.client.locating import NAMED_TOKEN_PREFIX
-    from klamm.runtime.keyring import Token, editing, hash_of
     from klamm_schemas.forms import describe
 
     secret = NAMED_TOKEN_PREFIX + secrets.token_urlsafe(32)
@@ -98,8 +98,8 @@ def list_(keyring: Keyring = None, as_json: AsJson = False) -> None:
     \b
     klamm token list
     """
+    from klamm.auth.keyring import read_keyring
     from klamm.cli.show import print_json, table
-    from klamm.runtime.keyring import read_keyring
 
     tokens = read_keyring(_path(keyring))
     if as_json:
@@ -116,7 +116,7 @@ def delete(name: Name, keyring: Keyring = None) -> None:
     \b
     klamm token delete vision
     """
-    from klamm.runtime.keyring import editing
+    from klamm.auth.keyring import editing
     from klamm_schemas.forms import printable
 
     with editing(_path(keyring)) as tokens:

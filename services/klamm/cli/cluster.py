@@ -40,7 +40,7 @@ def up(
     from klamm.local.cluster.members import read_scale
     from klamm.local.cluster.supervisor import Supervisor
     from klamm.local.cluster.toolchain import find_toolchain
-    from klamm.runtime.settings import ServiceSettings
+    from klamm.service.settings import ServiceSettings
 
     folder, instances = Folder(directory), read_scale(scale or [])
     # A bad variable is better refused here than by each service in its log.

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from klamm.cli.show import print_json
 from klamm.doctor.examination import examine
 from klamm.local.cluster.folder import Folder
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 
 
 def run_doctor(directory: Path | None, *, as_json: bool) -> int:

@@ -6,8 +6,8 @@ from importlib import import_module
 from klamm.errors import KlammError
 from klamm.local.names import SERVICES, SOURCES, check_service
 from klamm.runtime import core
-from klamm.runtime.process import Serve, run_service
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.process import Serve, run_service
+from klamm.service.settings import ServiceSettings
 from klamm_schemas.codec import FormatError
 from klamm_schemas.durations import to_ms
 

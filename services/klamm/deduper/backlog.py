@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from klamm.runtime.core import RESCHEDULER, Batch, Record, Seat
+from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.kubernetes import QUEUE_LABEL
 from klamm_schemas.limits import MAX_COMMAND_BYTES
@@ -45,8 +45,8 @@ class _Head(Struct):
 
 
 class Backlog:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, partition: PartitionId) -> None:
+        self._partition = partition
         self.size = 0
         self._bytes = 0
         self._lanes: OrderedDict[str, deque[Bundle]] = OrderedDict()
@@ -82,10 +82,12 @@ class Backlog:
         self._passed += len(due)
         if self._passed - self._marked >= _BUNDLE_COMMANDS:
             self._marked = self._passed
-            batch.send(RESCHEDULER, self._seat.partition, Mark(self._seat.partition, self._passed))
+            batch.send(
+                RESCHEDULER, self._partition.number, Mark(self._partition.number, self._passed)
+            )
         if self._lanes and abs(now_ms - self._reminded_at_ms) >= _REMINDER_MS:
             self._reminded_at_ms = now_ms
-            for partition in range(self._seat.partitions):
+            for partition in range(self._partition.count):
                 batch.send(RESCHEDULER, partition, Behind())
         return due
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from klamm.deduper.backlog import Backlog
 from klamm.deduper.intake import BadCommand, read_record
-from klamm.deduper.planning import digest_of
+from klamm.deduper.normalize import digest_of
 from klamm.deduper.registry import Registry
-from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Batch, Clock, Record, Seat
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
+from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Batch, Clock, PartitionId, Record
 from klamm.runtime.errors import InvariantError
 from klamm_schemas.codec import decode
 from klamm_schemas.durations import format_instant
@@ -24,12 +24,12 @@ from klamm_schemas.topics import COMMANDS, EVENTS
 
 
 class Deduper:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, partition: PartitionId) -> None:
+        self._partition = partition
         self._jobs: dict[str, Existence] = {}
         self._definitions = Definitions()
-        self._registry = Registry(self._definitions, seat.partitions)
-        self._backlog = Backlog(seat)
+        self._registry = Registry(self._definitions, partition.count)
+        self._backlog = Backlog(partition)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._definitions.restore(records)
@@ -51,9 +51,9 @@ class Deduper:
             elif isinstance(command, m.NodeOrder):
                 batch.send(SCHEDULER, command.pool, command)
             # Kafka clients partition keys differently, so any command may belong elsewhere.
-            elif isinstance(command, m.Define) and self._seat.partition != 0:
+            elif isinstance(command, m.Define) and self._partition.number != 0:
                 batch.send(DEDUPER, 0, command)
-            elif not isinstance(command, m.Define) and not self._seat.owns(command.job_id):
+            elif not isinstance(command, m.Define) and not self._partition.owns(command.job_id):
                 batch.send(DEDUPER, command.job_id, command)
             else:
                 self._handle(command, batch, clock.now_ms)
@@ -86,12 +86,12 @@ class Deduper:
             repeated = m.Repeated(known.uid, known.digest != digest, submission.request_id)
             batch.send(RESCHEDULER, job_id, repeated)
             return
-        name = self._definitions.resolve(submission.queue, submission.plan.namespace)
+        name = self._definitions.resolve(submission.queue, submission.spec.namespace)
         queue = self._definitions.queues.get(name)
         if queue and (cause := queue.too_high(submission.priority)):
             _refuse(BadCommand(cause, job_id, submission.request_id), batch, now_ms)
             return
-        uid = f"{self._seat.random.getrandbits(80):020x}"
+        uid = f"{self._partition.random.getrandbits(80):020x}"
         self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
         batch.put(job_id, self._jobs[job_id])
         batch.send(RESCHEDULER, job_id, m.Create(uid, submission))
@@ -115,7 +115,7 @@ class Deduper:
         batch.send(RESCHEDULER, order.job_id, replace(order, uid=known.uid))
 
     def _reject(self, bad: BadCommand, record: Record, batch: Batch, now_ms: int) -> None:
-        batch.dead_letter(COMMANDS, self._seat, record, bad.cause, now_ms)
+        batch.dead_letter(COMMANDS, self._partition, record, bad.cause, now_ms)
         if bad.job_id or bad.request_id:
             _refuse(bad, batch, now_ms)
 

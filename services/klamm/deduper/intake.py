@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from klamm.deduper.planning import submission_of
+from klamm.deduper.normalize import submission_of
 from klamm_schemas.commands import (
     ControlJob,
     ControlNode,
@@ -48,7 +48,7 @@ def read_record(value: bytes | None) -> Submission | Order | Define | NodeOrder 
         case SubmitJob():
             submission = submission_of(command)
             # A manifest can grow as it is read, and one record too large to write stops all.
-            if (size := len(submission.spec.encode())) > MAX_COMMAND_BYTES:
+            if (size := len(submission.submitted.encode())) > MAX_COMMAND_BYTES:
                 return _too_large("the job", size, data)
             return submission
         case ControlJob():

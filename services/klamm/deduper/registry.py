@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import cast
 
+from klamm.model.definitions import DEFAULT_QUEUE, Definitions, definition_key
 from klamm.runtime.core import ADMISSION, DEDUPER, SERVICES, Batch
-from klamm.runtime.definitions import DEFAULT_QUEUE, Definitions, definition_key
 from klamm_schemas.codec import decode
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import DefinitionResult, Event, NotFound, Redefined, Rejected

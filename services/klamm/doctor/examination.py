@@ -10,7 +10,7 @@ from klamm.doctor.findings import Finding
 from klamm.doctor.services import check_services
 from klamm.runtime.kafka.clients import BROKER_ERRORS, Clients, cause_of
 from klamm.runtime.kafka.layout import read_layout, topic_faults
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 from klamm.view.keys import connect
 from klamm.view.store import NotReadyError, Store
 from klamm_schemas.private.records import Layout

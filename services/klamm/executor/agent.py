@@ -25,7 +25,7 @@ from klamm_schemas.private.leases import (
     Start,
     address_of,
 )
-from klamm_schemas.private.plan import Launch
+from klamm_schemas.private.spec import Launch
 
 HEARTBEAT_S = 1.0
 _INVENTORY_EVERY = 30

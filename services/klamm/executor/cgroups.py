@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from klamm_schemas.private.leases import AttemptId
-from klamm_schemas.private.plan import Amounts
+from klamm_schemas.private.spec import Amounts
 
 LEAST_MEMORY = 6 * 2**20
 """Under less than this no program could start, and the cause would be lost."""

@@ -12,8 +12,8 @@ from klamm.executor.causes import LONGEST_MESSAGE
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.notes import Note
 from klamm.executor.output import Output
-from klamm.runtime.tasks import end_tasks
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.tasks import end_tasks
+from klamm.service.wall_clock import now_ms
 from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, LogChunk, Start
 from klamm_schemas.status import EndState
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from klamm.executor.driver import Observer, OnOutput, RealDriver, Task
 from klamm.executor.secrets import SecretError, Secrets
-from klamm.runtime.tasks import run_together
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.tasks import run_together
+from klamm.service.wall_clock import now_ms
 from klamm_schemas.private.leases import AttemptId, End
-from klamm_schemas.private.plan import Feature
+from klamm_schemas.private.spec import Feature
 
 _CANNOT_EXECUTE = 126
 

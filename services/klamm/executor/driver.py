@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from klamm_schemas.private.leases import AttemptId, End, Gang, LogChunk, Present, Start
-from klamm_schemas.private.plan import Feature, Launch
+from klamm_schemas.private.spec import Feature, Launch
 
 OnOutput = Callable[[str, LogChunk], None]
 """Takes the job's id and what one of its attempts printed."""

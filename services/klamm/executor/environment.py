@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from klamm.executor.driver import Task
-from klamm_schemas.private.plan import Launch
+from klamm_schemas.private.spec import Launch
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 

@@ -14,10 +14,10 @@ from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.writing import write
-from klamm.runtime.logs import log_all
 from klamm.runtime.partition import Writes
-from klamm.runtime.tasks import run_together
 from klamm.runtime.telemetry import Telemetry
+from klamm.service.logs import log_all
+from klamm.service.tasks import run_together
 from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import LogChunk, Report
 from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of

@@ -18,7 +18,7 @@ from klamm.errors import BadInputError, KlammError
 from klamm.executor.cgroups import own_groups
 from klamm.executor.environment import VISIBLE_GPUS
 from klamm.executor.labels import standard_labels
-from klamm.runtime.settings import Settings
+from klamm.service.settings import Settings
 from klamm_schemas.limits import MAX_GPUS
 from klamm_schemas.private.leases import Node
 from klamm_schemas.quantities import to_amounts

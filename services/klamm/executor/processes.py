@@ -21,7 +21,7 @@ from klamm.executor.keeper.recovery import kill_leftovers
 from klamm.executor.notes import seconds
 from klamm.executor.users import User
 from klamm_schemas.private.leases import AttemptId, End, LogChunk, Present, Start
-from klamm_schemas.private.plan import Feature
+from klamm_schemas.private.spec import Feature
 
 _LONGEST_LINE = 4 * 1024 * 1024
 _FOR_PYTHON = ("LD_LIBRARY_PATH", "PYTHONHOME")

@@ -17,12 +17,12 @@ from klamm.executor.processes import Surroundings
 from klamm.executor.settings import DriverSettings
 from klamm.executor.users import find_user
 from klamm.executor.watchdog import Watchdog
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.settings import ServiceSettings
-from klamm.runtime.tasks import run_together
-from klamm.runtime.wall_clock import now_ms, steady_s
+from klamm.service.health import Health
+from klamm.service.settings import ServiceSettings
+from klamm.service.tasks import run_together
+from klamm.service.wall_clock import now_ms, steady_s
 
 _GOODBYE_S = 5
 _PR_SET_DUMPABLE = 4

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import NoDecode
 
 from klamm.executor.secrets import Secrets
-from klamm.runtime.settings import Settings, as_list
+from klamm.service.settings import Settings, as_list
 
 
 def _check_drivers(drivers: list[str]) -> list[str]:

@@ -14,8 +14,8 @@ from klamm.gateway.observing import Timed
 from klamm.gateway.openapi import describe_api
 from klamm.gateway.routes import jobs, records, sharing
 from klamm.gateway.web import Page
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, cause_of
+from klamm.service.health import Health
 from klamm.view.store import NotReadyError
 
 

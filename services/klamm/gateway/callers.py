@@ -11,9 +11,9 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from klamm.auth.keyring import Token, hash_of, read_keyring
 from klamm.errors import KlammError
 from klamm.gateway.web import Page
-from klamm.runtime.keyring import Token, hash_of, read_keyring
 
 OPEN_PATHS = ("/healthz", "/readyz")
 

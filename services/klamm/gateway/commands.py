@@ -12,7 +12,7 @@ from typing import Any
 
 from klamm.errors import BadInputError, KlammError
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients, cause_of
-from klamm.runtime.kafka.hearing import Hearing
+from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
@@ -38,14 +38,14 @@ class Commander:
         self._sent = 0
         self._waiting: dict[str, asyncio.Future[Result]] = {}
         self._producer: Any = None
-        self._hearing: Hearing | None = None
+        self._progress: ReadProgress | None = None
         self._broke = asyncio.Event()
         self._asked = asyncio.Event()
         self._positions: dict[Any, int] = {}
 
     @property
     def is_connected(self) -> bool:
-        return self._hearing is not None and not self._hearing.is_deaf
+        return self._progress is not None and not self._progress.is_stalled
 
     async def connect(self) -> None:
         """Holds the connections until one of them fails."""
@@ -60,7 +60,7 @@ class Commander:
             follow(consumer, self._positions)
             self._broke.clear()
             self._producer = producer
-            hearing = self._hearing = Hearing(consumer, next(iter(self._positions)))
+            progress = self._progress = ReadProgress(consumer, next(iter(self._positions)))
             try:
                 while not self._broke.is_set():
                     most = None if self._waiting else 1
@@ -68,11 +68,11 @@ class Commander:
                     for place, records in fetched.items():
                         self._positions[place] = records[-1].offset + 1
                         self._take_results(records)
-                    hearing.clock(0)
+                    progress.clock(0)
                     if fetched and not self._waiting:
                         await self._skip_ahead(consumer)
             finally:
-                self._hearing = None
+                self._progress = None
         raise TimeoutError
 
     async def _skip_ahead(self, consumer: Any) -> None:

@@ -14,7 +14,7 @@ _SUFFIX_LENGTH = 20
 
 def rerun_of(job: StoredJob, spec: str, new_id: str | None, *, only_failed: bool) -> dict[str, Any]:
     """The job as submitted, with the changes that were made to it since."""
-    record, completions = job.record, job.plan.completions
+    record, completions = job.record, job.spec.completions
     if record.finished_at_ms is None:
         raise BadInputError(f"job {record.job_id} has not finished; wait for it, or cancel it")
     if new_id == record.job_id:
@@ -26,16 +26,16 @@ def rerun_of(job: StoredJob, spec: str, new_id: str | None, *, only_failed: bool
         "parallelism": record.parallelism or None,
         "suspend": False,
     }
-    if record.dependencies_met == len(job.plan.depends_on):
+    if record.dependencies_met == len(job.spec.depends_on):
         # They succeeded once, and may have been deleted since.
         again["depends_on"] = []
     if only_failed:
-        selection = selection_of(job.plan)
+        selection = selection_of(job.spec)
         chosen = selection.bits if selection else (1 << completions) - 1
         left = Selection(chosen & ~Selection.of(job.done("succeeded"), completions).bits)
         if not left.size:
             raise BadInputError(f"every index of job {record.job_id} has succeeded")
-        if job.plan.needs.gang:
+        if job.spec.needs.gang:
             raise BadInputError(f"job {record.job_id} is a gang, which can only run as a whole")
         # A success policy speaks of the whole job, which this is not.
         again |= {"indexes": str(left), "success_policy": []}

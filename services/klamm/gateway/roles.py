@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from klamm.auth.keyring import Token
 from klamm.errors import ForbiddenError
-from klamm.runtime.definitions import definition_key
-from klamm.runtime.keyring import Token
+from klamm.model.definitions import definition_key
 from klamm.view.store import Store
 from klamm_schemas.commands import Command, ControlJob, SubmitJob, UpdateJob
 from klamm_schemas.result import Result
@@ -31,7 +31,7 @@ async def permit(token: Token, commands: Sequence[Command], store: Store) -> lis
             if found is None:
                 permitted.append(_not_found(command))
                 continue
-            record, namespace = found[0].record, found[0].plan.namespace
+            record, namespace = found[0].record, found[0].spec.namespace
             _check_queue(token, record.queue)
             if isinstance(command, UpdateJob) and command.queue:
                 queues[command.queue, namespace] = None

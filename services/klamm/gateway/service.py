@@ -12,17 +12,17 @@ from fastapi import FastAPI
 from pydantic import Field, SecretStr
 from redis.asyncio import Redis
 
+from klamm.auth.token import ensure_token
 from klamm.errors import BadInputError, KlammError
 from klamm.gateway.app import make_app
 from klamm.gateway.backend import Backend
 from klamm.gateway.callers import Callers
 from klamm.gateway.gauges import refresh_gauges
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.kafka.retrying import keep_trying
-from klamm.runtime.settings import Address, ServiceSettings, Settings, split_address
-from klamm.runtime.token import ensure_token
+from klamm.service.health import Health
+from klamm.service.settings import Address, ServiceSettings, Settings, split_address
 from klamm.view.keys import connect
 from klamm_schemas.values import Quantity
 

@@ -22,8 +22,8 @@ from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
 from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
-from klamm.runtime.signals import stop_signals
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.signals import stop_signals
+from klamm.service.wall_clock import now_ms
 from klamm.view.memory import MemoryView
 from klamm_schemas.commands import applying
 from klamm_schemas.job import Job

@@ -9,7 +9,7 @@ from itertools import accumulate
 from statistics import fmean, median
 
 from klamm.local.scripted import START_MS
-from klamm_schemas.private.plan import Amounts
+from klamm_schemas.private.spec import Amounts
 from klamm_schemas.quantities import format_milli, to_amounts
 from klamm_schemas.scenario import Scenario
 from klamm_schemas.status import JobStatus

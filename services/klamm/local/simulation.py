@@ -26,7 +26,7 @@ from klamm_schemas.commands import Apply, DeleteDefinition, key_of
 from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import Node
-from klamm_schemas.private.plan import Feature
+from klamm_schemas.private.spec import Feature
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.scenario import Scenario, ScriptedRun, Step
 from klamm_schemas.taints import to_taints

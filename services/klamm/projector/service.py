@@ -3,11 +3,11 @@
 from redis.exceptions import RedisError
 
 from klamm.projector.worker import ProjectorWorker
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, Clients
 from klamm.runtime.kafka.group import Group
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.health import Health
+from klamm.service.settings import ServiceSettings
 from klamm.view.keys import Keys, connect
 from klamm_schemas.topics import PROJECTED
 

@@ -13,11 +13,11 @@ from klamm.projector import changes
 from klamm.projector.changes import Change
 from klamm.runtime.core import Record
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
-from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.layout import TOMBSTONES_KEPT_MS
+from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.kafka.reading import extents, follow
 from klamm.runtime.telemetry import Telemetry
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.wall_clock import now_ms
 from klamm.view.keys import Keys
 from klamm_schemas.durations import to_ms
 from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED, USAGE_BY_HOUR
@@ -46,14 +46,14 @@ class ProjectorWorker:
             topic.name: clients.place(topic.name, keys.partition) for topic in PROJECTED
         }
         self._telemetry = Telemetry("projector", keys.partition)
-        self._hearing: Hearing | None = None
+        self._progress: ReadProgress | None = None
         self._owner = ""
         self.positions: dict[str, int] = {}
 
     def obstacle(self) -> str | None:
-        if self._hearing is None:
+        if self._progress is None:
             return "catching up"
-        return "the broker does not answer" if self._hearing.is_deaf else None
+        return "the broker does not answer" if self._progress.is_stalled else None
 
     async def serve(self) -> None:
         try:
@@ -68,7 +68,7 @@ class ProjectorWorker:
                 follow(consumer, starts)
                 await self._project(consumer, {t: found[p].end for t, p in self._places.items()})
         finally:
-            self._hearing = None
+            self._progress = None
             self._telemetry.close()
 
     async def _take_over(self) -> dict[bytes, bytes]:
@@ -88,16 +88,16 @@ class ProjectorWorker:
     async def _project(self, consumer: Any, ends: dict[str, int]) -> None:
         held: deque[_Held] = deque()
         progress = self._places[JOB_PROGRESS.name]
-        hearing = Hearing(consumer, self._places[EVENTS.name])
+        progress = ReadProgress(consumer, self._places[EVENTS.name])
         began_at = time.monotonic()
         retention_ms = to_ms(self._clients.settings.retention)
         while True:
-            is_idle = self._hearing and not held
+            is_idle = self._progress and not held
             fetched = await consumer.getmany(timeout_ms=IDLE_POLL_MS if is_idle else 50)
             records = {topic: fetched.get(place, []) for topic, place in self._places.items()}
             read = {topic: await consumer.position(place) for topic, place in self._places.items()}
             known = {topic: consumer.highwater(place) or 0 for topic, place in self._places.items()}
-            hearing.clock(read[EVENTS.name])
+            progress.clock(read[EVENTS.name])
             batch = changes.of_events(self._keys, records[EVENTS.name])
             batch += changes.of_logs(self._keys, records[LOGS.name], retention_ms)
             batch += changes.of_catalog(self._keys, records[CATALOG.name])
@@ -116,8 +116,8 @@ class ProjectorWorker:
 
             is_ready = all(positions[topic] >= end for topic, end in ends.items())
             await self._save(batch, positions, is_ready=is_ready)
-            if is_ready and self._hearing is None:
-                self._hearing = hearing
+            if is_ready and self._progress is None:
+                self._progress = progress
                 self._telemetry.restored(time.monotonic() - began_at)
             for topic, position in positions.items():
                 self._telemetry.lags(topic, known[topic] - position)

@@ -63,10 +63,10 @@ def on_ended(job: TrackedJob, ended: m.Ended, batch: Batch, now_ms: int) -> None
 
     if ended.state == "preempted":
         record.preempted = ended.message
-    is_gang = job.plan.needs.gang > 0
+    is_gang = job.spec.needs.gang > 0
     # The member that is at fault may well be heard of after those that it brought down.
     is_excused = (
-        record.is_gang_broken and policy.action_for(job.plan.rules, ended.exit_code) != "fail_job"
+        record.is_gang_broken and policy.action_for(job.spec.rules, ended.exit_code) != "fail_job"
     )
     record.is_gang_broken |= is_gang and ended.state != "succeeded"
 
@@ -109,9 +109,9 @@ def _succeed(job: TrackedJob, indexes: Indexes, index: int, batch: Batch) -> Non
     indexes.settle(index, batch, succeeded=True)
     record.goal_counts = tuple(
         count + policy.counts_toward(goal, index)
-        for goal, count in zip(job.plan.rules.goals, record.goal_counts, strict=True)
+        for goal, count in zip(job.spec.rules.goals, record.goal_counts, strict=True)
     )
-    _conclude(job, policy.verdict(record, job.plan, job.live))
+    _conclude(job, policy.verdict(record, job.spec, job.live))
 
 
 def _conclude(job: TrackedJob, outcome: Outcome | None, cause: str = "") -> None:
@@ -128,9 +128,9 @@ def _conclude(job: TrackedJob, outcome: Outcome | None, cause: str = "") -> None
 def _fail(
     job: TrackedJob, indexes: Indexes, ended: m.Ended, batch: Batch, now_ms: int
 ) -> events.FollowUpScheduled | None:
-    record, rules, index = job.record, job.plan.rules, ended.index
+    record, rules, index = job.record, job.spec.rules, ended.index
     history = own = indexes.history(index)
-    if job.plan.needs.gang:
+    if job.spec.needs.gang:
         history = record.gang_history = record.gang_history or IndexRecord()
     # Its node's clock may be ahead.
     ended_at_ms = min(ended.at_ms, now_ms)
@@ -143,10 +143,10 @@ def _fail(
     )
     record.failed_index_count += gives_up
 
-    outcome = policy.verdict(record, job.plan, job.live)
+    outcome = policy.verdict(record, job.spec, job.live)
     if action == "fail_job":
         outcome = Outcome("failed", _BY_RULE, "an attempt matched a fail_job rule")
-    elif gives_up and job.plan.needs.gang and not (outcome and outcome.state == "failed"):
+    elif gives_up and job.spec.needs.gang and not (outcome and outcome.state == "failed"):
         outcome = Outcome("failed", "FailedIndexes", "the gang failed, and has no retry left")
     _conclude(job, outcome, f"; index {index}: {ended.message or f'exit code {ended.exit_code}'}")
 

@@ -10,10 +10,10 @@ cross. Three rules keep that true:
 - A release says how many grants the job has seen, so one that crossed a grant cannot undo it.
 """
 
+from klamm.model.routes import Route
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
 from klamm.runtime.interning import interned
-from klamm.runtime.routes import Route
 from klamm_schemas.events import Admitted
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Claim, Outcome
@@ -69,11 +69,11 @@ def ask(job: TrackedJob, route: Route, wanted: int, batch: Batch) -> None:
         queue=claim.queue,
         priority=claim.priority,
         arrival=record.arrival,
-        needs=job.plan.needs,
-        least=most if job.plan.needs.gang else 1,
+        needs=job.spec.needs,
+        least=most if job.spec.needs.gang else 1,
         most=most,
         left=_left(job),
-        preemptible=job.plan.preemptible,
+        preemptible=job.spec.preemptible,
         shunned=shunned,
     )
     batch.send(ADMISSION, claim.root, request)
@@ -102,4 +102,4 @@ def give_back(job: TrackedJob, wanted: int, batch: Batch) -> None:
 
 
 def _left(job: TrackedJob) -> int:
-    return 0 if job.plan.needs.gang else job.remaining
+    return 0 if job.spec.needs.gang else job.remaining

@@ -7,16 +7,16 @@ A step first lets each message change its job, then reconciles each changed job 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from klamm.model.definitions import DEFINITION_KEYS, Definitions
+from klamm.model.routes import route_of
 from klamm.rescheduler import attempts, claims, dependencies, inquiries, orders, postings
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.rescheduler.reconcile import deadline_ms, reconcile
 from klamm.rescheduler.standing import standing
 from klamm.rescheduler.table import JobTable
-from klamm.runtime.core import DEDUPER, Batch, Clock, Record, Seat, earliest
-from klamm.runtime.definitions import DEFINITION_KEYS, Definitions
+from klamm.runtime.core import DEDUPER, Batch, Clock, PartitionId, Record, earliest
 from klamm.runtime.errors import InvariantError
-from klamm.runtime.routes import route_of
 from klamm_schemas import events
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
@@ -24,17 +24,17 @@ from klamm_schemas.private.progress import (
     CHUNK_SIZE,
     WATCH_KEY,
     JobRecord,
-    SpecRecord,
     StoredJob,
+    SubmittedJob,
     WatchRecord,
 )
 
 
 class Rescheduler:
     def __init__(
-        self, seat: Seat, dependency_grace_ms: int = dependencies.DEFAULT_GRACE_MS
+        self, partition: PartitionId, dependency_grace_ms: int = dependencies.DEFAULT_GRACE_MS
     ) -> None:
-        self._seat = seat
+        self._partition = partition
         self._jobs = JobTable()
         self._watches = dependencies.Watches(self._jobs.by_id.get, dependency_grace_ms)
         self._definitions = known = Definitions()
@@ -56,10 +56,10 @@ class Rescheduler:
                 parts[uid][part] = value
         while parts:
             stored = StoredJob.read(parts.popitem()[1])
-            job = TrackedJob(stored.record, stored.plan)
+            job = TrackedJob(stored.record, stored.spec)
             self._jobs.add(job)
             self._last_arrival = max(self._last_arrival, job.record.arrival)
-            if not job.is_finished and (stored.chunks or stored.indexes or stored.plan.selected):
+            if not job.is_finished and (stored.chunks or stored.indexes or stored.spec.selected):
                 job.indexes = Indexes.restore(stored)
             self._jobs.set_timer(job, 0 if self._may_be_misrouted(job) else _next_wake_ms(job))
             job.shrink()
@@ -126,27 +126,27 @@ class Rescheduler:
     def _create(self, create: m.Create, batch: Batch, now_ms: int) -> None:
         if create.uid in self._jobs.by_uid:
             return
-        submission, plan, seat = create.submission, create.submission.plan, self._seat
+        submission, spec, partition = create.submission, create.submission.spec, self._partition
         # Each partition takes its own remainder, so no two jobs of a cluster tie.
-        tick = max(now_ms * 1000 // seat.partitions, self._last_arrival // seat.partitions + 1)
-        self._last_arrival = tick * seat.partitions + seat.partition
+        tick = max(now_ms * 1000 // partition.count, self._last_arrival // partition.count + 1)
+        self._last_arrival = tick * partition.count + partition.number
         record = JobRecord(
             job_id=submission.job_id,
             uid=create.uid,
-            queue=self._definitions.resolve(submission.queue, plan.namespace),
+            queue=self._definitions.resolve(submission.queue, spec.namespace),
             priority=submission.priority,
             parallelism=submission.parallelism,
             arrival=self._last_arrival,
             created_at_ms=now_ms,
             reason="WaitingForQuota",
             suspended=submission.suspend,
-            awaiting=plan.depends_on,
-            goal_counts=(0,) * len(plan.rules.goals),
+            awaiting=spec.depends_on,
+            goal_counts=(0,) * len(spec.rules.goals),
         )
-        job = self._changed[record.uid] = TrackedJob(record, plan)
+        job = self._changed[record.uid] = TrackedJob(record, spec)
         self._jobs.add(job)
-        batch.put(f"{record.uid}/plan", plan)
-        batch.put(f"{record.uid}/spec", SpecRecord(job=submission.spec))
+        batch.put(f"{record.uid}/plan", spec)
+        batch.put(f"{record.uid}/spec", SubmittedJob(job=submission.submitted))
         job.emit(events.Accepted(), batch, now_ms, submission.request_id)
         dependencies.start_waiting(job, batch)
         self._watches.on_created(job, batch, now_ms)
@@ -192,7 +192,7 @@ class Rescheduler:
         record = job.record
         self._jobs.remove(job)
         if record.queue not in self._routes and not job.is_finished:
-            record.queue = self._definitions.resolve(record.queue, job.plan.namespace)
+            record.queue = self._definitions.resolve(record.queue, job.spec.namespace)
         route = self._routes.get(record.queue)
         if not job.is_finished:
             reconcile(job, route, batch, now_ms)
@@ -258,7 +258,7 @@ _ABOUT_A_JOB = (
 
 
 def _next_wake_ms(job: TrackedJob) -> int | None:
-    record, ttl_ms = job.record, job.plan.rules.ttl_ms
+    record, ttl_ms = job.record, job.spec.rules.ttl_ms
     if record.finished_at_ms is not None and record.deleting:
         return record.finished_at_ms
     if record.finished_at_ms is not None:

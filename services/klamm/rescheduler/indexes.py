@@ -14,7 +14,6 @@ from bisect import bisect_left, insort
 from klamm.runtime.core import Batch
 from klamm_schemas.index_sets import intervals_of
 from klamm_schemas.private.messages import Span
-from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import (
     CHUNK_SIZE,
     Chunk,
@@ -24,14 +23,15 @@ from klamm_schemas.private.progress import (
     StoredJob,
     selection_of,
 )
+from klamm_schemas.private.spec import JobSpec
 
 
 class Indexes:
     __slots__ = ("_bits", "_due", "_job", "_ready", "_records", "_selection", "_stopping", "live")
 
-    def __init__(self, job: JobRecord, plan: Plan) -> None:
+    def __init__(self, job: JobRecord, spec: JobSpec) -> None:
         self._job = job
-        self._selection = selection_of(plan)
+        self._selection = selection_of(spec)
         self.live: dict[int, int] = {}
         """The number of each attempt that was asked for and has not ended, by index."""
         self._stopping: set[int] = set()
@@ -43,7 +43,7 @@ class Indexes:
 
     @classmethod
     def restore(cls, stored: StoredJob) -> "Indexes":
-        indexes = cls(stored.record, stored.plan)
+        indexes = cls(stored.record, stored.spec)
         indexes.live = dict(stored.live_attempts())
         indexes._records = stored.indexes
         for number, chunk in stored.chunks.items():

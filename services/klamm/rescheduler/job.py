@@ -8,22 +8,22 @@ from klamm.runtime.core import Batch
 from klamm.runtime.interning import interned
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import Event
-from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import JobRecord
+from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.topics import EVENTS
 
 _NO_LABELS: dict[str, str] = {}
 
 
 class TrackedJob:
-    __slots__ = ("_indexes", "_labels", "is_outcome_open", "pauses", "plan", "record", "wake_at_ms")
+    __slots__ = ("_indexes", "_labels", "is_outcome_open", "pauses", "record", "spec", "wake_at_ms")
 
-    def __init__(self, record: JobRecord, plan: Plan) -> None:
+    def __init__(self, record: JobRecord, spec: JobSpec) -> None:
         self.record = record
-        self._labels = json.encode(plan.labels).decode() if plan.labels else ""
+        self._labels = json.encode(spec.labels).decode() if spec.labels else ""
         """Only events need them, and as JSON they take a quarter of the memory."""
-        needs, rules = interned(plan.needs), interned(plan.rules)
-        self.plan = replace(plan, labels=_NO_LABELS, needs=needs, rules=rules)
+        needs, rules = interned(spec.needs), interned(spec.rules)
+        self.spec = replace(spec, labels=_NO_LABELS, needs=needs, rules=rules)
         self._indexes: Indexes | None = None
         self.is_outcome_open = False
         """Whether an attempt's end decided the outcome within the step that is under way."""
@@ -35,7 +35,7 @@ class TrackedJob:
     def indexes(self) -> Indexes | None:
         """None until the first attempt is asked for, and once the job has finished."""
         if self._indexes is None and self.record.next_index and not self.is_finished:
-            self._indexes = Indexes(self.record, self.plan)
+            self._indexes = Indexes(self.record, self.spec)
             self._indexes.live = dict.fromkeys(range(self.record.next_index), 1)
         return self._indexes
 
@@ -49,12 +49,12 @@ class TrackedJob:
 
     @property
     def remaining(self) -> int:
-        return self.plan.size - self.record.succeeded - self.record.failed_index_count
+        return self.spec.size - self.record.succeeded - self.record.failed_index_count
 
     @property
     def is_winding_down(self) -> bool:
         """A work queue starts no attempt once one has succeeded."""
-        return self.plan.rules.completion_mode == "work_queue" and self.record.succeeded > 0
+        return self.spec.rules.completion_mode == "work_queue" and self.record.succeeded > 0
 
     @property
     def is_finished(self) -> bool:
@@ -65,7 +65,7 @@ class TrackedJob:
         record = self.record
         if record.finished_at_ms is not None:
             self._indexes = None
-            self.plan = replace(self.plan, launch="")
+            self.spec = replace(self.spec, launch="")
         elif not record.running and self._indexes and self._indexes.is_implied:
             self._indexes = None
         record.queue, record.message = interned(record.queue), interned(record.message)

@@ -10,9 +10,9 @@
 | update  | changes                  | the same  | rejected           |
 """
 
+from klamm.model.definitions import Definitions
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import Batch
-from klamm.runtime.definitions import Definitions
 from klamm_schemas.events import Acknowledged, Event, Rejected
 from klamm_schemas.private.messages import Order
 from klamm_schemas.private.progress import Outcome
@@ -54,12 +54,12 @@ def obey(job: TrackedJob, order: Order, known: Definitions, batch: Batch, now_ms
 
 def _update(job: TrackedJob, order: Order, known: Definitions) -> Event:
     record = job.record
-    name = known.resolve(order.queue, job.plan.namespace) if order.queue else record.queue
+    name = known.resolve(order.queue, job.spec.namespace) if order.queue else record.queue
     priority = record.priority if order.priority is None else order.priority
     is_reranked = order.queue is not None or order.priority is not None
     if is_reranked and name in known.queues and (cause := known.queues[name].too_high(priority)):
         return Rejected(message=cause)
-    if job.plan.needs.gang and order.parallelism not in (None, record.parallelism):
+    if job.spec.needs.gang and order.parallelism not in (None, record.parallelism):
         return Rejected(message=f"job {record.job_id} is a gang, whose indexes all run at once")
     if name != record.queue and record.running and not record.suspended:
         return Rejected(

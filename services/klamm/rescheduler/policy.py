@@ -3,8 +3,8 @@
 from bisect import bisect_right
 
 from klamm_schemas.job import FailureAction
-from klamm_schemas.private.plan import Delays, Goal, Plan, Rules
 from klamm_schemas.private.progress import IndexRecord, JobRecord, Outcome
+from klamm_schemas.private.spec import Delays, Goal, JobSpec, Rules
 
 MAX_LOSSES = 10
 """Of one index. Later ones count as failures, or a job that kills its nodes would never end."""
@@ -54,9 +54,9 @@ def counts_toward(goal: Goal, index: int) -> bool:
     return position > 0 and index <= goal.intervals[position - 1][1]
 
 
-def verdict(job: JobRecord, plan: Plan, live: int) -> Outcome | None:
+def verdict(job: JobRecord, spec: JobSpec, live: int) -> Outcome | None:
     """The first ending that applies, in the order of Kubernetes' Job controller."""
-    rules, failed_indexes = plan.rules, job.failed_index_count
+    rules, failed_indexes = spec.rules, job.failed_index_count
     if rules.backoff_limit is not None and job.failed > rules.backoff_limit:
         message = f"its failed attempts exceed the limit of {rules.backoff_limit}"
         return Outcome("failed", "BackoffLimitExceeded", message)
@@ -65,9 +65,9 @@ def verdict(job: JobRecord, plan: Plan, live: int) -> Outcome | None:
         return Outcome("failed", "MaxFailedIndexesExceeded", message)
     if rules.completion_mode == "work_queue" and job.succeeded:
         return None if live else Outcome("succeeded", "CompletionsReached", "")
-    all_done = job.succeeded + failed_indexes == plan.size
+    all_done = job.succeeded + failed_indexes == spec.size
     if all_done and failed_indexes:
-        message = f"{failed_indexes} of {plan.size} indexes failed"
+        message = f"{failed_indexes} of {spec.size} indexes failed"
         return Outcome("failed", "FailedIndexes", message)
     for position, (goal, count) in enumerate(zip(rules.goals, job.goal_counts, strict=True)):
         if count >= goal.count:

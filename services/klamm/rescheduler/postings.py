@@ -4,11 +4,11 @@ A job whose flavors have no node that could hold it goes on to the next flavors.
 lookout behind, and shuns those flavors until the lookout reports such a node.
 """
 
+from klamm.model.routes import Route
 from klamm.rescheduler import claims
 from klamm.rescheduler.indexes import Indexes
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import SCHEDULER, Batch
-from klamm.runtime.routes import Route
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Posting
 
@@ -20,11 +20,11 @@ def run(job: TrackedJob, route: Route, count: int, batch: Batch) -> None:
     avoid: dict[int, str] = {}
     work = None
     if count > 0:
-        indexes = job.indexes = job.indexes or Indexes(record, job.plan)
+        indexes = job.indexes = job.indexes or Indexes(record, job.spec)
         spans, avoid = indexes.start(count, batch)
     if spans and posting is None:
         flavors = record.claim.flavors if record.claim else ()
-        pool, needs = route.destination(job.plan.needs, flavors)
+        pool, needs = route.destination(job.spec.needs, flavors)
         record.postings += 1
         posting = record.posting = Posting(
             pool=pool,
@@ -34,7 +34,7 @@ def run(job: TrackedJob, route: Route, count: int, batch: Batch) -> None:
             flavors=flavors,
             needs=needs,
         )
-        work = _work(job, posting, job.plan.launch)
+        work = _work(job, posting, job.spec.launch)
     if posting and (spans or (posting.queue, posting.priority) != (route.queue, priority)):
         posting.queue, posting.priority = route.queue, priority
         order = m.Run(record.uid, route.queue, priority, spans, work, avoid)
@@ -58,7 +58,7 @@ def is_misplaced(job: TrackedJob, route: Route) -> bool:
     if posting is None:
         return False
     has_other_flavors = claim is not None and claim.slots > 0 and claim.flavors != posting.flavors
-    return has_other_flavors or not route.leads_to(posting, job.plan.needs)
+    return has_other_flavors or not route.leads_to(posting, job.spec.needs)
 
 
 def is_untidy(job: TrackedJob, route: Route) -> bool:
@@ -70,7 +70,7 @@ def tidy(job: TrackedJob, route: Route, batch: Batch) -> None:
     """Drop what no longer leads anywhere, as far as no attempt depends on it."""
     record, posting = job.record, job.record.posting
     for lookout in record.lookouts:
-        if lookout.parked is None or not route.leads_to(lookout, job.plan.needs):
+        if lookout.parked is None or not route.leads_to(lookout, job.spec.needs):
             _drop_lookout(job, lookout, batch)
     if posting is None or job.live:
         return
@@ -119,11 +119,11 @@ def _work(job: TrackedJob, posting: Posting, launch: str) -> m.Work:
         posting=posting.number,
         pool=posting.pool,
         arrival=job.record.arrival,
-        preemptible=job.plan.preemptible,
-        needs=posting.needs or job.plan.needs,
+        preemptible=job.spec.preemptible,
+        needs=posting.needs or job.spec.needs,
         launch=launch,
-        fence_ms=job.plan.rules.fence_ms,
-        runtime_ms=job.plan.rules.runtime_ms,
-        is_wide=job.plan.size > 1 and not job.plan.needs.gang,
+        fence_ms=job.spec.rules.fence_ms,
+        runtime_ms=job.spec.rules.runtime_ms,
+        is_wide=job.spec.size > 1 and not job.spec.needs.gang,
         flavors=posting.flavors,
     )

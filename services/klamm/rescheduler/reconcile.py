@@ -6,10 +6,10 @@ job that needs nothing sends nothing.
 
 from datetime import timedelta
 
+from klamm.model.routes import Route
 from klamm.rescheduler import claims, policy, postings
 from klamm.rescheduler.job import TrackedJob
 from klamm.runtime.core import SCHEDULER, Batch
-from klamm.runtime.routes import Route
 from klamm_schemas.durations import format_duration
 from klamm_schemas.limits import MAX_LIVE_ATTEMPTS
 from klamm_schemas.private import messages as m
@@ -18,14 +18,14 @@ from klamm_schemas.private.progress import Outcome
 
 def reconcile(job: TrackedJob, route: Route | None, batch: Batch, now_ms: int) -> None:
     """There is a route if the job's queue exists."""
-    record, gang = job.record, job.plan.needs.gang
+    record, gang = job.record, job.spec.needs.gang
     job.is_outcome_open = False
     if record.claim:
         record.claim.preempt_at_ms = None
     _pass_time(job, batch, now_ms)
     # These two can end with no attempt's end to decide it.
-    if job.is_winding_down or not (job.plan.size or record.awaiting or record.suspended):
-        record.outcome = record.outcome or policy.verdict(record, job.plan, job.live)
+    if job.is_winding_down or not (job.spec.size or record.awaiting or record.suspended):
+        record.outcome = record.outcome or policy.verdict(record, job.spec, job.live)
     if record.is_gang_broken and not (job.live or record.outcome):
         _regroup(job, batch)
     if route and not record.outcome:
@@ -60,7 +60,7 @@ def reconcile(job: TrackedJob, route: Route | None, batch: Batch, now_ms: int) -
 
 
 def deadline_ms(job: TrackedJob) -> int | None:
-    record, allowed_ms = job.record, job.plan.rules.active_deadline_ms
+    record, allowed_ms = job.record, job.spec.rules.active_deadline_ms
     if allowed_ms is None or record.active_since_ms is None or record.outcome:
         return None
     return record.active_since_ms + allowed_ms - (record.active_ms or 0)
@@ -70,7 +70,7 @@ def _pass_time(job: TrackedJob, batch: Batch, now_ms: int) -> None:
     if job.indexes:
         job.indexes.fire_follow_ups(now_ms, batch)
     if (deadline := deadline_ms(job)) is not None and deadline <= now_ms:
-        allowed = format_duration(timedelta(milliseconds=job.plan.rules.active_deadline_ms or 0))
+        allowed = format_duration(timedelta(milliseconds=job.spec.rules.active_deadline_ms or 0))
         message = f"it was active for longer than its deadline of {allowed}"
         job.record.outcome = Outcome("failed", "DeadlineExceeded", message)
 
@@ -124,6 +124,6 @@ def _wanted(job: TrackedJob) -> int:
     record, backing_off = job.record, job.indexes.backing_off if job.indexes else 0
     if record.awaiting or job.is_winding_down or (record.posting and record.posting.parked):
         return 0
-    if gang := job.plan.needs.gang:
+    if gang := job.spec.needs.gang:
         return 0 if job.live or backing_off else gang
     return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, job.remaining) - backing_off)

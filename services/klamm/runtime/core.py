@@ -59,7 +59,7 @@ class Clock(NamedTuple):
     """The time, and the unbroken stretch of it in which the intake has been read.
 
     Silence counts only within that stretch. So a reader that lags, was restored or was cut off
-    from the broker never takes its own deafness for the death of others.
+    from the broker never takes its own stall for the death of others.
     """
 
     now_ms: int
@@ -68,15 +68,16 @@ class Clock(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class PartitionId:
     """Which partition a core serves."""
 
-    partition: int
-    partitions: int
+    number: int
+    count: int
+    """Of all the service's partitions."""
     random: Random
 
     def owns(self, key: str) -> bool:
-        return topics.partition_of(key, self.partitions) == self.partition
+        return topics.partition_of(key, self.count) == self.number
 
 
 class Sent(NamedTuple):
@@ -127,11 +128,13 @@ class Batch:
     def publish(self, topic: Topic, key: str, value: object | None, route: str = "") -> None:
         self.published.append(Published(topic, route or key, key, value))
 
-    def dead_letter(self, source: Topic, seat: Seat, record: Record, cause: str, now: int) -> None:
+    def dead_letter(
+        self, source: Topic, partition: PartitionId, record: Record, cause: str, now: int
+    ) -> None:
         letter = DeadLetter(
             time=format_instant(now),
             topic=source.name,
-            partition=seat.partition,
+            partition=partition.number,
             offset=record.offset,
             cause=cause,
             key=_excerpt(record.key, _KEPT_KEY_BYTES),
@@ -149,7 +152,7 @@ class Core(Protocol):
         """The work must follow what changed, never the size of the backlog."""
 
 
-CoreFactory = Callable[[Seat], Core]
+CoreFactory = Callable[[PartitionId], Core]
 
 
 def earliest(*times_ms: int | None) -> int | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import NamedTuple
 
-from klamm.runtime.core import Clock, CoreFactory, Seat, Service
+from klamm.runtime.core import Clock, CoreFactory, PartitionId, Service
 from klamm.runtime.partition import Partition, Writes
 from klamm_schemas.topics import Topic, partition_of
 
@@ -33,15 +33,15 @@ class MemoryBus:
         self._count = partitions
         self._listeners: dict[str, list[Listener]] = defaultdict(list)
         self._offsets: dict[tuple[str, int], int] = defaultdict(int)
-        seats = [(service, number) for service in cores for number in range(partitions)]
+        served = [(service, number) for service in cores for number in range(partitions)]
         self.unread: dict[tuple[str, int], deque[MemoryRecord]] = {
-            (topic.name, number): deque() for service, number in seats for topic in service.reads
+            (topic.name, number): deque() for service, number in served for topic in service.reads
         }
         self.stored: dict[tuple[str, int], dict[str, bytes]] = {
-            (service.state.name, number): {} for service, number in seats
+            (service.state.name, number): {} for service, number in served
         }
         self.partitions: dict[tuple[Service, int], Partition] = {}
-        for service, number in seats:
+        for service, number in served:
             self.restore(service, number)
 
     def listen(self, topic: Topic, listener: Listener) -> None:
@@ -52,12 +52,14 @@ class MemoryBus:
 
     def restore(self, service: Service, number: int) -> None:
         """Forget a partition's memory, as a crash does, and rebuild it from its records."""
-        seat = Seat(number, self._count, self._random)
+        partition_id = PartitionId(number, self._count, self._random)
         stored = dict(self.stored[service.state.name, number])
-        self.partitions[service, number] = Partition(service, self._cores[service], seat, stored)
+        self.partitions[service, number] = Partition(
+            service, self._cores[service], partition_id, stored
+        )
 
     def has_work(self, partition: Partition, clock: Clock) -> bool:
-        number = partition.seat.partition
+        number = partition.id.number
         return partition.is_due(clock) or any(
             self.unread[topic.name, number] for topic in partition.service.reads
         )
@@ -65,7 +67,7 @@ class MemoryBus:
     def step(self, partition: Partition, clock: Clock, most: int = _RECORDS_PER_STEP) -> None:
         records = {}
         for topic in partition.service.reads:
-            unread = self.unread[topic.name, partition.seat.partition]
+            unread = self.unread[topic.name, partition.id.number]
             records[topic.name] = [unread.popleft() for _ in range(min(most, len(unread)))]
         self.append(partition.seal(partition.step(records, clock)))
 

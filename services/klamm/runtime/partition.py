@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from klamm.runtime.core import Batch, Clock, CoreFactory, Record, Seat, Service
+from klamm.runtime.core import Batch, Clock, CoreFactory, PartitionId, Record, Service
 from klamm.runtime.errors import GapError
 from klamm_schemas.codec import FormatError, decode, encode
 from klamm_schemas.private.messages import Envelope, Message
@@ -40,17 +40,17 @@ class Partition:
         self,
         service: Service,
         make_core: CoreFactory,
-        seat: Seat,
+        partition_id: PartitionId,
         stored: dict[str, bytes],
         on_gap: Callable[[GapError], None] = refuse_gap,
     ) -> None:
         self.service = service
-        self.seat = seat
-        self.name = f"{service.name}/{seat.partition}"
+        self.id = partition_id
+        self.name = f"{service.name}/{partition_id.number}"
         self._on_gap = on_gap
         saved = stored.pop(CHECKPOINT_KEY, None)
         self._checkpoint = decode(Checkpoint, saved) if saved else Checkpoint()
-        self.core = make_core(seat)
+        self.core = make_core(partition_id)
         self.core.restore(stored)
         # Only a step can say when the next one is due.
         self.wake_at_ms: int | None = 0
@@ -80,14 +80,14 @@ class Partition:
         intake = records.get(self.service.intake.name, ()) if self.service.intake else ()
         batch = self.core.step(messages, intake, clock)
         for record, cause in junk:
-            batch.dead_letter(self.service.inbox, self.seat, record, cause, clock.now_ms)
+            batch.dead_letter(self.service.inbox, self.id, record, cause, clock.now_ms)
         self.wake_at_ms, self.check_at_ms = batch.wake_at_ms, batch.check_at_ms
         return batch
 
     def seal(self, batch: Batch) -> Writes:
         """Encode a batch, and add the checkpoint that goes with it."""
         writes: Writes = defaultdict(list)
-        count = self.seat.partitions
+        count = self.id.count
         for topic, route, key, value in batch.published:
             writes[topic.name, partition_of(route, count)].append(_encoded(key, value))
 
@@ -98,7 +98,7 @@ class Partition:
         for link, bodies in links.items():
             writes[link] += self._envelopes(link, bodies)
 
-        state = writes[self.service.state.name, self.seat.partition]
+        state = writes[self.service.state.name, self.id.number]
         state += [_encoded(key, value) for key, value in batch.state.items()]
         state.append(_encoded(CHECKPOINT_KEY, self._checkpoint))
         return writes

@@ -8,7 +8,7 @@ import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from klamm.runtime.core import Batch, Published, Sent
-from klamm.runtime.logs import Line, log_all
+from klamm.service.logs import Line, log_all
 from klamm_schemas import events
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import Registration

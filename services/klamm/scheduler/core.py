@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from klamm.runtime.core import RESCHEDULER, Batch, Clock, Record, Seat, earliest
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
+from klamm.runtime.core import RESCHEDULER, Batch, Clock, PartitionId, Record, earliest
 from klamm.runtime.errors import InvariantError
 from klamm.scheduler import maintenance
 from klamm.scheduler.demands import Demands
@@ -38,12 +38,12 @@ _PREEMPTION_COST = 10
 class Scheduler:
     def __init__(
         self,
-        seat: Seat,
+        partition: PartitionId,
         node_timeout_ms: int = DEFAULT_NODE_TIMEOUT_MS,
         *,
         is_metered: bool = False,
     ) -> None:
-        self._seat = seat
+        self._partition = partition
         self._definitions = Definitions()
         self._roster = Roster(node_timeout_ms)
         self._meters = Meters() if is_metered else None
@@ -51,7 +51,7 @@ class Scheduler:
         self._reports = Reports(self._roster, self._placements)
         self._demands = Demands(self._placements)
         self._shares = Shares(self._placements.pools)
-        self._outlines = Outlines(self._placements.pools, seat.partitions)
+        self._outlines = Outlines(self._placements.pools, partition.count)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._definitions.restore(records)
@@ -88,7 +88,7 @@ class Scheduler:
             try:
                 self._reports.hear(self._read_report(record), batch, clock)
             except FormatError as error:
-                batch.dead_letter(REPORTS, self._seat, record, str(error), now_ms)
+                batch.dead_letter(REPORTS, self._partition, record, str(error), now_ms)
         for message in messages:
             self._handle(message, batch, now_ms)
         self._reports.notice_silence(clock, batch)
@@ -141,7 +141,7 @@ class Scheduler:
     def _read_report(self, record: Record) -> Report:
         report = decode(Report, record.value or b"")
         names = [node.name for node in report.inventory.nodes] if report.inventory else []
-        if not self._seat.owns(report.pool):
+        if not self._partition.owns(report.pool):
             raise FormatError(f"pool {report.pool} belongs to another partition")
         if len(set(names)) < len(names):
             raise FormatError("two of its nodes have the same name")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from klamm.runtime.fit import format_amount
+from klamm.model.fit import format_amount
 from klamm.scheduler.holds import NEVER, Hold
 from klamm.scheduler.jobs import PostedJob
 from klamm.scheduler.nodes import Host

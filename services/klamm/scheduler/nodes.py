@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedList
 
-from klamm.runtime import fit
-from klamm.runtime.fit import GPU
+from klamm.model import fit
+from klamm.model.fit import GPU
 from klamm.scheduler.jobs import NodeKey, Occupant
 from klamm.scheduler.room import Room
 from klamm_schemas.private.leases import AttemptId, Node
 from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.plan import Needs
+from klamm_schemas.private.spec import Needs
 from klamm_schemas.taints import untolerated
 
 _Slack = tuple[int, int, int, NodeKey]

@@ -4,8 +4,8 @@ of them could hold."""
 from collections import Counter
 from collections.abc import Mapping
 
+from klamm.model.fit import HOSTNAME
 from klamm.runtime.core import ADMISSION, Batch
-from klamm.runtime.fit import HOSTNAME
 from klamm.runtime.throttle import Throttle
 from klamm.scheduler.pool import Pool
 from klamm_schemas.codec import encode

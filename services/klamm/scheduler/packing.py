@@ -8,9 +8,9 @@ An attempt goes where that worth falls least, of a bounded number of nodes that 
 from collections import Counter, deque
 from typing import NamedTuple
 
-from klamm.runtime.fit import DEVICE, GPU
+from klamm.model.fit import DEVICE, GPU
 from klamm.scheduler.room import Gpus, Room
-from klamm_schemas.private.plan import Amounts
+from klamm_schemas.private.spec import Amounts
 
 _RECENT_JOBS = 1000
 _TYPICAL_SHAPES = 32

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from zlib import crc32
 
+from klamm.model.definitions import Definitions
 from klamm.runtime.core import RESCHEDULER, Batch
-from klamm.runtime.definitions import Definitions
 from klamm.scheduler import spans
 from klamm.scheduler.executors import Executor, Roster
 from klamm.scheduler.jobs import Occupant, PostedJob

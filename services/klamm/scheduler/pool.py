@@ -7,7 +7,7 @@ costs nothing to keep waiting.
 from collections import Counter
 from collections.abc import Iterator
 
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
 from klamm.scheduler.filing import Filing
 from klamm.scheduler.holds import Hold, Holds
 from klamm.scheduler.jobs import NodeKey, Occupant, PostedJob
@@ -16,7 +16,7 @@ from klamm.scheduler.packing import Packing
 from klamm.scheduler.seating import Seating
 from klamm.scheduler.tenants import Line, Shape, Tenant
 from klamm_schemas.private.messages import Span, Wait
-from klamm_schemas.private.plan import Needs
+from klamm_schemas.private.spec import Needs
 
 
 class Pool:

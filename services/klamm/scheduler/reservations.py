@@ -8,7 +8,7 @@ from klamm.scheduler.holds import NEVER, Hold
 from klamm.scheduler.nodes import Host
 from klamm.scheduler.pool import Pool
 from klamm.scheduler.tenants import Line
-from klamm_schemas.private.plan import Amounts
+from klamm_schemas.private.spec import Amounts
 
 _MOST_RESERVATIONS = 8
 _NODES_CONSIDERED = 64

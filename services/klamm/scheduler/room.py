@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable
 from itertools import islice
 
-from klamm.runtime.fit import DEVICE, GPU
-from klamm_schemas.private.plan import Amounts
+from klamm.model.fit import DEVICE, GPU
+from klamm_schemas.private.spec import Amounts
 
 Gpus = tuple[int, ...]
 

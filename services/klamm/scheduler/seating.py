@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from klamm.runtime.fit import DEVICE, GPU
+from klamm.model.fit import DEVICE, GPU
 from klamm.scheduler.holds import Holds
 from klamm.scheduler.nodes import Host, Nodes
 from klamm.scheduler.packing import Packing
 from klamm.scheduler.room import Gpus
 from klamm.scheduler.tenants import Line
-from klamm_schemas.private.plan import Amounts
+from klamm_schemas.private.spec import Amounts
 
 _NODES_COMPARED = 64
 _UNBROKEN_SHARE = 1 / 6

@@ -7,12 +7,12 @@ from fractions import Fraction
 
 from sortedcontainers import SortedList
 
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
 from klamm.scheduler.jobs import Occupant, PostedJob, Rank
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.plan import Flavors, Needs
+from klamm_schemas.private.spec import Flavors, Needs
 from klamm_schemas.quantities import to_milli
 from klamm_schemas.queue import Queue
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import address_of
 from klamm_schemas.private.records import (

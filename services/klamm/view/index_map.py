@@ -8,7 +8,7 @@ from klamm_schemas.status import IndexMap
 
 
 def index_map_of(job: StoredJob, most_cells: int) -> IndexMap:
-    size = job.plan.completions
+    size = job.spec.completions
     per_cell = max(1, -(-size // most_cells))
     starts = range(0, size, per_cell)
 
@@ -32,7 +32,7 @@ def index_map_of(job: StoredJob, most_cells: int) -> IndexMap:
         "live": of_indexes(index for index, _ in job.live_attempts()),
         "backing_off": of_indexes(() if is_over else due),
     }
-    if selection := selection_of(job.plan):
+    if selection := selection_of(job.spec):
         wanted = of_bitmap(selection.bits.to_bytes(size // 8 + 1, "little"))
     else:
         wanted = [min(per_cell, size - start) for start in starts]

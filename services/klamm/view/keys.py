@@ -8,7 +8,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from klamm.errors import BadInputError
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 
 FORMAT_VERSION = 1
 """Part of every key. A release that changes the layout raises it, and so rebuilds the view."""

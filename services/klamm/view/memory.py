@@ -8,8 +8,8 @@ from pydantic_core import from_json
 
 from klamm.runtime.memory import MemoryBus
 from klamm.view.status import attempt_of, status_of
-from klamm_schemas.private.plan import Amounts
 from klamm_schemas.private.progress import StoredJob
+from klamm_schemas.private.spec import Amounts
 from klamm_schemas.status import AttemptStatus, JobStatus
 from klamm_schemas.topics import EVENTS, JOB_PROGRESS
 
@@ -36,7 +36,7 @@ class MemoryView:
         return [
             (
                 status_of(job, self._attempts[job.record.uid].values()),
-                job.plan.needs.resources_milli,
+                job.spec.needs.resources_milli,
             )
             for job in jobs
         ]

@@ -6,8 +6,8 @@ from typing import Any
 
 from klamm_schemas.durations import format_instant
 from klamm_schemas.index_sets import format_index_set
-from klamm_schemas.private.plan import Plan
 from klamm_schemas.private.progress import JobRecord, StoredJob
+from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.status import AttemptStatus, FollowUpStatus, JobStatus, JobSummary
 
 
@@ -17,18 +17,18 @@ def attempt_of(event: dict[str, Any]) -> AttemptStatus:
     return AttemptStatus(**{"state": "running", **known})
 
 
-def summary_of(record: JobRecord, plan: Plan) -> JobSummary:
+def summary_of(record: JobRecord, spec: JobSpec) -> JobSummary:
     finished_at_ms = record.finished_at_ms
     return JobSummary(
         id=record.job_id,
         uid=record.uid,
         queue=record.queue,
         priority=record.priority,
-        labels=plan.labels,
+        labels=spec.labels,
         state=record.state,
         reason=record.reason,
         message=record.message,
-        completions=plan.size,
+        completions=spec.size,
         running=record.running,
         succeeded=record.succeeded,
         failed=record.failed,
@@ -53,9 +53,9 @@ def status_of(
         for index, record in sorted(job.indexes.items())
         if record.follow_up_id and job.record.outcome is None
     ]
-    summary = summary_of(job.record, job.plan)
+    summary = summary_of(job.record, job.spec)
     # They can take megabytes, so only the first page has them.
-    has_indexes = job.plan.rules.completion_mode == "indexed" and not start
+    has_indexes = job.spec.rules.completion_mode == "indexed" and not start
     return JobStatus(
         **{field.name: getattr(summary, field.name) for field in fields(summary)},
         completed_indexes=format_index_set(job.done("succeeded")) if has_indexes else "",

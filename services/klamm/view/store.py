@@ -7,14 +7,14 @@ from typing import Any
 from pydantic_core import from_json
 from redis.asyncio import Redis
 
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
 from klamm.view.catalog import Catalog
 from klamm.view.keys import Keys
 from klamm.view.status import attempt_of, position_of, status_of, summary_of
 from klamm_schemas.codec import decode
-from klamm_schemas.private.plan import Plan
-from klamm_schemas.private.progress import JobRecord, SpecRecord, StoredJob
+from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
 from klamm_schemas.private.records import Layout
+from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.status import AttemptStatus, JobPage, JobStatus, JobSummary
 from klamm_schemas.topics import partition_of
 
@@ -62,12 +62,12 @@ class Store:
 
     async def summary(self, job_id: str, uid: str | None) -> JobSummary | None:
         keys, current = await self._find(job_id)
-        owner, record, plan = await self._redis.hmget(
+        owner, record, spec = await self._redis.hmget(
             keys.job(uid or current or ""), "id", "job", "plan"
         )
         if owner != job_id.encode():
             return None
-        return summary_of(decode(JobRecord, record), decode(Plan, plan))
+        return summary_of(decode(JobRecord, record), decode(JobSpec, spec))
 
     async def job_and_spec(
         self, job_id: str, uid: str | None = None
@@ -76,7 +76,7 @@ class Store:
         parts = await self._redis.hgetall(keys.job(uid or current or ""))
         if parts.get(b"id") != job_id.encode():
             return None
-        return _stored(parts), decode(SpecRecord, parts[b"spec"]).job
+        return _stored(parts), decode(SubmittedJob, parts[b"spec"]).job
 
     async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
         """Without a number, the latest of the index."""
@@ -117,10 +117,10 @@ class Store:
             pipeline.hmget(key, "job", "plan")
         jobs: list[JobSummary] = []
         seen = 0
-        for record, plan in await pipeline.execute():
+        for record, spec in await pipeline.execute():
             seen += 1
-            if record and plan:
-                summary = summary_of(decode(JobRecord, record), decode(Plan, plan))
+            if record and spec:
+                summary = summary_of(decode(JobRecord, record), decode(JobSpec, spec))
                 jobs += [summary] if wanted is None or wanted(summary) else []
             if len(jobs) == limit:
                 break

@@ -20,7 +20,7 @@ from klamm.executor.docker.engine import (
 from klamm.executor.docker.relay import relay
 from klamm.executor.driver import Task
 from klamm.executor.notes import Note, name_of
-from klamm.runtime.wall_clock import now_ms, steady_s
+from klamm.service.wall_clock import now_ms, steady_s
 
 _NO_ENGINE = "its node's Docker engine did not answer"
 _LAST_OUTPUT_S = 30

@@ -14,8 +14,8 @@ from klamm.executor.docker.guard import Guard
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.notes import Note, owner_of
 from klamm.executor.processes import Surroundings
-from klamm.runtime.wall_clock import steady_s
-from klamm_schemas.private.plan import Feature
+from klamm.service.wall_clock import steady_s
+from klamm_schemas.private.spec import Feature
 
 _TIDYING_S = 10
 

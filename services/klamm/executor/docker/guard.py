@@ -18,7 +18,7 @@ from pathlib import Path
 from klamm.executor.causes import HEAD_START_S
 from klamm.executor.docker.engine import Engine, OutageError, RefusedError
 from klamm.executor.processes import python_environment
-from klamm.runtime.wall_clock import steady_s
+from klamm.service.wall_clock import steady_s
 
 _FILE = "guard"
 _SLOT = struct.Struct("d")

@@ -17,7 +17,7 @@ from klamm.executor.keeper.journal import Entry, Journal
 from klamm.executor.keeper.recovery import kill_leftovers
 from klamm.executor.output import Output
 from klamm.identity import identity
-from klamm.runtime.wall_clock import now_ms, steady_s
+from klamm.service.wall_clock import now_ms, steady_s
 
 _READ_BYTES = 64 * 1024
 _RECHECK_S = 0.02

@@ -9,7 +9,7 @@ from typing import Any
 
 from klamm.executor.kubernetes.fields import UnfitError
 from klamm.executor.notes import NAME_PREFIX
-from klamm_schemas.private.plan import PodFields
+from klamm_schemas.private.spec import PodFields
 
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 

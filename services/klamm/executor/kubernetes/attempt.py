@@ -18,7 +18,7 @@ from klamm.executor.kubernetes.fields import UnfitError
 from klamm.executor.kubernetes.pods import secret_of
 from klamm.executor.kubernetes.settings import PodSettings
 from klamm.executor.notes import Note, name_of
-from klamm.runtime.wall_clock import steady_s
+from klamm.service.wall_clock import steady_s
 
 _RETRY_S = 1
 _LAST_OUTPUT_S = 10

@@ -20,7 +20,7 @@ from klamm.executor.kubernetes.settings import PodSettings
 from klamm.executor.notes import NOTE_KEY, OWNER_LABEL, Note, name_of
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.leases import AttemptId, Node
-from klamm_schemas.private.plan import Feature
+from klamm_schemas.private.spec import Feature
 
 _OCCUPYING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 

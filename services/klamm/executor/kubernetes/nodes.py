@@ -8,7 +8,7 @@ from typing import NamedTuple
 from klamm.executor.kubernetes.api import Object
 from klamm.executor.kubernetes.requests import amounts, requests_of
 from klamm_schemas.private.leases import Node
-from klamm_schemas.private.plan import Feature
+from klamm_schemas.private.spec import Feature
 from klamm_schemas.taints import Taints
 
 _NOT_READY = "node.kubernetes.io/not-ready"

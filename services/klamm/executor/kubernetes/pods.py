@@ -13,7 +13,7 @@ from klamm.executor.kubernetes.requests import GPU, requests_of
 from klamm.executor.notes import NOTE_KEY, OWNER_LABEL, Note, name_of
 from klamm_schemas.codec import encode
 from klamm_schemas.job import LIMITABLE
-from klamm_schemas.private.plan import PodFields
+from klamm_schemas.private.spec import PodFields
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.taints import Taints
 

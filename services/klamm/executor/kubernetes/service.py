@@ -11,11 +11,11 @@ from klamm.executor.link import Link
 from klamm.executor.node import NodeSettings
 from klamm.executor.notes import owner_of
 from klamm.executor.settings import DriverSettings
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
-from klamm.runtime.tasks import run_together
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.health import Health
+from klamm.service.tasks import run_together
+from klamm.service.wall_clock import now_ms
 
 _OFFER_EVERY_S = 1
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
-from klamm.runtime.settings import Settings, as_list
+from klamm.service.settings import Settings, as_list
 from klamm_schemas.values import Duration
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Query, Request, Response
 from pydantic_core import to_json
 
+from klamm.auth.keyring import Token
 from klamm.errors import BadInputError, KlammError, NotFoundError
 from klamm.gateway.backend import Backend
-from klamm.runtime.keyring import Token
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
 

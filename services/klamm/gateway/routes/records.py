@@ -8,13 +8,13 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime
 
+from klamm.auth.keyring import Role
 from klamm.doctor.examination import examine
 from klamm.doctor.findings import Finding
 from klamm.gateway.dead_letters import dead_letters
 from klamm.gateway.roles import refusal
 from klamm.gateway.routes.parameters import Caller, Cluster, Labels, as_json
 from klamm.gateway.stream import Wanted
-from klamm.runtime.keyring import Role
 from klamm.view.usage import usage_of
 from klamm_schemas.events import DeadLetterPage
 from klamm_schemas.status import Usage, UsagePage

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Response
 
+from klamm.auth.keyring import Token
 from klamm.errors import BadInputError
 from klamm.gateway.backend import Backend
 from klamm.gateway.roles import permit
 from klamm.gateway.routes.parameters import Caller, Cluster, as_json
-from klamm.runtime.keyring import Token
 from klamm_schemas.commands import Command, read_command
 from klamm_schemas.forms import describe
 from klamm_schemas.result import Result, Results

@@ -9,8 +9,8 @@ from klamm.errors import NotFoundError
 from klamm.gateway.openapi import takes
 from klamm.gateway.routes.parameters import Body, Cluster, DryRun, as_json
 from klamm.gateway.routes.sending import Send, answers
-from klamm.runtime.definitions import definition_key
-from klamm.runtime.wall_clock import now_ms
+from klamm.model.definitions import definition_key
+from klamm.service.wall_clock import now_ms
 from klamm.view.history import history_of
 from klamm_schemas.commands import NodeVerb
 from klamm_schemas.forms import printable

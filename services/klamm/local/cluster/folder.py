@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from klamm.auth.token import ensure_token
 from klamm.client.locating import local_folder, no_cluster
 from klamm.errors import KlammError
 from klamm.identity import identity
-from klamm.runtime.token import ensure_token
 from klamm_schemas.codec import FormatError, decode, encode
 
 HOST = "127.0.0.1"

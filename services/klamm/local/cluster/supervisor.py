@@ -14,7 +14,7 @@ from klamm.local.cluster.folder import Folder, ProcessNote
 from klamm.local.cluster.members import Member, plan_members
 from klamm.local.cluster.stopping import stop_members
 from klamm.local.cluster.toolchain import Progress, Toolchain
-from klamm.runtime.signals import stop_signals
+from klamm.service.signals import stop_signals
 
 _START_TIMEOUT_S = 600
 _TICK_S = 0.2

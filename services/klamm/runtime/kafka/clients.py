@@ -14,7 +14,7 @@ from aiokafka.errors import KafkaError
 
 from klamm.errors import BadInputError
 from klamm.runtime.kafka import patches
-from klamm.runtime.settings import ServiceSettings
+from klamm.service.settings import ServiceSettings
 
 BROKER_ERRORS = (KafkaError, OSError, TimeoutError)
 """Those that trying again may cure."""

@@ -15,10 +15,10 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import IllegalStateError, KafkaError
 
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
 from klamm.runtime.kafka.retrying import keep_trying
-from klamm.runtime.tasks import end_tasks
+from klamm.service.health import Health
+from klamm.service.tasks import end_tasks
 from klamm_schemas.topics import Topic
 
 _SESSION_TIMEOUT_MS = 6000

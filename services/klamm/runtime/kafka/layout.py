@@ -8,11 +8,11 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from klamm.errors import KlammError
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
 from klamm.runtime.kafka.reading import read_state
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.writing import write
+from klamm.service.health import Health
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.records import Layout

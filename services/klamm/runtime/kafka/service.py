@@ -5,14 +5,14 @@ import asyncio
 from aiokafka.admin import RecordsToDelete
 
 from klamm.runtime.core import CoreFactory, Service
-from klamm.runtime.health import Health
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.group import Group
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.worker import CoreWorker
-from klamm.runtime.settings import ServiceSettings
-from klamm.runtime.tasks import run_together
+from klamm.service.health import Health
+from klamm.service.settings import ServiceSettings
+from klamm.service.tasks import run_together
 
 
 async def serve_core(

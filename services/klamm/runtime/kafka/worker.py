@@ -9,17 +9,17 @@ from typing import Any
 import structlog
 from aiokafka import TopicPartition
 
-from klamm.runtime import collector
-from klamm.runtime.core import Batch, CoreFactory, Seat, Service
+from klamm.runtime.core import Batch, CoreFactory, PartitionId, Service
 from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
-from klamm.runtime.kafka.hearing import Hearing
 from klamm.runtime.kafka.pacing import Pacing
+from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.kafka.reading import extents, follow, read_state
 from klamm.runtime.kafka.writing import Transactions, write
 from klamm.runtime.partition import Partition, Writes
 from klamm.runtime.telemetry import Telemetry
-from klamm.runtime.wall_clock import now_ms
+from klamm.service import collector
+from klamm.service.wall_clock import now_ms
 from klamm_schemas.topics import TOPICS
 
 _IDLE_CHECKPOINT_S = 5
@@ -35,21 +35,21 @@ class CoreWorker:
         self._clients = clients
         self._service = service
         self._make_core = make_core
-        self._seat = Seat(number, count, Random())
+        self._partition = PartitionId(number, count, Random())
         self._places = {topic.name: clients.place(topic.name, number) for topic in service.reads}
-        self._hearing: Hearing | None = None
+        self._progress: ReadProgress | None = None
         self._telemetry = Telemetry(service.name, number)
         self._plain_producer: Any = None
         self._cleanups = AsyncExitStack()
         self.positions: dict[str, int] = {}
 
     def obstacle(self) -> str | None:
-        if self._hearing is None:
+        if self._progress is None:
             return "restoring"
-        return "the broker does not answer" if self._hearing.is_deaf else None
+        return "the broker does not answer" if self._progress.is_stalled else None
 
     async def serve(self) -> None:
-        name = f"{self._service.name}.{self._seat.partition}"
+        name = f"{self._service.name}.{self._partition.number}"
         try:
             # The fence comes first: only then can the state no longer change under the reader.
             async with Transactions.start(self._clients, name) as transactions:
@@ -58,19 +58,19 @@ class CoreWorker:
                     follow(consumer, await self._start_positions(partition))
                     await self._work(partition, consumer, transactions)
         finally:
-            if self._hearing:
+            if self._progress:
                 collector.sweep_soon()
-            self._hearing = self._plain_producer = None
+            self._progress = self._plain_producer = None
             self._telemetry.close()
 
     async def _restore(self) -> Partition:
         began_at = time.monotonic()
-        place = self._clients.place(self._service.state.name, self._seat.partition)
+        place = self._clients.place(self._service.state.name, self._partition.number)
         stored = await read_state(self._clients, place)
         with collector.restoring():
             # In a thread, so that a long restore does not starve the group's heartbeat.
             partition = await asyncio.to_thread(
-                Partition, self._service, self._make_core, self._seat, stored, self._on_gap
+                Partition, self._service, self._make_core, self._partition, stored, self._on_gap
             )
         self.positions = dict(partition.positions)
         self._telemetry.restored(time.monotonic() - began_at)
@@ -98,7 +98,7 @@ class CoreWorker:
 
     async def _work(self, partition: Partition, consumer: Any, transactions: Transactions) -> None:
         listened = self._service.reads[-1].name
-        hearing = self._hearing = Hearing(consumer, self._places[listened])
+        progress = self._progress = ReadProgress(consumer, self._places[listened])
         saved_at, pacing = time.monotonic(), Pacing()
         while True:
             # Timers wait for the first fetch, which may hold news that makes them moot.
@@ -107,7 +107,7 @@ class CoreWorker:
             for topic, place in self._places.items():
                 position = partition.positions[topic] = await consumer.position(place)
                 self._telemetry.lags(topic, (consumer.highwater(place) or position) - position)
-            clock = hearing.clock(partition.positions[listened])
+            clock = progress.clock(partition.positions[listened])
 
             batch, pause_s = Batch(), 0.0
             if fetched or (has_looked and partition.is_due(clock)):

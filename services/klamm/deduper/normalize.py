@@ -1,4 +1,4 @@
-"""Turns a job as written into a plan, in which equal jobs are equal however they were spelt."""
+"""Turns a job as written into a `JobSpec`, in which equal jobs are equal, however spelt."""
 
 from datetime import timedelta
 from hashlib import blake2b
@@ -13,14 +13,14 @@ from klamm_schemas.job import Job, Reschedule, SuccessRule
 from klamm_schemas.limits import DEFAULT_PARALLELISM
 from klamm_schemas.pod import Pod
 from klamm_schemas.private.messages import Submission
-from klamm_schemas.private.plan import (
+from klamm_schemas.private.spec import (
     Delays,
     ExitRule,
     Feature,
     Goal,
+    JobSpec,
     Launch,
     Needs,
-    Plan,
     PodFields,
     Rules,
 )
@@ -33,7 +33,7 @@ _DEFAULT_DELAYS = Delays()
 
 def submission_of(command: SubmitJob) -> Submission:
     job = command.job
-    plan = Plan(
+    spec = JobSpec(
         labels=dict(sorted(job.labels.items())),
         completions=job.index_count,
         selected=_selected(job),
@@ -45,34 +45,34 @@ def submission_of(command: SubmitJob) -> Submission:
         launch=encode_changes(_launch(job)).decode(),
     )
     parallelism = DEFAULT_PARALLELISM if job.parallelism is None else job.parallelism
-    parallelism = plan.needs.gang or parallelism
+    parallelism = spec.needs.gang or parallelism
     return Submission(
         job_id=key_of(command),
         queue=job.queue,
         priority=job.priority,
         parallelism=parallelism,
         suspend=job.suspend,
-        plan=plan,
-        spec=job.model_dump_json(exclude_unset=True),
+        spec=spec,
+        submitted=job.model_dump_json(exclude_unset=True),
         request_id=command.request_id,
     )
 
 
 def digest_of(submission: Submission) -> str:
     # Defaults are left out so that a field added by a later release changes no digest.
-    spec = encode_changes(_essence(submission.plan))
-    spec += f"{submission.queue}/{submission.priority}/{submission.parallelism}".encode()
-    return blake2b(spec, digest_size=12).hexdigest()
+    text = encode_changes(_essence(submission.spec))
+    text += f"{submission.queue}/{submission.priority}/{submission.parallelism}".encode()
+    return blake2b(text, digest_size=12).hexdigest()
 
 
-def _essence(plan: Plan) -> Plan:
+def _essence(spec: JobSpec) -> JobSpec:
     """Without what jobs have that were stored before it was passed on: limits, which follow from
     resources, and the optional fields of a manifest's pod."""
-    if '"limits_milli"' not in plan.launch and '"pod"' not in plan.launch:
-        return plan
-    launch = decode(Launch, plan.launch)
-    pod = launch.pod if "pods" in plan.needs.features else None
-    return replace(plan, launch=encode_changes(replace(launch, limits_milli=(), pod=pod)).decode())
+    if '"limits_milli"' not in spec.launch and '"pod"' not in spec.launch:
+        return spec
+    launch = decode(Launch, spec.launch)
+    pod = launch.pod if "pods" in spec.needs.features else None
+    return replace(spec, launch=encode_changes(replace(launch, limits_milli=(), pod=pod)).decode())
 
 
 def _selected(job: Job) -> tuple[int, str] | None:

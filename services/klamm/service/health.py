@@ -11,7 +11,7 @@ from http import HTTPStatus
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from klamm.errors import KlammError
-from klamm.runtime.settings import split_address
+from klamm.service.settings import split_address
 
 _REQUEST_TIMEOUT_S = 5
 

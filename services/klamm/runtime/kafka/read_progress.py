@@ -5,20 +5,20 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from klamm.runtime.core import Clock
-from klamm.runtime.wall_clock import now_ms
+from klamm.service.wall_clock import now_ms
 
 _BREAK_MS = 5000
 """A fetch returns at least every two seconds, so a longer pause means that the reader was away."""
 
 
-class Hearing:
+class ReadProgress:
     def __init__(self, consumer: Any, place: TopicPartition) -> None:
         self._consumer = consumer
         self._place = place
         self._from_ms = self._until_ms = self._answered_at_ms = now_ms()
 
     @property
-    def is_deaf(self) -> bool:
+    def is_stalled(self) -> bool:
         return now_ms() - self._answered_at_ms > _BREAK_MS
 
     def clock(self, position: int) -> Clock:

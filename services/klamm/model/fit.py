@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from klamm_schemas.private.leases import Node
 from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.plan import Needs
+from klamm_schemas.private.spec import Needs
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.taints import barring_taint
 

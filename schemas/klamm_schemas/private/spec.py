@@ -97,7 +97,7 @@ class Rules(Struct, frozen=True, cache_hash=True):
     """How long after its start an attempt is sure to be over."""
 
 
-class Plan(Struct, frozen=True, kw_only=True, gc=False):
+class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
     """The parts of a job that never change. Stored once."""
 
     version: Literal[1] = 1

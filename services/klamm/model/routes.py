@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from klamm.runtime.definitions import Definitions
+from klamm.model.definitions import Definitions
 from klamm_schemas.durations import to_ms
-from klamm_schemas.private.plan import Flavors, Needs
 from klamm_schemas.private.progress import Posting
+from klamm_schemas.private.spec import Flavors, Needs
 from klamm_schemas.queue import Flavor
 from klamm_schemas.taints import to_tolerations
 

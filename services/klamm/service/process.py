@@ -9,10 +9,10 @@ from typing import Any
 import structlog
 from prometheus_client import Gauge, disable_created_metrics
 
-from klamm.runtime import collector
-from klamm.runtime.health import Health
-from klamm.runtime.logs import configure_logging
-from klamm.runtime.settings import ServiceSettings
+from klamm.service import collector
+from klamm.service.health import Health
+from klamm.service.logs import configure_logging
+from klamm.service.settings import ServiceSettings
 
 Serve = Callable[[Health], Coroutine[Any, Any, None]]
 """Runs until it is cancelled, and cleans up then."""

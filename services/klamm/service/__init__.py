@@ -1,0 +1,1 @@
+"""The shell of a process: its settings, logs, probes, signals and clocks."""
