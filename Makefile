@@ -3,7 +3,7 @@ KLAMM_TEST_SEEDS ?= 40
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-slow test-simulation test-install test-kubernetes test-containers test-web chaos fuzz lint bench schemas lock clean
+.PHONY: run test test-slow test-simulation test-install test-kubernetes test-containers test-web test-docs chaos fuzz lint bench schemas docs lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
@@ -30,6 +30,9 @@ test-containers: $(READY) ## The integration tests in containers, and the Compos
 test-web: $(READY) ## The web page in headless Chromium, from PATH or CHROMIUM
 	$(BIN)/pytest tests/web $(ARGS)
 
+test-docs: $(READY) ## The commands of the tutorial and the how-to guides
+	$(BIN)/pytest tests/docs $(ARGS)
+
 chaos: $(READY) ## Run jobs on three brokers under faults, and check that none is lost or doubled
 	$(BIN)/python -m tests.chaos $(ARGS)
 
@@ -48,6 +51,9 @@ bench: $(READY) ## Measure Klamm beside its peers; ARGS=--help lists the other b
 
 schemas: $(READY) ## Regenerate the JSON Schemas and the AsyncAPI document
 	$(BIN)/python -m schemas.generate
+
+docs: $(READY) ## Regenerate the reference pages
+	$(BIN)/python -m docs.generate
 
 lock: $(READY) ## Pin the dependencies again after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
