@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 from unittest.mock import patch
 
-from klamm.client.tables import read_jobs, read_nodes
+from klamm.files.tables import read_jobs, read_nodes
 from klamm.runtime.core import Clock, PartitionId
 from klamm.runtime.memory import MemoryRecord
 from klamm.scheduler.core import Scheduler

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from redis import Redis
 
-from klamm.executor.keeper import PID_NAME
+from klamm.executor.drivers.process.keeper import PID_NAME
 from klamm.local.names import SERVICES
 from tests.chaos.cluster import NODE_TIMEOUT_S, SCALABLE
 from tests.support.waiting import wait_until

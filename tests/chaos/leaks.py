@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 from redis import Redis
 
-from klamm.executor.keeper.journal import read_entries
+from klamm.executor.drivers.process.keeper.journal import read_entries
 
 _LASTING = (b"cursor", b"catalog", b"history", b"usage")
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from klamm.executor.cgroups import ControlGroups
+from klamm.executor.drivers.common.cgroups import ControlGroups
 from tests.support.command import klamm, klamm_json
 
 CGROUPS = ControlGroups.find("tests")

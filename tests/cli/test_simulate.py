@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from klamm.client.tables import read_jobs, read_nodes
 from klamm.errors import BadInputError
+from klamm.files.tables import read_jobs, read_nodes
 from tests.support.command import klamm, klamm_json
 
 NODES = "name,cpu\nonly,4\n"

@@ -5,7 +5,7 @@ import signal
 import docker
 import pytest
 
-from klamm.executor.notes import OWNER_LABEL
+from klamm.executor.drivers.common.metadata import OWNER_LABEL
 from klamm.local.names import SERVICES
 from tests.support.command import klamm, write_json
 from tests.support.deployment import Deployment

@@ -5,10 +5,10 @@ import json
 import tempfile
 from pathlib import Path
 
-from klamm.client.files import read_files
 from klamm.deduper.intake import BadCommand, read_record
 from klamm.deduper.normalize import digest_of
 from klamm.errors import BadInputError
+from klamm.files.jobs import read_files
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.commands import applying
 from klamm_schemas.durations import format_duration, parse_duration

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from klamm.buildkite.settings import BuildkiteSettings
-from klamm.executor.kubernetes.settings import PodSettings
+from klamm.executor.drivers.kubernetes.settings import PodSettings
 from klamm.executor.node import NodeSettings
 from klamm.executor.settings import DriverSettings
 from klamm.gateway.service import GatewaySettings

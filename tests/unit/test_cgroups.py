@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from klamm.executor.cgroups import ControlGroups
-from klamm.executor.keeper.confinement import Confinement
+from klamm.executor.drivers.common.cgroups import ControlGroups
+from klamm.executor.drivers.process.keeper.confinement import Confinement
 from klamm_schemas.private.leases import AttemptId
 
 

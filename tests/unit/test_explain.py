@@ -1,4 +1,4 @@
-from klamm.cli.explaining import explanation_page
+from klamm.cli.render.explain import explanation_page
 from klamm.view.catalog import Catalog
 from tests.support.stories import Story, nodes, order, queue, submit
 

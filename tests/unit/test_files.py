@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from klamm.client.files import read_files
 from klamm.errors import BadInputError
+from klamm.files.jobs import read_files
 
 JOB = "id: 007\ncommand: [echo, é]\nenv: {A: 1.10, B: true, C: no, D: 0x1F, E: 2026-01-01}\n"
 ENV = {"A": "1.10", "B": "true", "C": "no", "D": "0x1F", "E": "2026-01-01"}

@@ -1,7 +1,7 @@
 import resource
 from contextlib import contextmanager
 
-from klamm.executor.keeper.journal import Entry, Journal, read_entries
+from klamm.executor.drivers.process.keeper.journal import Entry, Journal, read_entries
 
 
 @contextmanager

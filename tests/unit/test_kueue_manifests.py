@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from klamm.client.files import read_files
 from klamm.errors import BadInputError
+from klamm.files.jobs import read_files
 from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
 from tests.support.stories import Story, submit
 

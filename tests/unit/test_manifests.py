@@ -5,10 +5,10 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from klamm.client.files import read_files
 from klamm.deduper.intake import read_record
 from klamm.deduper.normalize import digest_of
 from klamm.errors import BadInputError
+from klamm.files.jobs import read_files
 from klamm_schemas.forms import describe
 from klamm_schemas.reading import read_job
 from tests.support.command import klamm, write_json

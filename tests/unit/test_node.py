@@ -1,8 +1,8 @@
 import pytest
 
 from klamm.errors import BadInputError
+from klamm.executor.drivers.common.output import HEAD_BYTES, TAIL_BYTES, Output
 from klamm.executor.node import NodeSettings, detect_resources, local_node
-from klamm.executor.output import HEAD_BYTES, TAIL_BYTES, Output
 
 
 def test_the_limits_of_a_control_group_above_the_process_count(tmp_path):

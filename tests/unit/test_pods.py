@@ -4,11 +4,11 @@ import pytest
 
 from klamm.deduper.normalize import submission_of
 from klamm.executor.driver import Task
-from klamm.executor.kubernetes.allowed import AllowList
-from klamm.executor.kubernetes.fields import UnfitError
-from klamm.executor.kubernetes.pods import pod_of
-from klamm.executor.kubernetes.requests import requests_of
-from klamm.executor.kubernetes.status import ending
+from klamm.executor.drivers.kubernetes.allowed import AllowList
+from klamm.executor.drivers.kubernetes.fields import UnfitError
+from klamm.executor.drivers.kubernetes.pods import pod_of
+from klamm.executor.drivers.kubernetes.requests import requests_of
+from klamm.executor.drivers.kubernetes.status import ending
 from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private.leases import AttemptId, Present

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from klamm.client.files import read_files
+from klamm.files.jobs import read_files
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.records import Existence
 from klamm_schemas.topics import TOPICS

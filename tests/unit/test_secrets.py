@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from klamm.executor.output import HEAD_BYTES, Output
-from klamm.executor.redaction import Redactor
+from klamm.executor.drivers.common.output import HEAD_BYTES, Output
+from klamm.executor.drivers.common.redaction import Redactor
 from klamm.executor.secrets import SecretError, Secrets
 
 

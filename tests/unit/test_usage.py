@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from klamm.accounting.hours import keep
-from klamm.cli.usage import usage_table
+from klamm.cli.render.usage import usage_table
 from klamm.local.scripted import START_MS
 from klamm.runtime.core import Batch
 from klamm.scheduler.meters import HOUR_MS, Meters

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from klamm.buildkite.api import Origin, Scheduled
 from klamm.buildkite.settings import BuildkiteSettings
-from klamm.client.documents import read_documents
 from klamm.errors import BadInputError
+from klamm.files.documents import read_documents
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.job import Job
 from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH

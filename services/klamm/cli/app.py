@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from klamm.cli import access, cluster, here, jobs, nodes, queues, records
+from klamm.cli.commands import definitions as queues
+from klamm.cli.commands import events as records
+from klamm.cli.commands import node as nodes
+from klamm.cli.commands import run as here
+from klamm.cli.commands import submit as jobs
+from klamm.cli.commands import token as access
+from klamm.cli.commands import up as cluster
 
 app = typer.Typer(
     no_args_is_help=True,

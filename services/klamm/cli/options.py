@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from klamm.cli.completing import job_ids, queue_names
+from klamm.cli.completion import job_ids, queue_names
 from klamm.errors import BadInputError
 
 if TYPE_CHECKING:
     from datetime import timedelta
 
     from klamm.client.blocking import Client
-    from klamm.client.files import Contents, Images
+    from klamm.files.jobs import Contents, Images
 
 Files = Annotated[
     list[str] | None,
@@ -44,7 +44,7 @@ def read_work(
     """The jobs and queues of the files, or the one job that follows `--`."""
     from pydantic import ValidationError
 
-    from klamm.client.files import Contents, read_files
+    from klamm.files.jobs import Contents, read_files
     from klamm_schemas.forms import describe
     from klamm_schemas.ids import made_up_id
     from klamm_schemas.job import Job

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from klamm.cli.show import print_json, say
+from klamm.cli.render.text import print_json, say
 from klamm.client.blocking import Client
 from klamm_schemas.result import Result
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 
-from klamm.cli.show import outcome_line, print_json, say
+from klamm.cli.render.text import outcome_line, print_json, say
 from klamm.client.blocking import Client
 from klamm.client.references import JobReference, split
 from klamm.client.steps import LONG_PATIENCE_S

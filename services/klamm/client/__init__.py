@@ -1,1 +1,1 @@
-"""The user's side: reading files of jobs and queues, and talking to a gateway."""
+"""The Python client, which talks to a gateway."""

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from klamm.errors import KlammError
-from klamm.executor.cgroups import ControlGroups
 from klamm.executor.dispatcher import Dispatcher
 from klamm.executor.driver import RealDriver
-from klamm.executor.notes import owner_of
-from klamm.executor.processes import ProcessDriver, Surroundings
+from klamm.executor.drivers.common.cgroups import ControlGroups
+from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.metadata import owner_of
+from klamm.executor.drivers.common.users import let_in
+from klamm.executor.drivers.process.driver import ProcessDriver
 from klamm.executor.settings import DriverSettings
-from klamm.executor.users import let_in
 
 _DOCKER_SOCKET = Path("/var/run/docker.sock")
 
@@ -25,7 +26,7 @@ def runs_containers(settings: DriverSettings) -> bool:
     if "DOCKER_HOST" not in os.environ and not _DOCKER_SOCKET.exists():
         return False
     # Only now, since Docker's library is slow to load.
-    from klamm.executor.docker.engine import engine_answers
+    from klamm.executor.drivers.docker.engine import engine_answers
 
     return engine_answers()
 
@@ -57,7 +58,7 @@ async def host_drivers(
     async with AsyncExitStack() as stack:
         stack.enter_context(_holding(home))
         if with_docker:
-            from klamm.executor.docker.driver import DockerDriver
+            from klamm.executor.drivers.docker.driver import DockerDriver
 
             starting = DockerDriver.start(home, around, settings.docker_network)
             containers = await stack.enter_async_context(starting)

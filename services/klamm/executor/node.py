@@ -15,8 +15,8 @@ from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
 from klamm.errors import BadInputError, KlammError
-from klamm.executor.cgroups import own_groups
-from klamm.executor.environment import VISIBLE_GPUS
+from klamm.executor.drivers.common.cgroups import own_groups
+from klamm.executor.drivers.common.environment import VISIBLE_GPUS
 from klamm.executor.labels import standard_labels
 from klamm.service.settings import Settings
 from klamm_schemas.limits import MAX_GPUS

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from platformdirs import user_state_path
 
 from klamm.executor.agent import Agent, FencedError
-from klamm.executor.environment import harmless_part
+from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.environment import harmless_part
+from klamm.executor.drivers.common.users import find_user
 from klamm.executor.host import find_cgroups, host_drivers, runs_containers
 from klamm.executor.link import Link
 from klamm.executor.node import NodeSettings, gpu_names, local_node
-from klamm.executor.processes import Surroundings
 from klamm.executor.settings import DriverSettings
-from klamm.executor.users import find_user
 from klamm.executor.watchdog import Watchdog
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
@@ -34,7 +34,7 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
     node_settings, driver_settings = NodeSettings.load(), DriverSettings.load()
     clients = Clients(settings, "executor")
     if driver_settings.drivers == ["kubernetes"]:
-        from klamm.executor.kubernetes.service import serve_kubernetes
+        from klamm.executor.kubernetes_service import serve_kubernetes
 
         await serve_kubernetes(clients, node_settings, driver_settings, health)
     else:

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from klamm.executor.agent import Agent
 from klamm.executor.driver import RealDriver
+from klamm.executor.drivers.common.context import Surroundings
 from klamm.executor.host import find_cgroups, host_drivers
 from klamm.executor.node import gpu_names
-from klamm.executor.processes import Surroundings
 from klamm.executor.settings import DriverSettings
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks

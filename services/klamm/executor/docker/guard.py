@@ -1,92 +1,10 @@
-"""Enforces `stop_after_disconnect` on containers. It is a process, so that it works with the
-executor frozen or dead.
+"""The name by which an executor of release 0.1.0 starts its Docker guard.
 
-The executor keeps the time of its last renewal in a file, with the pid of the guard in charge. A
-guard exits when another takes over, or when its executor has gone and nothing is left to guard.
+Such an executor may still be running after Klamm was upgraded in place. It starts a guard only when
+it needs one, and without this module it would stop enforcing `stop_after_disconnect` in silence.
 """
 
-import math
-import os
-import signal
-import struct
-import subprocess
-import sys
-import time
-from contextlib import suppress
-from pathlib import Path
-
-from klamm.executor.causes import HEAD_START_S
-from klamm.executor.docker.engine import Engine, OutageError, RefusedError
-from klamm.executor.processes import python_environment
-from klamm.service.wall_clock import steady_s
-
-_FILE = "guard"
-_SLOT = struct.Struct("d")
-_RENEWED, _IN_CHARGE = 0, _SLOT.size
-_TICK_S = 0.05
-_LOOK_EVERY_S = 0.5
-
-
-class Guard:
-    """The executor's end."""
-
-    def __init__(self, home: Path, owner: str) -> None:
-        self._path, self._owner = home.absolute() / _FILE, owner
-        # Written in place, so that a full disk stops no renewal.
-        self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
-        os.ftruncate(self._file, 2 * _SLOT.size)
-        self._process: subprocess.Popen[bytes] | None = None
-        self.renewed_at = -math.inf
-
-    def renew(self, at_s: float) -> None:
-        if at_s > self.renewed_at:
-            self.renewed_at = at_s
-            with suppress(OSError):
-                os.pwrite(self._file, _SLOT.pack(at_s), _RENEWED)
-        if self._process:
-            self.post()
-
-    def post(self) -> None:
-        """Start the process, unless it runs."""
-        if self._process is None or self._process.poll() is not None:
-            docker = {name: v for name, v in os.environ.items() if name.startswith("DOCKER_")}
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self._path, self._owner, str(os.getpid())],
-                env=python_environment() | docker,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-
-
-def _watch(file: int, engine: Engine, owner: str, executor: int) -> None:
-    def read(slot: int) -> float:
-        return float(_SLOT.unpack(os.pread(file, _SLOT.size, slot))[0])
-
-    os.pwrite(file, _SLOT.pack(os.getpid()), _IN_CHARGE)
-    lapses: dict[str, float] = {}
-    guarded, looked_at = [], -math.inf
-    while read(_IN_CHARGE) == os.getpid():
-        with suppress(OutageError, RefusedError):
-            if steady_s() > looked_at + _LOOK_EVERY_S:
-                is_alone = os.getppid() != executor
-                guarded = [
-                    item for item in engine.notes(owner, running=True) if item[1].disconnect_s
-                ]
-                looked_at, lapses = steady_s(), {c: lapses[c] for c, _ in guarded if c in lapses}
-                if is_alone and not guarded:
-                    return
-            for container, note in guarded:
-                lapse = read(_RENEWED) + (note.disconnect_s or 0)
-                if container not in lapses and steady_s() >= lapse:
-                    engine.condemn(note, "cut-off")
-                    engine.send(container, signal.SIGTERM)
-                    lapses[container] = lapse
-                if steady_s() >= lapses.get(container, math.inf) + note.grace_s - HEAD_START_S:
-                    engine.send(container, signal.SIGKILL)
-        time.sleep(_TICK_S)
-
+from klamm.executor.drivers.docker.guard import main
 
 if __name__ == "__main__":
-    _watch(os.open(sys.argv[1], os.O_RDWR), Engine(), sys.argv[2], int(sys.argv[3]))
+    main()

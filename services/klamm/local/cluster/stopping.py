@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from klamm.executor.keeper import PID_NAME
-from klamm.executor.keeper.recovery import kill_leftovers
+from klamm.executor.drivers.process.keeper import PID_NAME
+from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm.local.cluster.folder import Folder, ProcessNote
 
 _ATTEMPTS_GRACE_S = 40

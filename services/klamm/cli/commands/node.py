@@ -1,0 +1,71 @@
+"""The commands for nodes."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import typer
+
+from klamm.cli.completion import node_names
+from klamm.cli.options import AsJson, connect
+from klamm.errors import BadInputError
+
+app = typer.Typer()
+node_app = typer.Typer(no_args_is_help=True, help="Look at nodes, and take them out of service.")
+app.add_typer(node_app, name="node")
+
+
+@node_app.command("list")
+def list_nodes(as_json: AsJson = False) -> None:
+    """List the nodes, their resources and their load.
+
+    \b
+    klamm node list
+    """
+    from klamm.cli.render.text import pairs, print_json, table
+
+    nodes = connect().nodes()
+    if as_json:
+        print_json({"nodes": nodes})
+        return
+    rows = [
+        (
+            n.name,
+            n.pool,
+            n.state,
+            pairs(n.resources),
+            n.attempts,
+            pairs(n.used),
+            pairs(_own(n.labels)),
+            ",".join(n.taints) or None,
+        )
+        for n in nodes
+    ]
+    print(
+        table(("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "LABELS", "TAINTS"), rows)
+    )
+
+
+def _add_node_verb(verb: str, summary: str) -> None:
+    @node_app.command(verb, help=f"{summary}\n\n\b\nklamm node {verb} n-1")
+    def control(
+        name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=node_names)],
+        pool: Annotated[str | None, typer.Option(help="If the name is in several.")] = None,
+        as_json: AsJson = False,
+    ) -> None:
+        from klamm.cli.results import carry_out
+
+        client = connect()
+        pools = {pool} if pool else {node.pool for node in client.nodes() if node.name == name}
+        if len(pools) > 1:
+            raise BadInputError(f"{name} is in the pools {', '.join(sorted(pools))}; give --pool")
+        command = {"type": verb, "node": name, "pool": next(iter(pools), "default")}
+        raise typer.Exit(carry_out(client, [command], as_json=as_json))
+
+
+_add_node_verb("cordon", "Place nothing more on a node. What runs there goes on.")
+_add_node_verb("uncordon", "Let a cordoned or drained node take attempts again.")
+_add_node_verb("drain", "Cordon a node and stop its attempts, which run again at no cost.")
+
+
+def _own(labels: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in labels.items() if not name.startswith("kubernetes.io/")}

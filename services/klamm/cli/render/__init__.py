@@ -1,0 +1,1 @@
+"""What the commands print. Nothing here parses options or talks to a cluster."""

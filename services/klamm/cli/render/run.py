@@ -1,0 +1,114 @@
+"""What `klamm run` shows while it runs: the jobs' output, what goes wrong, and the progress."""
+
+import os
+import sys
+import time
+from typing import Any, BinaryIO
+
+from klamm.cli.render.text import outcome_line, until
+from klamm_schemas.forms import printable
+from klamm_schemas.private.leases import AttemptId, LogChunk
+
+_LONGEST_LINE = 64 * 1024
+_CLEAR_LINE = b"\r\x1b[K"
+_PLAIN_PROGRESS_EVERY_S = 5
+
+
+class RunConsole:
+    def __init__(self, completions: dict[str, int], *, keep_stdout: bool) -> None:
+        """`completions` is by job id. With `keep_stdout`, all goes to standard error."""
+        self.is_gone = False
+        self._completions = completions
+        self._total = sum(completions.values())
+        self._streams: dict[str, BinaryIO] = {
+            "stdout": sys.stderr.buffer if keep_stdout else sys.stdout.buffer,
+            "stderr": sys.stderr.buffer,
+        }
+        self._unfinished_lines: dict[tuple[AttemptId, str], str] = {}
+        self._running = self._succeeded = self._failed = 0
+        # The output of a lone attempt passes through untouched, so nothing may be drawn over it.
+        self._is_live = self._total > 1 and sys.stderr.isatty()
+        self._shown_at = time.monotonic()
+
+    def event(self, event: dict[str, Any]) -> None:
+        match event["type"]:
+            case "attempt_started":
+                self._running += 1
+            case "attempt_ended":
+                self._attempt_ended(event)
+            case "follow_up_scheduled":
+                label = self._label(event["job_id"], event["index"])
+                self._note(f"{label} runs again in {until(event['due_at'])}")
+            case "finished":
+                self._note(outcome_line(event["job_id"], event["state"], event["message"]))
+            case "duplicate" | "rejected":
+                self._note(f"{event['type']}: {event['message']}")
+        if self._is_live:
+            self._write("stderr", "")
+        elif self._total > 1 and time.monotonic() - self._shown_at > _PLAIN_PROGRESS_EVERY_S:
+            self._shown_at = time.monotonic()
+            self._note(self._progress())
+
+    def output(self, job_id: str, chunk: LogChunk) -> None:
+        if self._total == 1:
+            self._write(chunk.stream, chunk.text)
+            return
+        key = (chunk.attempt, chunk.stream)
+        *lines, rest = (self._unfinished_lines.pop(key, "") + chunk.text).split("\n")
+        if len(rest) > _LONGEST_LINE:
+            lines.append(rest)
+        elif rest:
+            self._unfinished_lines[key] = rest
+        label = self._label(job_id, chunk.attempt.index)
+        self._write(chunk.stream, "".join(f"[{label}] {line}\n" for line in lines))
+
+    def interrupted(self) -> None:
+        self._note("stopping every job; press Ctrl-C again to kill them")
+
+    def close(self) -> None:
+        if self._is_live:
+            self._is_live = False
+            self._write("stderr", _CLEAR_LINE.decode())
+
+    def _attempt_ended(self, event: dict[str, Any]) -> None:
+        attempt = AttemptId(event["uid"], event["index"], event["number"])
+        label = self._label(event["job_id"], attempt.index)
+        for stream in self._streams:
+            if rest := self._unfinished_lines.pop((attempt, stream), None):
+                self._write(stream, f"[{label}] {rest}\n")
+        self._running -= event["started_at"] is not None
+        self._succeeded += event["state"] == "succeeded"
+        if event["state"] == "failed":
+            self._failed += 1
+            cause = event["message"] or f"exit code {event['exit_code']}"
+            self._note(f"{label}: attempt {attempt.number} failed: {printable(cause)}")
+
+    def _label(self, job_id: str, index: int) -> str:
+        return f"{job_id}/{index}" if self._completions[job_id] > 1 else job_id
+
+    def _progress(self) -> str:
+        return (
+            f"{self._succeeded}/{self._total} done, {self._running} running, "
+            f"{self._failed} failed attempts"
+        )
+
+    def _note(self, text: str) -> None:
+        self._write("stderr", f"klamm: {text}\n")
+
+    def _write(self, stream: str, text: str) -> None:
+        if self._is_live:
+            self._put("stderr", _CLEAR_LINE)
+        self._put(stream, text.encode(errors="surrogateescape"))
+        if self._is_live:
+            bar = ("█" * (20 * self._succeeded // self._total)).ljust(20, "░")
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            self._put("stderr", f"{bar} {self._progress()}"[: width - 1].encode())
+
+    def _put(self, stream: str, data: bytes) -> None:
+        file = self._streams[stream]
+        try:
+            file.write(data)
+            file.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+            self.is_gone, self._is_live = True, False

@@ -1,0 +1,77 @@
+"""A job's status, for people. Of a large job it shows the attempts that need a look."""
+
+from klamm.cli.render.text import table, until
+from klamm.client.blocking import Client
+from klamm_schemas.forms import printable
+from klamm_schemas.index_sets import parse_index_set
+from klamm_schemas.status import AttemptStatus, JobStatus
+
+_ATTEMPTS_READ = 1000
+_ROWS = 20
+_FAILED_INDEXES = 5
+
+
+def status_page(client: Client, job_id: str) -> str:
+    job = client.status(job_id, attempts=_ATTEMPTS_READ)
+    failed = _first_failed(job)
+    parts = [_facts(job), _follow_ups(job)]
+    if len(job.attempts) <= _ROWS:
+        parts.append(_table(job.attempts))
+    else:
+        what, attempts = _notable(client, job, failed)
+        parts.append(f"{_table(attempts[:_ROWS])}\n... some {what}; --json lists all")
+    if failed and job.completions > 1:
+        advice = [f"To see why: klamm logs {job.id} --index {failed[0]}"]
+        advice += [f"To try those again: klamm rerun {job.id} --failed"] * bool(job.finished_at)
+        parts.append("\n".join(advice))
+    return "\n\n".join(filter(None, parts))
+
+
+def _facts(job: JobStatus) -> str:
+    facts = {
+        "id": f"{job.id} (uid {job.uid})",
+        "queue": f"{job.queue}, priority {job.priority}",
+        "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()),
+        "state": job.state + (f" ({job.reason})" if job.reason else ""),
+        "message": job.message,
+        "created": job.created_at,
+        "finished": job.finished_at,
+        "attempts": f"{job.running} running, {job.succeeded} succeeded, {job.failed} failed",
+        "indexes": f"{job.completions} in all",
+        "completed": job.completed_indexes and f"index {job.completed_indexes}",
+        "failed": job.failed_indexes and f"index {job.failed_indexes}",
+    }
+    return "\n".join(f"{name + ':':<11}{printable(fact)}" for name, fact in facts.items() if fact)
+
+
+def _follow_ups(job: JobStatus) -> str:
+    soonest = sorted(job.follow_ups, key=lambda follow_up: follow_up.due_at)
+    lines = [f"index {f.index} runs again in {until(f.due_at)} (follow-up {f.id})" for f in soonest]
+    if later := len(lines[_ROWS:]):
+        lines[_ROWS:] = [f"... and {later} later ones"]
+    return "\n".join(lines)
+
+
+def _first_failed(job: JobStatus) -> list[int]:
+    some = ",".join(job.failed_indexes.split(",", _FAILED_INDEXES)[:_FAILED_INDEXES])
+    ranges = (range(first, last + 1) for first, last in (parse_index_set(some) if some else ()))
+    return [index for indexes in ranges for index in indexes[:_FAILED_INDEXES]][:_FAILED_INDEXES]
+
+
+def _notable(client: Client, job: JobStatus, failed: list[int]) -> tuple[str, list[AttemptStatus]]:
+    if failed:
+        pages = ((n, client.status(job, attempts=_ROWS, from_index=n).attempts) for n in failed)
+        if attempts := [a for index, page in pages for a in page if a.index == index]:
+            return "attempts of indexes that failed", attempts
+    if attempts := [a for a in job.attempts if a.state not in ("succeeded", "pending")]:
+        return "attempts that have not succeeded", attempts
+    return "attempts", job.attempts
+
+
+def _table(attempts: list[AttemptStatus]) -> str:
+    rows = [
+        (a.index, a.number, a.node, a.state, a.exit_code, a.started_at, a.follow_up_id, a.message)
+        for a in attempts
+    ]
+    header = ("INDEX", "ATTEMPT", "NODE", "STATE", "EXIT", "STARTED", "FOLLOW-UP", "MESSAGE")
+    return table(header, rows) if rows else ""

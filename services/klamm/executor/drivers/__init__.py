@@ -1,0 +1,1 @@
+"""What runs attempts: as processes, as Docker containers or as Kubernetes pods."""

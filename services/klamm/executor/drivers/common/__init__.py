@@ -1,0 +1,1 @@
+"""Code that more than one driver uses. It imports no driver."""

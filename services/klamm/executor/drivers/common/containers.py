@@ -1,0 +1,148 @@
+"""What the drivers of containers and of pods share: each attempt is followed by a coroutine."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+
+from klamm.executor.driver import Observer, OnOutput, Task
+from klamm.executor.drivers.common.causes import LONGEST_MESSAGE
+from klamm.executor.drivers.common.metadata import Note
+from klamm.executor.drivers.common.output import Output
+from klamm.service.tasks import end_tasks
+from klamm.service.wall_clock import now_ms
+from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, LogChunk, Start
+from klamm_schemas.status import EndState
+
+CANNOT_CREATE = 125
+"""As `docker run` exits when no container could be made."""
+
+
+class Ending(NamedTuple):
+    state: EndState
+    exit_code: int | None
+    message: str = ""
+    at_ms: int | None = None
+
+
+class Transcript:
+    """A container's log. Every reading of it starts at the beginning, so repeats are dropped."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._seen = self._to_skip = 0
+
+    def rewind(self) -> None:
+        self._to_skip = self._seen
+
+    def add(self, stream: str, data: bytes) -> None:
+        fresh, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
+        self._seen += len(fresh)
+        self._output.add(stream, fresh)
+
+    def close(self) -> None:
+        self._output.close()
+
+
+class Followed(ABC):
+    """One attempt. It was adopted if it has no task."""
+
+    def __init__(self, note: Note, task: Task | None) -> None:
+        self.note = note
+        self.task = task
+        self.is_stopped = False
+        self.changed = asyncio.Event()
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        self.changed.set()
+
+    async def next_change(self, timeout_s: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self.changed.wait()
+        self.changed.clear()
+
+    @abstractmethod
+    async def run(self, on_start: "OnStart") -> Ending: ...
+
+    @abstractmethod
+    async def remove(self) -> None: ...
+
+
+OnStart = Callable[[int, Collection[str]], Transcript]
+"""Takes the time at which the container started, and the values of its secrets."""
+
+F = TypeVar("F", bound=Followed)
+
+
+class ContainerDriver(ABC, Generic[F]):
+    _observer: Observer
+    _on_output: OnOutput
+
+    def __init__(self, *, capped: bool) -> None:
+        self.attempts: dict[AttemptId, F] = {}
+        self._capped = capped
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failures: asyncio.Queue[BaseException] = asyncio.Queue()
+
+    async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
+        self._observer, self._on_output = observer, on_output
+
+    async def listen(self) -> None:
+        raise await self._failures.get()
+
+    def stop(self, attempt: AttemptId) -> None:
+        if followed := self.attempts.get(attempt):
+            followed.stop()
+
+    def forget(self, attempts: list[AttemptId]) -> None:
+        for attempt in attempts:
+            if followed := self.attempts.pop(attempt, None):
+                self.spawn(followed.remove())
+
+    def follow(self, followed: F) -> None:
+        note = followed.note
+        self.attempts[note.present.attempt] = followed
+        if followed.task is None:
+            self._observer.adopt(note.present, note.job_id)
+        self.spawn(self._see_through(followed))
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_done)
+
+    async def close(self, patience_s: float = 0) -> None:
+        if self._tasks and patience_s:
+            await asyncio.wait(self._tasks, timeout=patience_s)
+        await end_tasks(list(self._tasks))
+
+    def _on_done(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._failures.put_nowait(error)
+
+    async def _see_through(self, followed: F) -> None:
+        attempt = followed.note.present.attempt
+
+        def send(seq: int, stream: str, text: str) -> None:
+            known = cast(Literal["stdout", "stderr"], stream)
+            chunk = LogChunk(attempt=attempt, seq=seq, stream=known, text=text)
+            self._on_output(followed.note.job_id, chunk)
+
+        def on_start(at_ms: int, secrets: Collection[str]) -> Transcript:
+            self._observer.started(Start(attempt, at_ms))
+            first = 0 if followed.task else int(time.time()) * REPLAY_STEP
+            return Transcript(Output(send, capped=self._capped, secrets=secrets, first_seq=first))
+
+        state, exit_code, message, at_ms = await followed.run(on_start)
+        end = End(attempt, state, exit_code, message[:LONGEST_MESSAGE], at_ms or now_ms())
+        self._observer.ended(end)
+
+
+def to_ms(timestamp: str) -> int:
+    return int(datetime.fromisoformat(timestamp).timestamp() * 1000)

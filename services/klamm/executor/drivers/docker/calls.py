@@ -1,0 +1,37 @@
+"""Blocking calls to the engine, from a coroutine."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from klamm.executor.drivers.docker.engine import OutageError
+
+T = TypeVar("T")
+
+_RETRY_S = 1
+
+
+def in_thread(call: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+    """Not in a pool: some calls last as long as a container, and must not delay an exit."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(call(*arguments))
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(result)
+
+
+async def insist(call: Callable[..., T], *arguments: Any) -> T:
+    """For a call that is safe to repeat."""
+    while True:
+        try:
+            return await in_thread(call, *arguments)
+        except OutageError:
+            await asyncio.sleep(_RETRY_S)

@@ -1,0 +1,84 @@
+"""The driver that runs attempts as containers."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from klamm.errors import KlammError
+from klamm.executor.driver import Observer, OnOutput, Task
+from klamm.executor.drivers.common.containers import ContainerDriver
+from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.metadata import Note, owner_of
+from klamm.executor.drivers.docker.attempt import Container
+from klamm.executor.drivers.docker.calls import in_thread, insist
+from klamm.executor.drivers.docker.config import container_config
+from klamm.executor.drivers.docker.engine import Engine, OutageError, RefusedError
+from klamm.executor.drivers.docker.guard import Guard
+from klamm.service.wall_clock import steady_s
+from klamm_schemas.private.spec import Feature
+
+_TIDYING_S = 10
+
+
+class DockerDriver(ContainerDriver[Container]):
+    features: tuple[Feature, ...] = ("containers", "watchdogs")
+
+    def __init__(
+        self, engine: Engine, home: Path, around: Surroundings, network: str | None
+    ) -> None:
+        self._is_tied = around.directory is not None
+        super().__init__(capped=not self._is_tied)
+        self._engine = engine
+        self._around = around
+        self._network = network
+        self._owner = owner_of(str(home.absolute()))
+        # With no broker, there is nothing to be cut off from.
+        self._guard = None if self._is_tied else Guard(home, self._owner)
+        self._is_killing = False
+
+    @classmethod
+    @asynccontextmanager
+    async def start(
+        cls, home: Path, around: Surroundings, network: str | None
+    ) -> AsyncIterator["DockerDriver"]:
+        try:
+            engine = await in_thread(Engine)
+        except (OutageError, RefusedError) as error:
+            raise KlammError(f"cannot use the Docker engine; see DOCKER_HOST: {error}") from None
+        driver = cls(engine, home, around, network)
+        try:
+            yield driver
+        finally:
+            if driver._is_tied or driver._is_killing:
+                driver.forget(list(driver.attempts))
+            await driver.close(0 if driver.attempts else _TIDYING_S)
+
+    async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
+        await super().catch_up(observer, on_output)
+        for container_id, note in await insist(self._engine.notes, self._owner):
+            container = Container(self._engine, note)
+            container.id = container_id
+            self._follow_guarded(container)
+
+    def launch(self, task: Task) -> None:
+        config = container_config(task, self._around, self._owner, self._network, self._engine.cpus)
+        self._follow_guarded(Container(self._engine, Note.of(task), task, config, self._is_cut_off))
+
+    def renew(self, at_s: float) -> None:
+        if self._guard:
+            self._guard.renew(at_s)
+
+    def kill_all(self) -> None:
+        self._is_killing = True
+        for container in self.attempts.values():
+            container.kill()
+
+    def _follow_guarded(self, container: Container) -> None:
+        if self._guard and container.note.disconnect_s:
+            self._guard.post()
+        self.follow(container)
+
+    def _is_cut_off(self, note: Note) -> bool:
+        if self._guard is None or note.disconnect_s is None:
+            return False
+        return steady_s() >= self._guard.renewed_at + note.disconnect_s

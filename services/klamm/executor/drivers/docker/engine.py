@@ -1,0 +1,137 @@
+"""The calls to Docker. All of them block."""
+
+import signal
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+from urllib3.exceptions import HTTPError
+
+from klamm.executor.drivers.common.metadata import NOTE_KEY, OWNER_LABEL, Note, name_of
+from klamm_schemas.codec import decode
+
+Verdict = Literal["stopped", "timed-out", "cut-off"]
+
+_TIMEOUT_S = 60
+_PROBE_S = 3
+_FRAME = struct.Struct(">BxxxL")
+_STDERR = 2
+
+
+class OutageError(Exception):
+    """The engine did not answer, so the call may or may not have had its effect."""
+
+
+class RefusedError(Exception):
+    """The engine answered, and says why not."""
+
+
+class MissingError(RefusedError):
+    pass
+
+
+def engine_answers() -> bool:
+    with suppress(OutageError, RefusedError), _translated():
+        return bool(docker.from_env(timeout=_PROBE_S).ping())
+    return False
+
+
+class Engine:
+    def __init__(self) -> None:
+        with _translated():
+            self._api = docker.from_env(timeout=_TIMEOUT_S).api
+            self.cpus: int = self._api.info()["NCPU"]
+
+    def notes(self, owner: str, *, running: bool = False) -> list[tuple[str, Note]]:
+        """With the ids of their containers."""
+        with _translated():
+            found = self._api.containers(
+                all=not running, filters={"label": f"{OWNER_LABEL}={owner}"}
+            )
+        return [(item["Id"], decode(Note, item["Labels"][NOTE_KEY])) for item in found]
+
+    def has_image(self, image: str) -> bool:
+        with suppress(MissingError), _translated():
+            return bool(self._api.inspect_image(image))  # type: ignore[no-untyped-call]
+        return False
+
+    def pull(self, image: str) -> None:
+        with _translated():
+            for progress in self._api.pull(image, stream=True, decode=True):
+                if "error" in progress:
+                    raise RefusedError(progress["error"])
+
+    def create(self, name: str, config: dict[str, Any]) -> str:
+        with _translated():
+            create = self._api.create_container_from_config
+            return str(create(config, name)["Id"])  # type: ignore[no-untyped-call]
+
+    def start(self, container: str) -> None:
+        with _translated():
+            self._api.start(container)
+
+    def inspect(self, container: str) -> dict[str, Any]:
+        with _translated():
+            return dict(self._api.inspect_container(container))
+
+    def wait(self, container: str) -> None:
+        with _translated():
+            self._api.wait(container, timeout=None)
+
+    def output(self, container: str) -> Iterator[tuple[str, bytes]]:
+        """From its start to its end. The library's `logs` does not say which stream is which."""
+        url = f"{self._api.base_url}/v{self._api.api_version}/containers/{container}/logs"
+        wanted = {"stdout": 1, "stderr": 1, "follow": 1}
+        with (
+            _translated(),
+            self._api.get(url, params=wanted, stream=True, timeout=None) as response,
+        ):
+            if not response.ok:
+                raise RefusedError(response.text)
+            pending = b""
+            for data in response.iter_content(None):
+                pending += data
+                while len(pending) >= _FRAME.size:
+                    stream, size = _FRAME.unpack_from(pending)
+                    if len(pending) < (end := _FRAME.size + size):
+                        break
+                    yield "stderr" if stream == _STDERR else "stdout", pending[_FRAME.size : end]
+                    pending = pending[end:]
+
+    def condemn(self, note: Note, verdict: Verdict) -> None:
+        """By its first name, so that the first verdict stands."""
+        name = name_of(note.present.attempt)
+        with suppress(RefusedError), _translated():
+            if self._api.inspect_container(name)["State"]["Status"] != "exited":
+                self._api.rename(name, f"{name}.{verdict}")
+
+    def send(self, container: str, number: signal.Signals) -> None:
+        # It may have just exited.
+        with suppress(RefusedError), _translated():
+            self._api.kill(container, int(number))
+
+    def remove(self, container: str) -> None:
+        with suppress(MissingError), _translated():
+            self._api.remove_container(container, v=True, force=True)
+
+
+def verdict_of(details: dict[str, Any]) -> str:
+    return str(details["Name"]).partition(".")[2]
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except NotFound as error:
+        raise MissingError(error.explanation) from None
+    except APIError as error:
+        raise RefusedError(error.explanation) from None
+    except (OSError, HTTPError) as error:
+        raise OutageError(str(error)) from None
+    except DockerException as error:
+        is_outage = isinstance(error.__context__, OSError)
+        raise (OutageError if is_outage else RefusedError)(str(error)) from None

@@ -1,0 +1,108 @@
+"""The pod of an attempt, and the Secret that goes with it."""
+
+import math
+import re
+from collections import Counter
+
+from klamm.executor.driver import Task
+from klamm.executor.drivers.common.environment import arguments, variables
+from klamm.executor.drivers.common.metadata import NOTE_KEY, OWNER_LABEL, Note, name_of
+from klamm.executor.drivers.kubernetes.allowed import AllowList
+from klamm.executor.drivers.kubernetes.api import Object
+from klamm.executor.drivers.kubernetes.fields import UnfitError, typed
+from klamm.executor.drivers.kubernetes.requests import GPU, requests_of
+from klamm_schemas.codec import encode
+from klamm_schemas.job import LIMITABLE
+from klamm_schemas.private.spec import PodFields
+from klamm_schemas.quantities import format_milli
+from klamm_schemas.taints import Taints
+
+_DOLLAR = re.compile(r"\$(?:\((?P<name>[^()$]+)\))?")
+
+
+def pod_of(task: Task, owner: str, taints: Taints, allowed: AllowList) -> Object:
+    """Raises `UnfitError`. The scheduler has found that the job tolerates the node's taints."""
+    launch, own = task.launch, task.launch.pod or PodFields()
+    spec = typed(own.spec, "V1PodSpec", "pod.spec")
+    container = typed(own.container, "V1Container", "pod.container")
+    allowed.check(own)
+    spec = {
+        "automountServiceAccountToken": bool(
+            spec.keys() & {"serviceAccount", "serviceAccountName"}
+        ),
+        "enableServiceLinks": False,
+        **spec,
+        "nodeName": task.present.node,
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": math.ceil(launch.stop_grace_ms / 1000),
+        "tolerations": [{"key": key, "operator": "Exists", "effect": e} for key, _, e in taints],
+        "containers": [_container(task, container)],
+    }
+    if launch.timeout_ms:
+        spec["activeDeadlineSeconds"] = math.ceil(launch.timeout_ms / 1000)
+    try:
+        excess = requests_of(spec) - Counter(dict(task.present.resources_milli))
+    except ValueError as error:
+        raise UnfitError(f"pod.spec.initContainers: {error}") from None
+    if excess:
+        raise UnfitError(f"its init containers request more {min(excess)} than its resources leave")
+    metadata = {
+        "name": name_of(task.present.attempt),
+        "labels": own.labels | {OWNER_LABEL: owner},
+        "annotations": own.annotations | {NOTE_KEY: encode(Note.of(task)).decode()},
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def secret_of(task: Task, pod: Object) -> Object:
+    """It belongs to the pod, so Kubernetes deletes it with that."""
+    name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}
+    return {
+        "metadata": {"name": name, "ownerReferences": [owner]},
+        "immutable": True,
+        "stringData": {str(n): value for n, value in enumerate(task.secrets.values())},
+    }
+
+
+def _container(task: Task, own: Object) -> Object:
+    launch, values, name = task.launch, variables(task), name_of(task.present.attempt)
+    theirs = {variable["name"] for variable in own.get("env", ()) if "name" in variable}
+
+    def escaped(text: str) -> str:
+        """The kubelet expands it again, and must only fill in what Klamm could not know."""
+
+        def keep(match: re.Match[str]) -> str:
+            is_unknown = match["name"] and match["name"] not in values and "envFrom" in own
+            return match[0] if is_unknown or match["name"] in theirs else "$" + match[0]
+
+        return _DOLLAR.sub(keep, text)
+
+    secrets = [
+        {"name": variable, "valueFrom": {"secretKeyRef": {"name": name, "key": str(n)}}}
+        for n, variable in enumerate(task.secrets)
+    ]
+    plain = [{"name": n, "value": escaped(v)} for n, v in values.items() if n not in task.secrets]
+    return {
+        "name": "job",
+        **own,
+        "image": launch.image,
+        "command" if launch.command else "args": list(map(escaped, arguments(launch, values))),
+        "workingDir": launch.working_dir or "",
+        "env": [*own.get("env", ()), *plain, *secrets],
+        "resources": _resources(task),
+    }
+
+
+def _resources(task: Task) -> Object:
+    limits, leased = dict(task.launch.limits_milli), dict(task.present.resources_milli)
+    if leased.get("gpu", 0) % 1000:
+        raise UnfitError("Kubernetes cannot give a pod a fraction of a GPU")
+    # Kubernetes wants any other resource limited to just what is requested.
+    limits |= {name: milli for name, milli in leased.items() if name not in LIMITABLE}
+    # Left out, a request would be taken to equal its limit.
+    requests = {n: min(leased.get(n, 0), limits.get(n, math.inf)) for n in leased | limits}
+    return {
+        kind: {GPU if name == "gpu" else name: format_milli(int(m)) for name, m in amounts.items()}
+        for kind, amounts in (("requests", requests), ("limits", limits))
+    }

@@ -1,0 +1,102 @@
+"""What a pod's status says about its attempt."""
+
+from klamm.executor.drivers.common.causes import OUT_OF_MEMORY, timed_out
+from klamm.executor.drivers.common.containers import CANNOT_CREATE, Ending, to_ms
+from klamm.executor.drivers.kubernetes.api import Object
+
+_ON_ITS_WAY = (None, "ContainerCreating", "PodInitializing")
+_HOPELESS = "InvalidImageName"
+_OF_ITS_OWN_DOING = (
+    "exceeds the limit",
+    "exceeded its local ephemeral storage",
+    "exceeds the total",
+)
+
+
+def started_at_ms(pod: Object) -> int | None:
+    state = _state(pod)
+    began = (state.get("running") or state.get("terminated") or {}).get("startedAt")
+    # A container that could not be started has the time 0.
+    return (to_ms(began) or None) if began else None
+
+
+def has_ended(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def exit_code(pod: Object) -> int | None:
+    code: int | None = _state(pod).get("terminated", {}).get("exitCode")
+    return code
+
+
+def trouble(pod: Object) -> str | None:
+    """Why it has not started, if that is not just a matter of time."""
+    for container in _containers(pod):
+        waiting = container.get("state", {}).get("waiting", {})
+        if waiting.get("reason") not in _ON_ITS_WAY:
+            return _joined(waiting)
+    return None
+
+
+def ending(pod: Object, timeout_s: float | None) -> Ending | None:
+    """Of a pod that Klamm has not deleted."""
+    status, code = pod.get("status", {}), exit_code(pod)
+    if (cause := trouble(pod)) and cause.startswith(_HOPELESS):
+        return Ending("failed", CANNOT_CREATE, f"its pod cannot start: {cause}")
+    if not has_ended(pod):
+        return None
+    if status.get("reason") == "DeadlineExceeded":
+        return Ending("failed", code, timed_out(timeout_s or 0))
+    # Such a pod would be evicted again wherever it ran.
+    if any(words in status.get("message", "") for words in _OF_ITS_OWN_DOING):
+        return Ending("failed", code, f"its pod was evicted: {status['message']}")
+    # Whatever its exit code: it may have exited with 0 because it was told to stop.
+    if cause := disruption(pod):
+        return Ending("lost", code, cause)
+    for container in _containers(pod):
+        ended = container.get("state", {}).get("terminated", {})
+        if status["phase"] == "Failed" and ended.get("exitCode"):
+            return _failure(ended, container["name"], pod)
+    if status["phase"] == "Succeeded":
+        return Ending("succeeded", 0)
+    return Ending("lost", code, "its pod failed, and Kubernetes gives no cause")
+
+
+def disruption(pod: Object) -> str | None:
+    status = pod.get("status", {})
+    if status.get("reason"):
+        return f"its node gave its pod up: {_joined(status)}"
+    for condition in status.get("conditions", ()):
+        if (condition["type"], condition["status"]) == ("DisruptionTarget", "True"):
+            return f"its pod was evicted: {_joined(condition)}"
+    return "its pod was deleted" if "deletionTimestamp" in pod["metadata"] else None
+
+
+def _failure(ended: Object, container: str, pod: Object) -> Ending:
+    code, reason = ended["exitCode"], ended.get("reason")
+    if reason == "ContainerStatusUnknown":
+        return Ending("lost", None, "its node lost its container")
+    if reason == "OOMKilled":
+        return Ending("failed", code, OUT_OF_MEMORY)
+    # Any other message is the job's own text, which may hold a secret.
+    if reason in ("StartError", "ContainerCannotRun"):
+        return Ending("failed", code, f"its container cannot start: {_joined(ended)}")
+    is_main = container == pod["spec"]["containers"][0]["name"]
+    return Ending("failed", code, "" if is_main else f"its init container {container} failed")
+
+
+def _containers(pod: Object) -> list[Object]:
+    """The job's own comes first, since sidecars are killed when it ends."""
+    status = pod.get("status", {})
+    name = pod["spec"]["containers"][0]["name"]
+    found = [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
+    return sorted(found, key=lambda container: container["name"] != name)
+
+
+def _state(pod: Object) -> Object:
+    name = pod["spec"]["containers"][0]["name"]
+    return next((c.get("state", {}) for c in _containers(pod) if c["name"] == name), {})
+
+
+def _joined(part: Object) -> str:
+    return ": ".join(filter(None, (part.get("reason"), part.get("message"))))

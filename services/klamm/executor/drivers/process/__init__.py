@@ -1,0 +1,1 @@
+"""Runs attempts as processes of this machine, through a keeper that outlives the executor."""
