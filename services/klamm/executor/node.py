@@ -27,17 +27,30 @@ from klamm_schemas.values import Labels, Name, Resources, Text, as_pairs
 
 
 class NodeSettings(Settings):
+    """An executor's node, also under `klamm run`."""
+
     pool: Name = "default"
+    """The pool that the executor offers its nodes to."""
     node_name: Name = Field(default_factory=socket.gethostname)
+    """The executor's name, which must be unique in its pool. On Kubernetes it marks the executor's
+    pods, so it must stay the same. Default: the machine's name."""
     node_resources: Annotated[Resources, NoDecode, BeforeValidator(as_pairs)] = Field(
         default_factory=dict
     )
+    """What the node offers, such as `cpu=8,gpu=2`. The rest is detected, from cgroup v2 limits and
+    the NVIDIA devices, within `CUDA_VISIBLE_DEVICES` if that is set. Default: detected."""
     node_labels: Annotated[Labels, NoDecode, BeforeValidator(as_pairs)] = Field(
         default_factory=dict
     )
+    """The node's labels beside the standard ones, such as `zone=a,rack=3`."""
     node_taints: Annotated[TaintList, NoDecode] = Field(default_factory=list)
+    """The node's taints, such as `gpu=true:NoSchedule,old`."""
     node_address: Text = Field(default_factory=socket.gethostname)
+    """The address by which the members of a gang reach this node. Default: the machine's name, and
+    loopback under `klamm up`."""
     executor_dir: Path | None = None
+    """Holds the scratch folders, and what a restart needs. Default:
+    `~/.local/state/klamm/executors`."""
 
 
 def local_node(settings: NodeSettings) -> Node:

@@ -17,18 +17,26 @@ def _check_drivers(drivers: list[str]) -> list[str]:
 
 
 class DriverSettings(Settings):
+    """An executor's drivers."""
+
     drivers: Annotated[
         list[Literal["process", "docker", "kubernetes"]],
         NoDecode,
         BeforeValidator(as_list),
         AfterValidator(_check_drivers),
     ] = Field(default_factory=list)
-    """None means processes, and Docker too if an engine answers."""
+    """Any of `process`, `docker` and `kubernetes`, separated by commas. Default: `process`, and
+    `docker` too if an engine answers."""
     enforce_limits: bool | None = None
-    """Unset means where the host allows it."""
+    """`true` refuses to start without control groups, and `false` limits no process. Default: where
+    the machine allows it."""
     job_user: str | None = None
+    """The user of processes and containers, as a name or `uid:gid`. It needs root, and a
+    `KLAMM_EXECUTOR_DIR` that this user can reach. Default: the executor's."""
     secrets_dir: Path | None = None
+    """The folder with the values of the jobs' secrets."""
     docker_network: str | None = None
+    """The containers' network. A gang's members use the machine's. Default: Docker's."""
 
     def secrets(self) -> Secrets | None:
         return Secrets(self.secrets_dir) if self.secrets_dir else None

@@ -30,12 +30,21 @@ _SHORTEST_TOKEN = 16
 
 
 class GatewaySettings(Settings):
+    """The gateway."""
+
     gateway_address: Address = "127.0.0.1:8470"
+    """Where the gateway listens."""
     token: SecretStr = SecretStr("")
+    """The admin's token, of at least 16 characters. The gateway needs this or the file."""
     token_file: Path | None = None
+    """A file with the admin's token. The gateway fills it if it is missing."""
     keyring_file: Path | None = None
+    """The file with the hashes of the other tokens. `klamm up` and Compose set it."""
     rate_limit: float = Field(default=1000, gt=0, allow_inf_nan=False)
+    """The requests a second for each token at each gateway, unless the token has a limit of its
+    own."""
     max_body: Quantity = Field(default=Decimal(16 * 2**20), ge=1)
+    """The largest body of a request, in bytes."""
 
 
 class _Server(uvicorn.Server):

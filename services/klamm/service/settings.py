@@ -47,26 +47,53 @@ class Settings(BaseSettings):
 
 
 class ServiceSettings(Settings):
+    """Every service, and `klamm doctor`."""
+
     kafka: str = "127.0.0.1:9092"
+    """The brokers, separated by commas."""
     kafka_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """How to connect to the brokers."""
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    """How to log in, under a SASL protocol."""
     kafka_username: str | None = None
+    """The user to log in as."""
     kafka_password: SecretStr | None = None
+    """That user's password."""
     kafka_ca_file: Path | None = None
+    """The authorities that sign the brokers' certificates. Default: the system's."""
     kafka_cert_file: Path | None = None
+    """A client certificate."""
     kafka_key_file: Path | None = None
+    """The client certificate's key."""
 
     topic_prefix: str = Field(default="klamm.", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    """The prefix of every topic, consumer group and transactional id."""
     partitions: int = Field(default=4, ge=1, le=1024)
+    """The partitions of each topic. The first service to start creates the topics, and the number
+    cannot be changed afterwards."""
     replicas: int | None = Field(default=None, ge=1)
+    """The replicas of each topic, when it is created. Default: one for each broker, up to 3."""
     retention: Duration = timedelta(days=14)
+    """How long `events`, `logs`, `dead-letters` and `usage` keep a record. It is set when the
+    topics are created."""
     trim_after: Duration = timedelta(minutes=5)
+    """The least time for which a deciding service leaves a record in its inbox after dealing with
+    it."""
     accept_gaps: bool = False
+    """Lets a deciding service go on although records were deleted from its inbox unread."""
 
     redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
+    """The Redis of the projector and the gateway."""
 
     instance: Name | None = None
+    """A stable, unique name for an instance of a deciding service or the projector. After a crash
+    that instance gets its partitions back at once. When it is removed, they wait 6 s."""
     node_timeout: Duration = timedelta(seconds=30)
+    """The silence after which the scheduler takes an executor for lost."""
     dependency_grace: Duration = timedelta(seconds=60)
+    """How long the rescheduler waits for a dependency that does not exist."""
     health_address: Address | None = None
+    """Where to serve the probes and the metrics. The image sets `0.0.0.0:8471`."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """`info` has a line of JSON for each job in each service. `debug` adds the Kafka client's
+    lines."""
