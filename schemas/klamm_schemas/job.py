@@ -83,8 +83,12 @@ class FailureRule(Form):
     """What a failed attempt with one of these exit codes means."""
 
     action: FailureAction
+    """`fail_job` and `fail_index` end the job or the index at once. `count` counts the failure
+    toward the limits. `ignore` retries without counting it."""
     exit_codes: ExitCodes | None = None
+    """The exit codes that match."""
     not_exit_codes: ExitCodes | None = None
+    """Instead of `exit_codes`: every exit code but these matches."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,7 +103,9 @@ class SuccessRule(Form):
     """The job succeeds once this many of these indexes have. Either may be left out."""
 
     succeeded_indexes: Text | None = None
+    """The indexes that count, such as `0,2-4`. Default: all."""
     succeeded_count: Annotated[Count, Field(ge=1)] | None = None
+    """How many of those must succeed. Default: all."""
 
     def check(
         self,
@@ -127,12 +133,15 @@ class Reschedule(Form):
     """How long an index waits after a failed attempt."""
 
     delay: Duration = timedelta(seconds=10)
+    """The wait before the first retry."""
     delay_function: DelayFunction = "exponential"
+    """How the wait grows from one retry to the next."""
     max_delay: Duration | None = None
-    """Default: 10 minutes, or `delay` if that is longer."""
+    """The longest wait. Default: `10m`, or `delay` if that is longer."""
     attempts: Annotated[Count, Field(le=1000)] | None = None
     """How often an index may be retried, within any `interval` if one is given."""
     interval: Duration | None = None
+    """The sliding window in which `attempts` are counted."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -150,77 +159,97 @@ class Job(Form):
     """A command to run once for each index."""
 
     id: Name | None = None
-    """The deduplication key, cluster-wide. Required on Kafka; the CLI makes one up."""
+    """The deduplication key, cluster-wide. It is required on Kafka. Default: made up."""
     queue: Name = "default"
-    """A queue, or an alias of one."""
+    """A queue, or an alias of one. A job waits for a queue that does not exist yet."""
     namespace: Name | None = None
     """Makes the alias `<namespace>.<queue>` the first choice."""
     labels: Labels = Field(default_factory=dict)
+    """Names and values to search by. They are copied to each event."""
 
     command: CommandLine | None = None
-    """A list is the program and its arguments; a string runs in `sh -c`."""
+    """A list is the program and its arguments. A string runs in `sh -c`."""
     working_dir: Text | None = None
+    """Where the command runs. A relative path starts from the default. Default: your folder under
+    `klamm run`, a scratch folder on a cluster."""
     image: Text | None = None
-    """Needs a node that runs containers."""
+    """Runs the job on Docker or Kubernetes. `klamm run --ignore-image` runs the command on this
+    machine instead."""
     args: list[Text] = Field(default_factory=list)
     """Instead of `command`: the arguments for the image's entry point."""
     env: dict[Variable, Text] = Field(default_factory=dict)
+    """Environment variables, taken as they are."""
     templated: bool = False
     """Whether, in `env` and a list command, `$(KLAMM_...)` is expanded and `$$` is `$`."""
     secrets: Secrets = Field(default_factory=dict)
-    """Variables that the executor fills from its own files: a list of names, or variable: name."""
+    """Variables that the executor fills from its own files: a list of names, or a mapping of
+    variables to names."""
     pod: Pod | None = None
+    """Additions to the job's pods. A field that changes what the job does makes it wait for a
+    Kubernetes executor."""
 
     resources: Resources = Field(default_factory=dict, max_length=MAX_RESOURCES)
-    """For each attempt. `cpu` is 1 unless given. `gpu` is whole devices, or a fraction of one."""
+    """What each attempt needs, under any names. `gpu`, or `nvidia.com/gpu`, is whole devices or a
+    fraction of one. Default: `cpu: 1`."""
     limits: Resources | None = None
     """What an attempt is held to. Default: the `cpu` and `memory` that `resources` names."""
     node_selector: Labels = Field(default_factory=dict)
+    """The labels that a node must have."""
     tolerations: TolerationList = Field(default_factory=list)
+    """The taints that a node may have."""
     priority: Integer = 0
-    """Higher goes first."""
+    """A higher priority goes first, for quota and for nodes."""
     preemptible: bool = True
+    """Whether a queue's policy may preempt the job."""
 
     completions: Annotated[Count, Field(le=MAX_COMPLETIONS)] | None = None
-    """The number of indexes. Default: 1."""
+    """The number of indexes. Default: `1`."""
     matrix: dict[Variable, Annotated[list[Text], Field(min_length=1)]] | None = None
-    """Instead of `completions`: one index for each combination, given to it as variables."""
+    """Instead of `completions`: one index for each combination, given to it as variables. The last
+    variable changes fastest."""
     indexes: Text | None = None
-    """Only these of them run, such as `0,2-4`."""
+    """Only these indexes run, such as `0,2-4`. Default: all."""
     completion_mode: CompletionMode = "indexed"
-    """A status lists indexes only if `indexed`. A `work_queue` starts nothing after a success."""
+    """The status lists indexes only if `indexed`. A `work_queue` starts nothing after a success,
+    and succeeds once the rest have ended."""
     parallelism: Count | None = None
-    """Default: as many as quota allows, up to 1000."""
+    """The most indexes in flight at once. Quota may allow fewer. Default: `1000`."""
     gang: bool = False
     """Whether all indexes start, fail and are preempted together."""
     gang_label: ShortText | None = None
     """Keeps the gang on nodes that share one value of this label."""
     suspend: bool = False
-    """Whether it starts out suspended."""
+    """Whether the job starts out suspended, and waits for `klamm resume`."""
 
     backoff_limit: Count | None = None
     """The failed attempts that the whole job may have."""
     backoff_limit_per_index: Count | None = None
-    """The failed attempts that one index may have. With no limit of any kind, 0."""
+    """The failed attempts that one index may have. With no limit of any kind it is 0, so each index
+    runs once."""
     max_failed_indexes: Count | None = None
+    """The failed indexes that the job may have before it stops the others."""
     failure_policy: list[FailureRule] = Field(default_factory=list, max_length=MAX_RULES)
-    """The first rule that matches decides."""
+    """Rules for exit codes. The first rule that matches decides."""
     success_policy: list[SuccessRule] = Field(default_factory=list, max_length=MAX_RULES)
+    """Rules for succeeding early. The first rule that is met ends the job."""
     reschedule: Reschedule | None = None
+    """The delays between retries. It needs a retry limit: its own `attempts`, or a back-off
+    limit."""
 
     stop_after_disconnect: DurationOrNever | None = None
-    """An attempt whose node is cut off for this long is stopped, and its replacement waits.
-    Default: `never`, and 1m for a gang."""
+    """An attempt whose node is cut off for this long is stopped, and its replacement waits for
+    that. It is at least 1s. Default: `never`, and `1m` for a gang."""
     stop_grace: Duration = timedelta(seconds=30)
-    """From SIGTERM to SIGKILL."""
+    """The time from SIGTERM to SIGKILL."""
     timeout: Duration | None = None
-    """For each attempt."""
+    """An attempt that runs for longer fails."""
     active_deadline: Duration | None = None
-    """For the job, from its first admission, not counting suspension."""
+    """The job fails after this long, counted from its first admission and not while it is
+    suspended."""
     depends_on: list[Name] = Field(default_factory=list, max_length=MAX_DEPENDENCIES)
     """The ids of jobs that must succeed first."""
     ttl_after_finished: DurationOrNever = timedelta(days=7)
-    """A duration or `never`. After it the job is deleted and its id is free."""
+    """A duration or `never`. That long after its end the job is deleted, and its id is free."""
 
     @property
     def index_count(self) -> int:

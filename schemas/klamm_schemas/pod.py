@@ -65,7 +65,9 @@ class Pod(Form):
     """Added to each attempt's pod, on Kubernetes."""
 
     labels: Labels = Field(default_factory=dict)
+    """The pod's labels."""
     annotations: dict[Text, Text] = Field(default_factory=dict)
+    """The pod's annotations."""
     spec: Fields = Field(default_factory=dict)
     """Fields of a PodSpec, by Kubernetes' names."""
     container: Fields = Field(default_factory=dict)

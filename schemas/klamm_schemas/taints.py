@@ -19,17 +19,23 @@ Tolerations = tuple[tuple[str | None, str | None, str | None], ...]
 
 class Taint(Form):
     key: Annotated[ShortText, Field(min_length=1)]
+    """What a toleration names."""
     value: ShortText = ""
+    """What a toleration with `Equal` must match."""
     effect: Effect = "NoSchedule"
+    """A `PreferNoSchedule` node is used last. `NoExecute` acts as `NoSchedule`, and stops nothing
+    that runs."""
 
 
 class Toleration(Form):
     key: ShortText = ""
-    """Empty, with `Exists`, matches every taint."""
+    """The taint's key. An empty one, with `Exists`, matches every taint."""
     operator: Literal["Equal", "Exists"] = "Equal"
+    """`Equal` compares the value too, and `Exists` does not."""
     value: ShortText = ""
+    """The taint's value."""
     effect: Effect | Literal[""] = ""
-    """Empty matches every effect."""
+    """The taint's effect. An empty one matches every effect."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
