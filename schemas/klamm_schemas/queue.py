@@ -29,8 +29,11 @@ class Quota(Form):
     """A share of one resource. A limit that is left out is no limit."""
 
     nominal: Quantity
+    """The amount that is its own."""
     borrowing_limit: Quantity | None = None
+    """The most that it may use beyond `nominal`. It needs a cohort. Default: no limit."""
     lending_limit: Quantity | None = None
+    """The most of `nominal` that others may borrow. It needs a cohort. Default: no limit."""
 
     @model_validator(mode="before")
     @classmethod
@@ -49,15 +52,19 @@ class FlavorQuota(Form):
     """The quota on one flavor. Flavors that list the same resources are alternatives."""
 
     name: Name
+    """The flavor. A queue that lists an unknown flavor is on hold."""
     quota: Annotated[Quotas, Field(min_length=1)]
+    """The quota of each resource on that flavor."""
 
 
 class _Owner(Form):
     name: Name
+    """Its name, which is unique in the cluster."""
     quota: Quotas = Field(default_factory=dict)
-    """A resource that a queue lists neither here nor in a flavor is not limited."""
+    """The quota of each resource. `pods` counts attempts. A resource that a queue lists neither
+    here nor in a flavor is not limited."""
     flavors: list[FlavorQuota] = Field(default_factory=list, max_length=MAX_FLAVOR_CHOICES)
-    """A job gets the first that fits."""
+    """Quota on kinds of nodes. A job gets the first flavor that fits."""
 
     def quotas(self) -> dict[tuple[str, str], Quota]:
         """By flavor and resource. The flavor of `quota` is the empty name."""
@@ -92,8 +99,9 @@ class BorrowWithinCohort(Form):
     """Whether a job may preempt in other queues although it ends up borrowing."""
 
     policy: Literal["never", "lower_priority"] = "never"
+    """With `lower_priority`, it may preempt jobs of lower priority."""
     max_priority_threshold: Integer | None = None
-    """Spares victims above this priority."""
+    """Victims above this priority are spared."""
 
     def allows(self, priority: int, victims_priority: int) -> bool:
         threshold = self.max_priority_threshold
@@ -105,10 +113,14 @@ class Preemption(Form):
     """Whom the queue's jobs may preempt."""
 
     within_queue: Literal["never", "lower_priority", "lower_or_newer_equal_priority"] = "never"
+    """Which jobs of its own queue a job may preempt."""
     reclaim_within_cohort: Literal["never", "lower_priority", "any"] = "never"
+    """Which jobs of borrowing queues a job may preempt, to get its queue's nominal quota back."""
     borrow_within_cohort: BorrowWithinCohort = Field(default_factory=BorrowWithinCohort)
+    """Lets a job preempt in other queues although it ends up borrowing. It needs
+    `reclaim_within_cohort`."""
     for_fair_share: bool = False
-    """Take nodes from queues above their share."""
+    """Whether a job may take nodes from queues that are above their fair share."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -121,24 +133,33 @@ class Queue(_Owner):
     """Where jobs wait for quota. Applying a queue replaces its whole definition."""
 
     type: Literal["queue"] = "queue"
+    """The kind of definition."""
     cohort: Name | None = None
-    """Its queues lend each other the quota that they do not use."""
+    """The queues of one cohort lend each other the quota that they do not use."""
     pool: Name = "default"
-    """The nodes that its jobs run on, unless their flavor names others."""
+    """The pool of nodes that its jobs run on, unless their flavor names another."""
     strategy: Literal["best_effort_fifo", "strict_fifo"] = "best_effort_fifo"
-    """Whether a job may pass an earlier one that does not fit."""
+    """Under `strict_fifo`, no job passes an earlier one that does not fit."""
     when_can_borrow: Literal["borrow", "try_next_flavor"] = "borrow"
+    """What a job does if it fits a flavor only by borrowing."""
     when_can_preempt: Literal["preempt", "try_next_flavor"] = "try_next_flavor"
+    """What a job does if it fits a flavor only by preempting."""
     weight: float = Field(default=1, ge=0, le=1e15, allow_inf_nan=False)
-    """Of its fair share of a pool."""
+    """The weight of its fair share of a pool. With 0 it gets only what no other queue wants."""
     preemption: Preemption = Field(default_factory=Preemption)
+    """Whom its jobs may preempt. Default: nobody."""
     min_runtime: Duration = timedelta(0)
-    """Before its attempts can be preempted."""
+    """How long its attempts run before they can be preempted."""
     max_running_jobs: Count | None = None
+    """The most jobs that have slots. A job does not preempt for a place among them."""
     max_queued_jobs: Count | None = None
+    """The most jobs that wait for their first slot. A new one beyond it fails as `QueueFull`. Jobs
+    that wait only for nodes do not count, so set a quota or `max_running_jobs` too."""
     max_priority: Integer | None = None
+    """A submit or an update with a higher priority is rejected. Jobs that were accepted earlier are
+    held to it."""
     stop_policy: Literal["none", "hold", "hold_and_drain"] = "none"
-    """A held queue admits nothing. Draining also preempts what runs."""
+    """`hold` grants nothing and lends nothing. `hold_and_drain` also preempts its jobs."""
 
     def too_high(self, priority: int) -> str | None:
         """Why the queue refuses a job of this priority."""
@@ -156,7 +177,9 @@ class Cohort(_Owner):
     """Needs a definition only to have a parent, or quota of its own."""
 
     type: Literal["cohort"] = "cohort"
+    """The kind of definition. A file must give it."""
     parent: Name | None = None
+    """The cohort that this one belongs to."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -170,23 +193,29 @@ class Flavor(Form):
     """A kind of node that has quota of its own."""
 
     type: Literal["flavor"] = "flavor"
+    """The kind of definition. A file must give it."""
     name: Name
+    """The name by which queues list it."""
     pool: Name | None = None
-    """Default: the queue's."""
+    """The pool that its jobs run on. Default: the queue's."""
     node_labels: Labels = Field(default_factory=dict)
-    """Added to the job's node selector. A job that selects other values skips the flavor."""
+    """These are added to the job's node selector. A job that selects other values skips the
+    flavor."""
     node_taints: TaintList = Field(default_factory=list)
-    """A job that does not tolerate them skips the flavor."""
+    """A job that does not tolerate these skips the flavor."""
     tolerations: TolerationList = Field(default_factory=list)
-    """Added to the job's."""
+    """These are added to the job's tolerations."""
 
 
 class Alias(Form):
     """Another name for a queue. A job in a namespace looks for `<namespace>.<name>` first."""
 
     type: Literal["alias"] = "alias"
+    """The kind of definition. A file must give it."""
     name: Name
+    """What a job gives as its `queue`."""
     queue: Name
+    """The queue that such a job goes to."""
 
 
 Definition = Queue | Cohort | Flavor | Alias
