@@ -23,7 +23,10 @@ class FormatError(ValueError):
     """A stored record is not one that this release can read."""
 
 
-def _write_form(form: AnyDefinition) -> Raw:
+def _write_form(form: Any) -> Any:
+    # Not `isinstance`, which would load the definitions' models.
+    if hasattr(form, "as_record"):
+        return form.as_record()
     return Raw(form.model_dump_json())
 
 
@@ -33,7 +36,7 @@ def _read_definition(_: type, data: Any) -> AnyDefinition:
 
     if not isinstance(data, dict) or str(data.get("type")) not in FORMS:
         raise ValueError("is no queue, cohort, flavor or alias")
-    return FORMS[data["type"]].model_validate(data)
+    return FORMS[data["type"]].from_record(data)
 
 
 encode = json.Encoder(enc_hook=_write_form).encode
@@ -46,19 +49,25 @@ def encode_changes(value: Struct) -> bytes:
 
 def _changes(value: Struct) -> dict[str, Any]:
     pairs = zip(_defaults(type(value)), structs.astuple(value), strict=True)
-    return {
-        name: _changes(own) if isinstance(own, Struct) else own
-        for (name, default), own in pairs
-        if own != default
-    }
+    changes = {}
+    for (name, default), own in pairs:
+        if own == default:
+            continue
+        if isinstance(own, Struct):
+            own = _changes(own)
+        elif type(own) in (tuple, list) and own and isinstance(own[0], Struct):
+            own = [_changes(item) for item in own]
+        changes[name] = own
+    return changes
 
 
 @cache
 def _defaults(kind: type[Struct]) -> list[tuple[str, object]]:
-    return [
-        (field.name, field.default_factory() if callable(field.default_factory) else field.default)
-        for field in structs.fields(kind)
-    ]
+    defaults = []
+    for field in structs.fields(kind):
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        defaults.append((field.encode_name, default))
+    return defaults
 
 
 @cache

@@ -1,12 +1,18 @@
 """The base of everything that users write, and plain words for what is wrong with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
+from operator import eq
 from typing import Any, NoReturn
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from klamm_schemas.released import first_fields
 
 FieldPath = tuple[str | int, ...]
 
@@ -37,13 +43,33 @@ _CAUSES = {
     "string_too_long": "is longer than the limit of {max_length} characters",
 }
 
+# Pydantic's own context would not reach a form that a validator reads with `model_validate`.
+_passed_over: ContextVar[list[str] | None] = ContextVar("passed_over", default=None)
+
 
 class Form(BaseModel):
-    """Refuses unknown fields, with a suggestion, and reads a null as a field left out."""
+    """Refuses unknown fields, with a suggestion, and reads a null as a field left out.
+
+    A field that was added after the form's first release is written only if it differs from its
+    default, so that an older release can read whatever uses no newer feature.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        released = first_fields(cls)
+        if released is None:
+            return
+        if not cls.__pydantic_fields_complete__:
+            # Pydantic would make the field anew later, without the rule that is set below.
+            raise TypeError(f"define the types of {cls.__name__}'s fields before the form itself")
+        for name, field in cls.__pydantic_fields__.items():
+            if name not in released:
+                field.exclude_if = partial(eq, field.get_default(call_default_factory=True))
 
     @model_validator(mode="before")
     @classmethod
@@ -53,12 +79,28 @@ class Form(BaseModel):
         fields = cls.__pydantic_fields__
         if not data.keys() <= fields.keys():
             known = [field.alias or name for name, field in fields.items()]
-            if unknown := [printable(str(name)) for name in data if name not in known]:
+            unknown = [printable(str(name)) for name in data if name not in known]
+            passed_over = _passed_over.get()
+            if passed_over is not None:
+                passed_over += unknown
+                data = {name: value for name, value in data.items() if name in known}
+            elif unknown:
                 raise _refusal(
                     Problem((name,), f"unknown field{suggestion(name, known)}")
                     for name in unknown[:10]
                 )
         return {name: value for name, value in data.items() if value is not None}
+
+
+@contextmanager
+def passing_over_unknown_fields() -> Iterator[list[str]]:
+    """For Klamm's own records, which a newer release may have written. Yields the names."""
+    names: list[str] = []
+    token = _passed_over.set(names)
+    try:
+        yield names
+    finally:
+        _passed_over.reset(token)
 
 
 @dataclass(frozen=True, slots=True)

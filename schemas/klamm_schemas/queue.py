@@ -3,11 +3,11 @@
 import math
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
-from klamm_schemas.forms import Form, refuse
+from klamm_schemas.forms import Form, passing_over_unknown_fields, refuse
 from klamm_schemas.limits import MAX_FLAVOR_CHOICES, MAX_RESOURCES
 from klamm_schemas.taints import TaintList, TolerationList
 from klamm_schemas.values import (
@@ -57,7 +57,33 @@ class FlavorQuota(Form):
     """The quota of each resource on that flavor."""
 
 
-class _Owner(Form):
+class _Stored(Form):
+    """A definition. Each partition that learns of one stores it again.
+
+    An instance that left out the fields it does not know would lose them for good, so a definition
+    that came with such fields is stored exactly as it came.
+    """
+
+    _newer_record: dict[str, Any] | None = PrivateAttr(default=None)
+
+    @classmethod
+    def from_record(cls, data: dict[str, Any]) -> Self:
+        """Reads what Klamm stored or sent. Unlike a user's input, it may have unknown fields."""
+        with passing_over_unknown_fields() as unknown:
+            definition = cls.model_validate(data)
+        if unknown:
+            definition._newer_record = data
+        return definition
+
+    def as_record(self) -> dict[str, Any]:
+        newer = self._newer_record
+        # A changed copy still carries the record of its original.
+        if newer is not None and self.from_record(newer) == self:
+            return newer
+        return self.model_dump(mode="json")
+
+
+class _Owner(_Stored):
     name: Name
     """Its name, which is unique in the cluster."""
     quota: Quotas = Field(default_factory=dict)
@@ -189,7 +215,7 @@ class Cohort(_Owner):
         return self
 
 
-class Flavor(Form):
+class Flavor(_Stored):
     """A kind of node that has quota of its own."""
 
     type: Literal["flavor"] = "flavor"
@@ -207,7 +233,7 @@ class Flavor(Form):
     """These are added to the job's tolerations."""
 
 
-class Alias(Form):
+class Alias(_Stored):
     """Another name for a queue. A job in a namespace looks for `<namespace>.<name>` first."""
 
     type: Literal["alias"] = "alias"
