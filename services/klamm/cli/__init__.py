@@ -24,10 +24,14 @@ def main() -> None:
         arguments, command_line = arguments[:split], arguments[split + 1 :]
     try:
         app(arguments, prog_name="klamm", obj=command_line)
-    except KlammError as error:
-        for line in str(error).splitlines() if isinstance(error, BadInputError) else [str(error)]:
+    except BadInputError as error:
+        # It has one line for each thing that is wrong.
+        for line in str(error).splitlines():
             print(f"error: {line}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, BadInputError) else 1)
+        sys.exit(2)
+    except KlammError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

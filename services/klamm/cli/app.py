@@ -4,13 +4,41 @@ from typing import Annotated
 
 import typer
 
-from klamm.cli.commands import definitions as queues
-from klamm.cli.commands import events as records
-from klamm.cli.commands import node as nodes
-from klamm.cli.commands import run as here
-from klamm.cli.commands import submit as jobs
-from klamm.cli.commands import token as access
-from klamm.cli.commands import up as cluster
+from klamm.cli.commands import (
+    apply,
+    control,
+    dead_letters,
+    definitions,
+    doctor,
+    down,
+    events,
+    explain,
+    logs,
+    node,
+    ps,
+    rerun,
+    run,
+    serve,
+    simulate,
+    status,
+    submit,
+    token,
+    up,
+    update,
+    usage,
+    validate,
+    wait,
+    web,
+)
+from klamm.cli.commands import list as list_
+
+# `klamm --help` lists the commands in this order.
+_WITHOUT_A_CLUSTER = (run, simulate, validate)
+_FOR_SERVICES = (up, down, ps, doctor, serve)
+_FOR_JOBS = (submit, wait, rerun, status, explain, list_, logs, update, control)
+_FOR_QUEUES_AND_NODES = (apply, definitions, node)
+_FOR_HISTORY = (events, dead_letters, usage)
+_FOR_ACCESS = (web, token)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,7 +46,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (here, cluster, jobs, queues, nodes, records, access):
+for module in (
+    *_WITHOUT_A_CLUSTER,
+    *_FOR_SERVICES,
+    *_FOR_JOBS,
+    *_FOR_QUEUES_AND_NODES,
+    *_FOR_HISTORY,
+    *_FOR_ACCESS,
+):
     app.add_typer(module.app)
 
 

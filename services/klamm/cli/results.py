@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from klamm.cli.render.text import print_json, say
+from klamm.cli.render.text import print_json, print_note
 from klamm.client.blocking import Client
 from klamm_schemas.result import Result
 
@@ -12,16 +12,16 @@ def send(client: Client, commands: Sequence[dict[str, Any]], *, quiet: bool) -> 
     results = []
     for result in client.send(commands):
         results.append(result)
-        tell(result, quiet=quiet)
+        print_result(result, quiet=quiet)
     return results
 
 
-def tell(result: Result, *, quiet: bool) -> None:
+def print_result(result: Result, *, quiet: bool) -> None:
     subject = result.job_id or result.name or result.queue or result.node or "node"
     if result.type == "pending":
-        say(f"{subject}: Kafka has the command, but no service has answered yet")
+        print_note(f"{subject}: Kafka has the command, but no service has answered yet")
     elif exit_code_of([result]):
-        say(f"error: {result.message}")
+        print_note(f"error: {result.message}")
     elif not quiet:
         kind, _, what = result.type.rpartition("_")
         print(f"{kind} {subject} {what}".lstrip(), flush=True)
@@ -30,10 +30,12 @@ def tell(result: Result, *, quiet: bool) -> None:
 def exit_code_of(results: Sequence[Result]) -> int:
     if any(result.spec_differs for result in results):
         return 2
-    return int(any(result.type in ("rejected", "not_found") for result in results))
+    if any(result.type in ("rejected", "not_found") for result in results):
+        return 1
+    return 0
 
 
-def carry_out(client: Client, commands: Sequence[dict[str, Any]], *, as_json: bool) -> int:
+def send_and_print(client: Client, commands: Sequence[dict[str, Any]], *, as_json: bool) -> int:
     results = send(client, commands, quiet=as_json)
     if as_json:
         print_json({"results": results})

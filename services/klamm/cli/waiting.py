@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Iterable
 
-from klamm.cli.render.text import outcome_line, print_json, say
+from klamm.cli.render.text import outcome_line, print_json, print_note
 from klamm.client.blocking import Client
 from klamm.client.references import JobReference, split
 from klamm.client.steps import LONG_PATIENCE_S
 from klamm.errors import NotFoundError
 from klamm_schemas.status import JobSummary
 
-_PASSING_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
+_ORDINARY_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
 _LONGEST_PAUSE_S = 1.0
 _SWEEP_EVERY_S = 60
 _TIMED_OUT = 124
@@ -30,42 +30,45 @@ def wait_for(
         # Mostly only the first is polled, but each must be seen before its TTL takes it away.
         is_sweep = is_late or time.monotonic() - swept_at > _SWEEP_EVERY_S
         for job_id in list(waiter.pending):
-            if not waiter.look_at(job_id) and not is_sweep:
+            if not waiter.poll(job_id) and not is_sweep:
                 break
-        swept_at = time.monotonic() if is_sweep else swept_at
-        time.sleep(max(0, min(pause_s, deadline - time.monotonic())) if waiter.pending else 0)
+        if is_sweep:
+            swept_at = time.monotonic()
+        if waiter.pending:
+            time.sleep(max(0, min(pause_s, deadline - time.monotonic())))
         pause_s = min(1.3 * pause_s, _LONGEST_PAUSE_S)
     finished = [waiter.finished[job_id] for job_id in by_id if job_id in waiter.finished]
     if as_json:
         print_json({"jobs": finished})
     if waiter.pending:
-        say(f"error: gave up waiting for {', '.join(waiter.pending)}")
+        print_note(f"error: gave up waiting for {', '.join(waiter.pending)}")
         return _TIMED_OUT
-    return int(sum(status.state == "succeeded" for status in finished) < len(by_id))
+    succeeded = [status for status in finished if status.state == "succeeded"]
+    return 0 if len(succeeded) == len(by_id) else 1
 
 
 class _Waiter:
     def __init__(self, client: Client, jobs: dict[str, JobReference], as_json: bool) -> None:
         self._client = client
         self._as_json = as_json
-        self._said: dict[str, str] = {}
+        self._last_printed: dict[str, str] = {}
         self.pending = dict(jobs)
         self.finished: dict[str, JobSummary] = {}
 
-    def look_at(self, job_id: str) -> bool:
+    def poll(self, job_id: str) -> bool:
         """Returns whether there is nothing more to wait for."""
         try:
             status = self._client.summary(self.pending[job_id], patience_s=LONG_PATIENCE_S)
         except NotFoundError as error:
-            say(f"error: {error}")
+            print_note(f"error: {error}")
             del self.pending[job_id]
             return True
         line = outcome_line(job_id, status.state, status.message)
         if status.finished_at is None:
             self.pending[job_id] = status
-            if status.reason not in _PASSING_WAITS and self._said.get(job_id) != line:
-                self._said[job_id] = line
-                say(line)
+            if status.reason not in _ORDINARY_WAITS and self._last_printed.get(job_id) != line:
+                self._last_printed[job_id] = line
+                print_note(line)
             return False
         del self.pending[job_id]
         self.finished[job_id] = self._client.status(status) if self._as_json else status

@@ -1,6 +1,5 @@
-"""The commands for nodes."""
+"""`klamm node` lists, cordons, uncordons and drains nodes."""
 
-from collections.abc import Mapping
 from typing import Annotated
 
 import typer
@@ -21,28 +20,14 @@ def list_nodes(as_json: AsJson = False) -> None:
     \b
     klamm node list
     """
-    from klamm.cli.render.text import pairs, print_json, table
+    from klamm.cli.render.node import nodes_table
+    from klamm.cli.render.text import print_json
 
     nodes = connect().nodes()
     if as_json:
         print_json({"nodes": nodes})
-        return
-    rows = [
-        (
-            n.name,
-            n.pool,
-            n.state,
-            pairs(n.resources),
-            n.attempts,
-            pairs(n.used),
-            pairs(_own(n.labels)),
-            ",".join(n.taints) or None,
-        )
-        for n in nodes
-    ]
-    print(
-        table(("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "LABELS", "TAINTS"), rows)
-    )
+    else:
+        print(nodes_table(nodes))
 
 
 def _add_node_verb(verb: str, summary: str) -> None:
@@ -52,20 +37,16 @@ def _add_node_verb(verb: str, summary: str) -> None:
         pool: Annotated[str | None, typer.Option(help="If the name is in several.")] = None,
         as_json: AsJson = False,
     ) -> None:
-        from klamm.cli.results import carry_out
+        from klamm.cli.results import send_and_print
 
         client = connect()
         pools = {pool} if pool else {node.pool for node in client.nodes() if node.name == name}
         if len(pools) > 1:
             raise BadInputError(f"{name} is in the pools {', '.join(sorted(pools))}; give --pool")
         command = {"type": verb, "node": name, "pool": next(iter(pools), "default")}
-        raise typer.Exit(carry_out(client, [command], as_json=as_json))
+        raise typer.Exit(send_and_print(client, [command], as_json=as_json))
 
 
 _add_node_verb("cordon", "Place nothing more on a node. What runs there goes on.")
 _add_node_verb("uncordon", "Let a cordoned or drained node take attempts again.")
 _add_node_verb("drain", "Cordon a node and stop its attempts, which run again at no cost.")
-
-
-def _own(labels: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in labels.items() if not name.startswith("kubernetes.io/")}

@@ -1,4 +1,4 @@
-"""The commands that let people in: tokens, and the link to the web page."""
+"""`klamm token` creates, lists and deletes the gateway's named tokens."""
 
 import os
 from enum import StrEnum
@@ -28,27 +28,6 @@ class Role(StrEnum):
     read = "read"
     submit = "submit"
     admin = "admin"
-
-
-@app.command()
-def web(as_json: AsJson = False) -> None:
-    """Print a link to the web page. It holds your token, so do not pass it on.
-
-    \b
-    xdg-open "$(klamm web)"
-    """
-    from urllib.parse import quote
-
-    from klamm.cli.render.text import print_json
-    from klamm.client.locating import locate
-
-    location = locate()
-    # A browser sends no server what follows the #.
-    link = f"{location.url.rstrip('/')}/#token={quote(location.token, safe='')}"
-    if as_json:
-        print_json({"url": link})
-    else:
-        print(link)
 
 
 @token_app.command()

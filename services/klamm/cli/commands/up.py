@@ -1,11 +1,12 @@
-"""The commands that start and stop services."""
+"""`klamm up` starts a cluster on this machine."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from klamm.cli.completion import service_names
-from klamm.cli.options import AsJson, Directory
+from klamm.cli.options import (
+    Directory,
+)
 
 if TYPE_CHECKING:
     from klamm.local.cluster.folder import Folder
@@ -32,7 +33,7 @@ def up(
     \b
     klamm up --detach --scale scheduler=2
     """
-    from klamm.cli.render.text import progress, say
+    from klamm.cli.render.text import print_note, progress
     from klamm.errors import KlammError
     from klamm.executor.node import NodeSettings
     from klamm.local.cluster.control import start_detached
@@ -60,7 +61,7 @@ def up(
             start_detached(folder, instances)
         _welcome(folder, is_chosen=directory is not None)
     else:
-        supervisor = Supervisor(folder, progress, say)
+        supervisor = Supervisor(folder, progress, print_note)
         supervisor.run(tools, instances, lambda: _welcome(folder, is_chosen=directory is not None))
 
 
@@ -76,71 +77,3 @@ def _welcome(folder: "Folder", *, is_chosen: bool) -> None:
     if is_chosen:
         print(f"To use it: export KLAMM_DIR={quote(str(folder.path))}")
     print("Try: klamm submit --wait -- echo hello, and klamm web", flush=True)
-
-
-@app.command()
-def down(directory: Directory = None) -> None:
-    """Stop the local cluster and keep its data. Running attempts run again after `up`.
-
-    \b
-    klamm down
-    """
-    from klamm.local.cluster.control import stop
-    from klamm.local.cluster.folder import Folder
-
-    folder = Folder(directory)
-    print("Klamm is down." if stop(folder) else f"No cluster is running in {folder.path}.")
-
-
-@app.command()
-def ps(directory: Directory = None, as_json: AsJson = False) -> None:
-    """Show the local cluster's addresses and processes.
-
-    \b
-    klamm ps --json | jq -r .kafka
-    """
-    from klamm.cli.render.text import print_json, table
-    from klamm.local.cluster.control import describe
-    from klamm.local.cluster.folder import Folder
-
-    cluster = describe(Folder(directory))
-    if as_json:
-        print_json(cluster)
-        return
-    rows = [list(process.values()) for process in cluster.pop("processes")]
-    for name, value in cluster.items():
-        print(f"{name:<12}{value}")
-    print()
-    print(table(("NAME", "INSTANCE", "PID", "RESTARTS", "HEALTH"), rows))
-
-
-@app.command()
-def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
-    """Check the broker, the topics, each service, the executors and Redis.
-
-    It looks at the cluster that KLAMM_KAFKA and KLAMM_REDIS name, and else at the local one.
-    Exits with 1 if it finds a fault.
-
-    \b
-    KLAMM_KAFKA=broker:9092 KLAMM_REDIS=redis://cache klamm doctor
-    """
-    from klamm.cli.render.doctor import run_doctor
-
-    raise typer.Exit(run_doctor(directory, as_json=as_json))
-
-
-@app.command()
-def serve(
-    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=service_names)],
-) -> None:
-    """Run one service, configured by KLAMM_* variables.
-
-    NAME is deduper, rescheduler, admission, scheduler, executor, projector, gateway,
-    accounting or buildkite.
-
-    \b
-    KLAMM_KAFKA=broker:9092 klamm serve scheduler
-    """
-    from klamm.cli.services import run_named
-
-    run_named(name)

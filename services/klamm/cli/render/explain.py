@@ -6,7 +6,10 @@ from klamm_schemas.forms import printable
 
 def explanation_page(job: Explanation) -> str:
     verb = "has" if job.state in ("succeeded", "failed") else "is"
-    lines = [f"{job.id} {verb} {job.state}" + (f": {job.message}" if job.message else "")]
+    headline = f"{job.id} {verb} {job.state}"
+    if job.message:
+        headline += f": {job.message}"
+    lines = [headline]
     if job.quota:
         lines += ["", *_quota(job.quota, job)]
     if job.nodes:
@@ -27,11 +30,14 @@ def _quota(found: QuotaFindings, job: Explanation) -> list[str]:
     return [title, *(f"  {point}" for point in points)]
 
 
-def _shortage(s: Shortage) -> str:
+def _shortage(shortage: Shortage) -> str:
+    resource = shortage.resource
+    if shortage.flavor:
+        resource += f" on {shortage.flavor}"
     return (
-        f"{s.resource}{f' on {s.flavor}' if s.flavor else ''} is short by {s.short_by}: "
-        f"it needs {s.needed}, and {s.available} is available "
-        f"(the queue uses {s.used} of a nominal {s.nominal})"
+        f"{resource} is short by {shortage.short_by}: "
+        f"it needs {shortage.needed}, and {shortage.available} is available "
+        f"(the queue uses {shortage.used} of a nominal {shortage.nominal})"
     )
 
 

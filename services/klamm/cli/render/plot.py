@@ -30,7 +30,8 @@ def plot(report: Report) -> str:
 
     largest = sorted(sorted(waiting, key=use, reverse=True)[: len(_COLOURS)])
     colours = dict(zip(largest, _COLOURS, strict=False))
-    colours |= {_OTHERS: _GREY} if len(waiting) > len(largest) else {}
+    if len(waiting) > len(largest):
+        colours[_OTHERS] = _GREY
     parts = ['<rect width="100%" height="100%" fill="white"/>']
     for number, (name, colour) in enumerate(colours.items()):
         y = 35 + 18 * number
@@ -56,7 +57,8 @@ def _panel(
     layers = {name: series[name] for name in colours if name in series}
     if rest := [values for name, values in series.items() if name not in colours]:
         layers[_OTHERS] = stacked(rest)
-    most = ceiling or max([1, *(round(total + 0.49) for total in stacked(list(layers.values())))])
+    peak = max(stacked(layers.values()), default=0)
+    most = ceiling or max(1, round(peak + 0.49))
     bottom, parts = top + _HEIGHT, [_text(_LEFT, top - 10, title)]
     # From the whole stack down, each drawn over the last.
     for count in range(len(layers), 0, -1):

@@ -76,9 +76,11 @@ class RunConsole:
         for stream in self._streams:
             if rest := self._unfinished_lines.pop((attempt, stream), None):
                 self._write(stream, f"[{label}] {rest}\n")
-        self._running -= event["started_at"] is not None
-        self._succeeded += event["state"] == "succeeded"
-        if event["state"] == "failed":
+        if event["started_at"] is not None:
+            self._running -= 1
+        if event["state"] == "succeeded":
+            self._succeeded += 1
+        elif event["state"] == "failed":
             self._failed += 1
             cause = event["message"] or f"exit code {event['exit_code']}"
             self._note(f"{label}: attempt {attempt.number} failed: {printable(cause)}")

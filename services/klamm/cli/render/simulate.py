@@ -1,109 +1,84 @@
-"""`klamm simulate`: puts the scenario together from its files, and shows what came of it."""
+"""What `klamm simulate` prints: the jobs, the use of each resource and each queue's waits."""
 
-from itertools import takewhile
-from pathlib import Path
+from klamm.cli.render.text import jobs_table, span, table
+from klamm.local.report import QueueReport, Report, stacked
+from klamm_schemas.status import JobStatus
 
-from pydantic import ValidationError
-
-from klamm.cli.render.text import span, table
-from klamm.errors import BadInputError
-from klamm.files.jobs import read_files
-from klamm.files.tables import read_jobs, read_nodes
-from klamm.local.report import Report, stacked
-from klamm_schemas.commands import Apply, SubmitJob, applying
-from klamm_schemas.forms import describe
-from klamm_schemas.queue import Queue
-from klamm_schemas.scenario import Scenario, Step
-
-_BARS = " ▁▂▃▄▅▆▇█"
+_JOBS_SHOWN = 30
+_UNICODE_BARS = " ▁▂▃▄▅▆▇█"
+_ASCII_BARS = " .:-=+*#@"
+_TALLEST_BAR = 8
 _BUCKETS_PER_BAR = 3
 
 
-def read_scenario(files: list[str], nodes: list[str], jobs: list[str]) -> Scenario:
-    """Definitions take effect at the start, over the scenario's own. Without any, the queues that
-    the rows name are made."""
-    for name in files:
-        if name.lower().endswith((".csv", ".tsv")):
-            raise BadInputError(f"{name}: give a table with --nodes or --jobs")
-    contents = read_files(files, as_scenario=True)
-    if len(contents.scenarios) > 1:
-        count = len(contents.scenarios)
-        raise BadInputError(f"{', '.join(files)}: holds {count} scenarios; give one at a time")
-    if not (contents.scenarios or (nodes and jobs)):
-        raise BadInputError("give a scenario, or both --nodes and --jobs")
-    scenario = contents.scenarios[0] if contents.scenarios else Scenario(steps=[])
-    groups = [group for name in nodes for group in read_nodes(name)]
-    rows = [step for name in jobs for step in read_jobs(name)]
-    definitions = contents.definitions
-    if not definitions and not scenario.steps:
-        names = {step.command.job.queue for step in rows if isinstance(step.command, SubmitJob)}
-        definitions = [Queue(name=name) for name in sorted(names)]
-    applied = [Step.model_validate({"command": command}) for command in applying(definitions)]
-    opening = list(takewhile(lambda step: isinstance(step.command, Apply), scenario.steps))
-    try:
-        return Scenario.model_validate(
-            {
-                "nodes": [*scenario.nodes, *groups],
-                "until": scenario.until,
-                "steps": [*opening, *applied, *scenario.steps[len(opening) :], *rows],
-            }
-        )
-    except ValidationError as error:
-        raise BadInputError(f"{', '.join(nodes)}: {describe(error)}") from None
-
-
-def write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise BadInputError(f"{path}: {error.strerror}") from None
+def jobs_page(jobs: list[JobStatus]) -> str:
+    """Of a long list of jobs, only the first that did not succeed are shown."""
+    if len(jobs) <= _JOBS_SHOWN:
+        return jobs_table(jobs) + "\n" if jobs else ""
+    unsuccessful = [job for job in jobs if job.state != "succeeded"]
+    succeeded = len(jobs) - len(unsuccessful)
+    summary = f"{succeeded} of {len(jobs)} jobs succeeded; --json lists them all\n"
+    if not unsuccessful:
+        return summary
+    return jobs_table(unsuccessful[:_JOBS_SHOWN]) + "\n" + summary
 
 
 def report_page(report: Report, *, with_bars: bool) -> str:
-    def bars(series: list[list[float]], ceiling: float) -> str | None:
-        sums = stacked(series)
-        means = [
-            sum(sums[n : n + _BUCKETS_PER_BAR]) / _BUCKETS_PER_BAR
-            for n in range(0, len(sums), _BUCKETS_PER_BAR)
-        ]
-        marks = _BARS if with_bars else " .:-=+*#@"
-        heights = (min(8, max(round(8 * mean / ceiling), mean > 0)) for mean in means)
-        return f"|{''.join(marks[height] for height in heights)}|" if means else None
+    marks = _UNICODE_BARS if with_bars else _ASCII_BARS
+    return _resources_table(report, marks) + "\n\n" + _queues_table(report, marks)
 
-    resources = [
-        (r.pool, r.name, r.capacity, f"{r.utilisation:.1%}", bars([*r.use_over_time.values()], 1))
-        for r in report.resources
-    ]
-    most = max((max(queue.waiting_over_time) for queue in report.queues), default=0) or 1
-    queues = [
-        (
-            *(q.name, q.jobs, q.never_started),
-            *(
-                [span(s) for s in (q.waits.median_s, q.waits.p95_s, q.waits.max_s)]
-                if q.waits
-                else [None] * 3
-            ),
-            f"{q.preemptions} ({span(q.preempted_s)} lost)" if q.preemptions else 0,
-            bars([q.waiting_over_time], most),
+
+def _resources_table(report: Report, marks: str) -> str:
+    header = ("POOL", "RESOURCE", "CAPACITY", "UTILISATION", f"USE OVER {span(report.span_s)}")
+    rows = []
+    for resource in report.resources:
+        chart = _sparkline(stacked(resource.use_over_time.values()), 1, marks)
+        utilisation = f"{resource.utilisation:.1%}"
+        rows.append((resource.pool, resource.name, resource.capacity, utilisation, chart))
+    return table(header, rows)
+
+
+def _queues_table(report: Report, marks: str) -> str:
+    chart_title = f"WAITING OVER {span(report.span_s)}"
+    header = ("QUEUE", "JOBS", "UNSTARTED", "WAIT", "P95", "MAX", "PREEMPTIONS", chart_title)
+    most_waiting = max((max(queue.waiting_over_time) for queue in report.queues), default=0) or 1
+    rows = []
+    for queue in report.queues:
+        chart = _sparkline(queue.waiting_over_time, most_waiting, marks)
+        rows.append(
+            (
+                queue.name,
+                queue.jobs,
+                queue.never_started,
+                *_waits(queue),
+                _preemptions(queue),
+                chart,
+            )
         )
-        for q in report.queues
-    ]
-    over = f"OVER {span(report.span_s)}"
-    return "\n\n".join(
-        (
-            table(("POOL", "RESOURCE", "CAPACITY", "UTILISATION", f"USE {over}"), resources),
-            table(
-                (
-                    "QUEUE",
-                    "JOBS",
-                    "UNSTARTED",
-                    "WAIT",
-                    "P95",
-                    "MAX",
-                    "PREEMPTIONS",
-                    f"WAITING {over}",
-                ),
-                queues,
-            ),
-        )
-    )
+    return table(header, rows)
+
+
+def _waits(queue: QueueReport) -> list[str | None]:
+    if queue.waits is None:
+        return [None, None, None]
+    return [span(queue.waits.median_s), span(queue.waits.p95_s), span(queue.waits.max_s)]
+
+
+def _preemptions(queue: QueueReport) -> str:
+    if not queue.preemptions:
+        return "0"
+    return f"{queue.preemptions} ({span(queue.preempted_s)} lost)"
+
+
+def _sparkline(buckets: list[float], ceiling: float, marks: str) -> str | None:
+    if not buckets:
+        return None
+    bars = ""
+    for first in range(0, len(buckets), _BUCKETS_PER_BAR):
+        mean = sum(buckets[first : first + _BUCKETS_PER_BAR]) / _BUCKETS_PER_BAR
+        height = round(_TALLEST_BAR * mean / ceiling)
+        if mean > 0:
+            # A small value must still look different from none.
+            height = max(1, height)
+        bars += marks[min(height, _TALLEST_BAR)]
+    return f"|{bars}|"

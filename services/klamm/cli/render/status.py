@@ -1,28 +1,31 @@
 """A job's status, for people. Of a large job it shows the attempts that need a look."""
 
+from collections.abc import Callable
+
 from klamm.cli.render.text import table, until
-from klamm.client.blocking import Client
 from klamm_schemas.forms import printable
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.status import AttemptStatus, JobStatus
 
-_ATTEMPTS_READ = 1000
+ReadAttempts = Callable[[int, int], list[AttemptStatus]]
+"""Takes an index and a count, and fetches that many of the job's attempts from that index on."""
+
 _ROWS = 20
 _FAILED_INDEXES = 5
 
 
-def status_page(client: Client, job_id: str) -> str:
-    job = client.status(job_id, attempts=_ATTEMPTS_READ)
+def status_page(job: JobStatus, read_attempts: ReadAttempts) -> str:
     failed = _first_failed(job)
     parts = [_facts(job), _follow_ups(job)]
     if len(job.attempts) <= _ROWS:
         parts.append(_table(job.attempts))
     else:
-        what, attempts = _notable(client, job, failed)
+        what, attempts = _notable(job, failed, read_attempts)
         parts.append(f"{_table(attempts[:_ROWS])}\n... some {what}; --json lists all")
     if failed and job.completions > 1:
         advice = [f"To see why: klamm logs {job.id} --index {failed[0]}"]
-        advice += [f"To try those again: klamm rerun {job.id} --failed"] * bool(job.finished_at)
+        if job.finished_at:
+            advice.append(f"To try those again: klamm rerun {job.id} --failed")
         parts.append("\n".join(advice))
     return "\n\n".join(filter(None, parts))
 
@@ -32,7 +35,7 @@ def _facts(job: JobStatus) -> str:
         "id": f"{job.id} (uid {job.uid})",
         "queue": f"{job.queue}, priority {job.priority}",
         "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()),
-        "state": job.state + (f" ({job.reason})" if job.reason else ""),
+        "state": f"{job.state} ({job.reason})" if job.reason else job.state,
         "message": job.message,
         "created": job.created_at,
         "finished": job.finished_at,
@@ -53,16 +56,25 @@ def _follow_ups(job: JobStatus) -> str:
 
 
 def _first_failed(job: JobStatus) -> list[int]:
-    some = ",".join(job.failed_indexes.split(",", _FAILED_INDEXES)[:_FAILED_INDEXES])
-    ranges = (range(first, last + 1) for first, last in (parse_index_set(some) if some else ()))
-    return [index for indexes in ranges for index in indexes[:_FAILED_INDEXES]][:_FAILED_INDEXES]
+    if not job.failed_indexes:
+        return []
+    # The whole set can take megabytes, so only its first ranges are parsed.
+    first_ranges = job.failed_indexes.split(",", _FAILED_INDEXES)[:_FAILED_INDEXES]
+    indexes: list[int] = []
+    for first, last in parse_index_set(",".join(first_ranges)):
+        indexes += range(first, last + 1)[:_FAILED_INDEXES]
+    return indexes[:_FAILED_INDEXES]
 
 
-def _notable(client: Client, job: JobStatus, failed: list[int]) -> tuple[str, list[AttemptStatus]]:
-    if failed:
-        pages = ((n, client.status(job, attempts=_ROWS, from_index=n).attempts) for n in failed)
-        if attempts := [a for index, page in pages for a in page if a.index == index]:
-            return "attempts of indexes that failed", attempts
+def _notable(
+    job: JobStatus, failed: list[int], read_attempts: ReadAttempts
+) -> tuple[str, list[AttemptStatus]]:
+    """Returns the attempts most worth showing, after a phrase that says which they are."""
+    attempts: list[AttemptStatus] = []
+    for index in failed:
+        attempts += [a for a in read_attempts(index, _ROWS) if a.index == index]
+    if attempts:
+        return "attempts of indexes that failed", attempts
     if attempts := [a for a in job.attempts if a.state not in ("succeeded", "pending")]:
         return "attempts that have not succeeded", attempts
     return "attempts", job.attempts

@@ -4,18 +4,16 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 
 from pydantic_core import to_json
 
 from klamm_schemas.durations import format_duration
-from klamm_schemas.events import Event
 from klamm_schemas.forms import printable
 from klamm_schemas.status import JobSummary
 
 
-def say(text: str) -> None:
+def print_note(text: str) -> None:
     """Everything but a command's own result goes to standard error."""
     print(text, file=sys.stderr, flush=True)
 
@@ -25,9 +23,14 @@ def print_json(value: object) -> None:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, *([printable("-" if c is None else str(c)) for c in row] for row in rows)]
+    lines = [list(header)]
+    lines += [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else printable(str(value))
 
 
 def pairs(values: Mapping[str, str]) -> str | None:
@@ -43,9 +46,9 @@ def progress(what: str) -> Iterator[None]:
         with Console(stderr=True).status(what):
             yield
     else:
-        say(f"{what} ...")
+        print_note(f"{what} ...")
         yield
-    say(f"{what}: done in {time.monotonic() - began_at:.1f} s")
+    print_note(f"{what}: done in {time.monotonic() - began_at:.1f} s")
 
 
 def jobs_table(jobs: Sequence[JobSummary]) -> str:
@@ -57,16 +60,9 @@ def jobs_table(jobs: Sequence[JobSummary]) -> str:
 
 
 def outcome_line(job_id: str, state: str, message: str) -> str:
-    return f"{job_id} {state}" + (f": {printable(message)}" if message else "")
-
-
-def event_line(event: Event) -> str:
-    own = {field.name: getattr(event, field.name) for field in fields(event)}
-    facts = (f"{n}={v}" for n, v in own.items() if n not in _UNSAID and v not in (None, "", ()))
-    return " ".join(map(printable, (event.time, event.job_id or "-", event.type, *facts)))
-
-
-_UNSAID = {field.name for field in fields(Event)} | {"started_at", "ended_at", "explanation"}
+    if not message:
+        return f"{job_id} {state}"
+    return f"{job_id} {state}: {printable(message)}"
 
 
 def span(seconds: float) -> str:

@@ -15,8 +15,7 @@ def usage_table(found: Sequence[Usage], by: str) -> str:
     resources = sorted({name for usage in found for name in usage.resource_hours})
 
     def cells(hours: Mapping[str, float]) -> list[str | None]:
-        amounts = (hours.get(name, 0) / (2**30 if name in _IN_BYTES else 1) for name in resources)
-        return [_figure(amount) if amount else None for amount in amounts]
+        return [_cell(name, hours.get(name, 0)) for name in resources]
 
     rows = [(u.period, u.queue, u.pool, *cells(u.resource_hours)) for u in found]
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -25,8 +24,7 @@ def usage_table(found: Sequence[Usage], by: str) -> str:
             totals[usage.queue][name] += hours
     if len(totals) < len(rows):
         rows += [("total", queue, "", *cells(hours)) for queue, hours in sorted(totals.items())]
-    titles = (f"{name.upper()}{'-GIB' * (name in _IN_BYTES)}-HOURS" for name in resources)
-    return table((by.upper(), "QUEUE", "POOL", *titles), rows)
+    return table((by.upper(), "QUEUE", "POOL", *map(_title, resources)), rows)
 
 
 def print_csv(found: Sequence[Usage]) -> None:
@@ -38,5 +36,14 @@ def print_csv(found: Sequence[Usage]) -> None:
             writer.writerow((usage.period, usage.queue, usage.pool, name, f"{hours:.9f}"))
 
 
-def _figure(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 1 else f"{amount:.5f}"
+def _title(resource: str) -> str:
+    unit = "GIB-HOURS" if resource in _IN_BYTES else "HOURS"
+    return f"{resource.upper()}-{unit}"
+
+
+def _cell(resource: str, hours: float) -> str | None:
+    if not hours:
+        return None
+    if resource in _IN_BYTES:
+        hours /= 2**30
+    return f"{hours:,.2f}" if hours >= 1 else f"{hours:.5f}"

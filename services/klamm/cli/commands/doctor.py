@@ -1,0 +1,69 @@
+"""`klamm doctor` checks a cluster's health."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from klamm.cli.options import (
+    AsJson,
+    Directory,
+)
+
+if TYPE_CHECKING:
+    from klamm.doctor.findings import Finding
+    from klamm.service.settings import ServiceSettings
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
+    """Check the broker, the topics, each service, the executors and Redis.
+
+    It looks at the cluster that KLAMM_KAFKA and KLAMM_REDIS name, and else at the local one.
+    Exits with 1 if it finds a fault.
+
+    \b
+    KLAMM_KAFKA=broker:9092 KLAMM_REDIS=redis://cache klamm doctor
+    """
+    import asyncio
+
+    from klamm.cli.render.text import print_json
+
+    findings = asyncio.run(_examine(_settings(directory), quiet=as_json))
+    if as_json:
+        print_json({"findings": findings})
+    if any(finding.level == "fault" for finding in findings):
+        raise typer.Exit(1)
+
+
+def _settings(directory: Path | None) -> "ServiceSettings":
+    from pydantic import SecretStr
+
+    from klamm.local.cluster.folder import Folder
+    from klamm.service.settings import ServiceSettings
+
+    settings = ServiceSettings.load()
+    if os.environ.get("KLAMM_KAFKA") and not directory:
+        return settings
+    roll = Folder(directory).running_roll()
+    return ServiceSettings.model_construct(
+        kafka=roll.address("kafka"),
+        redis=SecretStr(f"redis://{roll.address('redis')}"),
+        topic_prefix=settings.topic_prefix,
+    )
+
+
+async def _examine(settings: "ServiceSettings", *, quiet: bool) -> list["Finding"]:
+    """Prints each finding as it comes, since some checks take many seconds."""
+    from klamm.cli.render.doctor import finding_lines
+    from klamm.doctor.examination import examine
+
+    findings = []
+    async for finding in examine(settings):
+        findings.append(finding)
+        if not quiet:
+            print(finding_lines(finding), flush=True)
+    return findings

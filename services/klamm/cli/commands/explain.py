@@ -1,0 +1,28 @@
+"""`klamm explain` says why a job waits."""
+
+import typer
+
+from klamm.cli.options import (
+    AsJson,
+    JobId,
+    connect,
+)
+
+app = typer.Typer()
+
+
+@app.command()
+def explain(job_id: JobId, as_json: AsJson = False) -> None:
+    """Say in numbers why a job waits, and who preempted it.
+
+    \b
+    klamm explain sweep-42
+    """
+    from klamm.cli.render.explain import explanation_page
+    from klamm.cli.render.text import print_json
+
+    explanation = connect().explain(job_id)
+    if as_json:
+        print_json(explanation)
+    else:
+        print(explanation_page(explanation))

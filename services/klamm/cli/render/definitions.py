@@ -1,0 +1,69 @@
+"""The tables of `klamm queue list`, `cohort list`, `flavor list` and `alias list`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from klamm.cli.render.text import pairs, table
+
+Definition = dict[str, Any]
+Row = tuple[object, ...]
+
+_QUEUE_HEADER = "NAME COHORT ADMITTED WAITING RESOURCE QUOTA USED BORROWED WEIGHT SHARE"
+
+
+def _queues_table(queues: list[Definition]) -> str:
+    return table(_QUEUE_HEADER.split(), [row for queue in queues for row in _queue_rows(queue)])
+
+
+def _queue_rows(queue: Definition) -> list[Row]:
+    """A queue takes one row for each resource. Only the first row names the queue."""
+    status, name = queue["status"], queue["name"]
+    if queue["stop_policy"] != "none":
+        name += " (held)"
+    shares = [
+        f"{s['share']:.0%} of {s['pool']} (fair {s['fair_share']:.0%})" for s in status["shares"]
+    ]
+    uses: list[Row] = [
+        (_resource_label(r["resource"], r["flavor"]), r["nominal"], r["used"], r["borrowed"])
+        for r in status["resources"]
+    ]
+    first_use, *other_uses = uses or [(None, None, None, None)]
+    before = name, queue["cohort"], status["admitted_jobs"], status["waiting_jobs"]
+    after = f"{queue['weight']:g}", ", ".join(shares) or None
+    rows: list[Row] = [(*before, *first_use, *after)]
+    rows += [("", "", "", "", *use, "", "") for use in other_uses]
+    return rows
+
+
+def _cohorts_table(cohorts: list[Definition]) -> str:
+    rows = [(cohort["name"], cohort["parent"], _nominal_quota(cohort)) for cohort in cohorts]
+    return table(("NAME", "PARENT", "QUOTA"), rows)
+
+
+def _nominal_quota(cohort: Definition) -> str | None:
+    nominal = {resource: quota["nominal"] for resource, quota in cohort["quota"].items()}
+    for flavor in cohort["flavors"]:
+        for resource, quota in flavor["quota"].items():
+            nominal[_resource_label(resource, flavor["name"])] = quota["nominal"]
+    return pairs(nominal)
+
+
+def _flavors_table(flavors: list[Definition]) -> str:
+    rows = [(flavor["name"], flavor["pool"], pairs(flavor["node_labels"])) for flavor in flavors]
+    return table(("NAME", "POOL", "LABELS"), rows)
+
+
+def _aliases_table(aliases: list[Definition]) -> str:
+    return table(("NAME", "QUEUE"), [(alias["name"], alias["queue"]) for alias in aliases])
+
+
+def _resource_label(resource: str, flavor: str | None) -> str:
+    return f"{resource} on {flavor}" if flavor else resource
+
+
+TABLES: dict[str, Callable[[list[Definition]], str]] = {
+    "queue": _queues_table,
+    "cohort": _cohorts_table,
+    "flavor": _flavors_table,
+    "alias": _aliases_table,
+}

@@ -1,0 +1,46 @@
+"""Builds the scenario of `klamm simulate` from its files and its tables of nodes and jobs."""
+
+from itertools import takewhile
+
+from pydantic import ValidationError
+
+from klamm.errors import BadInputError
+from klamm.files.jobs import read_files
+from klamm.files.tables import read_jobs, read_nodes
+from klamm_schemas.commands import Apply, SubmitJob, applying
+from klamm_schemas.forms import describe
+from klamm_schemas.queue import Queue
+from klamm_schemas.scenario import Scenario, Step
+
+
+def read_scenario(files: list[str], nodes: list[str], jobs: list[str]) -> Scenario:
+    """Definitions take effect at the start, over the scenario's own. Without any, the queues that
+    the rows name are made."""
+    for name in files:
+        if name.lower().endswith((".csv", ".tsv")):
+            raise BadInputError(f"{name}: give a table with --nodes or --jobs")
+    contents = read_files(files, as_scenario=True)
+    if len(contents.scenarios) > 1:
+        count = len(contents.scenarios)
+        raise BadInputError(f"{', '.join(files)}: holds {count} scenarios; give one at a time")
+    if not (contents.scenarios or (nodes and jobs)):
+        raise BadInputError("give a scenario, or both --nodes and --jobs")
+    scenario = contents.scenarios[0] if contents.scenarios else Scenario(steps=[])
+    groups = [group for name in nodes for group in read_nodes(name)]
+    rows = [step for name in jobs for step in read_jobs(name)]
+    definitions = contents.definitions
+    if not definitions and not scenario.steps:
+        names = {step.command.job.queue for step in rows if isinstance(step.command, SubmitJob)}
+        definitions = [Queue(name=name) for name in sorted(names)]
+    applied = [Step.model_validate({"command": command}) for command in applying(definitions)]
+    opening = list(takewhile(lambda step: isinstance(step.command, Apply), scenario.steps))
+    try:
+        return Scenario.model_validate(
+            {
+                "nodes": [*scenario.nodes, *groups],
+                "until": scenario.until,
+                "steps": [*opening, *applied, *scenario.steps[len(opening) :], *rows],
+            }
+        )
+    except ValidationError as error:
+        raise BadInputError(f"{', '.join(nodes)}: {describe(error)}") from None
