@@ -106,11 +106,11 @@ def test_a_failure_has_its_cause(cluster, request, fields, code, cause):
 
 
 def test_the_next_executor_adopts_a_running_container_and_one_that_ended(cluster, engine):
-    running, ending = (start(cluster, engine, name, command=UNTIL_TOLD) for name in ("on", "over"))
+    running, outcome = (start(cluster, engine, name, command=UNTIL_TOLD) for name in ("on", "over"))
     wait_until(lambda: "before" in cluster.klamm("logs", "on").stdout, "its first line")
     cluster["executor"].kill()
-    ending.exec_run("touch /go")
-    ending.wait()
+    outcome.exec_run("touch /go")
+    outcome.wait()
     cluster["executor"].start().wait_until_ready()
     running.exec_run("touch /go")
     for name in ("on", "over"):

@@ -41,7 +41,7 @@ def put(value, topic="state"):
 
 async def take_over(clients):
     async with Transactions.start(clients, "writer"):
-        return await read_state(clients, clients.place("state", 0))
+        return await read_state(clients, clients.topic_partition("state", 0))
 
 
 def test_a_transaction_with_a_failed_send_leaves_nothing(clients):
@@ -104,7 +104,9 @@ def test_a_control_batch_that_compaction_has_emptied_can_be_read(clients, monkey
         async with Transactions.start(clients, "late") as late, asyncio.timeout(60):
             while not empty_batches:
                 await late.commit(put(b"latest"))
-                assert await read_state(clients, clients.place("state", 0)) == {"key": b"latest"}
+                assert await read_state(clients, clients.topic_partition("state", 0)) == {
+                    "key": b"latest"
+                }
 
     assert PartitionRecords._contains_abort_marker is patches._contains_abort_marker
     monkeypatch.setattr(PartitionRecords, "_contains_abort_marker", counting)

@@ -12,7 +12,8 @@ from klamm.executor.agent import Agent
 from klamm.executor.watchdog import Watchdog
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
-from klamm.local.scripted import START_MS, Performance, ScriptedDriver, Timeline
+from klamm.local.scripted import START_MS, ScriptedDriver, Timeline
+from klamm.local.scripted import ScriptedOutcome as Performance
 from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm_schemas.codec import encode

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from klamm.executor.drivers.common.cgroups import ControlGroups
-from klamm.executor.drivers.process.keeper.confinement import Confinement
+from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
 from klamm_schemas.private.leases import AttemptId
 
 
@@ -50,4 +50,4 @@ def test_only_this_executors_leftovers_are_removed(own, tmp_path):
 @pytest.mark.parametrize("kills", [0, 1])
 def test_a_kill_is_told_from_mere_pressure(own, kills):
     (own / "memory.events").write_text(f"low 0\nmax 40\noom 1\noom_kill {kills}\n")
-    assert Confinement({str(own): {}}).ran_out_of_memory() == bool(kills)
+    assert AttemptCgroups({str(own): {}}).ran_out_of_memory() == bool(kills)

@@ -5,10 +5,10 @@ import pytest
 from klamm.deduper.normalize import submission_of
 from klamm.executor.driver import Task
 from klamm.executor.drivers.kubernetes.allowed import AllowList
-from klamm.executor.drivers.kubernetes.fields import UnfitError
+from klamm.executor.drivers.kubernetes.fields import InvalidPodError
 from klamm.executor.drivers.kubernetes.pods import pod_of
 from klamm.executor.drivers.kubernetes.requests import requests_of
-from klamm.executor.drivers.kubernetes.status import ending
+from klamm.executor.drivers.kubernetes.status import outcome
 from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private.leases import AttemptId, Present
@@ -49,7 +49,7 @@ PRIVILEGED_INIT = [{"name": "i", "image": "i", "securityContext": {"privileged":
     ],
 )
 def test_a_way_to_the_host_is_refused_until_a_rule_allows_it(pod, rule):
-    with pytest.raises(UnfitError, match="is not allowed here"):
+    with pytest.raises(InvalidPodError, match="is not allowed here"):
         pod_for(pod=pod)
     assert pod_for([rule], pod=pod)["spec"]["nodeName"] == "n"
 
@@ -69,7 +69,7 @@ def test_a_way_to_the_host_is_refused_until_a_rule_allows_it(pod, rule):
     ],
 )
 def test_a_job_of_which_no_pod_can_be_made_has_a_cause(job, cause):
-    with pytest.raises(UnfitError, match=cause):
+    with pytest.raises(InvalidPodError, match=cause):
         pod_for(["spec.serviceAccountName=trainer"], **job)
 
 
@@ -133,5 +133,5 @@ PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "reason": "Preemptio
     ],
 )
 def test_only_the_jobs_own_doing_is_a_failure(status, state, cause):
-    found = ending(pod_for() | {"status": status}, 5)
+    found = outcome(pod_for() | {"status": status}, 5)
     assert (found.state, cause in found.message) == (state, True)

@@ -18,7 +18,7 @@ def test_a_task_ends_although_a_library_turns_its_cancellation_into_an_error():
 
         task = asyncio.create_task(keep_trying("serve", serve))
         await began.wait()
-        await asyncio.wait_for(end_tasks([task], patience_s=0.01), 30)
+        await asyncio.wait_for(end_tasks([task], timeout_s=0.01), 30)
         return task.cancelled(), errors
 
     assert asyncio.run(main()) == (True, [])

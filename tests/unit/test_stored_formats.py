@@ -7,7 +7,8 @@ job in each condition.
 import json
 from pathlib import Path
 
-from klamm.local.scripted import START_MS, Performance
+from klamm.local.scripted import START_MS
+from klamm.local.scripted import ScriptedOutcome as Performance
 from klamm.local.simulation import Simulation
 from klamm_schemas.scenario import Scenario
 from tests.support.stories import order, submit, undefine

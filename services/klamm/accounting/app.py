@@ -10,7 +10,7 @@ from typing import Any
 import faust
 import structlog
 
-from klamm.accounting.consumer import CarefulConsumer
+from klamm.accounting.consumer import RebalanceSafeConsumer
 from klamm.accounting.hours import keep
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
 from klamm_schemas.codec import decode
@@ -47,7 +47,7 @@ def make_app(clients: Clients, partitions: int) -> Any:
         topic_disable_leader=True,
         web_enabled=False,
     )
-    app.transport.Consumer = CarefulConsumer
+    app.transport.Consumer = RebalanceSafeConsumer
     hours = app.Table(
         "hours",
         key_type=bytes,

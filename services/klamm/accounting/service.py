@@ -8,14 +8,14 @@ from typing import NoReturn
 import structlog
 
 from klamm.accounting.app import make_app
-from klamm.accounting.watching import Watch
+from klamm.accounting.monitor import Monitor
 from klamm.runtime.kafka.clients import DEADLINE_S, Clients, cause_of
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.service.health import Health
 from klamm.service.settings import ServiceSettings
 from klamm_schemas.topics import USAGE
 
-_LOOK_EVERY_S = 1
+_CHECK_EVERY_S = 1
 _STALLED_S = 30
 
 log = structlog.get_logger()
@@ -24,23 +24,23 @@ log = structlog.get_logger()
 async def serve_accounting(settings: ServiceSettings, health: Health) -> None:
     clients = Clients(settings, "accounting")
     app = make_app(clients, (await join_cluster(clients, health)).partitions)
-    watch = Watch(app, clients.name(USAGE.name))
-    health.obstacle = watch.obstacle
+    monitor = Monitor(app, clients.name(USAGE.name))
+    health.why_not_ready = monitor.why_not_ready
     starting = asyncio.create_task(app.start())
     try:
         while True:
-            await asyncio.sleep(_LOOK_EVERY_S)
+            await asyncio.sleep(_CHECK_EVERY_S)
             if error := app.crash_reason or (starting.done() and starting.exception()):
-                _start_anew(cause_of(error))
-            watch.look()
-            if watch.stalled_s > _STALLED_S:
-                _start_anew(f"no progress for {_STALLED_S} s: {watch.obstacle()}")
+                _restart_process(cause_of(error))
+            monitor.update()
+            if monitor.stalled_s > _STALLED_S:
+                _restart_process(f"no progress for {_STALLED_S} s: {monitor.why_not_ready()}")
     finally:
         starting.cancel()
         await asyncio.wait([asyncio.create_task(app.stop())], timeout=DEADLINE_S)
 
 
-def _start_anew(cause: str) -> NoReturn:
+def _restart_process(cause: str) -> NoReturn:
     """After an outage Faust can hang in a rebalance, with a thread that keeps its partitions and
     that nothing can stop. So the process replaces itself."""
     log.warning("starting Faust anew", cause=cause)

@@ -10,7 +10,7 @@ from klamm.buildkite.api import OutageError, RefusedError, Stacks
 from klamm.buildkite.settings import BuildkiteSettings
 from klamm.buildkite.stack import Stack
 from klamm.client.asynchronous import AsyncClient
-from klamm.client.locating import LOOPBACK
+from klamm.client.discovery import LOOPBACK
 from klamm.errors import KlammError, UnavailableError
 from klamm.service.health import Health
 from klamm.service.settings import ServiceSettings
@@ -29,7 +29,7 @@ async def serve_buildkite(_: ServiceSettings, health: Health) -> None:
     async with http, AsyncClient() as klamm:
         stack = Stack(settings, Stacks(http, settings.buildkite_stack), klamm)
         fault: str | None = "starting"
-        health.obstacle = lambda: fault
+        health.why_not_ready = lambda: fault
         while True:
             try:
                 await stack.step()

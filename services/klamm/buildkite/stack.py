@@ -19,7 +19,7 @@ from klamm_schemas.durations import format_duration
 from klamm_schemas.status import FINAL_STATES, JobSummary
 
 _WAITING = ("scheduled", "reserved")
-_CALLED_OFF = ("canceled", "canceling", "expired")
+_CANCELLED = ("canceled", "canceling", "expired")
 
 JOBS = Counter("klamm_buildkite_jobs", "Jobs of Buildkite, by what was done.", ["outcome"])
 
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 @dataclass
-class _Taken:
+class _Reserved:
     since: float = field(default_factory=time.time)
     """From when it could have started."""
     is_settled: bool = False
@@ -44,7 +44,7 @@ class Stack:
         self._klamm = klamm
         self._template = Template(settings)
         self._queue: str | None = None
-        self._taken: dict[str, _Taken] = {}
+        self._reserved: dict[str, _Reserved] = {}
         self._unsent: list[dict[str, Any]] = []
         self._is_paused = False
         self._checked_at = self._renewed_at = -math.inf
@@ -56,9 +56,9 @@ class Stack:
             self._queue = await self._stacks.register(settings.buildkite_queue)
             log.info("registered", stack=settings.buildkite_stack, queue=self._queue)
         if time.monotonic() > self._renewed_at + settings.buildkite_reservation.total_seconds() / 3:
-            await self._reserve([i for i, taken in self._taken.items() if not taken.is_settled])
+            await self._reserve([i for i, taken in self._reserved.items() if not taken.is_settled])
             # With none, the next step renews those that an earlier process has left.
-            self._renewed_at = time.monotonic() if self._taken else -math.inf
+            self._renewed_at = time.monotonic() if self._reserved else -math.inf
         scheduled = await self._stacks.scheduled()
         was_paused, self._is_paused = self._is_paused, scheduled is None
         is_due = time.monotonic() > self._checked_at + settings.buildkite_check.total_seconds()
@@ -69,10 +69,12 @@ class Stack:
             return
         await self._submit()
         wanted = [
-            j for j in scheduled if j.id not in self._taken and is_for(j, settings.buildkite_tags)
+            j
+            for j in scheduled
+            if j.id not in self._reserved and is_for(j, settings.buildkite_tags)
         ]
         wanted.sort(key=lambda job: -(job.priority or 0))
-        del wanted[max(0, settings.buildkite_max_in_flight - len(self._taken)) :]
+        del wanted[max(0, settings.buildkite_max_in_flight - len(self._reserved)) :]
         reserved = await self._reserve([job.id for job in wanted])
         self._unsent = [self._template.job_for(j, self._queue) for j in wanted if j.id in reserved]
         await self._submit()
@@ -84,7 +86,7 @@ class Stack:
     async def _submit(self) -> None:
         results = await self._klamm.submit_all(self._unsent)
         for job, result in zip(self._unsent, results, strict=True):
-            taken = self._taken.setdefault(job["id"], _Taken())
+            taken = self._reserved.setdefault(job["id"], _Reserved())
             if result.type == "rejected":
                 taken.cause = f"Klamm rejected it: {result.message}"
             JOBS.labels(result.type).inc()
@@ -94,22 +96,24 @@ class Stack:
     async def _check(self) -> None:
         # Klamm first: a job that had ended there, and still waits in Buildkite after, never ran.
         jobs = await self._in_klamm()
-        states = await self._stacks.states([i for i, t in self._taken.items() if not t.is_settled])
-        for job_id, taken in list(self._taken.items()):
+        states = await self._stacks.states(
+            [i for i, t in self._reserved.items() if not t.is_settled]
+        )
+        for job_id, taken in list(self._reserved.items()):
             job, state = jobs.get(job_id), states.get(job_id)
             if job and job.state not in FINAL_STATES:
                 if taken.is_settled:
                     continue
                 # The job may have changed since it was read. The next check sees that.
                 with suppress(NotFoundError, RejectedError):
-                    await self._tend(job, taken, state)
+                    await self._reconcile(job, taken, state)
                 continue
             if state == "reserved" and (
                 cause := taken.cause or (job and await self._cause_of(job))
             ):
                 await self._report(job_id, cause)
             # Otherwise its reservation lapses, and it is taken anew.
-            del self._taken[job_id]
+            del self._reserved[job_id]
 
     async def _in_klamm(self) -> dict[str, JobSummary]:
         jobs: dict[str, JobSummary] = {}
@@ -118,15 +122,15 @@ class Stack:
             jobs |= {job.id: job async for job in self._klamm.jobs(state=state, labels=labels)}
         for job in jobs.values():
             since = datetime.fromisoformat(job.created_at).timestamp()
-            self._taken.setdefault(job.id, _Taken(since, is_paused=job.state == "suspended"))
-        for job_id in self._taken.keys() - jobs.keys():
+            self._reserved.setdefault(job.id, _Reserved(since, is_paused=job.state == "suspended"))
+        for job_id in self._reserved.keys() - jobs.keys():
             with suppress(NotFoundError):
                 jobs[job_id] = await self._klamm.summary(job_id, patience_s=0)
         return jobs
 
-    async def _tend(self, job: JobSummary, taken: _Taken, state: str | None) -> None:
+    async def _reconcile(self, job: JobSummary, taken: _Reserved, state: str | None) -> None:
         timeout = self._settings.buildkite_start_timeout
-        if state in _CALLED_OFF:
+        if state in _CANCELLED:
             await self._klamm.cancel(job)
             JOBS.labels("cancelled").inc()
             log.info("cancelled", job_id=job.id, state=state)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_PATIENCE_S = 1
+_TIMEOUT_S = 1
 
 
 def job_ids(incomplete: str) -> list[str]:
@@ -26,11 +26,11 @@ def service_names(incomplete: str) -> list[str]:
 def _fetch(plural: str, **query: Any) -> list[dict[str, Any]]:
     import httpx
 
-    from klamm.client.locating import locate
+    from klamm.client.discovery import locate
     from klamm.errors import KlammError
 
     try:
         with httpx.Client(**locate().http_options()) as http:
-            return list(http.get(f"/v1/{plural}", params=query, timeout=_PATIENCE_S).json()[plural])
+            return list(http.get(f"/v1/{plural}", params=query, timeout=_TIMEOUT_S).json()[plural])
     except (KlammError, httpx.HTTPError, ValueError, KeyError):
         return []

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from klamm.client import commands, following, queries
-from klamm.client.locating import locate
+from klamm.client.discovery import locate
 from klamm.client.steps import (
     Answer,
     Item,

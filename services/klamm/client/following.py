@@ -31,7 +31,7 @@ _RECONNECT_S = 0.25
 _APPEARS_WITHIN_S = 60
 _CLOCK_MARGIN = timedelta(minutes=5)
 """Events are found by the brokers' clocks, and a job's creation is by the rescheduler's."""
-_EVENT_FORMS = {
+_EVENT_CLASSES = {
     kind: form for form in get_args(AnyEvent) for kind in get_args(get_type_hints(form)["type"])
 }
 
@@ -48,7 +48,7 @@ def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
     deadline, pause_s = time.monotonic() + timeout, 0.02
     while True:
         left_s = deadline - time.monotonic()
-        job = yield from _once_shown(job, left_s)
+        job = yield from _wait_until_visible(job, left_s)
         if job.finished_at:
             return (yield from status(job))
         if left_s <= 0:
@@ -59,7 +59,7 @@ def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
 
 def watch(job: JobReference) -> Stream[Event]:
     """A job's events from its first, up to `finished`. Each comes once, even across an outage."""
-    found = yield from _once_shown(job)
+    found = yield from _wait_until_visible(job)
     since = datetime.fromisoformat(found.created_at) - _CLOCK_MARGIN
     query = {"job": found.id, "since": since.isoformat(), "follow": not found.finished_at}
 
@@ -69,7 +69,7 @@ def watch(job: JobReference) -> Stream[Event]:
             if delivery.event.type == "finished":
                 yield None
 
-    yield from _listen(query, pick)
+    yield from _stream_events(query, pick)
 
 
 def events(
@@ -95,7 +95,7 @@ def events(
         "after": after,
         "follow": follow,
     }
-    return _listen(query, lambda delivery: [Item(delivery)])
+    return _stream_events(query, lambda delivery: [Item(delivery)])
 
 
 def logs(job: JobReference, *, index: int = 0, attempt: int | None = None) -> Steps[str]:
@@ -118,7 +118,7 @@ def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None
             if has_finished:
                 raise
             # If it has finished since, one more look settles it.
-            has_finished = bool((yield from _once_shown(job)).finished_at)
+            has_finished = bool((yield from _wait_until_visible(job)).finished_at)
         else:
             if page.text:
                 yield Item(page.text)
@@ -130,7 +130,7 @@ def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None
         yield Pause(_POLL_S)
 
 
-def _once_shown(job: JobReference, left_s: float = math.inf) -> Steps[JobSummary]:
+def _wait_until_visible(job: JobReference, left_s: float = math.inf) -> Steps[JobSummary]:
     """The view may be behind the result of a submit."""
     deadline = time.monotonic() + min(_APPEARS_WITHIN_S, left_s)
     while True:
@@ -148,7 +148,7 @@ def _log_page(job: JobReference, index: int, attempt: int | None, start: int) ->
     return get(LogPage, f"{path_of(job)}/logs", **query)
 
 
-def _listen(
+def _stream_events(
     query: dict[str, Any], pick: Callable[[Delivery], Iterable[Item[Any] | None]]
 ) -> Stream[Any]:
     """`pick` gives the items for an event, and None to stop."""
@@ -176,4 +176,4 @@ def _listen(
 
 def _event_of(data: bytes) -> Event:
     event = parse(Event, data)
-    return parse(_EVENT_FORMS[event.type], data) if event.type in _EVENT_FORMS else event
+    return parse(_EVENT_CLASSES[event.type], data) if event.type in _EVENT_CLASSES else event

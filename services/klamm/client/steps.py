@@ -138,7 +138,7 @@ def parse(kind: type[T], body: bytes) -> T:
 def as_method(call: Callable[..., Any]) -> Callable[[F], F]:
     """Gives a client's method the name, the words and the parameters of its call."""
 
-    def dress(method: F) -> F:
+    def decorate(method: F) -> F:
         own = Parameter("self", Parameter.POSITIONAL_ONLY)
         described = signature(method).replace(
             parameters=[own, *signature(call).parameters.values()],
@@ -148,7 +148,7 @@ def as_method(call: Callable[..., Any]) -> Callable[[F], F]:
         method.__signature__ = described  # type: ignore[attr-defined]
         return method
 
-    return dress
+    return decorate
 
 
 def _error_of(answer: Answer) -> KlammError:

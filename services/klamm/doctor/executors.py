@@ -10,7 +10,7 @@ from klamm_schemas.topics import CATALOG
 async def check_executors(clients: Clients, partitions: int) -> list[Finding]:
     records: dict[str, bytes] = {}
     for number in range(partitions):
-        records |= await read_state(clients, clients.place(CATALOG.name, number))
+        records |= await read_state(clients, clients.topic_partition(CATALOG.name, number))
     known, nodes = Catalog(records).definitions(), Catalog(records).nodes()
     uses: set[tuple[str, str]] = set()
     for name, queue in known.queues.items():

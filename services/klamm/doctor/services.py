@@ -10,10 +10,10 @@ from aiokafka import TopicPartition
 from klamm.doctor.findings import Finding
 from klamm.runtime.core import SERVICES
 from klamm.runtime.kafka.clients import Clients
-from klamm.runtime.kafka.reading import Extent, extents
+from klamm.runtime.kafka.reading import OffsetRange, offset_ranges
 from klamm_schemas.topics import PROJECTED, USAGE, Topic
 
-_PATIENCE_S = 12
+_TIMEOUT_S = 12
 """Long enough for an idle service to save its position and commit it."""
 
 _GROUPS = {service.name: service.reads for service in SERVICES} | {
@@ -35,9 +35,11 @@ async def _check(
     clients: Clients, admin: Any, name: str, topics: tuple[Topic, ...], partitions: int
 ) -> Finding:
     group = clients.name(name)
-    places = [clients.place(t.name, number) for t in topics for number in range(partitions)]
+    topic_partitions = [
+        clients.topic_partition(t.name, number) for t in topics for number in range(partitions)
+    ]
     # Against the ends as they are now: a service that gets there soon is keeping up.
-    found, deadline = await extents(clients, places), time.monotonic() + _PATIENCE_S
+    found, deadline = await offset_ranges(clients, topic_partitions), time.monotonic() + _TIMEOUT_S
     first_lags = lags = await _lags(admin, group, found)
     while (instances := await _instances(admin, group)) and lags and time.monotonic() < deadline:
         await asyncio.sleep(0.25)
@@ -54,16 +56,16 @@ async def _check(
         advice = "It may be restoring, frozen or cut off. Its /readyz and its log say which."
         return Finding(name, "fault", f"{running}, stuck in partition {', '.join(stuck)}", advice)
     advice = "Add an instance." if instances < partitions else "Give its instances more CPU."
-    message = f"{running}, more than {_PATIENCE_S} s behind; lag {lag}"
+    message = f"{running}, more than {_TIMEOUT_S} s behind; lag {lag}"
     return Finding(name, "warning", message, advice + _UNITS.get(name, ""))
 
 
-async def _lags(admin: Any, group: str, found: dict[TopicPartition, Extent]) -> Counter[int]:
+async def _lags(admin: Any, group: str, found: dict[TopicPartition, OffsetRange]) -> Counter[int]:
     """Of the partitions that have any."""
     committed = await admin.list_consumer_group_offsets(group, partitions=list(found))
     lags: Counter[int] = Counter()
-    for place, (start, end) in found.items():
-        lags[place.partition] += max(0, end - max(start, committed[place].offset))
+    for tp, (start, end) in found.items():
+        lags[tp.partition] += max(0, end - max(start, committed[tp].offset))
     return +lags
 
 

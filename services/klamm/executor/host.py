@@ -11,9 +11,9 @@ from klamm.errors import KlammError
 from klamm.executor.dispatcher import Dispatcher
 from klamm.executor.driver import RealDriver
 from klamm.executor.drivers.common.cgroups import ControlGroups
-from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.metadata import owner_of
-from klamm.executor.drivers.common.users import let_in
+from klamm.executor.drivers.common.users import grant_access
 from klamm.executor.drivers.process.driver import ProcessDriver
 from klamm.executor.settings import DriverSettings
 
@@ -46,7 +46,7 @@ def find_cgroups(settings: DriverSettings, home: Path) -> ControlGroups | None:
 @asynccontextmanager
 async def host_drivers(
     home: Path,
-    around: Surroundings,
+    context: RunContext,
     settings: DriverSettings,
     cgroups: ControlGroups | None,
     *,
@@ -56,22 +56,22 @@ async def host_drivers(
     processes: RealDriver | None = None
     containers: RealDriver | None = None
     async with AsyncExitStack() as stack:
-        stack.enter_context(_holding(home))
+        stack.enter_context(_locked(home))
         if with_docker:
             from klamm.executor.drivers.docker.driver import DockerDriver
 
-            starting = DockerDriver.start(home, around, settings.docker_network)
+            starting = DockerDriver.start(home, context, settings.docker_network)
             containers = await stack.enter_async_context(starting)
         if "process" in settings.drivers or not settings.drivers:
-            if around.user:
-                let_in(around.user, home)
-            around = replace(around, has_secrets=secrets is not None)
-            processes = await stack.enter_async_context(ProcessDriver.start(home, around, cgroups))
+            if context.user:
+                grant_access(context.user, home)
+            context = replace(context, has_secrets=secrets is not None)
+            processes = await stack.enter_async_context(ProcessDriver.start(home, context, cgroups))
         yield Dispatcher(processes, containers, secrets)
 
 
 @contextmanager
-def _holding(home: Path) -> Iterator[None]:
+def _locked(home: Path) -> Iterator[None]:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (home / "executor.lock").open("w")

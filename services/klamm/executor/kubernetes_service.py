@@ -31,7 +31,7 @@ async def serve_kubernetes(
         dispatcher = Dispatcher(None, driver, secrets)
         agent = Agent(node.pool, node.node_name, [], dispatcher, now_ms)
         link = Link(clients, layout.partitions, agent)
-        health.obstacle = lambda: driver.obstacle() or link.obstacle()
+        health.why_not_ready = lambda: driver.why_not_ready() or link.why_not_ready()
 
         async def keep_offering() -> None:
             while True:

@@ -11,7 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from klamm.executor.agent import Agent
 from klamm.runtime.kafka.clients import Clients
-from klamm.runtime.kafka.reading import extents, follow
+from klamm.runtime.kafka.reading import follow, offset_ranges
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
@@ -22,7 +22,7 @@ from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import LogChunk, Report
 from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
 
-_DEAF_AFTER_S = 10
+_STALLED_AFTER_S = 10
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
 
@@ -37,7 +37,7 @@ class Link:
         self._clients = clients
         self._partitions = partitions
         self._agent = agent
-        self._leases = clients.place(LEASES.name, partition_of(agent.address, partitions))
+        self._leases = clients.topic_partition(LEASES.name, partition_of(agent.address, partitions))
         self._telemetry = Telemetry("executor", self._leases.partition)
         self._position = 0
         self._unsent: tuple[Report, Writes] | None = None
@@ -50,8 +50,8 @@ class Link:
         agent.on_news = self._news.set
         RUNNING.set_function(lambda: agent.running)
 
-    def obstacle(self) -> str | None:
-        if time.monotonic() - self._acknowledged_at > _DEAF_AFTER_S:
+    def why_not_ready(self) -> str | None:
+        if time.monotonic() - self._acknowledged_at > _STALLED_AFTER_S:
             return "the broker does not answer"
         return None if self._agent.is_accepted else "waiting for the scheduler"
 
@@ -64,20 +64,22 @@ class Link:
 
     async def run(self) -> None:
         # No earlier lease can be of this generation, so reading starts at the present end.
-        found = await keep_trying("find the leases", lambda: extents(self._clients, [self._leases]))
+        found = await keep_trying(
+            "find the leases", lambda: offset_ranges(self._clients, [self._leases])
+        )
         self._position = found[self._leases].end
         await run_together(
             keep_trying("read leases", self._read), keep_trying("report", self._send)
         )
 
-    async def leave(self, patience_s: float) -> None:
+    async def leave(self, timeout_s: float) -> None:
         """Stop the attempts, report them and say goodbye. `run` must be running meanwhile."""
         self._is_leaving = True
         self._agent.leave()
         while self._agent.running:
             await asyncio.sleep(0.05)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._has_left.wait(), patience_s)
+            await asyncio.wait_for(self._has_left.wait(), timeout_s)
 
     async def _read(self) -> None:
         async with self._clients.consumer() as consumer:
@@ -103,12 +105,12 @@ class Link:
                 # Logs go first, so that whoever sees an attempt end can read all that it printed.
                 await write(self._clients, producer, logs)
                 record = (self._agent.address.encode(), encode(report))
-                place = (REPORTS.name, partition_of(report.pool, self._partitions))
+                tp = (REPORTS.name, partition_of(report.pool, self._partitions))
                 sent_at = time.monotonic()
-                await write(self._clients, producer, {place: [record]})
+                await write(self._clients, producer, {tp: [record]})
                 self._unsent, self._acknowledged_at = None, time.monotonic()
                 self._telemetry.saved(self._acknowledged_at - sent_at)
-                self._note(report)
+                self._record_ends(report)
                 self._agent.acknowledged(report)
                 if report.leaving:
                     self._has_left.set()
@@ -128,7 +130,7 @@ class Link:
             logs[LOGS.name, partition_of(job_id, self._partitions)].append((job_id.encode(), value))
         return self._agent.report(last=last), logs
 
-    def _note(self, report: Report) -> None:
+    def _record_ends(self, report: Report) -> None:
         ends = [(end, job) for end in report.ends if (job := self._agent.job_id_of(end.attempt))]
         for state, count in Tally(end.state for end, _ in ends).items():
             ENDED.labels(state).inc(count)

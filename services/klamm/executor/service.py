@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from platformdirs import user_state_path
 
 from klamm.executor.agent import Agent, FencedError
-from klamm.executor.drivers.common.context import Surroundings
-from klamm.executor.drivers.common.environment import harmless_part
+from klamm.executor.drivers.common.context import RunContext
+from klamm.executor.drivers.common.environment import inheritable_variables
 from klamm.executor.drivers.common.users import find_user
 from klamm.executor.host import find_cgroups, host_drivers, runs_containers
 from klamm.executor.link import Link
@@ -24,7 +24,7 @@ from klamm.service.settings import ServiceSettings
 from klamm.service.tasks import run_together
 from klamm.service.wall_clock import now_ms, steady_s
 
-_GOODBYE_S = 5
+_LAST_REPORT_TIMEOUT_S = 5
 _PR_SET_DUMPABLE = 4
 
 log = structlog.get_logger()
@@ -44,10 +44,10 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
 async def _serve_host(
     clients: Clients, node_settings: NodeSettings, settings: DriverSettings, health: Health
 ) -> None:
-    node, environment = local_node(node_settings), harmless_part(os.environ)
+    node, environment = local_node(node_settings), inheritable_variables(os.environ)
     if user := find_user(settings.job_user) if settings.job_user else None:
         environment |= {"USER": user.name, "LOGNAME": user.name}
-    around = Surroundings(environment, gpu_names(node), user=user)
+    context = RunContext(environment, gpu_names(node), user=user)
     _hide_credentials()
     layout = await join_cluster(clients, health, create=False)
     home = node_settings.executor_dir or user_state_path("klamm") / "executors"
@@ -57,19 +57,19 @@ async def _serve_host(
         log.warning("this host does not let processes be limited", resources=cgroups.missing)
 
     with_docker = runs_containers(settings)
-    async with host_drivers(home, around, settings, cgroups, with_docker=with_docker) as driver:
+    async with host_drivers(home, context, settings, cgroups, with_docker=with_docker) as driver:
         node = replace(node, features=driver.features)
         log.info("starting", features=node.features)
         watchdog = Watchdog(driver.renew, steady_s)
         agent = Agent(node_settings.pool, node.name, [node], driver, now_ms, watchdog)
         link = Link(clients, layout.partitions, agent)
-        health.obstacle = link.obstacle
+        health.why_not_ready = link.why_not_ready
         await driver.catch_up(agent, link.add_output)
         work = asyncio.create_task(run_together(driver.listen(), link.run()))
         try:
             await asyncio.shield(work)
         except asyncio.CancelledError:
-            leaving = asyncio.create_task(link.leave(_GOODBYE_S))
+            leaving = asyncio.create_task(link.leave(_LAST_REPORT_TIMEOUT_S))
             await asyncio.wait([leaving, work], return_when=asyncio.FIRST_COMPLETED)
             raise
         except FencedError:

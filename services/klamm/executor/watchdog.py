@@ -19,7 +19,7 @@ class Watchdog:
         self._renew = renew
         self._steady_s = steady_s
         self._longest_break_s = float("inf")
-        self._sent_at_s = self._vouched_at_s = -float("inf")
+        self._sent_at_s = self._last_contact_s = -float("inf")
         self._doubted_from_seq: int | None = 0
 
     @property
@@ -33,14 +33,14 @@ class Watchdog:
         self._sent_at_s = self._steady_s()
 
     def acknowledged(self, seq: int) -> None:
-        if self._steady_s() - self._vouched_at_s > self._longest_break_s:
+        if self._steady_s() - self._last_contact_s > self._longest_break_s:
             self._doubted_from_seq = seq
-        self._vouched_at_s = self._sent_at_s
+        self._last_contact_s = self._sent_at_s
         if not self.is_in_doubt:
-            self._renew(self._vouched_at_s)
+            self._renew(self._last_contact_s)
 
     def confirmed(self, registration: Registration) -> None:
         self._longest_break_s = registration.timeout_ms / 2000
         if self._doubted_from_seq is not None and registration.seq >= self._doubted_from_seq:
             self._doubted_from_seq = None
-            self._renew(self._vouched_at_s)
+            self._renew(self._last_contact_s)

@@ -9,9 +9,9 @@ from fastapi.responses import JSONResponse
 from redis.exceptions import RedisError
 
 from klamm.errors import BadInputError, ForbiddenError, KlammError, NotFoundError
-from klamm.gateway.callers import OPEN_PATHS, Callers, RequireToken
-from klamm.gateway.observing import Timed
+from klamm.gateway.authentication import OPEN_PATHS, Authenticator, RequireToken
 from klamm.gateway.openapi import describe_api
+from klamm.gateway.request_metrics import RequestMetrics
 from klamm.gateway.routes import jobs, records, sharing
 from klamm.gateway.web import Page
 from klamm.runtime.kafka.clients import BROKER_ERRORS, cause_of
@@ -19,14 +19,14 @@ from klamm.service.health import Health
 from klamm.view.store import NotReadyError
 
 
-def make_app(callers: Callers, max_body_bytes: int, health: Health) -> FastAPI:
+def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) -> FastAPI:
     # The stock documentation pages load scripts from a CDN.
     app = FastAPI(title="Klamm", version="1", docs_url=None, redoc_url=None)
     app.state.backend = None
     app.state.max_body_bytes = max_body_bytes
     page = Page()
-    app.add_middleware(RequireToken, callers=callers, page=page)
-    app.add_middleware(Timed)
+    app.add_middleware(RequireToken, authenticator=authenticator, page=page)
+    app.add_middleware(RequestMetrics)
     for routes in (jobs, sharing, records):
         app.include_router(routes.router, prefix="/v1")
     app.add_api_route("/", lambda: page.response(), include_in_schema=False)
@@ -39,21 +39,25 @@ def make_app(callers: Callers, max_body_bytes: int, health: Health) -> FastAPI:
     for path in OPEN_PATHS:
         app.add_api_route(path, probe, include_in_schema=False)
 
-    def explain(kind: type[Exception], status: int, words: Callable[[Any], str] = str) -> None:
+    def answer_with(
+        kind: type[Exception], status: int, describe: Callable[[Any], str] = str
+    ) -> None:
         async def handle(request: Request, error: Exception) -> Response:
-            return JSONResponse({"detail": words(error)}, status)
+            return JSONResponse({"detail": describe(error)}, status)
 
         app.add_exception_handler(kind, handle)
 
-    explain(BadInputError, 422)
-    explain(RequestValidationError, 422, _first_fault)
-    explain(ForbiddenError, 403)
-    explain(NotFoundError, 404)
-    explain(KlammError, 503)
-    explain(NotReadyError, 503, lambda _: "the view is being rebuilt; is the projector running?")
-    explain(RedisError, 503, lambda e: f"Redis does not answer, but jobs go on running: {e}")
+    answer_with(BadInputError, 422)
+    answer_with(RequestValidationError, 422, _first_fault)
+    answer_with(ForbiddenError, 403)
+    answer_with(NotFoundError, 404)
+    answer_with(KlammError, 503)
+    answer_with(
+        NotReadyError, 503, lambda _: "the view is being rebuilt; is the projector running?"
+    )
+    answer_with(RedisError, 503, lambda e: f"Redis does not answer, but jobs go on running: {e}")
     for kind in BROKER_ERRORS:
-        explain(kind, 503, lambda error: f"Kafka does not answer: {cause_of(error)}")
+        answer_with(kind, 503, lambda error: f"Kafka does not answer: {cause_of(error)}")
     return app
 
 

@@ -9,7 +9,7 @@ import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from klamm.gateway.commands import Commander
+from klamm.gateway.commands import CommandSender
 from klamm.gateway.logs import LogReader
 from klamm.gateway.stream import EventStreams
 from klamm.runtime.kafka.clients import Clients
@@ -21,7 +21,7 @@ from klamm_schemas.queue import Kind
 from klamm_schemas.result import Result
 from klamm_schemas.topics import partition_of
 
-_VIEW_PATIENCE_S = 3
+_VIEW_TIMEOUT_S = 3
 _VIEW_POLL_S = 0.01
 
 log = structlog.get_logger()
@@ -33,12 +33,12 @@ class Backend:
         self.layout = layout
         self.events = EventStreams(clients, layout)
         self.store = Store(redis, layout)
-        self.commander = Commander(clients, layout.partitions)
+        self.sender = CommandSender(clients, layout.partitions)
         self.logs = LogReader(clients, layout.partitions, self.store)
 
-    async def carry_out(self, commands: Sequence[Command], token: str) -> list[Result]:
+    async def execute(self, commands: Sequence[Command], token: str) -> list[Result]:
         """Also gives the view a moment to catch up, so that a caller can read what it wrote."""
-        results = await self.commander.send(commands)
+        results = await self.sender.send(commands)
         for result in results:
             log.info(
                 result.type, job_id=result.job_id, uid=result.uid, queue=result.queue, token=token
@@ -49,12 +49,12 @@ class Backend:
         }
         others = {(r.type, r.name, r.node): r for r in results if r.name or r.node}
         with suppress(TimeoutError, RedisError, NotReadyError):
-            async with asyncio.timeout(_VIEW_PATIENCE_S) as patience:
+            async with asyncio.timeout(_VIEW_TIMEOUT_S) as deadline:
                 for result in last.values():
                     while not await self._shows_job(result):
-                        await _pause(patience)
+                        await _pause(deadline)
                 while others and not _shows(await self.store.catalog(), others.values()):
-                    await _pause(patience)
+                    await _pause(deadline)
         return results
 
     async def _shows_job(self, result: Result) -> bool:
@@ -65,9 +65,9 @@ class Backend:
         return record is not None and record.seq >= result.seq
 
 
-async def _pause(patience: asyncio.Timeout) -> None:
+async def _pause(deadline: asyncio.Timeout) -> None:
     # Under Python 3.11 the Redis client can swallow the cancellation that ends a timeout.
-    if patience.expired():
+    if deadline.expired():
         raise TimeoutError
     await asyncio.sleep(_VIEW_POLL_S)
 

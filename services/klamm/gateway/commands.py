@@ -13,7 +13,7 @@ from typing import Any
 from klamm.errors import BadInputError, KlammError
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients, cause_of
 from klamm.runtime.kafka.read_progress import ReadProgress
-from klamm.runtime.kafka.reading import extents, follow
+from klamm.runtime.kafka.reading import follow, offset_ranges
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
@@ -23,24 +23,24 @@ from klamm_schemas.result import Result
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 
 _ANSWER_TIMEOUT_S = 30
-_UNASKED_PAUSE_S = 0.25
-_CONNECTION_PATIENCE_S = 3
+_IDLE_PAUSE_S = 0.25
+_CONNECTION_TIMEOUT_S = 3
 """A gateway that was itself held up has not heard from Kafka either, until its next fetch."""
 _CONNECTION_POLL_S = 0.05
 
 
-class Commander:
+class CommandSender:
     def __init__(self, clients: Clients, partitions: int) -> None:
         self._clients = clients
         self._partitions = partitions
-        self._mark = secrets.token_hex(6)
+        self._request_prefix = secrets.token_hex(6)
         """Starts each of this gateway's request ids, so that others' events need no parsing."""
         self._sent = 0
         self._waiting: dict[str, asyncio.Future[Result]] = {}
         self._producer: Any = None
         self._progress: ReadProgress | None = None
-        self._broke = asyncio.Event()
-        self._asked = asyncio.Event()
+        self._connection_failed = asyncio.Event()
+        self._command_sent = asyncio.Event()
         self._positions: dict[Any, int] = {}
 
     @property
@@ -50,23 +50,25 @@ class Commander:
     async def connect(self) -> None:
         """Holds the connections until one of them fails."""
         if not self._positions:
-            places = [self._clients.place(EVENTS.name, n) for n in range(self._partitions)]
-            found = await extents(self._clients, places)
-            self._positions = {place: extent.end for place, extent in found.items()}
+            topic_partitions = [
+                self._clients.topic_partition(EVENTS.name, n) for n in range(self._partitions)
+            ]
+            found = await offset_ranges(self._clients, topic_partitions)
+            self._positions = {tp: offsets.end for tp, offsets in found.items()}
         async with (
             self._clients.consumer(auto_offset_reset="latest") as consumer,
             self._clients.producer() as producer,
         ):
             follow(consumer, self._positions)
-            self._broke.clear()
+            self._connection_failed.clear()
             self._producer = producer
             progress = self._progress = ReadProgress(consumer, next(iter(self._positions)))
             try:
-                while not self._broke.is_set():
+                while not self._connection_failed.is_set():
                     most = None if self._waiting else 1
                     fetched = await consumer.getmany(timeout_ms=1000, max_records=most)
-                    for place, records in fetched.items():
-                        self._positions[place] = records[-1].offset + 1
+                    for tp, records in fetched.items():
+                        self._positions[tp] = records[-1].offset + 1
                         self._take_results(records)
                     progress.clock(0)
                     if fetched and not self._waiting:
@@ -77,13 +79,13 @@ class Commander:
 
     async def _skip_ahead(self, consumer: Any) -> None:
         """No result that anyone will wait for has been written yet, so the events go unread."""
-        for place, position in self._positions.items():
-            if (end := consumer.highwater(place) or 0) > position:
-                self._positions[place] = end
-                consumer.seek(place, end)
-        self._asked.clear()
+        for tp, position in self._positions.items():
+            if (end := consumer.highwater(tp) or 0) > position:
+                self._positions[tp] = end
+                consumer.seek(tp, end)
+        self._command_sent.clear()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._asked.wait(), _UNASKED_PAUSE_S)
+            await asyncio.wait_for(self._command_sent.wait(), _IDLE_PAUSE_S)
 
     async def send(self, commands: Sequence[Command]) -> list[Result]:
         """Returns only once Kafka has every command."""
@@ -91,7 +93,7 @@ class Commander:
         unanswered = []
         for command in commands:
             self._sent += 1
-            request_id, key = f"{self._mark}-{self._sent}", key_of(command)
+            request_id, key = f"{self._request_prefix}-{self._sent}", key_of(command)
             is_definition = isinstance(command, Apply | DeleteDefinition)
             partition = 0 if is_definition else partition_of(key, self._partitions)
             writes[COMMANDS.name, partition].append((key.encode(), _encode(command, request_id)))
@@ -104,7 +106,7 @@ class Commander:
         loop = asyncio.get_running_loop()
         answers = {str(result.request_id): loop.create_future() for result in unanswered}
         self._waiting |= answers
-        self._asked.set()
+        self._command_sent.set()
         try:
             await self._publish(writes)
             if answers:
@@ -118,7 +120,7 @@ class Commander:
         ]
 
     async def _publish(self, writes: Writes) -> None:
-        refused_at = time.monotonic() + _CONNECTION_PATIENCE_S
+        refused_at = time.monotonic() + _CONNECTION_TIMEOUT_S
         while not self.is_connected:
             if time.monotonic() > refused_at:
                 raise KlammError("the gateway cannot reach Kafka; nothing was sent")
@@ -127,14 +129,14 @@ class Commander:
             await write(self._clients, self._producer, writes)
         except BROKER_ERRORS as error:
             # A new producer, or the old one would go on trying long after the caller gave up.
-            self._broke.set()
+            self._connection_failed.set()
             raise KlammError(
                 f"Kafka did not confirm the commands within {DEADLINE_S} s ({cause_of(error)}). "
                 "They may have arrived; a submit with the same id is safe to repeat"
             ) from None
 
     def _take_results(self, records: list[Any]) -> None:
-        mark = self._mark.encode()
+        mark = self._request_prefix.encode()
         for record in records:
             if self._waiting and mark in (record.value or b""):
                 with suppress(FormatError, KeyError, asyncio.InvalidStateError):

@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 
 from klamm.gateway.cursors import format_cursor, parse_cursor
 from klamm.runtime.kafka.clients import Clients
-from klamm.runtime.kafka.reading import Extent, extents, read_extent
+from klamm.runtime.kafka.reading import OffsetRange, offset_ranges, read_range
 from klamm_schemas.codec import decode
 from klamm_schemas.events import DeadLetter, DeadLetterPage
 from klamm_schemas.private.records import Layout
@@ -25,15 +25,17 @@ class _Found(NamedTuple):
 async def dead_letters(
     clients: Clients, layout: Layout, before: str | None, limit: int
 ) -> DeadLetterPage:
-    places = [clients.place(DEAD_LETTERS.name, number) for number in range(layout.partitions)]
-    whole = list((await extents(clients, places)).values())
-    ends = [extent.end for extent in whole]
+    topic_partitions = [
+        clients.topic_partition(DEAD_LETTERS.name, number) for number in range(layout.partitions)
+    ]
+    whole = list((await offset_ranges(clients, topic_partitions)).values())
+    ends = [offsets.end for offsets in whole]
     if before is not None:
         ends = list(map(min, ends, parse_cursor(layout, before)))
     tails = await asyncio.gather(
         *(
-            _tail(clients, place, Extent(extent.start, end), limit + 1)
-            for place, extent, end in zip(places, whole, ends, strict=True)
+            _tail(clients, tp, OffsetRange(offsets.start, end), limit + 1)
+            for tp, offsets, end in zip(topic_partitions, whole, ends, strict=True)
         )
     )
     merged = heapq.merge(*tails, key=lambda found: found.letter.time, reverse=True)
@@ -48,17 +50,19 @@ async def dead_letters(
     )
 
 
-async def _tail(clients: Clients, place: TopicPartition, left: Extent, count: int) -> list[_Found]:
+async def _tail(
+    clients: Clients, tp: TopicPartition, left: OffsetRange, count: int
+) -> list[_Found]:
     """The last ones, the newest first. Some offsets are markers, so it may need several looks."""
     tail: list[_Found] = []
     while len(tail) < count and left.start < left.end:
-        part = Extent(max(left.start, left.end - 2 * count), left.end)
+        part = OffsetRange(max(left.start, left.end - 2 * count), left.end)
         found = [
-            _Found(decode(DeadLetter, record.value or b""), place.partition, record.offset)
-            async for records in read_extent(clients, place, part)
+            _Found(decode(DeadLetter, record.value or b""), tp.partition, record.offset)
+            async for records in read_range(clients, tp, part)
             for record in records
             if record.offset < part.end
         ]
         tail += reversed(found)
-        left = Extent(left.start, part.start)
+        left = OffsetRange(left.start, part.start)
     return tail[:count]

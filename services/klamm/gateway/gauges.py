@@ -11,7 +11,7 @@ from klamm.view.catalog import Catalog
 from klamm.view.store import NotReadyError, Store
 from klamm_schemas.quantities import parse_quantity
 
-_PATIENCE_S = 3
+_TIMEOUT_S = 3
 _OF_QUOTA = ("queue", "flavor", "resource")
 
 NOMINAL = Gauge("klamm_quota_nominal", "A queue's own quota.", _OF_QUOTA)
@@ -25,7 +25,7 @@ async def refresh_gauges(store: Store) -> None:
     """Without the view there are none, rather than stale ones."""
     catalog = None
     with suppress(RedisError, NotReadyError, TimeoutError):
-        catalog = await asyncio.wait_for(store.catalog(), _PATIENCE_S)
+        catalog = await asyncio.wait_for(store.catalog(), _TIMEOUT_S)
     for gauge in (NOMINAL, USED, WAITING, SHARE, NODES):
         gauge.clear()
     if catalog:

@@ -49,20 +49,20 @@ class LogReader:
         )
 
     async def _fetch(self, job_id: str, offsets: list[int]) -> dict[int, str]:
-        place = self._clients.place(LOGS.name, partition_of(job_id, self._partitions))
+        tp = self._clients.topic_partition(LOGS.name, partition_of(job_id, self._partitions))
         texts: dict[int, str] = {}
         wanted = set(offsets)
         async with self._clients.consumer(fetch_max_wait_ms=0) as consumer:
-            follow(consumer, {place: offsets[0]})
+            follow(consumer, {tp: offsets[0]})
             while offsets:
-                consumer.seek(place, offsets[0])
+                consumer.seek(tp, offsets[0])
                 try:
                     async with asyncio.timeout(DEADLINE_S):
-                        records = (await consumer.getmany(timeout_ms=2000 * DEADLINE_S))[place]
+                        records = (await consumer.getmany(timeout_ms=2000 * DEADLINE_S))[tp]
                     reached = records[-1].offset + 1
                 except OffsetOutOfRangeError:
                     texts[offsets[0]] = "[klamm: the start of this log has expired]\n"
-                    start = (await consumer.beginning_offsets([place]))[place]
+                    start = (await consumer.beginning_offsets([tp]))[tp]
                     records, reached = [], max(start, offsets[0] + 1)
                 for record in records:
                     if record.offset in wanted:

@@ -10,7 +10,9 @@ from klamm_schemas.commands import Command, ControlJob, SubmitJob, UpdateJob
 from klamm_schemas.result import Result
 
 
-async def permit(token: Token, commands: Sequence[Command], store: Store) -> list[Command | Result]:
+async def authorize(
+    token: Token, commands: Sequence[Command], store: Store
+) -> list[Command | Result]:
     """Each command as it is to be sent, or its result if it names no job that can be checked.
 
     Raises if any one is not allowed.

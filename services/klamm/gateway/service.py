@@ -15,8 +15,8 @@ from redis.asyncio import Redis
 from klamm.auth.token import ensure_token
 from klamm.errors import BadInputError, KlammError
 from klamm.gateway.app import make_app
+from klamm.gateway.authentication import Authenticator
 from klamm.gateway.backend import Backend
-from klamm.gateway.callers import Callers
 from klamm.gateway.gauges import refresh_gauges
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.layout import join_cluster
@@ -63,7 +63,9 @@ async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
             "code on the executors"
         )
     clients = Clients(settings, "gateway")
-    app = make_app(Callers(token, own.keyring_file, own.rate_limit), int(own.max_body), health)
+    app = make_app(
+        Authenticator(token, own.keyring_file, own.rate_limit), int(own.max_body), health
+    )
     config = uvicorn.Config(
         app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=5
     )
@@ -86,8 +88,8 @@ async def _connect(app: FastAPI, clients: Clients, redis: Redis, health: Health)
     backend = Backend(clients, redis, await join_cluster(clients, health))
     app.state.backend = backend
     health.before_scrape = partial(refresh_gauges, backend.store)
-    health.obstacle = lambda: None if backend.commander.is_connected else "connecting to Kafka"
-    await keep_trying("use Kafka", backend.commander.connect)
+    health.why_not_ready = lambda: None if backend.sender.is_connected else "connecting to Kafka"
+    await keep_trying("use Kafka", backend.sender.connect)
 
 
 def _listen(address: str) -> socket.socket:

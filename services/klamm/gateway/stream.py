@@ -14,7 +14,7 @@ from msgspec import Struct
 from klamm.errors import KlammError
 from klamm.gateway.cursors import format_cursor, parse_cursor
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
-from klamm.runtime.kafka.reading import Extent, extents, follow
+from klamm.runtime.kafka.reading import OffsetRange, follow, offset_ranges
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.records import Layout
 from klamm_schemas.topics import EVENTS, partition_of
@@ -33,7 +33,7 @@ class _Head(Struct):
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class EventFilter:
     job: str | None
     queue: str | None
     labels: dict[str, str]
@@ -56,42 +56,48 @@ class EventStreams:
     def __init__(self, clients: Clients, layout: Layout) -> None:
         self._clients = clients
         self._layout = layout
-        self._places = [clients.place(EVENTS.name, n) for n in range(layout.partitions)]
+        self._topic_partitions = [
+            clients.topic_partition(EVENTS.name, n) for n in range(layout.partitions)
+        ]
         self._open = 0
 
     async def open(
-        self, wanted: Wanted, after: str | None, since_ms: int | None, *, is_endless: bool
+        self, wanted: EventFilter, after: str | None, since_ms: int | None, *, is_endless: bool
     ) -> AsyncIterator[bytes]:
         """Raises what it can before the answer begins."""
         if self._open >= _MOST_STREAMS:
             raise KlammError(f"this gateway serves its limit of {_MOST_STREAMS} event streams")
-        found = await extents(self._clients, self._places)
-        places = self._places
+        found = await offset_ranges(self._clients, self._topic_partitions)
+        topic_partitions = self._topic_partitions
         if wanted.job:
-            places = [places[partition_of(wanted.job, len(places))]]
-        positions = {place: extent.end for place, extent in found.items()}
+            topic_partitions = [topic_partitions[partition_of(wanted.job, len(topic_partitions))]]
+        positions = {tp: offsets.end for tp, offsets in found.items()}
         if after is not None:
-            positions = dict(zip(self._places, parse_cursor(self._layout, after), strict=True))
-            if any(not found[p].start <= positions[p] <= found[p].end for p in places):
+            positions = dict(
+                zip(self._topic_partitions, parse_cursor(self._layout, after), strict=True)
+            )
+            if any(not found[p].start <= positions[p] <= found[p].end for p in topic_partitions):
                 raise HTTPException(410, "the events behind that cursor have expired")
         elif since_ms is not None:
             positions |= await self._offsets_at(since_ms)
-        return self._messages(wanted, positions, places, None if is_endless else found)
+        return self._messages(wanted, positions, topic_partitions, None if is_endless else found)
 
     async def _offsets_at(self, at_ms: int) -> dict[TopicPartition, int]:
         # Read as committed, a first record in an open transaction would not be found.
         options = {"isolation_level": "read_uncommitted", "retry_backoff_ms": 20}
         async with self._clients.consumer(**options) as consumer:
             async with asyncio.timeout(DEADLINE_S):
-                found = await consumer.offsets_for_times(dict.fromkeys(self._places, at_ms))
-        return {place: first.offset for place, first in found.items() if first}
+                found = await consumer.offsets_for_times(
+                    dict.fromkeys(self._topic_partitions, at_ms)
+                )
+        return {tp: first.offset for tp, first in found.items() if first}
 
     async def _messages(
         self,
-        wanted: Wanted,
+        wanted: EventFilter,
         positions: dict[TopicPartition, int],
-        places: list[TopicPartition],
-        until: dict[TopicPartition, Extent] | None,
+        topic_partitions: list[TopicPartition],
+        until: dict[TopicPartition, OffsetRange] | None,
     ) -> AsyncIterator[bytes]:
         def mark(name: str, data: bytes = b"{}") -> bytes:
             cursor = format_cursor(self._layout, positions.values())
@@ -106,10 +112,10 @@ class EventStreams:
             # On a broker's error the stream just ends, and the caller resumes it.
             with suppress(*BROKER_ERRORS):
                 async with self._clients.consumer() as consumer:
-                    follow(consumer, {place: positions[place] for place in places})
+                    follow(consumer, {tp: positions[tp] for tp in topic_partitions})
                     yield mark("event: cursor\n")
                     while time.monotonic() - began_at < _LIFETIME_S:
-                        if until and all(positions[p] >= until[p].end for p in places):
+                        if until and all(positions[p] >= until[p].end for p in topic_partitions):
                             yield mark("event: end\n")
                             return
                         messages = []
@@ -127,9 +133,9 @@ async def _poll(
 ) -> AsyncIterator[bytes]:
     """Moves the positions past each value as it yields it."""
     fetched = await consumer.getmany(timeout_ms=timeout_ms, max_records=2000)
-    for place, records in fetched.items():
+    for tp, records in fetched.items():
         for record in records:
-            positions[place] = record.offset + 1
+            positions[tp] = record.offset + 1
             yield record.value or b""
-    for place in consumer.assignment():
-        positions[place] = await consumer.position(place)
+    for tp in consumer.assignment():
+        positions[tp] = await consumer.position(tp)

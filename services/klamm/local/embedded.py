@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from klamm.executor.agent import Agent
 from klamm.executor.driver import RealDriver
-from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.host import find_cgroups, host_drivers
 from klamm.executor.node import gpu_names
 from klamm.executor.settings import DriverSettings
@@ -35,7 +35,7 @@ from klamm_schemas.topics import COMMANDS
 _POOL = "default"
 
 
-class Audience(Protocol):
+class RunListener(Protocol):
     is_gone: bool
     """As after `| head`. The jobs are then stopped, as in a shell's pipeline."""
 
@@ -47,10 +47,10 @@ class Audience(Protocol):
 
 
 class EmbeddedRun:
-    def __init__(self, node: Node, settings: DriverSettings, audience: Audience) -> None:
+    def __init__(self, node: Node, settings: DriverSettings, listener: RunListener) -> None:
         self._settings = settings
         self._node = replace(node, address="127.0.0.1")
-        self._audience = audience
+        self._listener = listener
         self._bus = MemoryBus(cores(), Random())
         self._links = MemoryLinks(self._bus)
         self._view = MemoryView(self._bus, self._on_event)
@@ -71,13 +71,13 @@ class EmbeddedRun:
         self._settle()
         if self.was_refused:
             return []
-        around = Surroundings(dict(os.environ), gpu_names(self._node), Path.cwd())
+        context = RunContext(dict(os.environ), gpu_names(self._node), Path.cwd())
         with tempfile.TemporaryDirectory(prefix="klamm-", ignore_cleanup_errors=True) as home:
             is_limited = any(job.enforced and not job.image for job in jobs)
             cgroups = find_cgroups(self._settings, Path(home)) if is_limited else None
             has_images = any(job.image for job in jobs)
             async with host_drivers(
-                Path(home), around, self._settings, cgroups, with_docker=has_images
+                Path(home), context, self._settings, cgroups, with_docker=has_images
             ) as driver:
                 node = replace(self._node, features=driver.features)
                 agent = Agent(_POOL, node.name, [node], driver, now_ms)
@@ -99,7 +99,7 @@ class EmbeddedRun:
         listening.add_done_callback(lambda _: self._news.set())
         try:
             while not listening.done():
-                if self._audience.is_gone and self.stopped_by is None:
+                if self._listener.is_gone and self.stopped_by is None:
                     self._interrupt(signal.SIGPIPE, driver)
                 self._settle()
                 if not agent.running and not self._awaits_follow_up():
@@ -134,15 +134,15 @@ class EmbeddedRun:
         for job_id in self._unfinished.values():
             self._command({"type": "cancel", "id": job_id})
         self._news.set()
-        self._audience.interrupted()
+        self._listener.interrupted()
 
     def _command(self, command: dict[str, Any]) -> None:
         value = json.dumps(command, ensure_ascii=False, separators=(",", ":"))
         self._bus.produce(COMMANDS, "", value.encode())
 
     def _on_output(self, job_id: str, chunk: LogChunk) -> None:
-        self._audience.output(job_id, chunk)
-        if self._audience.is_gone:
+        self._listener.output(job_id, chunk)
+        if self._listener.is_gone:
             self._news.set()
 
     def _on_event(self, event: dict[str, Any]) -> None:
@@ -151,7 +151,7 @@ class EmbeddedRun:
         elif event["type"] == "finished":
             del self._unfinished[event["uid"]]
         self.was_refused |= event["type"] == "rejected" and event["uid"] is None
-        self._audience.event(event)
+        self._listener.event(event)
 
 
 def _for_this_machine(definition: Definition) -> Definition:

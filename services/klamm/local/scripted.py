@@ -19,23 +19,23 @@ _TERMINATED = 143
 class Timeline:
     def __init__(self) -> None:
         self.now_ms = START_MS
-        self._agenda: list[tuple[int, int, Callable[[], None]]] = []
+        self._timers: list[tuple[int, int, Callable[[], None]]] = []
         self._order = count()
 
     @property
     def next_ms(self) -> int | None:
-        return self._agenda[0][0] if self._agenda else None
+        return self._timers[0][0] if self._timers else None
 
     def after(self, delay_ms: int, action: Callable[[], None]) -> None:
-        heapq.heappush(self._agenda, (self.now_ms + delay_ms, next(self._order), action))
+        heapq.heappush(self._timers, (self.now_ms + delay_ms, next(self._order), action))
 
     def advance(self, to_ms: int) -> None:
         self.now_ms = max(self.now_ms, to_ms)
-        while self._agenda and self._agenda[0][0] <= self.now_ms:
-            heapq.heappop(self._agenda)[-1]()
+        while self._timers and self._timers[0][0] <= self.now_ms:
+            heapq.heappop(self._timers)[-1]()
 
 
-class Performance(NamedTuple):
+class ScriptedOutcome(NamedTuple):
     duration_ms: int
     exit_code: int
 
@@ -43,7 +43,7 @@ class Performance(NamedTuple):
 class ScriptedDriver:
     observer: Observer
 
-    def __init__(self, timeline: Timeline, script: Callable[[Task], Performance]) -> None:
+    def __init__(self, timeline: Timeline, script: Callable[[Task], ScriptedOutcome]) -> None:
         self._timeline = timeline
         self._script = script
         self.running: dict[AttemptId, Task] = {}

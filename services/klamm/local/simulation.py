@@ -17,7 +17,7 @@ from klamm.executor.driver import Task
 from klamm.executor.labels import standard_labels
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
-from klamm.local.scripted import START_MS, Performance, ScriptedDriver, Timeline
+from klamm.local.scripted import START_MS, ScriptedDriver, ScriptedOutcome, Timeline
 from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS
@@ -51,7 +51,7 @@ class Simulation:
         self._launches: Counter[str] = Counter()
         self._outages: Counter[str] = Counter()
         self._steps_by_uid: dict[str, Step] = {}
-        self._heard_until_ms = START_MS
+        self._read_until_ms = START_MS
 
     def play(self) -> None:
         for group in self._scenario.nodes:
@@ -71,7 +71,7 @@ class Simulation:
             self._settle()
 
     def _settle(self) -> None:
-        clock = Clock(self.timeline.now_ms, START_MS, self._heard_until_ms)
+        clock = Clock(self.timeline.now_ms, START_MS, self._read_until_ms)
         while self._links.pump() | self.bus.step_all(clock):
             pass
 
@@ -100,7 +100,7 @@ class Simulation:
                 self._links.report(agent)
                 self._links.cut.add(agent.address)
                 self._drivers[agent.address].renew(self.timeline.now_ms)
-                self.timeline.after(DEFAULT_NODE_TIMEOUT_MS, self._roll_call)
+                self.timeline.after(DEFAULT_NODE_TIMEOUT_MS, self._send_heartbeats)
             self._outages[agent.address] += 1
             if step.outage is not None:
                 self.timeline.after(to_ms(step.outage), partial(self._reconnect, agent))
@@ -113,13 +113,13 @@ class Simulation:
             self._links.wake(agent.address)
             self._links.report(agent)
 
-    def _roll_call(self) -> None:
+    def _send_heartbeats(self) -> None:
         for agent in self._agents.values():
             if agent.address not in self._links.cut:
                 self._links.report(agent)
-        self._heard_until_ms = self.timeline.now_ms
+        self._read_until_ms = self.timeline.now_ms
 
-    def _script(self, task: Task) -> Performance:
+    def _script(self, task: Task) -> ScriptedOutcome:
         uid, index, number = task.present.attempt
         step = self._steps_by_uid[uid]
         self._launches[uid] += 1
@@ -128,7 +128,7 @@ class Simulation:
             runs, number = step.runs.get("*", []), self._launches[uid]
         run = runs[number - 1] if number <= len(runs) else _PLAIN_RUN
         duration = step.duration if run.duration is None else run.duration
-        return Performance(to_ms(duration), run.exit_code)
+        return ScriptedOutcome(to_ms(duration), run.exit_code)
 
     def _on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "accepted":

@@ -15,7 +15,7 @@ from klamm.runtime.core import Record
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
 from klamm.runtime.kafka.layout import TOMBSTONES_KEPT_MS
 from klamm.runtime.kafka.read_progress import ReadProgress
-from klamm.runtime.kafka.reading import extents, follow
+from klamm.runtime.kafka.reading import follow, offset_ranges
 from klamm.runtime.telemetry import Telemetry
 from klamm.service.wall_clock import now_ms
 from klamm.view.keys import Keys
@@ -42,15 +42,15 @@ class ProjectorWorker:
         self._redis = redis
         self._keys = keys
         self._apply = redis.register_script(changes.APPLY)
-        self._places = {
-            topic.name: clients.place(topic.name, keys.partition) for topic in PROJECTED
+        self._topic_partitions = {
+            topic.name: clients.topic_partition(topic.name, keys.partition) for topic in PROJECTED
         }
         self._telemetry = Telemetry("projector", keys.partition)
         self._progress: ReadProgress | None = None
         self._owner = ""
         self.positions: dict[str, int] = {}
 
-    def obstacle(self) -> str | None:
+    def why_not_ready(self) -> str | None:
         if self._progress is None:
             return "catching up"
         return "the broker does not answer" if self._progress.is_stalled else None
@@ -58,15 +58,17 @@ class ProjectorWorker:
     async def serve(self) -> None:
         try:
             saved = await self._take_over()
-            found = await extents(self._clients, list(self._places.values()))
+            found = await offset_ranges(self._clients, list(self._topic_partitions.values()))
             starts = {
-                place: max(int(saved.get(topic.encode(), 0)), found[place].start)
-                for topic, place in self._places.items()
+                tp: max(int(saved.get(topic.encode(), 0)), found[tp].start)
+                for topic, tp in self._topic_partitions.items()
             }
-            self.positions = {topic: starts[place] for topic, place in self._places.items()}
+            self.positions = {topic: starts[tp] for topic, tp in self._topic_partitions.items()}
             async with self._clients.consumer(auto_offset_reset="earliest") as consumer:
                 follow(consumer, starts)
-                await self._project(consumer, {t: found[p].end for t, p in self._places.items()})
+                await self._project(
+                    consumer, {t: found[p].end for t, p in self._topic_partitions.items()}
+                )
         finally:
             self._progress = None
             self._telemetry.close()
@@ -79,7 +81,7 @@ class ProjectorWorker:
         if now_ms() - int(saved.get(b"saved_at_ms", 0)) < TOMBSTONES_KEPT_MS // 2:
             return saved
         # Tombstones written since then may be gone, and deleted jobs would stay for ever.
-        await self._redis.hdel(self._keys.cursor, "ready", "saved_at_ms", *self._places)
+        await self._redis.hdel(self._keys.cursor, "ready", "saved_at_ms", *self._topic_partitions)
         async for key in self._redis.scan_iter(self._keys.prefix + "*", count=1000):
             if key.decode() != self._keys.cursor:
                 await self._redis.unlink(key)
@@ -87,16 +89,20 @@ class ProjectorWorker:
 
     async def _project(self, consumer: Any, ends: dict[str, int]) -> None:
         held: deque[_Held] = deque()
-        progress = self._places[JOB_PROGRESS.name]
-        progress = ReadProgress(consumer, self._places[EVENTS.name])
+        progress = self._topic_partitions[JOB_PROGRESS.name]
+        progress = ReadProgress(consumer, self._topic_partitions[EVENTS.name])
         began_at = time.monotonic()
         retention_ms = to_ms(self._clients.settings.retention)
         while True:
             is_idle = self._progress and not held
             fetched = await consumer.getmany(timeout_ms=IDLE_POLL_MS if is_idle else 50)
-            records = {topic: fetched.get(place, []) for topic, place in self._places.items()}
-            read = {topic: await consumer.position(place) for topic, place in self._places.items()}
-            known = {topic: consumer.highwater(place) or 0 for topic, place in self._places.items()}
+            records = {topic: fetched.get(tp, []) for topic, tp in self._topic_partitions.items()}
+            read = {
+                topic: await consumer.position(tp) for topic, tp in self._topic_partitions.items()
+            }
+            known = {
+                topic: consumer.highwater(tp) or 0 for topic, tp in self._topic_partitions.items()
+            }
             progress.clock(read[EVENTS.name])
             batch = changes.of_events(self._keys, records[EVENTS.name])
             batch += changes.of_logs(self._keys, records[LOGS.name], retention_ms)

@@ -18,7 +18,7 @@ _REQUEST_TIMEOUT_S = 5
 
 class Health:
     def __init__(self) -> None:
-        self.obstacle: Callable[[], str | None] = lambda: "starting"
+        self.why_not_ready: Callable[[], str | None] = lambda: "starting"
         """Says why the service is not ready. The service replaces it as it gets going."""
         self.before_scrape: Callable[[], Awaitable[None]] | None = None
 
@@ -26,8 +26,8 @@ class Health:
         """The status, the content type and the body."""
         if path == "/metrics":
             return HTTPStatus.OK, CONTENT_TYPE_LATEST, generate_latest()
-        if path == "/readyz" and (obstacle := self.obstacle()):
-            return HTTPStatus.SERVICE_UNAVAILABLE, "text/plain", f"{obstacle}\n".encode()
+        if path == "/readyz" and (why_not_ready := self.why_not_ready()):
+            return HTTPStatus.SERVICE_UNAVAILABLE, "text/plain", f"{why_not_ready}\n".encode()
         if path in ("/healthz", "/readyz"):
             return HTTPStatus.OK, "text/plain", b"ok\n"
         return HTTPStatus.NOT_FOUND, "text/plain", b"try /healthz, /readyz or /metrics\n"

@@ -35,14 +35,14 @@ def run_service(name: str, settings: ServiceSettings, serve: Serve) -> None:
 
 async def _run(name: str, settings: ServiceSettings, serve: Serve) -> None:
     health = Health()
-    READY.labels(name).set_function(lambda: float(health.obstacle() is None))
+    READY.labels(name).set_function(lambda: float(health.why_not_ready() is None))
     async with health.served(settings.health_address):
         task = asyncio.create_task(serve(health))
 
         def stop() -> None:
             if not task.cancelling():
                 log.info("stopping")
-                health.obstacle = lambda: "stopping"
+                health.why_not_ready = lambda: "stopping"
                 task.cancel()
 
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -5,13 +5,13 @@ from collections.abc import Collection, Coroutine
 from typing import Any
 
 
-async def end_tasks(tasks: Collection["asyncio.Task[None]"], patience_s: float = 3) -> None:
+async def end_tasks(tasks: Collection["asyncio.Task[None]"], timeout_s: float = 3) -> None:
     """Cancels them until they end: a client library can swallow a cancellation, or replace it
     with an error after which the task tries again."""
     while left := [task for task in tasks if not task.done()]:
         for task in left:
             task.cancel()
-        await asyncio.wait(left, timeout=patience_s)
+        await asyncio.wait(left, timeout=timeout_s)
     await asyncio.gather(*tasks, return_exceptions=True)
 
 

@@ -32,7 +32,7 @@ def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
 
     from klamm.cli.render.text import print_json
 
-    findings = asyncio.run(_examine(_settings(directory), quiet=as_json))
+    findings = asyncio.run(_run_checks(_settings(directory), quiet=as_json))
     if as_json:
         print_json({"findings": findings})
     if any(finding.level == "fault" for finding in findings):
@@ -48,21 +48,21 @@ def _settings(directory: Path | None) -> "ServiceSettings":
     settings = ServiceSettings.load()
     if os.environ.get("KLAMM_KAFKA") and not directory:
         return settings
-    roll = Folder(directory).running_roll()
+    state = Folder(directory).read_running_state()
     return ServiceSettings.model_construct(
-        kafka=roll.address("kafka"),
-        redis=SecretStr(f"redis://{roll.address('redis')}"),
+        kafka=state.address("kafka"),
+        redis=SecretStr(f"redis://{state.address('redis')}"),
         topic_prefix=settings.topic_prefix,
     )
 
 
-async def _examine(settings: "ServiceSettings", *, quiet: bool) -> list["Finding"]:
+async def _run_checks(settings: "ServiceSettings", *, quiet: bool) -> list["Finding"]:
     """Prints each finding as it comes, since some checks take many seconds."""
     from klamm.cli.render.doctor import finding_lines
-    from klamm.doctor.examination import examine
+    from klamm.doctor.checks import run_checks
 
     findings = []
-    async for finding in examine(settings):
+    async for finding in run_checks(settings):
         findings.append(finding)
         if not quiet:
             print(finding_lines(finding), flush=True)

@@ -51,7 +51,7 @@ def create(
 
     from klamm.auth.keyring import Token, editing, hash_of
     from klamm.cli.render.text import print_json
-    from klamm.client.locating import NAMED_TOKEN_PREFIX
+    from klamm.client.discovery import NAMED_TOKEN_PREFIX
     from klamm_schemas.forms import describe
 
     secret = NAMED_TOKEN_PREFIX + secrets.token_urlsafe(32)

@@ -36,9 +36,9 @@ def up(
     from klamm.cli.render.text import print_note, progress
     from klamm.errors import KlammError
     from klamm.executor.node import NodeSettings
+    from klamm.local.cluster.children import read_scale
     from klamm.local.cluster.control import start_detached
     from klamm.local.cluster.folder import Folder
-    from klamm.local.cluster.members import read_scale
     from klamm.local.cluster.supervisor import Supervisor
     from klamm.local.cluster.toolchain import find_toolchain
     from klamm.service.settings import ServiceSettings
@@ -47,25 +47,27 @@ def up(
     # A bad variable is better refused here than by each service in its log.
     ServiceSettings.load()
     NodeSettings.load()
-    if (roll := folder.roll()).is_supervised:
-        if scale or not detach or not roll.is_ready:
+    if (state := folder.read_state()).is_supervised:
+        if scale or not detach or not state.is_ready:
             raise KlammError(
                 f"a cluster is already running in {folder.path}; `klamm down` stops it"
             )
-        _welcome(folder, is_chosen=directory is not None)
+        _print_addresses(folder, is_chosen=directory is not None)
         return
     folder.create()
     tools = find_toolchain(progress)
     if detach:
         with progress("starting Kafka, Redis and the services"):
             start_detached(folder, instances)
-        _welcome(folder, is_chosen=directory is not None)
+        _print_addresses(folder, is_chosen=directory is not None)
     else:
         supervisor = Supervisor(folder, progress, print_note)
-        supervisor.run(tools, instances, lambda: _welcome(folder, is_chosen=directory is not None))
+        supervisor.run(
+            tools, instances, lambda: _print_addresses(folder, is_chosen=directory is not None)
+        )
 
 
-def _welcome(folder: "Folder", *, is_chosen: bool) -> None:
+def _print_addresses(folder: "Folder", *, is_chosen: bool) -> None:
     from shlex import quote
 
     from klamm.local.cluster.control import describe

@@ -19,7 +19,7 @@ def web(as_json: AsJson = False) -> None:
     from urllib.parse import quote
 
     from klamm.cli.render.text import print_json
-    from klamm.client.locating import locate
+    from klamm.client.discovery import locate
 
     location = locate()
     # A browser sends no server what follows the #.

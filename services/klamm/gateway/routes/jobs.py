@@ -145,7 +145,7 @@ async def indexes(
 async def explain(cluster: Cluster, job_id: str, uid: str | None = None) -> Response:
     """Why a job waits. The services that decide are asked, so this needs no Redis."""
     question = {"type": "explain", "id": job_id, "uid": uid}
-    (result,) = await cluster.commander.send(read_commands(question))
+    (result,) = await cluster.sender.send(read_commands(question))
     if result.type == "not_found":
         raise no_job(job_id)
     if result.explanation is None:

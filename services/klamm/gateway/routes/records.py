@@ -9,12 +9,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime
 
 from klamm.auth.keyring import Role
-from klamm.doctor.examination import examine
+from klamm.doctor.checks import run_checks
 from klamm.doctor.findings import Finding
 from klamm.gateway.dead_letters import dead_letters
 from klamm.gateway.roles import refusal
 from klamm.gateway.routes.parameters import Caller, Cluster, Labels, as_json
-from klamm.gateway.stream import Wanted
+from klamm.gateway.stream import EventFilter
 from klamm.view.usage import usage_of
 from klamm_schemas.events import DeadLetterPage
 from klamm_schemas.status import Usage, UsagePage
@@ -59,7 +59,7 @@ async def events(
     """Stream events, as on Kafka. Messages named `cursor` and `end` only carry an id."""
     since_ms = None if since is None else max(0, int(since.timestamp() * 1000))
     messages = await cluster.events.open(
-        Wanted(job, queue, labels, types), last_event_id or after, since_ms, is_endless=follow
+        EventFilter(job, queue, labels, types), last_event_id or after, since_ms, is_endless=follow
     )
     # The second keeps nginx from holding messages back.
     return EventStream(messages, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
@@ -102,7 +102,7 @@ async def doctor(cluster: Cluster, token: Caller) -> Response:
     """Check the broker, the topics, each service, the executors and Redis. For admins."""
     if token.role != "admin":
         raise refusal(token, "examine the cluster")
-    return as_json(Findings([finding async for finding in examine(cluster.clients.settings)]))
+    return as_json(Findings([finding async for finding in run_checks(cluster.clients.settings)]))
 
 
 @router.get("/token", response_model=Identity)

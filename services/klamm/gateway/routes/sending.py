@@ -9,7 +9,7 @@ from fastapi import Depends, Response
 from klamm.auth.keyring import Token
 from klamm.errors import BadInputError
 from klamm.gateway.backend import Backend
-from klamm.gateway.roles import permit
+from klamm.gateway.roles import authorize
 from klamm.gateway.routes.parameters import Caller, Cluster, as_json
 from klamm_schemas.commands import Command, read_command
 from klamm_schemas.forms import describe
@@ -43,12 +43,12 @@ class _Sender:
 
     async def __call__(self, data: Any, *, dry_run: bool = False) -> Response:
         """Of a list, either all are valid, allowed and sent, or none is."""
-        entries = await permit(self.token, read_commands(data), self.cluster.store)
+        entries = await authorize(self.token, read_commands(data), self.cluster.store)
         commands = [entry for entry in entries if not isinstance(entry, Result)]
         if dry_run:
             results = [Result(type="valid", request_id=command.request_id) for command in commands]
         else:
-            results = await self.cluster.carry_out(commands, self.token.name)
+            results = await self.cluster.execute(commands, self.token.name)
         sent = iter(results)
         results = [entry if isinstance(entry, Result) else next(sent) for entry in entries]
         if isinstance(data, list):

@@ -87,9 +87,9 @@ async def list_nodes(
     """List the nodes with their load, by pool and name."""
     catalog = await cluster.store.catalog()
     found = [n for n in catalog.nodes() if search.casefold() in f"{n.pool}/{n.name}".casefold()]
-    left = [node for node in found if _place_of(node) > after.split("/", 2)]
+    left = [node for node in found if _sort_key(node) > after.split("/", 2)]
     page = left[:limit]
-    following = "/".join(_place_of(page[-1])) if len(page) < len(left) else None
+    following = "/".join(_sort_key(page[-1])) if len(page) < len(left) else None
     return as_json(
         NodePage(nodes=[*map(catalog.with_load, page)], total=len(found), next=following)
     )
@@ -101,5 +101,5 @@ async def control_node(send: Send, node: str, verb: NodeVerb, pool: str = "defau
     return await send({"type": verb, "node": node, "pool": pool})
 
 
-def _place_of(node: NodeStatus) -> list[str]:
+def _sort_key(node: NodeStatus) -> list[str]:
     return [node.pool, node.name, node.executor]

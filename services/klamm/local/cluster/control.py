@@ -8,7 +8,7 @@ from typing import Any
 
 from klamm.errors import KlammError
 from klamm.local.cluster.folder import Folder
-from klamm.local.cluster.stopping import stop_members, stop_supervisor
+from klamm.local.cluster.stopping import stop_children, stop_supervisor
 
 
 def start_detached(folder: Folder, scale: Mapping[str, int]) -> None:
@@ -22,36 +22,38 @@ def start_detached(folder: Folder, scale: Mapping[str, int]) -> None:
         )
     try:
         while supervisor.poll() is None:
-            roll = folder.roll()
-            if roll.is_ready and roll.supervisor and roll.supervisor.pid == supervisor.pid:
+            state = folder.read_state()
+            if state.is_ready and state.supervisor and state.supervisor.pid == supervisor.pid:
                 return
             time.sleep(0.05)
     except KeyboardInterrupt:
         supervisor.terminate()
         supervisor.wait()
         raise
-    said = log.read_text(errors="replace").strip()
-    raise KlammError(said.partition("error: ")[2] or said or "the cluster stopped as it started")
+    output_text = log.read_text(errors="replace").strip()
+    raise KlammError(
+        output_text.partition("error: ")[2] or output_text or "the cluster stopped as it started"
+    )
 
 
 def stop(folder: Folder) -> bool:
     """Returns whether anything was running."""
-    roll = folder.roll()
-    if not roll.is_supervised and not roll.processes:
+    state = folder.read_state()
+    if not state.is_supervised and not state.processes:
         return False
-    if roll.supervisor:
-        stop_supervisor(roll.supervisor)
+    if state.supervisor:
+        stop_supervisor(state.supervisor)
     with folder.locked():
-        stop_members(folder)
+        stop_children(folder)
     return True
 
 
 def describe(folder: Folder) -> dict[str, Any]:
-    roll = folder.running_roll()
+    state = folder.read_running_state()
     return {
-        "kafka": roll.address("kafka"),
-        "redis": f"redis://{roll.address('redis')}",
-        "gateway": f"http://{roll.address('gateway-0')}",
+        "kafka": state.address("kafka"),
+        "redis": f"redis://{state.address('redis')}",
+        "gateway": f"http://{state.address('gateway-0')}",
         "token_file": str(folder.token_file),
         "logs": str(folder.logs),
         "processes": [
@@ -62,7 +64,7 @@ def describe(folder: Folder) -> dict[str, Any]:
                 "restarts": process.restarts,
                 "health": process.health,
             }
-            for process in roll.processes
+            for process in state.processes
             if process.is_alive
         ],
     }

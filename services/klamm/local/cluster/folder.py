@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from klamm.auth.token import ensure_token
-from klamm.client.locating import local_folder, no_cluster
+from klamm.client.discovery import local_folder, no_cluster
 from klamm.errors import KlammError
 from klamm.identity import identity
 from klamm_schemas.codec import FormatError, decode, encode
@@ -18,7 +18,7 @@ HOST = "127.0.0.1"
 
 
 @dataclass(frozen=True)
-class ProcessNote:
+class ProcessRecord:
     name: str
     pid: int
     identity: str | None
@@ -32,15 +32,15 @@ class ProcessNote:
 
 
 @dataclass
-class Roll:
+class ClusterState:
     """What `up` has started."""
 
     version: Literal[1] = 1
     ports: dict[str, int] = field(default_factory=dict)
     """Kept after `down`, so that the next `up` has the same addresses if it can."""
     is_ready: bool = False
-    supervisor: ProcessNote | None = None
-    processes: list[ProcessNote] = field(default_factory=list)
+    supervisor: ProcessRecord | None = None
+    processes: list[ProcessRecord] = field(default_factory=list)
 
     @property
     def is_supervised(self) -> bool:
@@ -57,7 +57,7 @@ class Folder:
         self.keyring_file = self.path / "keyring.yaml"
         self.logs = self.path / "logs"
         self.executors = self.path / "executors"
-        self._roll_file = self.path / "cluster.json"
+        self._state_file = self.path / "cluster.json"
 
     def create(self) -> None:
         try:
@@ -67,27 +67,27 @@ class Folder:
             raise KlammError(f"cannot use {self.path}: {error.strerror}") from None
         ensure_token(self.token_file)
 
-    def roll(self) -> Roll:
+    def read_state(self) -> ClusterState:
         try:
-            return decode(Roll, self._roll_file.read_bytes())
+            return decode(ClusterState, self._state_file.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
-            return Roll()
+            return ClusterState()
         except (OSError, FormatError) as error:
-            raise KlammError(f"cannot read {self._roll_file}: {error}") from None
+            raise KlammError(f"cannot read {self._state_file}: {error}") from None
 
-    def running_roll(self) -> Roll:
-        roll = self.roll()
-        if not any(process.is_alive for process in roll.processes):
+    def read_running_state(self) -> ClusterState:
+        state = self.read_state()
+        if not any(process.is_alive for process in state.processes):
             raise no_cluster(self.path)
-        return roll
+        return state
 
-    def save(self, roll: Roll) -> None:
-        fresh = self._roll_file.with_suffix(".new")
+    def save(self, state: ClusterState) -> None:
+        fresh = self._state_file.with_suffix(".new")
         with fresh.open("wb") as file:
-            file.write(encode(roll))
+            file.write(encode(state))
             file.flush()
             os.fsync(file.fileno())
-        fresh.replace(self._roll_file)
+        fresh.replace(self._state_file)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -93,9 +93,9 @@ def redis_command(tools: Toolchain, port: int) -> list[str]:
 def free_ports(preferred: list[int | None]) -> list[int]:
     """One port for each given: that same one if it is free, else another."""
     ports: list[int] = []
-    for wish in preferred:
+    for wanted in preferred:
         others = (port for port in random.sample(_PORTS, 100) if port not in preferred)
-        candidates = chain([wish] if wish else [], others)
+        candidates = chain([wanted] if wanted else [], others)
         port = next((p for p in candidates if p not in ports and is_free(p)), None)
         if port is None:
             raise KlammError(f"found no free port on {HOST}")

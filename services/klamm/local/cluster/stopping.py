@@ -8,67 +8,67 @@ from contextlib import suppress
 
 from klamm.executor.drivers.process.keeper import PID_NAME
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
-from klamm.local.cluster.folder import Folder, ProcessNote
+from klamm.local.cluster.folder import Folder, ProcessRecord
 
 _ATTEMPTS_GRACE_S = 40
 _GRACE_S = 20
 _POLL_S = 0.02
 
 
-def stop_members(folder: Folder, in_a_hurry: Callable[[], bool] = lambda: False) -> None:
+def stop_children(folder: Folder, should_kill: Callable[[], bool] = lambda: False) -> None:
     """Executors go first, to report their attempts, and the servers last."""
-    roll = folder.roll()
+    state = folder.read_state()
 
-    def named(*names: str) -> list[ProcessNote]:
-        return [process for process in roll.processes if process.name in names]
+    def named(*names: str) -> list[ProcessRecord]:
+        return [process for process in state.processes if process.name in names]
 
-    _stop(named("executor"), _ATTEMPTS_GRACE_S, in_a_hurry)
+    _stop(named("executor"), _ATTEMPTS_GRACE_S, should_kill)
     stop_keepers(folder)
     servers = named("kafka", "redis")
-    _stop([p for p in roll.processes if p not in servers], _GRACE_S, in_a_hurry)
+    _stop([p for p in state.processes if p not in servers], _GRACE_S, should_kill)
     _stop(servers, _GRACE_S)
-    roll.is_ready, roll.processes = False, []
-    folder.save(roll)
+    state.is_ready, state.processes = False, []
+    folder.save(state)
 
 
-def stop_supervisor(supervisor: ProcessNote) -> None:
+def stop_supervisor(supervisor: ProcessRecord) -> None:
     _stop([supervisor], _ATTEMPTS_GRACE_S + 4 * _GRACE_S)
 
 
 def stop_keepers(folder: Folder) -> None:
     """Those of executors that were killed, with their attempts."""
-    notes = []
+    keepers = []
     for path in folder.executors.glob(f"*/{PID_NAME}"):
         with suppress(OSError, ValueError):
             pid, identity = path.read_text().split()
-            notes.append(ProcessNote("keeper", int(pid), identity))
+            keepers.append(ProcessRecord("keeper", int(pid), identity))
     # A keeper kills its attempts at the second SIGTERM. SIGKILL would leave them behind.
-    _stop(notes, 1, last_resort=signal.SIGTERM)
+    _stop(keepers, 1, last_resort=signal.SIGTERM)
     for home in folder.executors.glob("*"):
         kill_leftovers(home)
 
 
 def _stop(
-    processes: list[ProcessNote],
+    processes: list[ProcessRecord],
     grace_s: float,
-    in_a_hurry: Callable[[], bool] = lambda: False,
+    should_kill: Callable[[], bool] = lambda: False,
     last_resort: int = signal.SIGKILL,
 ) -> None:
     _signal(processes, signal.SIGTERM)
     _signal(processes, signal.SIGCONT)
-    _wait(processes, grace_s, in_a_hurry)
+    _wait(processes, grace_s, should_kill)
     _signal(processes, last_resort)
     _wait(processes, _GRACE_S, lambda: False)
 
 
-def _signal(processes: Iterable[ProcessNote], number: int) -> None:
+def _signal(processes: Iterable[ProcessRecord], number: int) -> None:
     for process in processes:
         if process.is_alive:
             with suppress(ProcessLookupError):
                 os.kill(process.pid, number)
 
 
-def _wait(processes: list[ProcessNote], seconds: float, in_a_hurry: Callable[[], bool]) -> None:
+def _wait(processes: list[ProcessRecord], seconds: float, should_kill: Callable[[], bool]) -> None:
     deadline = time.monotonic() + seconds
-    while any(p.is_alive for p in processes) and time.monotonic() < deadline and not in_a_hurry():
+    while any(p.is_alive for p in processes) and time.monotonic() < deadline and not should_kill():
         time.sleep(_POLL_S)

@@ -50,10 +50,12 @@ def _java(progress: Progress) -> Path:
 
 def _java_version(java: str) -> int:
     try:
-        said = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=60).stderr
+        output_text = subprocess.run(
+            [java, "-version"], capture_output=True, text=True, timeout=60
+        ).stderr
     except (OSError, subprocess.TimeoutExpired):
         return 0
-    match = re.search(r'version "(\d+)', said)
+    match = re.search(r'version "(\d+)', output_text)
     return int(match[1]) if match else 0
 
 
@@ -122,8 +124,8 @@ def _run(command: list[str], environment: dict[str, str]) -> str | None:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    said = " ".join((done.stdout + done.stderr).split())[:600]
-    return (said or f"exit code {done.returncode}") if done.returncode else None
+    output_text = " ".join((done.stdout + done.stderr).split())[:600]
+    return (output_text or f"exit code {done.returncode}") if done.returncode else None
 
 
 @contextmanager

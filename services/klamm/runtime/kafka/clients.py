@@ -42,8 +42,10 @@ class Clients:
     def name(self, topic: str) -> str:
         return self.settings.topic_prefix + topic
 
-    def place(self, topic: str, partition: int) -> TopicPartition:
+    def topic_partition(self, topic: str, partition: int) -> TopicPartition:
         return TopicPartition(self.name(topic), partition)
+
+    place = topic_partition
 
     @asynccontextmanager
     async def producer(self, transactional_id: str | None = None) -> AsyncIterator[Any]:

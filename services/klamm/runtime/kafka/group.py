@@ -34,7 +34,7 @@ class Worker(Protocol):
     positions: dict[str, int]
     """The offsets up to which its work is saved, by topic."""
 
-    def obstacle(self) -> str | None: ...
+    def why_not_ready(self) -> str | None: ...
 
     async def serve(self) -> None:
         """Runs until it is cancelled. After one of `errors` it is called again."""
@@ -62,12 +62,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._wake = asyncio.Event()
 
     async def run(self, health: Health) -> None:
-        health.obstacle = self._obstacle
-        await keep_trying("stay in the consumer group", self._take_part)
+        health.why_not_ready = self._why_not_ready
+        await keep_trying("stay in the consumer group", self._stay_in_group)
 
     def positions(self) -> dict[TopicPartition, int]:
         return {
-            self._clients.place(topic, number): offset
+            self._clients.topic_partition(topic, number): offset
             for number, worker in self._workers.items()
             for topic, offset in worker.positions.items()
         }
@@ -77,10 +77,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._member.pause(*assigned)
-        self._assigned = {place.partition for place in assigned}
+        self._assigned = {tp.partition for tp in assigned}
         self._wake.set()
 
-    async def _take_part(self) -> None:
+    async def _stay_in_group(self) -> None:
         clients, instance = self._clients, self._clients.settings.instance
         async with clients.consumer(
             group_id=clients.name(self._name),
@@ -104,7 +104,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             finally:
                 # Before leaving, so that the next owner finds no transaction open.
                 self._assigned = None
-                await self._dismiss(set(self._tasks))
+                await self._stop_workers(set(self._tasks))
 
     async def _follow_assignment(self) -> None:
         for task in self._tasks.values():
@@ -117,38 +117,38 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         if assigned == self._tasks.keys():
             return
         log.info("partitions assigned", partitions=sorted(assigned))
-        await self._dismiss(self._tasks.keys() - assigned)
+        await self._stop_workers(self._tasks.keys() - assigned)
         for number in assigned - self._tasks.keys():
             self._workers[number] = self._make_worker(number)
-            self._tasks[number] = asyncio.create_task(self._employ(number))
+            self._tasks[number] = asyncio.create_task(self._run_worker(number))
             self._tasks[number].add_done_callback(lambda _: self._wake.set())
 
-    async def _employ(self, number: int) -> None:
+    async def _run_worker(self, number: int) -> None:
         structlog.contextvars.bind_contextvars(partition=number)
         worker, is_first = self._workers[number], True
 
         async def attempt() -> None:
             nonlocal is_first
             if not is_first:
-                await self._confirm(number)
+                await self._confirm_ownership(number)
             is_first = False
             await worker.serve()
 
         await keep_trying("serve the partition", attempt, self._errors)
 
-    async def _confirm(self, number: int) -> None:
+    async def _confirm_ownership(self, number: int) -> None:
         """A fenced owner that simply started again would fence its successor, and so on for ever.
 
         The broker takes a commit only from a member of the current generation.
         """
-        place = self._clients.place(self._topics[0].name, number)
+        tp = self._clients.topic_partition(self._topics[0].name, number)
         try:
             async with asyncio.timeout(DEADLINE_S):
-                await self._member.commit({place: await self._member.committed(place) or 0})
+                await self._member.commit({tp: await self._member.committed(tp) or 0})
         except IllegalStateError as error:
             raise KafkaError("the partition has moved to another instance") from error
 
-    async def _dismiss(self, numbers: set[int]) -> None:
+    async def _stop_workers(self, numbers: set[int]) -> None:
         tasks = [self._tasks.pop(number) for number in numbers]
         for number in numbers:
             del self._workers[number]
@@ -162,8 +162,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 await asyncio.wait_for(self._member.commit(positions), _COMMIT_EVERY_S)
                 self._committed = positions
 
-    def _obstacle(self) -> str | None:
+    def _why_not_ready(self) -> str | None:
         if self._assigned is None or self._assigned != self._workers.keys():
             return "joining the consumer group"
-        obstacles = ((number, worker.obstacle()) for number, worker in self._workers.items())
-        return "; ".join(f"partition {n}: {why}" for n, why in obstacles if why) or None
+        reasons = ((number, worker.why_not_ready()) for number, worker in self._workers.items())
+        return "; ".join(f"partition {n}: {why}" for n, why in reasons if why) or None

@@ -42,16 +42,16 @@ async def join_cluster(clients: Clients, health: Health, *, create: bool = True)
             layout = await read_layout(clients) or await _propose_layout(clients)
             await _create(clients, admin, [t for t in TOPICS if t != LAYOUT], layout.partitions)
             if faults := await topic_faults(clients, admin, layout):
-                raise KlammError("\n".join(f"{fault}. {cure}" for fault, cure in faults))
+                raise KlammError("\n".join(f"{fault}. {advice}" for fault, advice in faults))
         return layout
 
-    health.obstacle = lambda: f"waiting for Kafka at {clients.settings.kafka}"
+    health.why_not_ready = lambda: f"waiting for Kafka at {clients.settings.kafka}"
     return await keep_trying(f"use Kafka at {clients.settings.kafka}", attempt)
 
 
 async def read_layout(clients: Clients) -> Layout | None:
     """Several services may propose one as a cluster starts. The first record counts."""
-    proposals = await read_state(clients, clients.place(LAYOUT.name, 0))
+    proposals = await read_state(clients, clients.topic_partition(LAYOUT.name, 0))
     return decode(Layout, next(iter(proposals.values()))) if proposals else None
 
 

@@ -21,10 +21,10 @@ def apply() -> None:
     sender.BACKOFF_OVERRIDE = 0.002
     fetcher.MemoryRecords = LenientRecords
     fetcher.PartitionRecords._contains_abort_marker = _contains_abort_marker
-    logging.getLogger("asyncio").addFilter(_is_news)
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """A request that was given up fails again later, with nobody left to look at it."""
     return not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
 

@@ -12,9 +12,9 @@ _BREAK_MS = 5000
 
 
 class ReadProgress:
-    def __init__(self, consumer: Any, place: TopicPartition) -> None:
+    def __init__(self, consumer: Any, tp: TopicPartition) -> None:
         self._consumer = consumer
-        self._place = place
+        self._tp = tp
         self._from_ms = self._until_ms = self._answered_at_ms = now_ms()
 
     @property
@@ -23,10 +23,10 @@ class ReadProgress:
 
     def clock(self, position: int) -> Clock:
         """Call this after each poll, with the position that the poll reached."""
-        answered_at_ms = self._consumer.last_poll_timestamp(self._place)
+        answered_at_ms = self._consumer.last_poll_timestamp(self._tp)
         if answered_at_ms is not None:
             self._answered_at_ms = answered_at_ms
-            if position >= self._consumer.highwater(self._place):
+            if position >= self._consumer.highwater(self._tp):
                 if abs(answered_at_ms - self._until_ms) > _BREAK_MS:
                     self._from_ms = answered_at_ms
                 self._until_ms = answered_at_ms

@@ -36,9 +36,7 @@ async def _trim(clients: Clients, group: Group) -> None:
     trimmed: dict[object, int] = {}
     while True:
         due = {
-            place: offset
-            for place, offset in group.positions().items()
-            if offset > trimmed.get(place, 0)
+            tp: offset for tp, offset in group.positions().items() if offset > trimmed.get(tp, 0)
         }
         await asyncio.sleep(clients.settings.trim_after.total_seconds())
         if due:

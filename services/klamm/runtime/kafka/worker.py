@@ -14,7 +14,7 @@ from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
 from klamm.runtime.kafka.pacing import Pacing
 from klamm.runtime.kafka.read_progress import ReadProgress
-from klamm.runtime.kafka.reading import extents, follow, read_state
+from klamm.runtime.kafka.reading import follow, offset_ranges, read_state
 from klamm.runtime.kafka.writing import Transactions, write
 from klamm.runtime.partition import Partition, Writes
 from klamm.runtime.telemetry import Telemetry
@@ -36,14 +36,16 @@ class CoreWorker:
         self._service = service
         self._make_core = make_core
         self._partition = PartitionId(number, count, Random())
-        self._places = {topic.name: clients.place(topic.name, number) for topic in service.reads}
+        self._topic_partitions = {
+            topic.name: clients.topic_partition(topic.name, number) for topic in service.reads
+        }
         self._progress: ReadProgress | None = None
         self._telemetry = Telemetry(service.name, number)
         self._plain_producer: Any = None
         self._cleanups = AsyncExitStack()
         self.positions: dict[str, int] = {}
 
-    def obstacle(self) -> str | None:
+    def why_not_ready(self) -> str | None:
         if self._progress is None:
             return "restoring"
         return "the broker does not answer" if self._progress.is_stalled else None
@@ -65,8 +67,8 @@ class CoreWorker:
 
     async def _restore(self) -> Partition:
         began_at = time.monotonic()
-        place = self._clients.place(self._service.state.name, self._partition.number)
-        stored = await read_state(self._clients, place)
+        tp = self._clients.topic_partition(self._service.state.name, self._partition.number)
+        stored = await read_state(self._clients, tp)
         with collector.restoring():
             # In a thread, so that a long restore does not starve the group's heartbeat.
             partition = await asyncio.to_thread(
@@ -77,18 +79,18 @@ class CoreWorker:
         return partition
 
     async def _start_positions(self, partition: Partition) -> dict[TopicPartition, int]:
-        found = await extents(self._clients, list(self._places.values()))
+        found = await offset_ranges(self._clients, list(self._topic_partitions.values()))
         positions = {}
-        for topic, place in self._places.items():
-            (start, end), position = found[place], partition.positions.get(topic, 0)
+        for topic, tp in self._topic_partitions.items():
+            (start, end), position = found[tp], partition.positions.get(topic, 0)
             if not start <= position <= end:
                 self._on_gap(
                     GapError(
-                        f"{partition.name} had read {place.topic} up to offset {position}, "
+                        f"{partition.name} had read {tp.topic} up to offset {position}, "
                         f"but it now holds offsets {start} to {end}"
                     )
                 )
-            positions[place] = min(max(start, position), end)
+            positions[tp] = min(max(start, position), end)
         return positions
 
     def _on_gap(self, gap: GapError) -> None:
@@ -97,21 +99,23 @@ class CoreWorker:
         log.error("going on across a gap", gap=str(gap))
 
     async def _work(self, partition: Partition, consumer: Any, transactions: Transactions) -> None:
-        listened = self._service.reads[-1].name
-        progress = self._progress = ReadProgress(consumer, self._places[listened])
+        clock_topic = self._service.reads[-1].name
+        progress = self._progress = ReadProgress(consumer, self._topic_partitions[clock_topic])
         saved_at, pacing = time.monotonic(), Pacing()
         while True:
             # Timers wait for the first fetch, which may hold news that makes them moot.
-            has_looked = consumer.highwater(self._places[listened]) is not None
-            fetched = await consumer.getmany(timeout_ms=_poll_ms(partition) if has_looked else 50)
-            for topic, place in self._places.items():
-                position = partition.positions[topic] = await consumer.position(place)
-                self._telemetry.lags(topic, (consumer.highwater(place) or position) - position)
-            clock = progress.clock(partition.positions[listened])
+            has_fetched = consumer.highwater(self._topic_partitions[clock_topic]) is not None
+            fetched = await consumer.getmany(timeout_ms=_poll_ms(partition) if has_fetched else 50)
+            for topic, tp in self._topic_partitions.items():
+                position = partition.positions[topic] = await consumer.position(tp)
+                self._telemetry.lags(topic, (consumer.highwater(tp) or position) - position)
+            clock = progress.clock(partition.positions[clock_topic])
 
             batch, pause_s = Batch(), 0.0
-            if fetched or (has_looked and partition.is_due(clock)):
-                records = {topic: fetched.get(place, ()) for topic, place in self._places.items()}
+            if fetched or (has_fetched and partition.is_due(clock)):
+                records = {
+                    topic: fetched.get(tp, ()) for topic, tp in self._topic_partitions.items()
+                }
                 batch = partition.step(records, clock)
             # A step that decided nothing can be repeated, so a heartbeat costs no transaction.
             is_behind = partition.positions != self.positions
@@ -128,7 +132,7 @@ class CoreWorker:
 
     async def _save(self, transactions: Transactions, writes: Writes) -> None:
         """If what follows the commit fails, the core is restored and must publish it again."""
-        later = {place: writes.pop(place) for place in list(writes) if place[0] in _AFTER_COMMIT}
+        later = {tp: writes.pop(tp) for tp in list(writes) if tp[0] in _AFTER_COMMIT}
         await _commit_whole(transactions, writes)
         if later:
             if self._plain_producer is None:

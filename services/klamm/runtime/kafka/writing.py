@@ -48,8 +48,8 @@ class Transactions:
     def __init__(self, clients: Clients, producer: Any) -> None:
         self._clients = clients
         self._producer = producer
-        self._commit_is_adrift = False
-        patches.on_unanswered_commit(producer, self._note_adrift)
+        self._commit_is_unanswered = False
+        patches.on_unanswered_commit(producer, self._on_unanswered_commit)
 
     @classmethod
     @asynccontextmanager
@@ -67,10 +67,10 @@ class Transactions:
         except AssertionError as error:
             # This is how aiokafka says that its sender has died.
             raise KafkaError("the producer is in a failed state") from error
-        if self._commit_is_adrift:
+        if self._commit_is_unanswered:
             # If it turned up later it would commit half of another transaction (KAFKA-17754).
             # A new producer has a new epoch, which makes the broker refuse it.
             raise KafkaError("a commit request got no answer, and may still arrive")
 
-    def _note_adrift(self) -> None:
-        self._commit_is_adrift = True
+    def _on_unanswered_commit(self) -> None:
+        self._commit_is_unanswered = True

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.drivers.common.causes import LONGEST_MESSAGE
-from klamm.executor.drivers.common.metadata import Note
+from klamm.executor.drivers.common.metadata import AttemptInfo
 from klamm.executor.drivers.common.output import Output
 from klamm.service.tasks import end_tasks
 from klamm.service.wall_clock import now_ms
@@ -21,14 +21,14 @@ CANNOT_CREATE = 125
 """As `docker run` exits when no container could be made."""
 
 
-class Ending(NamedTuple):
+class Outcome(NamedTuple):
     state: EndState
     exit_code: int | None
     message: str = ""
     at_ms: int | None = None
 
 
-class Transcript:
+class ContainerLog:
     """A container's log. Every reading of it starts at the beginning, so repeats are dropped."""
 
     def __init__(self, output: Output) -> None:
@@ -47,11 +47,11 @@ class Transcript:
         self._output.close()
 
 
-class Followed(ABC):
+class TrackedAttempt(ABC):
     """One attempt. It was adopted if it has no task."""
 
-    def __init__(self, note: Note, task: Task | None) -> None:
-        self.note = note
+    def __init__(self, info: AttemptInfo, task: Task | None) -> None:
+        self.info = info
         self.task = task
         self.is_stopped = False
         self.changed = asyncio.Event()
@@ -67,16 +67,16 @@ class Followed(ABC):
         self.changed.clear()
 
     @abstractmethod
-    async def run(self, on_start: "OnStart") -> Ending: ...
+    async def run(self, on_start: "OnStart") -> Outcome: ...
 
     @abstractmethod
     async def remove(self) -> None: ...
 
 
-OnStart = Callable[[int, Collection[str]], Transcript]
+OnStart = Callable[[int, Collection[str]], ContainerLog]
 """Takes the time at which the container started, and the values of its secrets."""
 
-F = TypeVar("F", bound=Followed)
+F = TypeVar("F", bound=TrackedAttempt)
 
 
 class ContainerDriver(ABC, Generic[F]):
@@ -96,29 +96,29 @@ class ContainerDriver(ABC, Generic[F]):
         raise await self._failures.get()
 
     def stop(self, attempt: AttemptId) -> None:
-        if followed := self.attempts.get(attempt):
-            followed.stop()
+        if tracked := self.attempts.get(attempt):
+            tracked.stop()
 
     def forget(self, attempts: list[AttemptId]) -> None:
         for attempt in attempts:
-            if followed := self.attempts.pop(attempt, None):
-                self.spawn(followed.remove())
+            if tracked := self.attempts.pop(attempt, None):
+                self.spawn(tracked.remove())
 
-    def follow(self, followed: F) -> None:
-        note = followed.note
-        self.attempts[note.present.attempt] = followed
-        if followed.task is None:
-            self._observer.adopt(note.present, note.job_id)
-        self.spawn(self._see_through(followed))
+    def track(self, tracked: F) -> None:
+        info = tracked.info
+        self.attempts[info.present.attempt] = tracked
+        if tracked.task is None:
+            self._observer.adopt(info.present, info.job_id)
+        self.spawn(self._run_attempt(tracked))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._on_done)
 
-    async def close(self, patience_s: float = 0) -> None:
-        if self._tasks and patience_s:
-            await asyncio.wait(self._tasks, timeout=patience_s)
+    async def close(self, timeout_s: float = 0) -> None:
+        if self._tasks and timeout_s:
+            await asyncio.wait(self._tasks, timeout=timeout_s)
         await end_tasks(list(self._tasks))
 
     def _on_done(self, task: "asyncio.Task[None]") -> None:
@@ -126,20 +126,20 @@ class ContainerDriver(ABC, Generic[F]):
         if not task.cancelled() and (error := task.exception()):
             self._failures.put_nowait(error)
 
-    async def _see_through(self, followed: F) -> None:
-        attempt = followed.note.present.attempt
+    async def _run_attempt(self, tracked: F) -> None:
+        attempt = tracked.info.present.attempt
 
         def send(seq: int, stream: str, text: str) -> None:
             known = cast(Literal["stdout", "stderr"], stream)
             chunk = LogChunk(attempt=attempt, seq=seq, stream=known, text=text)
-            self._on_output(followed.note.job_id, chunk)
+            self._on_output(tracked.info.job_id, chunk)
 
-        def on_start(at_ms: int, secrets: Collection[str]) -> Transcript:
+        def on_start(at_ms: int, secrets: Collection[str]) -> ContainerLog:
             self._observer.started(Start(attempt, at_ms))
-            first = 0 if followed.task else int(time.time()) * REPLAY_STEP
-            return Transcript(Output(send, capped=self._capped, secrets=secrets, first_seq=first))
+            first = 0 if tracked.task else int(time.time()) * REPLAY_STEP
+            return ContainerLog(Output(send, capped=self._capped, secrets=secrets, first_seq=first))
 
-        state, exit_code, message, at_ms = await followed.run(on_start)
+        state, exit_code, message, at_ms = await tracked.run(on_start)
         end = End(attempt, state, exit_code, message[:LONGEST_MESSAGE], at_ms or now_ms())
         self._observer.ended(end)
 

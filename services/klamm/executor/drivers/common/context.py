@@ -8,7 +8,7 @@ from klamm.executor.drivers.common.users import User
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunContext:
     """What attempts inherit."""
 
     environment: Mapping[str, str]

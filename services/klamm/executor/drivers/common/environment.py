@@ -10,12 +10,12 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 _IN_PLAIN_TEXT = re.compile(r"\$\$?\((?P<name>[^()]+)\)")
 _IN_TEMPLATE = re.compile(r"\$\$|\$\((?P<name>[^()]+)\)")
-_HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
+_INHERITABLE = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
 
 
-def harmless_part(environment: Mapping[str, str]) -> dict[str, str]:
+def inheritable_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """What a job may inherit from a service, whose other variables may be credentials."""
-    return {name: environment[name] for name in _HARMLESS if name in environment}
+    return {name: environment[name] for name in _INHERITABLE if name in environment}
 
 
 def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:

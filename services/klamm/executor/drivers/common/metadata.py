@@ -9,11 +9,11 @@ from klamm.executor.driver import Task
 from klamm_schemas.private.leases import AttemptId, Present
 
 OWNER_LABEL = "klamm/executor"
-NOTE_KEY = "klamm/note"
+INFO_KEY = "klamm/note"
 NAME_PREFIX = "klamm-"
 
 
-class Note(Struct, frozen=True, kw_only=True):
+class AttemptInfo(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     present: Present
     job_id: str

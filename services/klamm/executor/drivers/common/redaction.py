@@ -16,7 +16,7 @@ class Redactor:
     def add(self, data: bytes, *, final: bool = False) -> bytes:
         """Returns what is safe to show. An end that may be the start of a value is held back."""
         data, shown, done = self._held + data, [], 0
-        sure = len(data) if final else self._doubtful_from(data)
+        sure = len(data) if final else self._partial_match_from(data)
         for match in self._pattern.finditer(data):
             if match.start() >= sure:
                 break
@@ -25,7 +25,7 @@ class Redactor:
         self._held = data[max(sure, done) :]
         return b"".join([*shown, data[done:sure]])
 
-    def _doubtful_from(self, data: bytes) -> int:
+    def _partial_match_from(self, data: bytes) -> int:
         earliest = len(data)
         for value in self._values:
             at = data.find(value[:1], max(0, len(data) - len(value) + 1))

@@ -30,7 +30,7 @@ def find_user(text: str) -> User:
     return User(entry.pw_name, entry.pw_uid, entry.pw_gid, groups)
 
 
-def let_in(user: User, home: Path) -> None:
+def grant_access(user: User, home: Path) -> None:
     """So that it reaches its scratch folders, and can list nothing."""
     home.chmod(0o711)
     try:

@@ -11,20 +11,20 @@ from klamm.executor.driver import Task
 from klamm.executor.drivers.common.causes import CUT_OFF, OUT_OF_MEMORY, SHUT_DOWN, timed_out
 from klamm.executor.drivers.common.containers import (
     CANNOT_CREATE,
-    Ending,
-    Followed,
+    ContainerLog,
     OnStart,
-    Transcript,
+    Outcome,
+    TrackedAttempt,
     to_ms,
 )
-from klamm.executor.drivers.common.metadata import Note, name_of
-from klamm.executor.drivers.docker.calls import in_thread, insist
+from klamm.executor.drivers.common.metadata import AttemptInfo, name_of
+from klamm.executor.drivers.docker.calls import in_thread, retry_on_outage
 from klamm.executor.drivers.docker.engine import (
     Engine,
     OutageError,
     RefusedError,
-    Verdict,
-    verdict_of,
+    StopReason,
+    stop_reason_of,
 )
 from klamm.executor.drivers.docker.relay import relay
 from klamm.service.wall_clock import now_ms, steady_s
@@ -33,22 +33,22 @@ _NO_ENGINE = "its node's Docker engine did not answer"
 _LAST_OUTPUT_S = 30
 
 
-class Container(Followed):
+class Container(TrackedAttempt):
     def __init__(
         self,
         engine: Engine,
-        note: Note,
+        info: AttemptInfo,
         task: Task | None = None,
         config: dict[str, Any] | None = None,
-        is_cut_off: Callable[[Note], bool] = lambda _: False,
+        is_cut_off: Callable[[AttemptInfo], bool] = lambda _: False,
     ) -> None:
-        super().__init__(note, task)
-        self.id = name_of(note.present.attempt)
+        super().__init__(info, task)
+        self.id = name_of(info.present.attempt)
         """Until it has one, its name serves."""
         self._engine = engine
         self._config = config
         self._is_cut_off = is_cut_off
-        self._verdict: Verdict | None = None
+        self._stop_reason: StopReason | None = None
         self._kill_at = math.inf
         self._engine_was_away = False
 
@@ -56,20 +56,20 @@ class Container(Followed):
         self._kill_at = 0
         self.stop()
 
-    async def run(self, on_start: OnStart) -> Ending:
-        if self._config and (ending := await self._launch(self._config)):
-            return ending
+    async def run(self, on_start: OnStart) -> Outcome:
+        if self._config and (outcome := await self._launch(self._config)):
+            return outcome
         try:
-            return await self._follow(on_start)
+            return await self._wait_for_outcome(on_start)
         except RefusedError:
-            return Ending("lost", None, "its container was removed")
+            return Outcome("lost", None, "its container was removed")
 
     async def remove(self) -> None:
         # If this fails, the next executor adopts it and tries again.
         with suppress(RefusedError):
-            await insist(self._engine.remove, self.id)
+            await retry_on_outage(self._engine.remove, self.id)
 
-    async def _launch(self, config: dict[str, Any]) -> Ending | None:
+    async def _launch(self, config: dict[str, Any]) -> Outcome | None:
         engine, image = self._engine, config["Image"]
         failure = f"cannot pull {image}"
         try:
@@ -79,17 +79,17 @@ class Container(Followed):
             if not self.is_stopped:
                 self.id = await in_thread(engine.create, self.id, config)
             if self.is_stopped:
-                return Ending("stopped", None, SHUT_DOWN)
-            if self._is_cut_off(self.note):
-                return Ending("lost", None, CUT_OFF)
+                return Outcome("stopped", None, SHUT_DOWN)
+            if self._is_cut_off(self.info):
+                return Outcome("lost", None, CUT_OFF)
             await in_thread(engine.start, self.id)
         except RefusedError as error:
             if "no space left on device" in str(error):
-                return Ending("lost", None, f"{failure}: {error}")
-            return Ending("failed", CANNOT_CREATE, f"{failure}: {error}")
+                return Outcome("lost", None, f"{failure}: {error}")
+            return Outcome("failed", CANNOT_CREATE, f"{failure}: {error}")
         except OutageError:
             # It is never started a second time, and is removed once this end is reported.
-            return Ending("lost", None, _NO_ENGINE)
+            return Outcome("lost", None, _NO_ENGINE)
         return None
 
     async def _unless_stopped(self, work: "asyncio.Future[None]") -> None:
@@ -99,16 +99,16 @@ class Container(Followed):
         if not work.cancel():
             work.result()
 
-    async def _follow(self, on_start: OnStart) -> Ending:
-        details = await insist(self._engine.inspect, self.id)
+    async def _wait_for_outcome(self, on_start: OnStart) -> Outcome:
+        details = await retry_on_outage(self._engine.inspect, self.id)
         if details["State"]["Status"] == "created":
-            return Ending("lost", None, "its executor restarted before it started")
+            return Outcome("lost", None, "its executor restarted before it started")
         started_at_ms = to_ms(details["State"]["StartedAt"])
         pairs = (entry.partition("=") for entry in details["Config"]["Env"] or ())
-        secrets = [value for name, _, value in pairs if name in self.note.secrets]
-        transcript = on_start(started_at_ms, secrets)
+        secrets = [value for name, _, value in pairs if name in self.info.secrets]
+        container_log = on_start(started_at_ms, secrets)
         exiting = asyncio.create_task(self._exit())
-        reading = asyncio.create_task(self._read(transcript, exiting))
+        reading = asyncio.create_task(self._read(container_log, exiting))
         try:
             await self._enforce(exiting, steady_s() - (now_ms() - started_at_ms) / 1000)
             details = exiting.result()
@@ -116,8 +116,8 @@ class Container(Followed):
         finally:
             exiting.cancel()
             reading.cancel()
-        transcript.close()
-        return self._ending(details)
+        container_log.close()
+        return self._outcome(details)
 
     async def _exit(self) -> dict[str, Any]:
         while True:
@@ -130,47 +130,54 @@ class Container(Followed):
                     return details
             except OutageError:
                 self._engine_was_away = True
-                await insist(self._engine.inspect, self.id)
+                await retry_on_outage(self._engine.inspect, self.id)
 
     async def _enforce(self, exiting: "asyncio.Task[Any]", started_at: float) -> None:
         exiting.add_done_callback(lambda _: self.changed.set())
-        timeout_at = started_at + (self.note.timeout_s or math.inf)
+        timeout_at = started_at + (self.info.timeout_s or math.inf)
         while not exiting.done():
             now = steady_s()
-            if self._verdict is None and (self.is_stopped or now >= timeout_at):
-                self._verdict, timeout_at = "stopped" if self.is_stopped else "timed-out", math.inf
-                await insist(self._engine.condemn, self.note, self._verdict)
-                await insist(self._engine.send, self.id, signal.SIGTERM)
-                self._kill_at = min(self._kill_at, now + self.note.grace_s)
+            if self._stop_reason is None and (self.is_stopped or now >= timeout_at):
+                self._stop_reason, timeout_at = (
+                    "stopped" if self.is_stopped else "timed-out",
+                    math.inf,
+                )
+                await retry_on_outage(self._engine.record_stop_reason, self.info, self._stop_reason)
+                await retry_on_outage(self._engine.send, self.id, signal.SIGTERM)
+                self._kill_at = min(self._kill_at, now + self.info.grace_s)
             elif now >= self._kill_at:
-                await insist(self._engine.send, self.id, signal.SIGKILL)
+                await retry_on_outage(self._engine.send, self.id, signal.SIGKILL)
                 self._kill_at = steady_s() + 1
             else:
                 due = min(timeout_at, self._kill_at)
                 await self.next_change(None if due == math.inf else due - now)
 
-    async def _read(self, transcript: Transcript, exiting: "asyncio.Task[Any]") -> None:
+    async def _read(self, container_log: ContainerLog, exiting: "asyncio.Task[Any]") -> None:
         """Again after a break, until a reading has gone to the end of a container that is over."""
         while True:
             was_over = exiting.done()
-            transcript.rewind()
+            container_log.rewind()
             with suppress(OutageError, RefusedError):
-                await relay(self._engine, self.id, transcript)
+                await relay(self._engine, self.id, container_log)
             if was_over:
                 return
             await asyncio.wait([exiting], timeout=1)
 
-    def _ending(self, details: dict[str, Any]) -> Ending:
+    def _outcome(self, details: dict[str, Any]) -> Outcome:
         state = details["State"]
-        code, at_ms, verdict = state["ExitCode"], to_ms(state["FinishedAt"]), verdict_of(details)
-        if verdict == "cut-off":
-            return Ending("lost", code, CUT_OFF, at_ms)
-        if verdict == "timed-out":
-            return Ending("failed", code, timed_out(self.note.timeout_s or 0), at_ms)
-        if verdict == "stopped":
-            return Ending("stopped", code, SHUT_DOWN, at_ms)
+        code, at_ms, stop_reason = (
+            state["ExitCode"],
+            to_ms(state["FinishedAt"]),
+            stop_reason_of(details),
+        )
+        if stop_reason == "cut-off":
+            return Outcome("lost", code, CUT_OFF, at_ms)
+        if stop_reason == "timed-out":
+            return Outcome("failed", code, timed_out(self.info.timeout_s or 0), at_ms)
+        if stop_reason == "stopped":
+            return Outcome("stopped", code, SHUT_DOWN, at_ms)
         if code and state["OOMKilled"]:
-            return Ending("failed", code, OUT_OF_MEMORY, at_ms)
+            return Outcome("failed", code, OUT_OF_MEMORY, at_ms)
         if code and self._engine_was_away:
-            return Ending("lost", code, "its node's Docker engine restarted", at_ms)
-        return Ending("failed" if code else "succeeded", code, "", at_ms)
+            return Outcome("lost", code, "its node's Docker engine restarted", at_ms)
+        return Outcome("failed" if code else "succeeded", code, "", at_ms)

@@ -28,7 +28,7 @@ def in_thread(call: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
     return asyncio.wrap_future(result)
 
 
-async def insist(call: Callable[..., T], *arguments: Any) -> T:
+async def retry_on_outage(call: Callable[..., T], *arguments: Any) -> T:
     """For a call that is safe to repeat."""
     while True:
         try:

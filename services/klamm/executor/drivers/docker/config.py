@@ -4,9 +4,9 @@ from typing import Any
 
 from klamm.executor.driver import Task
 from klamm.executor.drivers.common.cgroups import LEAST_MEMORY
-from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.environment import arguments, variables
-from klamm.executor.drivers.common.metadata import NOTE_KEY, OWNER_LABEL, Note
+from klamm.executor.drivers.common.metadata import INFO_KEY, OWNER_LABEL, AttemptInfo
 from klamm_schemas.codec import encode
 
 _LEAST_CPU_MILLI = 10
@@ -14,11 +14,11 @@ _LOG_FILES = {"max-size": "50m", "max-file": "2"}
 
 
 def container_config(
-    task: Task, around: Surroundings, owner: str, network: str | None, cpus: int
+    task: Task, context: RunContext, owner: str, network: str | None, cpus: int
 ) -> dict[str, Any]:
-    launch, values, user = task.launch, variables(task), around.user
+    launch, values, user = task.launch, variables(task), context.user
     # Under NVIDIA's runtime an image may ask for all devices.
-    hidden = {"NVIDIA_VISIBLE_DEVICES": "void"} if around.gpus and not task.present.gpus else {}
+    hidden = {"NVIDIA_VISIBLE_DEVICES": "void"} if context.gpus and not task.present.gpus else {}
     words = arguments(launch, values)
     return {
         "Image": launch.image,
@@ -28,7 +28,7 @@ def container_config(
         "Env": [f"{name}={value}" for name, value in {**values, **task.secrets, **hidden}.items()],
         "WorkingDir": launch.working_dir or "",
         "User": f"{user.uid}:{user.gid}" if user else "",
-        "Labels": {OWNER_LABEL: owner, NOTE_KEY: encode(Note.of(task)).decode()},
+        "Labels": {OWNER_LABEL: owner, INFO_KEY: encode(AttemptInfo.of(task)).decode()},
         "HostConfig": {
             # As process 1, a program without a handler would never get SIGTERM.
             "Init": True,
@@ -37,12 +37,12 @@ def container_config(
             "LogConfig": {"Type": "json-file", "Config": _LOG_FILES},
             # Members of a gang meet at the address of a node.
             "NetworkMode": "host" if task.gang else network or "default",
-            **_resources(task, around, cpus),
+            **_resources(task, context, cpus),
         },
     }
 
 
-def _resources(task: Task, around: Surroundings, cpus: int) -> dict[str, Any]:
+def _resources(task: Task, context: RunContext, cpus: int) -> dict[str, Any]:
     limits = dict(task.launch.limits_milli)
     resources: dict[str, Any] = {}
     # The engine refuses more than the machine has.
@@ -50,6 +50,6 @@ def _resources(task: Task, around: Surroundings, cpus: int) -> dict[str, Any]:
         resources["NanoCpus"] = max(_LEAST_CPU_MILLI, limits["cpu"]) * 10**6
     if "memory" in limits:
         resources["Memory"] = resources["MemorySwap"] = max(LEAST_MEMORY, limits["memory"] // 1000)
-    if devices := [around.gpus[device] for device in task.present.gpus]:
+    if devices := [context.gpus[device] for device in task.present.gpus]:
         resources["DeviceRequests"] = [{"DeviceIDs": devices, "Capabilities": [["gpu"]]}]
     return resources

@@ -7,29 +7,29 @@ from pathlib import Path
 from klamm.errors import KlammError
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.drivers.common.containers import ContainerDriver
-from klamm.executor.drivers.common.context import Surroundings
-from klamm.executor.drivers.common.metadata import Note, owner_of
+from klamm.executor.drivers.common.context import RunContext
+from klamm.executor.drivers.common.metadata import AttemptInfo, owner_of
 from klamm.executor.drivers.docker.attempt import Container
-from klamm.executor.drivers.docker.calls import in_thread, insist
+from klamm.executor.drivers.docker.calls import in_thread, retry_on_outage
 from klamm.executor.drivers.docker.config import container_config
 from klamm.executor.drivers.docker.engine import Engine, OutageError, RefusedError
 from klamm.executor.drivers.docker.guard import Guard
 from klamm.service.wall_clock import steady_s
 from klamm_schemas.private.spec import Feature
 
-_TIDYING_S = 10
+_CLEAN_UP_TIMEOUT_S = 10
 
 
 class DockerDriver(ContainerDriver[Container]):
     features: tuple[Feature, ...] = ("containers", "watchdogs")
 
     def __init__(
-        self, engine: Engine, home: Path, around: Surroundings, network: str | None
+        self, engine: Engine, home: Path, context: RunContext, network: str | None
     ) -> None:
-        self._is_tied = around.directory is not None
+        self._is_tied = context.directory is not None
         super().__init__(capped=not self._is_tied)
         self._engine = engine
-        self._around = around
+        self._context = context
         self._network = network
         self._owner = owner_of(str(home.absolute()))
         # With no broker, there is nothing to be cut off from.
@@ -39,30 +39,34 @@ class DockerDriver(ContainerDriver[Container]):
     @classmethod
     @asynccontextmanager
     async def start(
-        cls, home: Path, around: Surroundings, network: str | None
+        cls, home: Path, context: RunContext, network: str | None
     ) -> AsyncIterator["DockerDriver"]:
         try:
             engine = await in_thread(Engine)
         except (OutageError, RefusedError) as error:
             raise KlammError(f"cannot use the Docker engine; see DOCKER_HOST: {error}") from None
-        driver = cls(engine, home, around, network)
+        driver = cls(engine, home, context, network)
         try:
             yield driver
         finally:
             if driver._is_tied or driver._is_killing:
                 driver.forget(list(driver.attempts))
-            await driver.close(0 if driver.attempts else _TIDYING_S)
+            await driver.close(0 if driver.attempts else _CLEAN_UP_TIMEOUT_S)
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
         await super().catch_up(observer, on_output)
-        for container_id, note in await insist(self._engine.notes, self._owner):
-            container = Container(self._engine, note)
+        for container_id, info in await retry_on_outage(self._engine.list_attempts, self._owner):
+            container = Container(self._engine, info)
             container.id = container_id
-            self._follow_guarded(container)
+            self._track_guarded(container)
 
     def launch(self, task: Task) -> None:
-        config = container_config(task, self._around, self._owner, self._network, self._engine.cpus)
-        self._follow_guarded(Container(self._engine, Note.of(task), task, config, self._is_cut_off))
+        config = container_config(
+            task, self._context, self._owner, self._network, self._engine.cpus
+        )
+        self._track_guarded(
+            Container(self._engine, AttemptInfo.of(task), task, config, self._is_cut_off)
+        )
 
     def renew(self, at_s: float) -> None:
         if self._guard:
@@ -73,12 +77,12 @@ class DockerDriver(ContainerDriver[Container]):
         for container in self.attempts.values():
             container.kill()
 
-    def _follow_guarded(self, container: Container) -> None:
-        if self._guard and container.note.disconnect_s:
-            self._guard.post()
-        self.follow(container)
+    def _track_guarded(self, container: Container) -> None:
+        if self._guard and container.info.disconnect_s:
+            self._guard.ensure_running()
+        self.track(container)
 
-    def _is_cut_off(self, note: Note) -> bool:
-        if self._guard is None or note.disconnect_s is None:
+    def _is_cut_off(self, info: AttemptInfo) -> bool:
+        if self._guard is None or info.disconnect_s is None:
             return False
-        return steady_s() >= self._guard.renewed_at + note.disconnect_s
+        return steady_s() >= self._guard.renewed_at + info.disconnect_s

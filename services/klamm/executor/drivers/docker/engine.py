@@ -10,10 +10,10 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 from urllib3.exceptions import HTTPError
 
-from klamm.executor.drivers.common.metadata import NOTE_KEY, OWNER_LABEL, Note, name_of
+from klamm.executor.drivers.common.metadata import INFO_KEY, OWNER_LABEL, AttemptInfo, name_of
 from klamm_schemas.codec import decode
 
-Verdict = Literal["stopped", "timed-out", "cut-off"]
+StopReason = Literal["stopped", "timed-out", "cut-off"]
 
 _TIMEOUT_S = 60
 _PROBE_S = 3
@@ -45,13 +45,13 @@ class Engine:
             self._api = docker.from_env(timeout=_TIMEOUT_S).api
             self.cpus: int = self._api.info()["NCPU"]
 
-    def notes(self, owner: str, *, running: bool = False) -> list[tuple[str, Note]]:
+    def list_attempts(self, owner: str, *, running: bool = False) -> list[tuple[str, AttemptInfo]]:
         """With the ids of their containers."""
         with _translated():
             found = self._api.containers(
                 all=not running, filters={"label": f"{OWNER_LABEL}={owner}"}
             )
-        return [(item["Id"], decode(Note, item["Labels"][NOTE_KEY])) for item in found]
+        return [(item["Id"], decode(AttemptInfo, item["Labels"][INFO_KEY])) for item in found]
 
     def has_image(self, image: str) -> bool:
         with suppress(MissingError), _translated():
@@ -101,12 +101,12 @@ class Engine:
                     yield "stderr" if stream == _STDERR else "stdout", pending[_FRAME.size : end]
                     pending = pending[end:]
 
-    def condemn(self, note: Note, verdict: Verdict) -> None:
+    def record_stop_reason(self, info: AttemptInfo, stop_reason: StopReason) -> None:
         """By its first name, so that the first verdict stands."""
-        name = name_of(note.present.attempt)
+        name = name_of(info.present.attempt)
         with suppress(RefusedError), _translated():
             if self._api.inspect_container(name)["State"]["Status"] != "exited":
-                self._api.rename(name, f"{name}.{verdict}")
+                self._api.rename(name, f"{name}.{stop_reason}")
 
     def send(self, container: str, number: signal.Signals) -> None:
         # It may have just exited.
@@ -118,7 +118,7 @@ class Engine:
             self._api.remove_container(container, v=True, force=True)
 
 
-def verdict_of(details: dict[str, Any]) -> str:
+def stop_reason_of(details: dict[str, Any]) -> str:
     return str(details["Name"]).partition(".")[2]
 
 

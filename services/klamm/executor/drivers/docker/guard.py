@@ -22,9 +22,9 @@ from klamm.service.wall_clock import steady_s
 
 _FILE = "guard"
 _SLOT = struct.Struct("d")
-_RENEWED, _IN_CHARGE = 0, _SLOT.size
+_RENEWED_AT, _GUARD_PID = 0, _SLOT.size
 _TICK_S = 0.05
-_LOOK_EVERY_S = 0.5
+_LIST_EVERY_S = 0.5
 
 
 class Guard:
@@ -42,11 +42,11 @@ class Guard:
         if at_s > self.renewed_at:
             self.renewed_at = at_s
             with suppress(OSError):
-                os.pwrite(self._file, _SLOT.pack(at_s), _RENEWED)
+                os.pwrite(self._file, _SLOT.pack(at_s), _RENEWED_AT)
         if self._process:
-            self.post()
+            self.ensure_running()
 
-    def post(self) -> None:
+    def ensure_running(self) -> None:
         """Start the process, unless it runs."""
         if self._process is None or self._process.poll() is not None:
             docker = {name: v for name, v in os.environ.items() if name.startswith("DOCKER_")}
@@ -64,26 +64,34 @@ def _watch(file: int, engine: Engine, owner: str, executor: int) -> None:
     def read(slot: int) -> float:
         return float(_SLOT.unpack(os.pread(file, _SLOT.size, slot))[0])
 
-    os.pwrite(file, _SLOT.pack(os.getpid()), _IN_CHARGE)
-    lapses: dict[str, float] = {}
-    guarded, looked_at = [], -math.inf
-    while read(_IN_CHARGE) == os.getpid():
+    os.pwrite(file, _SLOT.pack(os.getpid()), _GUARD_PID)
+    cut_off_times: dict[str, float] = {}
+    guarded, listed_at = [], -math.inf
+    while read(_GUARD_PID) == os.getpid():
         with suppress(OutageError, RefusedError):
-            if steady_s() > looked_at + _LOOK_EVERY_S:
+            if steady_s() > listed_at + _LIST_EVERY_S:
                 is_alone = os.getppid() != executor
                 guarded = [
-                    item for item in engine.notes(owner, running=True) if item[1].disconnect_s
+                    item
+                    for item in engine.list_attempts(owner, running=True)
+                    if item[1].disconnect_s
                 ]
-                looked_at, lapses = steady_s(), {c: lapses[c] for c, _ in guarded if c in lapses}
+                listed_at, cut_off_times = (
+                    steady_s(),
+                    {c: cut_off_times[c] for c, _ in guarded if c in cut_off_times},
+                )
                 if is_alone and not guarded:
                     return
-            for container, note in guarded:
-                lapse = read(_RENEWED) + (note.disconnect_s or 0)
-                if container not in lapses and steady_s() >= lapse:
-                    engine.condemn(note, "cut-off")
+            for container, info in guarded:
+                cut_off_at = read(_RENEWED_AT) + (info.disconnect_s or 0)
+                if container not in cut_off_times and steady_s() >= cut_off_at:
+                    engine.record_stop_reason(info, "cut-off")
                     engine.send(container, signal.SIGTERM)
-                    lapses[container] = lapse
-                if steady_s() >= lapses.get(container, math.inf) + note.grace_s - HEAD_START_S:
+                    cut_off_times[container] = cut_off_at
+                if (
+                    steady_s()
+                    >= cut_off_times.get(container, math.inf) + info.grace_s - HEAD_START_S
+                ):
                     engine.send(container, signal.SIGKILL)
         time.sleep(_TICK_S)
 

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 
-from klamm.executor.drivers.common.containers import Transcript
+from klamm.executor.drivers.common.containers import ContainerLog
 from klamm.executor.drivers.docker.calls import in_thread
 from klamm.executor.drivers.docker.engine import Engine
 
@@ -11,13 +11,13 @@ _GATHER_S = 0.02
 _PIECE_BYTES = 64 * 1024
 
 
-async def relay(engine: Engine, container: str, transcript: Transcript) -> None:
+async def relay(engine: Engine, container: str, container_log: ContainerLog) -> None:
     """The engine gives a line at a time. Those that come close together are joined."""
     loop, pieces = asyncio.get_running_loop(), _Pieces()
 
     def deliver() -> None:
         for stream, data in pieces.take():
-            transcript.add(stream, data)
+            container_log.add(stream, data)
 
     def read() -> None:
         for stream, data in engine.output(container):

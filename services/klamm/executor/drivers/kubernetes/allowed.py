@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from klamm.executor.drivers.common.metadata import NAME_PREFIX
-from klamm.executor.drivers.kubernetes.fields import UnfitError
+from klamm.executor.drivers.kubernetes.fields import InvalidPodError
 from klamm_schemas.private.spec import PodFields
 
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
@@ -62,11 +62,11 @@ class AllowList:
 
     def _check(self, path: str, value: str) -> None:
         if "secret" in path.lower() and value.startswith(NAME_PREFIX):
-            raise UnfitError(f"pod.{path} names {value}, and such secrets are Klamm's own")
+            raise InvalidPodError(f"pod.{path} names {value}, and such secrets are Klamm's own")
         parts = path.split(".")
         covering = {f"{path}={value}", *(".".join(parts[: n + 1]) for n in range(len(parts)))}
         if not (covering & self._rules or (not value and self._has_rules_below(path))):
-            raise UnfitError(f"pod.{path} is not allowed here; see KLAMM_POD_ALLOW")
+            raise InvalidPodError(f"pod.{path} is not allowed here; see KLAMM_POD_ALLOW")
 
     def _has_rules_below(self, path: str) -> bool:
         return any(rule.startswith(f"{path}.") for rule in self._rules)

@@ -37,7 +37,7 @@ class RefusedError(Exception):
 class Api:
     def __init__(self, core: client.CoreV1Api) -> None:
         self.core = core
-        self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._call_slots = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     @classmethod
     @asynccontextmanager
@@ -61,7 +61,7 @@ class Api:
             yield cls(client.CoreV1Api(connection))
 
     async def call(self, method: Method, *arguments: Any, **options: Any) -> Object:
-        async with self._turns, _opened(method, _CALL, *arguments, **options) as response:
+        async with self._call_slots, _opened(method, _CALL, *arguments, **options) as response:
             return json.decode(await response.read(), type=Object)
 
     async def watch(self, method: Method, version: str, **options: Any) -> AsyncIterator[Object]:

@@ -14,7 +14,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,19}")
 _OCTAL = re.compile(r"0o?[0-7]{1,19}")
 
 
-class UnfitError(Exception):
+class InvalidPodError(Exception):
     """No pod can be made of the job here."""
 
 
@@ -30,7 +30,7 @@ def typed(value: Any, kind: str, path: str) -> Any:
         _expect(isinstance(value, dict), "a mapping", path)
         kinds = _fields_of(kind)
         for name in value.keys() - kinds.keys():
-            raise UnfitError(f"{path}.{name} is an unknown field{suggestion(name, kinds)}")
+            raise InvalidPodError(f"{path}.{name} is an unknown field{suggestion(name, kinds)}")
         return {name: typed(item, kinds[name], f"{path}.{name}") for name, item in value.items()}
     _expect(isinstance(value, str), "a single value", path)
     return _scalar(value, kind, path)
@@ -57,4 +57,4 @@ def _fields_of(kind: str) -> dict[str, str]:
 
 def _expect(is_so: bool, what: str, path: str) -> None:
     if not is_so:
-        raise UnfitError(f"{path} must be {what}")
+        raise InvalidPodError(f"{path} must be {what}")

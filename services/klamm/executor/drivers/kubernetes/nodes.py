@@ -14,7 +14,7 @@ from klamm_schemas.taints import Taints
 _NOT_READY = "node.kubernetes.io/not-ready"
 
 
-class Machine(NamedTuple):
+class KubeNode(NamedTuple):
     allocatable: Counter[str]
     most_pods: int
     labels: dict[str, str]
@@ -22,11 +22,11 @@ class Machine(NamedTuple):
     address: str
 
 
-class Machines:
+class ReadyNodes:
     """The nodes that are ready and not cordoned."""
 
     def __init__(self, changed: asyncio.Event) -> None:
-        self.by_name: dict[str, Machine] = {}
+        self.by_name: dict[str, KubeNode] = {}
         self._changed = changed
 
     def known(self) -> Iterable[str]:
@@ -40,7 +40,7 @@ class Machines:
             return
         allocatable = amounts(status.get("allocatable"))
         addresses = [a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP"]
-        machine = Machine(
+        kube_node = KubeNode(
             allocatable,
             allocatable.pop("pods", 110_000) // 1000,
             item["metadata"].get("labels", {}),
@@ -52,8 +52,8 @@ class Machines:
             ),
             addresses[0] if addresses else "",
         )
-        if self.by_name.get(key[1:]) != machine:
-            self.by_name[key[1:]] = machine
+        if self.by_name.get(key[1:]) != kube_node:
+            self.by_name[key[1:]] = kube_node
             self._changed.set()
 
     def drop(self, key: str, last: Object | None) -> None:
@@ -61,7 +61,7 @@ class Machines:
             self._changed.set()
 
 
-class Tenants:
+class PodsByNode:
     """Every pod that is on a node and has not ended, whoever made it."""
 
     def __init__(self, changed: asyncio.Event) -> None:
@@ -88,15 +88,17 @@ class Tenants:
 
 
 def offered(
-    machines: Machines,
-    tenants: Tenants,
+    ready_nodes: ReadyNodes,
+    pods_by_node: PodsByNode,
     is_leased: Callable[[str], bool],
     features: tuple[Feature, ...],
 ) -> list[Node]:
     """The scheduler counts the pods that have leases by itself."""
     nodes = []
-    for name, machine in sorted(machines.by_name.items()):
-        others = (r for key, r in tenants.by_node.get(name, {}).items() if not is_leased(key))
-        left = tuple(sorted((machine.allocatable - sum(others, Counter())).items()))
-        nodes.append(Node(name, left, machine.labels, features, machine.taints, machine.address))
+    for name, kube_node in sorted(ready_nodes.by_name.items()):
+        others = (r for key, r in pods_by_node.by_node.get(name, {}).items() if not is_leased(key))
+        left = tuple(sorted((kube_node.allocatable - sum(others, Counter())).items()))
+        nodes.append(
+            Node(name, left, kube_node.labels, features, kube_node.taints, kube_node.address)
+        )
     return nodes

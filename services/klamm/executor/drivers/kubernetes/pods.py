@@ -6,10 +6,10 @@ from collections import Counter
 
 from klamm.executor.driver import Task
 from klamm.executor.drivers.common.environment import arguments, variables
-from klamm.executor.drivers.common.metadata import NOTE_KEY, OWNER_LABEL, Note, name_of
+from klamm.executor.drivers.common.metadata import INFO_KEY, OWNER_LABEL, AttemptInfo, name_of
 from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.api import Object
-from klamm.executor.drivers.kubernetes.fields import UnfitError, typed
+from klamm.executor.drivers.kubernetes.fields import InvalidPodError, typed
 from klamm.executor.drivers.kubernetes.requests import GPU, requests_of
 from klamm_schemas.codec import encode
 from klamm_schemas.job import LIMITABLE
@@ -21,7 +21,10 @@ _DOLLAR = re.compile(r"\$(?:\((?P<name>[^()$]+)\))?")
 
 
 def pod_of(task: Task, owner: str, taints: Taints, allowed: AllowList) -> Object:
-    """Raises `UnfitError`. The scheduler has found that the job tolerates the node's taints."""
+    """Builds an attempt's pod, or raises `InvalidPodError`.
+
+    The pod tolerates all of the node's taints, since the scheduler has checked that the job does.
+    """
     launch, own = task.launch, task.launch.pod or PodFields()
     spec = typed(own.spec, "V1PodSpec", "pod.spec")
     container = typed(own.container, "V1Container", "pod.container")
@@ -43,13 +46,15 @@ def pod_of(task: Task, owner: str, taints: Taints, allowed: AllowList) -> Object
     try:
         excess = requests_of(spec) - Counter(dict(task.present.resources_milli))
     except ValueError as error:
-        raise UnfitError(f"pod.spec.initContainers: {error}") from None
+        raise InvalidPodError(f"pod.spec.initContainers: {error}") from None
     if excess:
-        raise UnfitError(f"its init containers request more {min(excess)} than its resources leave")
+        raise InvalidPodError(
+            f"its init containers request more {min(excess)} than its resources leave"
+        )
     metadata = {
         "name": name_of(task.present.attempt),
         "labels": own.labels | {OWNER_LABEL: owner},
-        "annotations": own.annotations | {NOTE_KEY: encode(Note.of(task)).decode()},
+        "annotations": own.annotations | {INFO_KEY: encode(AttemptInfo.of(task)).decode()},
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
@@ -97,7 +102,7 @@ def _container(task: Task, own: Object) -> Object:
 def _resources(task: Task) -> Object:
     limits, leased = dict(task.launch.limits_milli), dict(task.present.resources_milli)
     if leased.get("gpu", 0) % 1000:
-        raise UnfitError("Kubernetes cannot give a pod a fraction of a GPU")
+        raise InvalidPodError("Kubernetes cannot give a pod a fraction of a GPU")
     # Kubernetes wants any other resource limited to just what is requested.
     limits |= {name: milli for name, milli in leased.items() if name not in LIMITABLE}
     # Left out, a request would be taken to equal its limit.

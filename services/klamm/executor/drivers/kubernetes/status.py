@@ -1,12 +1,12 @@
 """What a pod's status says about its attempt."""
 
 from klamm.executor.drivers.common.causes import OUT_OF_MEMORY, timed_out
-from klamm.executor.drivers.common.containers import CANNOT_CREATE, Ending, to_ms
+from klamm.executor.drivers.common.containers import CANNOT_CREATE, Outcome, to_ms
 from klamm.executor.drivers.kubernetes.api import Object
 
-_ON_ITS_WAY = (None, "ContainerCreating", "PodInitializing")
-_HOPELESS = "InvalidImageName"
-_OF_ITS_OWN_DOING = (
+_STARTING = (None, "ContainerCreating", "PodInitializing")
+_INVALID_IMAGE = "InvalidImageName"
+_OVER_ITS_OWN_LIMIT = (
     "exceeds the limit",
     "exceeded its local ephemeral storage",
     "exceeds the total",
@@ -29,37 +29,37 @@ def exit_code(pod: Object) -> int | None:
     return code
 
 
-def trouble(pod: Object) -> str | None:
+def waiting_error(pod: Object) -> str | None:
     """Why it has not started, if that is not just a matter of time."""
     for container in _containers(pod):
         waiting = container.get("state", {}).get("waiting", {})
-        if waiting.get("reason") not in _ON_ITS_WAY:
+        if waiting.get("reason") not in _STARTING:
             return _joined(waiting)
     return None
 
 
-def ending(pod: Object, timeout_s: float | None) -> Ending | None:
+def outcome(pod: Object, timeout_s: float | None) -> Outcome | None:
     """Of a pod that Klamm has not deleted."""
     status, code = pod.get("status", {}), exit_code(pod)
-    if (cause := trouble(pod)) and cause.startswith(_HOPELESS):
-        return Ending("failed", CANNOT_CREATE, f"its pod cannot start: {cause}")
+    if (cause := waiting_error(pod)) and cause.startswith(_INVALID_IMAGE):
+        return Outcome("failed", CANNOT_CREATE, f"its pod cannot start: {cause}")
     if not has_ended(pod):
         return None
     if status.get("reason") == "DeadlineExceeded":
-        return Ending("failed", code, timed_out(timeout_s or 0))
+        return Outcome("failed", code, timed_out(timeout_s or 0))
     # Such a pod would be evicted again wherever it ran.
-    if any(words in status.get("message", "") for words in _OF_ITS_OWN_DOING):
-        return Ending("failed", code, f"its pod was evicted: {status['message']}")
+    if any(words in status.get("message", "") for words in _OVER_ITS_OWN_LIMIT):
+        return Outcome("failed", code, f"its pod was evicted: {status['message']}")
     # Whatever its exit code: it may have exited with 0 because it was told to stop.
     if cause := disruption(pod):
-        return Ending("lost", code, cause)
+        return Outcome("lost", code, cause)
     for container in _containers(pod):
         ended = container.get("state", {}).get("terminated", {})
         if status["phase"] == "Failed" and ended.get("exitCode"):
             return _failure(ended, container["name"], pod)
     if status["phase"] == "Succeeded":
-        return Ending("succeeded", 0)
-    return Ending("lost", code, "its pod failed, and Kubernetes gives no cause")
+        return Outcome("succeeded", 0)
+    return Outcome("lost", code, "its pod failed, and Kubernetes gives no cause")
 
 
 def disruption(pod: Object) -> str | None:
@@ -72,17 +72,17 @@ def disruption(pod: Object) -> str | None:
     return "its pod was deleted" if "deletionTimestamp" in pod["metadata"] else None
 
 
-def _failure(ended: Object, container: str, pod: Object) -> Ending:
+def _failure(ended: Object, container: str, pod: Object) -> Outcome:
     code, reason = ended["exitCode"], ended.get("reason")
     if reason == "ContainerStatusUnknown":
-        return Ending("lost", None, "its node lost its container")
+        return Outcome("lost", None, "its node lost its container")
     if reason == "OOMKilled":
-        return Ending("failed", code, OUT_OF_MEMORY)
+        return Outcome("failed", code, OUT_OF_MEMORY)
     # Any other message is the job's own text, which may hold a secret.
     if reason in ("StartError", "ContainerCannotRun"):
-        return Ending("failed", code, f"its container cannot start: {_joined(ended)}")
+        return Outcome("failed", code, f"its container cannot start: {_joined(ended)}")
     is_main = container == pod["spec"]["containers"][0]["name"]
-    return Ending("failed", code, "" if is_main else f"its init container {container} failed")
+    return Outcome("failed", code, "" if is_main else f"its init container {container} failed")
 
 
 def _containers(pod: Object) -> list[Object]:

@@ -13,7 +13,7 @@ from typing import Any
 from klamm.errors import KlammError
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.drivers.common.cgroups import ControlGroups
-from klamm.executor.drivers.common.context import Surroundings
+from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.environment import arguments, variables
 from klamm.executor.drivers.common.metadata import seconds
 from klamm.executor.drivers.common.python import python_environment
@@ -38,26 +38,26 @@ class ProcessDriver:
         self,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
-        around: Surroundings,
+        context: RunContext,
         cgroups: ControlGroups | None,
     ) -> None:
         self._keeper_is_old = False
         self._cgroups = cgroups
         self._reader = reader
         self._writer = writer
-        self._around = around
+        self._context = context
         self._job_ids: dict[AttemptId, str] = {}
 
     @classmethod
     @asynccontextmanager
     async def start(
-        cls, home: Path, around: Surroundings, cgroups: ControlGroups | None
+        cls, home: Path, context: RunContext, cgroups: ControlGroups | None
     ) -> AsyncIterator["ProcessDriver"]:
         """Connect to the keeper of a directory, starting one if none is left there."""
-        connection = _connect(home.absolute(), tied=around.directory is not None)
+        connection = _connect(home.absolute(), tied=context.directory is not None)
         reader, writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_LINE)
         try:
-            yield cls(reader, writer, around, cgroups)
+            yield cls(reader, writer, context, cgroups)
         except KeeperDiedError:
             kill_leftovers(home)
             raise
@@ -65,17 +65,17 @@ class ProcessDriver:
             writer.close()
 
     def launch(self, task: Task) -> None:
-        launch, around, values = task.launch, self._around, variables(task, self._around.gpus)
+        launch, context, values = task.launch, self._context, variables(task, self._context.gpus)
         self._job_ids[task.present.attempt] = task.job_id
-        order: dict[str, object] = {
+        request: dict[str, object] = {
             "arguments": arguments(launch, values),
-            "environment": {**around.environment, **values, **task.secrets},
-            "directory": str(Path(around.directory or "", launch.working_dir or "")),
-            "scratch": around.directory is None,
+            "environment": {**context.environment, **values, **task.secrets},
+            "directory": str(Path(context.directory or "", launch.working_dir or "")),
+            "scratch": context.directory is None,
             "timeout_s": seconds(launch.timeout_ms),
             "disconnect_s": seconds(launch.stop_after_disconnect_ms),
             "grace_s": launch.stop_grace_ms / 1000,
-            "capped": around.directory is None,
+            "capped": context.directory is None,
             "note": [
                 task.job_id,
                 task.present.node,
@@ -84,12 +84,12 @@ class ProcessDriver:
             ],
         }
         if self._cgroups and launch.limits_milli and not self._keeper_is_old:
-            order["groups"] = self._cgroups.groups_for(task.present.attempt, launch.limits_milli)
-        if around.user:
-            order["user"] = around.user[1:]
+            request["groups"] = self._cgroups.groups_for(task.present.attempt, launch.limits_milli)
+        if context.user:
+            request["user"] = context.user[1:]
         if task.secrets:
-            order["secrets"] = list(task.secrets)
-        self._send("launch", str(task.present.attempt), order)
+            request["secrets"] = list(task.secrets)
+        self._send("launch", str(task.present.attempt), request)
 
     def stop(self, attempt: AttemptId) -> None:
         self._send("stop", str(attempt))
@@ -109,7 +109,7 @@ class ProcessDriver:
         self._observer, self._on_output = observer, on_output
         while await self._take() != "hello":
             pass
-        if self._keeper_is_old and (self._around.user or self._around.has_secrets):
+        if self._keeper_is_old and (self._context.user or self._context.has_secrets):
             raise KlammError(
                 "the keeper of an earlier release still holds attempts here; start without "
                 "KLAMM_JOB_USER and KLAMM_SECRETS_DIR, and restart once they have ended"

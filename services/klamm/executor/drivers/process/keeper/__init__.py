@@ -9,8 +9,8 @@ It is also the watchdog of `stop_after_disconnect`, so that works with the execu
 The two talk in lines of JSON over a socket in the executor's directory. An attempt is named by
 its id as text, and `note` is whatever the executor wants handed back.
 
-    to the keeper     ["launch", id, {Order}]   ["stop", id]   ["kill"]   ["forget", [id, ...]]
-                      ["renew", time]
+    to the keeper     ["launch", id, {LaunchRequest}]   ["stop", id]   ["kill"]
+                      ["forget", [id, ...]]   ["renew", time]
     to the executor   ["held", id, note]   ["hello", version]   ["started", id, at_ms]
                       ["output", id, seq, stream, text]
                       ["ended", id, state, exit_code, message, at_ms]

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from klamm.executor.drivers.process.keeper import PID_NAME, VERSION, orphans
-from klamm.executor.drivers.process.keeper.attempt import Order
-from klamm.executor.drivers.process.keeper.family import Family
+from klamm.executor.drivers.process.keeper.attempt import LaunchRequest
+from klamm.executor.drivers.process.keeper.runner import Runner
 from klamm.identity import identity
 
 _FULL_BYTES = 4 * 1024 * 1024
@@ -35,9 +35,9 @@ class Keeper:
         self._waiting_output = bytearray()
         """What attempts printed while no executor was connected."""
         self._terminations = 0
-        self._family = Family(self._tell)
+        self._runner = Runner(self._send)
         # With no broker, there is nothing to be cut off from.
-        self._family.renewed_at = math.inf if tied else -math.inf
+        self._runner.renewed_at = math.inf if tied else -math.inf
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM):
@@ -46,9 +46,9 @@ class Keeper:
     def run(self) -> None:
         self._accept()
         while True:
-            timeout = self._family.watch()
+            timeout = self._runner.poll()
             self._flush()
-            if self._family.is_empty and (self._executor is None or self._terminations):
+            if self._runner.is_empty and (self._executor is None or self._terminations):
                 return
             self._wait(timeout)
 
@@ -57,7 +57,7 @@ class Keeper:
         # A slow terminal may slow the jobs that write to it. A frozen executor may not, and
         # capped output is bounded anyway.
         if not self._tied or len(self._outgoing) < _FULL_BYTES:
-            sources[self._family.pipes.fileno()] = self._family.read_output
+            sources[self._runner.pipes.fileno()] = self._runner.read_output
         with selectors.PollSelector() as selector:
             for descriptor, handler in sources.items():
                 selector.register(descriptor, selectors.EVENT_READ, handler)
@@ -74,9 +74,9 @@ class Keeper:
     def _terminate(self) -> None:
         self._terminations += 1
         if self._terminations == 1:
-            self._family.stop_all()
+            self._runner.stop_all()
         else:
-            self._family.kill_all()
+            self._runner.kill_all()
 
     def _accept(self) -> None:
         # Only one executor can hold the directory, so any earlier one is dead.
@@ -85,10 +85,10 @@ class Keeper:
         self._disconnect()
         self._executor, _ = self._listener.accept()
         self._executor.setblocking(False)
-        self._family.introduce()
+        self._runner.replay()
         self._outgoing += self._waiting_output
         self._waiting_output.clear()
-        self._tell("hello", VERSION)
+        self._send("hello", VERSION)
 
     def _receive(self) -> bool:
         if self._executor is None:
@@ -104,22 +104,22 @@ class Keeper:
             return False
         *lines, self._incoming = (self._incoming + data).split(b"\n")
         for line in lines:
-            self._obey(*json.loads(line))
+            self._handle(*json.loads(line))
         return True
 
-    def _obey(self, verb: str, *details: Any) -> None:
+    def _handle(self, verb: str, *details: Any) -> None:
         if verb == "launch" and not self._terminations:
-            self._family.launch(details[0], Order(**details[1]))
+            self._runner.launch(details[0], LaunchRequest(**details[1]))
         elif verb == "stop":
-            self._family.stop(details[0])
+            self._runner.stop(details[0])
         elif verb == "renew":
-            self._family.renewed_at = max(self._family.renewed_at, details[0])
+            self._runner.renewed_at = max(self._runner.renewed_at, details[0])
         elif verb == "kill":
-            self._family.kill_all()
+            self._runner.kill_all()
         elif verb == "forget":
-            self._family.forget(details[0])
+            self._runner.forget(details[0])
 
-    def _tell(self, *message: object) -> None:
+    def _send(self, *message: object) -> None:
         line = json.dumps(message).encode() + b"\n"
         if self._executor:
             self._outgoing += line

@@ -14,7 +14,7 @@ from pathlib import Path
 from klamm.executor.drivers.common.causes import CUT_OFF, HEAD_START_S, OUT_OF_MEMORY, timed_out
 from klamm.executor.drivers.common.output import Output
 from klamm.executor.drivers.process.keeper import orphans
-from klamm.executor.drivers.process.keeper.confinement import Confinement
+from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
 
 _UNKILLABLE_AFTER_S = 10
 _FAULTS_OF_THE_NODE = (
@@ -28,7 +28,7 @@ _FAULTS_OF_THE_NODE = (
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchRequest:
     arguments: list[str]
     environment: dict[str, str]
     directory: str
@@ -47,9 +47,9 @@ class Order:
     secrets: list[str] = field(default_factory=list)
     """The variables whose values must not be shown."""
 
-    def lapses_at(self, renewed_at: float) -> float | None:
-        lapse = None if self.disconnect_s is None else renewed_at + self.disconnect_s
-        return None if lapse == math.inf else lapse
+    def disconnect_deadline(self, renewed_at: float) -> float | None:
+        cut_off_at = None if self.disconnect_s is None else renewed_at + self.disconnect_s
+        return None if cut_off_at == math.inf else cut_off_at
 
 
 class CannotStartError(Exception):
@@ -61,7 +61,7 @@ class CannotStartError(Exception):
 
 
 class Attempt:
-    def __init__(self, name: str, order: Order, output: Output, now: float) -> None:
+    def __init__(self, name: str, request: LaunchRequest, output: Output, now: float) -> None:
         self.name = name
         self.output = output
         self.launched_at = now
@@ -69,19 +69,19 @@ class Attempt:
         """The stream that each open descriptor carries."""
         self.status: int | None = None
         """Of the group's leader, once it has exited."""
-        self._order = order
-        self._verdict: tuple[str, str] | None = None
+        self._request = request
+        self._stop_reason: tuple[str, str] | None = None
         self._kill_at: float | None = None
-        self._warned: set[int] = set()
-        self._scratch = Path("scratch", name.replace("/", "-")) if order.scratch else None
-        self._directory = str(Path(self._scratch or "", order.directory))
-        self._confinement = Confinement(order.groups)
+        self._terminated: set[int] = set()
+        self._scratch = Path("scratch", name.replace("/", "-")) if request.scratch else None
+        self._directory = str(Path(self._scratch or "", request.directory))
+        self._cgroups = AttemptCgroups(request.groups)
         try:
             if self._scratch:
                 self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-                if order.user:
+                if request.user:
                     self._scratch.parent.chmod(0o711)
-                    os.chown(self._scratch, *order.user[:2])
+                    os.chown(self._scratch, *request.user[:2])
         except OSError as error:
             raise CannotStartError(
                 f"its node has no scratch space: {error.strerror}", None
@@ -90,7 +90,7 @@ class Attempt:
             self._process = self._spawn()
         except OSError as error:
             self.clean_up()
-            raise self._explained(error) from None
+            raise self._start_error(error) from None
         except subprocess.SubprocessError:
             self.clean_up()
             raise CannotStartError(
@@ -99,26 +99,26 @@ class Attempt:
         self.pid = self._process.pid
 
     def next_deadline(self) -> float | None:
-        if self._kill_at is None and self._order.timeout_s is not None:
-            return self.launched_at + self._order.timeout_s
+        if self._kill_at is None and self._request.timeout_s is not None:
+            return self.launched_at + self._request.timeout_s
         return self._kill_at
 
     def stop(self, state: str, message: str, now: float) -> None:
         if self._kill_at is None and self.status is None:
-            self._verdict, self._kill_at = (state, message), now + self._order.grace_s
-            orphans.send(-self.pid, signal.SIGTERM)
+            self._stop_reason, self._kill_at = (state, message), now + self._request.grace_s
+            orphans.send_signal(-self.pid, signal.SIGTERM)
             # A stopped process would never see it.
-            orphans.send(-self.pid, signal.SIGCONT)
+            orphans.send_signal(-self.pid, signal.SIGCONT)
 
     def check_contact(self, renewed_at: float, now: float) -> float | None:
         """Stop it if its node has been cut off for too long. If not, returns when that will be."""
-        lapse = self._order.lapses_at(renewed_at)
-        if lapse is None or self._kill_at is not None:
+        cut_off_at = self._request.disconnect_deadline(renewed_at)
+        if cut_off_at is None or self._kill_at is not None:
             return None
-        if now < lapse:
-            return lapse
+        if now < cut_off_at:
+            return cut_off_at
         self.stop("lost", CUT_OFF, now)
-        self._kill_at = lapse + max(0, self._order.grace_s - HEAD_START_S)
+        self._kill_at = cut_off_at + max(0, self._request.grace_s - HEAD_START_S)
         return None
 
     def kill(self, now: float) -> None:
@@ -130,40 +130,44 @@ class Attempt:
         # What outlives a leader that ended by itself gets no grace, as in a container.
         self._kill_at = self._kill_at or now
 
-    def enforce(self, strays: list[int], now: float) -> bool:
+    def enforce(self, orphan_pids: list[int], now: float) -> bool:
         """Act on its deadlines. Returns whether nothing of it is left."""
         if (deadline := self.next_deadline()) is None or now < deadline:
             if self._kill_at is not None:
-                self._warn(strays)
-            return self.status is not None and not strays and not orphans.send(-self.pid, 0)
+                self._terminate_orphans(orphan_pids)
+            return (
+                self.status is not None
+                and not orphan_pids
+                and not orphans.send_signal(-self.pid, 0)
+            )
         if self._kill_at is None:
-            self.stop("failed", timed_out(self._order.timeout_s or 0), now)
+            self.stop("failed", timed_out(self._request.timeout_s or 0), now)
             return False
-        alive = [orphans.send(pid, signal.SIGKILL) for pid in (-self.pid, *strays)]
+        alive = [orphans.send_signal(pid, signal.SIGKILL) for pid in (-self.pid, *orphan_pids)]
         return self.status is not None and (not any(alive) or now > deadline + _UNKILLABLE_AFTER_S)
 
-    def _warn(self, strays: list[int]) -> None:
+    def _terminate_orphans(self, orphan_pids: list[int]) -> None:
         """Those that left the group missed its SIGTERM."""
-        for pid in set(strays) - self._warned:
-            self._warned.add(pid)
+        for pid in set(orphan_pids) - self._terminated:
+            self._terminated.add(pid)
             with suppress(ProcessLookupError):
                 if os.getpgid(pid) != self.pid:
-                    orphans.send(pid, signal.SIGTERM)
+                    orphans.send_signal(pid, signal.SIGTERM)
 
     def result(self) -> tuple[str, int, str]:
         """The state, the exit code as a shell would give it, and a message."""
         status = self.status or 0
         exit_code = 128 - status if status < 0 else status
-        if self._verdict:
-            return self._verdict[0], exit_code, self._verdict[1]
-        if status and self._confinement.ran_out_of_memory():
+        if self._stop_reason:
+            return self._stop_reason[0], exit_code, self._stop_reason[1]
+        if status and self._cgroups.ran_out_of_memory():
             return "failed", exit_code, OUT_OF_MEMORY
         if status < 0:
             return "failed", exit_code, f"it was killed by signal {_signal_name(-status)}"
         return "failed" if status else "succeeded", exit_code, ""
 
     def clean_up(self) -> None:
-        self._confinement.remove()
+        self._cgroups.remove()
         for pipe in self.pipes:
             os.close(pipe)
         if self._scratch:
@@ -174,7 +178,7 @@ class Attempt:
                 threading.Thread(target=shutil.rmtree, args=(self._scratch, True)).start()
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
-        environment = self._order.environment
+        environment = self._request.environment
         if self._scratch:
             environment = {"HOME": str(self._scratch.absolute()), **environment}
         ends: list[int] = []
@@ -184,10 +188,10 @@ class Attempt:
                 os.set_blocking(ours, False)
                 self.pipes[ours] = stream
                 ends.append(theirs)
-            self._confinement.prepare()
+            self._cgroups.prepare()
             with orphans.marking(self.name):
                 return subprocess.Popen(
-                    self._order.arguments,
+                    self._request.arguments,
                     stdin=subprocess.DEVNULL,
                     stdout=ends[0],
                     stderr=ends[1],
@@ -195,18 +199,20 @@ class Attempt:
                     env=environment,
                     start_new_session=True,
                     # Only if need be: with it the keeper is forked, which is slower.
-                    preexec_fn=self._confine if self._order.groups or self._order.user else None,
+                    preexec_fn=self._confine
+                    if self._request.groups or self._request.user
+                    else None,
                 )
         finally:
-            self._confinement.close_entrances()
+            self._cgroups.close_join_files()
             for end in ends:
                 os.close(end)
 
     def _confine(self) -> None:
         """Runs in the new process."""
-        self._confinement.enter()
-        if self._order.user:
-            (uid, gid, groups), here = self._order.user, Path.cwd()
+        self._cgroups.enter()
+        if self._request.user:
+            (uid, gid, groups), here = self._request.user, Path.cwd()
             os.setgroups(groups)
             os.setgid(gid)
             os.setuid(uid)
@@ -217,13 +223,15 @@ class Attempt:
                 os.write(2, os.fsencode(f"cannot enter {here}: {error.strerror}\n"))
                 os._exit(126)
 
-    def _explained(self, error: OSError) -> CannotStartError:
+    def _start_error(self, error: OSError) -> CannotStartError:
         """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""
-        program = self._order.arguments[0]
+        program = self._request.arguments[0]
         if error.errno in _FAULTS_OF_THE_NODE or error.filename not in (program, self._directory):
             return CannotStartError(f"its node could not start it: {error.strerror}", None)
         if error.filename == self._directory:
-            return CannotStartError(f"cannot enter {self._order.directory}: {error.strerror}", 126)
+            return CannotStartError(
+                f"cannot enter {self._request.directory}: {error.strerror}", 126
+            )
         if error.errno == errno.ENOENT and error.filename == program:
             return CannotStartError(f"cannot start {program}: no such program", 127)
         return CannotStartError(f"cannot start {program}: {error.strerror}", 126)

@@ -55,7 +55,7 @@ def mark_of(pid: int) -> int | None:
         return None
 
 
-def send(pid: int, number: int) -> bool:
+def send_signal(pid: int, number: int) -> bool:
     """Signal a process, or a group if `pid` is negative. Returns whether it was there."""
     with suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)

@@ -14,10 +14,10 @@ def kill_leftovers(home: Path) -> None:
     left = {name: entry for name, entry in read_entries(home).items() if entry.end is None}
     for entry in left.values():
         if entry.pid and entry.identity and identity(entry.pid) == entry.identity:
-            orphans.send(-entry.pid, signal.SIGKILL)
+            orphans.send_signal(-entry.pid, signal.SIGKILL)
     marks = {orphans.mark_for(name) for name in left}
     # One may fork while the others are being killed.
     for _ in range(_MOST_ROUNDS if marks else 0):
         found = [p for p in orphans.all_pids() if orphans.mark_of(p) in marks and identity(p)]
-        if not [pid for pid in found if orphans.send(pid, signal.SIGKILL)]:
+        if not [pid for pid in found if orphans.send_signal(pid, signal.SIGKILL)]:
             return

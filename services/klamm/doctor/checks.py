@@ -17,7 +17,7 @@ from klamm_schemas.private.records import Layout
 from klamm_schemas.topics import LAYOUT, TOPICS
 
 
-async def examine(settings: ServiceSettings) -> AsyncIterator[Finding]:
+async def run_checks(settings: ServiceSettings) -> AsyncIterator[Finding]:
     clients, layout = Clients(settings, "doctor"), None
     try:
         async with clients.admin() as admin:
@@ -27,7 +27,7 @@ async def examine(settings: ServiceSettings) -> AsyncIterator[Finding]:
             )
             existing = set(await admin.list_topics())
             layout = await read_layout(clients) if clients.name(LAYOUT.name) in existing else None
-            async for finding in _examine_cluster(clients, admin, existing, layout):
+            async for finding in _check_cluster(clients, admin, existing, layout):
                 yield finding
     except BROKER_ERRORS as error:
         advice = "Check that the broker runs, and KLAMM_KAFKA and the KLAMM_KAFKA_* credentials."
@@ -35,7 +35,7 @@ async def examine(settings: ServiceSettings) -> AsyncIterator[Finding]:
     yield await _check_redis(settings, layout)
 
 
-async def _examine_cluster(
+async def _check_cluster(
     clients: Clients, admin: Any, existing: set[str], layout: Layout | None
 ) -> AsyncIterator[Finding]:
     if layout is None:
@@ -48,8 +48,8 @@ async def _examine_cluster(
         yield Finding("topics", "fault", f"missing: {', '.join(missing)}", advice)
         return
     faults = await topic_faults(clients, admin, layout)
-    for fault, cure in faults:
-        yield Finding("topics", "fault", fault, cure)
+    for fault, advice in faults:
+        yield Finding("topics", "fault", fault, advice)
     if not faults:
         yield Finding("topics", "ok", f"{layout.partitions} partitions each, retained as needed")
     for finding in await check_services(clients, admin, layout.partitions):

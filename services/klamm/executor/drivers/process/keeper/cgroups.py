@@ -8,10 +8,10 @@ from pathlib import Path
 _OF_SWAP = ("memory.swap.max", "memory.memsw.limit_in_bytes")
 
 
-class Confinement:
+class AttemptCgroups:
     def __init__(self, groups: dict[str, dict[str, str]]) -> None:
         self._groups = {Path(path): files for path, files in groups.items()}
-        self._entrances: list[int] = []
+        self._join_files: list[int] = []
 
     def prepare(self) -> None:
         for group, files in self._groups.items():
@@ -19,17 +19,17 @@ class Confinement:
             for name, value in files.items():
                 _write(group / name, value)
             # In v1, moving one thread spares a lock that takes milliseconds.
-            entrance = group / "tasks" if (group / "tasks").exists() else group / "cgroup.procs"
-            self._entrances.append(os.open(entrance, os.O_WRONLY))
+            join_file = group / "tasks" if (group / "tasks").exists() else group / "cgroup.procs"
+            self._join_files.append(os.open(join_file, os.O_WRONLY))
 
     def enter(self) -> None:
         """Called in the new process before its program runs, so that no child of it escapes."""
-        for entrance in self._entrances:
-            os.write(entrance, b"0")
+        for join_file in self._join_files:
+            os.write(join_file, b"0")
 
-    def close_entrances(self) -> None:
-        while self._entrances:
-            os.close(self._entrances.pop())
+    def close_join_files(self) -> None:
+        while self._join_files:
+            os.close(self._join_files.pop())
 
     def ran_out_of_memory(self) -> bool:
         for group in self._groups:

@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class _Allowance:
+class _RateLimiter:
     requests: float = math.inf
     at: float = 0
 
@@ -37,20 +37,20 @@ class _Allowance:
         return 0
 
 
-class Callers:
+class Authenticator:
     def __init__(self, secret: str, keyring_file: Path | None, rate_limit: float) -> None:
         self._own = Token(name="admin", role="admin", sha256=hash_of(secret.encode()))
         self._file = keyring_file
         self._rate_limit = rate_limit
         self._tokens: dict[str, Token] = {}
-        self._allowances: dict[str, _Allowance] = {}
-        self._stamp = self._stamp_of_file()
+        self._limiters: dict[str, _RateLimiter] = {}
+        self._file_version = self._read_file_version()
         self._load()
 
     def find(self, secret: bytes) -> Token | None:
         """By its hash, so the time that this takes tells nothing of any token."""
-        if (stamp := self._stamp_of_file()) != self._stamp:
-            self._stamp = stamp
+        if (version := self._read_file_version()) != self._file_version:
+            self._file_version = version
             try:
                 self._load()
             except KlammError as error:
@@ -61,14 +61,14 @@ class Callers:
         return token.rate_limit or self._rate_limit
 
     def wait_s(self, token: Token) -> float:
-        return self._allowances[token.sha256].take(self.rate_limit(token), time.monotonic())
+        return self._limiters[token.sha256].take(self.rate_limit(token), time.monotonic())
 
     def _load(self) -> None:
         tokens = [*(read_keyring(self._file) if self._file else ()), self._own]
         self._tokens = {token.sha256: token for token in tokens}
-        self._allowances = {key: self._allowances.get(key, _Allowance()) for key in self._tokens}
+        self._limiters = {key: self._limiters.get(key, _RateLimiter()) for key in self._tokens}
 
-    def _stamp_of_file(self) -> tuple[int, ...] | None:
+    def _read_file_version(self) -> tuple[int, ...] | None:
         with suppress(OSError):
             if self._file:
                 found = self._file.stat()
@@ -79,9 +79,9 @@ class Callers:
 class RequireToken:
     """Outside the routes, so that no route can be added without it."""
 
-    def __init__(self, app: ASGIApp, callers: Callers, page: Page) -> None:
+    def __init__(self, app: ASGIApp, authenticator: Authenticator, page: Page) -> None:
         self._app = app
-        self._callers = callers
+        self._authenticator = authenticator
         self._page = page
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -91,7 +91,7 @@ class RequireToken:
     def _check(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        token = self._callers.find(secret) if secret and scheme.lower() == b"bearer" else None
+        token = self._authenticator.find(secret) if secret and scheme.lower() == b"bearer" else None
         if token is None:
             challenge = {"WWW-Authenticate": "Bearer"}
             if scope["path"] == "/" and b"text/html" in headers.get(b"accept", b""):
@@ -99,9 +99,10 @@ class RequireToken:
                 return self._page.response(401, challenge)
             detail = "the token is missing or wrong; send Authorization: Bearer <token>"
             return JSONResponse({"detail": detail}, 401, challenge)
-        if wait_s := math.ceil(self._callers.wait_s(token)):
+        if wait_s := math.ceil(self._authenticator.wait_s(token)):
+            limit = self._authenticator.rate_limit(token)
             detail = (
-                f"token {token.name} is over its limit of {self._callers.rate_limit(token):g} "
+                f"token {token.name} is over its limit of {limit:g} "
                 f"requests a second; nothing was done. Try again in {wait_s} s, or send lists"
             )
             return JSONResponse({"detail": detail}, 429, {"Retry-After": str(wait_s)})

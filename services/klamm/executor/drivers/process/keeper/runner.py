@@ -13,7 +13,7 @@ from pathlib import Path
 from klamm.executor.drivers.common.causes import CUT_OFF, LONGEST_MESSAGE, SHUT_DOWN
 from klamm.executor.drivers.common.output import Output
 from klamm.executor.drivers.process.keeper import orphans
-from klamm.executor.drivers.process.keeper.attempt import Attempt, CannotStartError, Order
+from klamm.executor.drivers.process.keeper.attempt import Attempt, CannotStartError, LaunchRequest
 from klamm.executor.drivers.process.keeper.journal import Entry, Journal
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm.identity import identity
@@ -21,19 +21,19 @@ from klamm.service.wall_clock import now_ms, steady_s
 
 _READ_BYTES = 64 * 1024
 _RECHECK_S = 0.02
-_MEND_EVERY_S = 1.0
+_REPAIR_EVERY_S = 1.0
 _LAST_READS = 32
 
-Tell = Callable[..., None]
+Send = Callable[..., None]
 
 
-class Family:
-    def __init__(self, tell: Tell) -> None:
-        self._tell = tell
+class Runner:
+    def __init__(self, send: Send) -> None:
+        self._send = send
         self.renewed_at = 0.0
         self.pipes = selectors.EpollSelector()
         self._journal = Journal(Path())
-        self._mend_at = 0.0
+        self._repair_at = 0.0
         self._attempts: dict[str, Attempt] = {}
         self._by_pid: dict[int, Attempt] = {}
         self._by_mark: dict[int | None, Attempt] = {}
@@ -45,26 +45,28 @@ class Family:
     def is_empty(self) -> bool:
         return not self._attempts and not self._unclaimed
 
-    def introduce(self) -> None:
-        """Tell a new executor all that is known."""
+    def replay(self) -> None:
+        """Send a new executor all that is known."""
         for name, entry in self._journal.entries.items():
-            self._tell("held", name, entry.note)
+            self._send("held", name, entry.note)
             if entry.started_at_ms is not None:
-                self._tell("started", name, entry.started_at_ms)
+                self._send("started", name, entry.started_at_ms)
             if entry.end is not None:
-                self._tell("ended", name, *entry.end)
+                self._send("ended", name, *entry.end)
 
-    def launch(self, name: str, order: Order) -> None:
+    def launch(self, name: str, request: LaunchRequest) -> None:
         if name in self._journal.entries:
             return
-        entry = self._journal.entries[name] = Entry(order.note)
-        if (lapse := order.lapses_at(self.renewed_at)) is not None and lapse <= steady_s():
+        entry = self._journal.entries[name] = Entry(request.note)
+        if (
+            cut_off_at := request.disconnect_deadline(self.renewed_at)
+        ) is not None and cut_off_at <= steady_s():
             self._end(name, "lost", None, CUT_OFF)
             return
-        secrets = [order.environment[variable] for variable in order.secrets]
-        output = Output(partial(self._tell, "output", name), capped=order.capped, secrets=secrets)
+        secrets = [request.environment[variable] for variable in request.secrets]
+        output = Output(partial(self._send, "output", name), capped=request.capped, secrets=secrets)
         try:
-            attempt = Attempt(name, order, output, steady_s())
+            attempt = Attempt(name, request, output, steady_s())
         except CannotStartError as error:
             self._end(
                 name,
@@ -80,7 +82,7 @@ class Family:
         entry.pid, entry.identity = attempt.pid, identity(attempt.pid)
         entry.started_at_ms = now_ms()
         self._journal.save(name)
-        self._tell("started", name, entry.started_at_ms)
+        self._send("started", name, entry.started_at_ms)
 
     def stop(self, name: str) -> None:
         # One that has just exited by itself keeps its own result.
@@ -106,21 +108,21 @@ class Family:
         for key, _ in self.pipes.select(0):
             self._read(key.data, key.fd)
 
-    def watch(self) -> float | None:
+    def poll(self) -> float | None:
         """Reap, enforce deadlines and report ends. Returns the time until it is next needed."""
         self._reap()
         now = steady_s()
-        lapses = [a.check_contact(self.renewed_at, now) for a in self._attempts.values()]
+        cut_off_times = [a.check_contact(self.renewed_at, now) for a in self._attempts.values()]
         due = [a for a in self._attempts.values() if a.status is not None or _is_due(a, now)]
         if due or self._unclaimed:
-            strays = self._strays(now)
+            orphan_pids = self._orphans_by_attempt(now)
             for attempt in due:
-                if attempt.enforce(strays[attempt.name], now):
-                    self._see_out(attempt)
+                if attempt.enforce(orphan_pids[attempt.name], now):
+                    self._finish(attempt)
             self._kill_unclaimed()
         waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
-        waits += self._mend_journal(now)
-        waits += [lapse - now for lapse in lapses if lapse is not None]
+        waits += self._repair_journal(now)
+        waits += [cut_off_at - now for cut_off_at in cut_off_times if cut_off_at is not None]
         for attempt in self._attempts.values():
             if attempt.status is not None:
                 waits.append(_RECHECK_S)
@@ -128,12 +130,12 @@ class Family:
                 waits.append(max(deadline - now, _RECHECK_S))
         return min(waits, default=None)
 
-    def _mend_journal(self, now: float) -> list[float]:
+    def _repair_journal(self, now: float) -> list[float]:
         """Returns when to try again, if the disk is still full."""
-        if self._journal.is_damaged and now >= self._mend_at:
+        if self._journal.is_damaged and now >= self._repair_at:
             self._journal.rewrite()
-            self._mend_at = now + _MEND_EVERY_S
-        return [_MEND_EVERY_S] if self._journal.is_damaged else []
+            self._repair_at = now + _REPAIR_EVERY_S
+        return [_REPAIR_EVERY_S] if self._journal.is_damaged else []
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -141,9 +143,9 @@ class Family:
                 if attempt := self._by_pid.get(child[0]):
                     attempt.exited(os.waitstatus_to_exitcode(child[1]), steady_s())
 
-    def _strays(self, now: float) -> dict[str, list[int]]:
+    def _orphans_by_attempt(self, now: float) -> dict[str, list[int]]:
         """The adopted processes, by attempt."""
-        strays: dict[str, list[int]] = defaultdict(list)
+        orphan_pids: dict[str, list[int]] = defaultdict(list)
         unclaimed = {}
         for pid in orphans.children():
             if pid in self._by_pid:
@@ -151,22 +153,22 @@ class Family:
             with suppress(ProcessLookupError):
                 owner = self._by_pid.get(os.getsid(pid)) or self._by_mark.get(orphans.mark_of(pid))
                 if owner:
-                    strays[owner.name].append(pid)
+                    orphan_pids[owner.name].append(pid)
                 else:
                     unclaimed[pid] = self._unclaimed.get(pid, now)
         self._unclaimed = unclaimed
-        return strays
+        return orphan_pids
 
     def _kill_unclaimed(self) -> None:
         """Each goes once every attempt that could have started it has."""
         oldest = next(iter(self._attempts.values()), None)
         for pid, seen_at in list(self._unclaimed.items()):
-            if (oldest is None or oldest.launched_at > seen_at) and not orphans.send(
+            if (oldest is None or oldest.launched_at > seen_at) and not orphans.send_signal(
                 pid, signal.SIGKILL
             ):
                 del self._unclaimed[pid]
 
-    def _see_out(self, attempt: Attempt) -> None:
+    def _finish(self, attempt: Attempt) -> None:
         del self._attempts[attempt.name], self._by_pid[attempt.pid]
         del self._by_mark[orphans.mark_for(attempt.name)]
         for pipe in list(attempt.pipes):
@@ -196,7 +198,7 @@ class Family:
     def _end(self, name: str, state: str, exit_code: int | None, message: str) -> None:
         end = self._journal.entries[name].end = [state, exit_code, message, now_ms()]
         self._journal.save(name)
-        self._tell("ended", name, *end)
+        self._send("ended", name, *end)
 
     def _recover(self) -> None:
         kill_leftovers(Path())

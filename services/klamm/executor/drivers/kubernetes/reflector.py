@@ -16,7 +16,7 @@ _RETRY_S = 1
 log = structlog.get_logger()
 
 
-class Copy(Protocol):
+class Store(Protocol):
     def known(self) -> Iterable[str]:
         """The keys of those that have existed."""
 
@@ -29,13 +29,13 @@ def key_of(item: Object) -> str:
     return f"{item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
 
 
-class Mirror:
-    def __init__(self, api: Api, what: str, copy: Copy, method: Method, **options: Any) -> None:
-        self.is_filled = asyncio.Event()
+class Reflector:
+    def __init__(self, api: Api, what: str, store: Store, method: Method, **options: Any) -> None:
+        self.has_synced = asyncio.Event()
         self.fault: str | None = None
         self._api = api
         self._what = what
-        self._copy = copy
+        self._store = store
         self._method = method
         self._options = options
         self._version: str | None = None
@@ -45,13 +45,13 @@ class Mirror:
             try:
                 self._version = self._version or await self._list()
                 self.fault = None
-                self.is_filled.set()
+                self.has_synced.set()
                 await self._watch(self._version)
             except (OutageError, RefusedError) as error:
                 fault = f"cannot read Kubernetes' {self._what}: {error}"
                 is_refusal = isinstance(error, RefusedError)
                 has_expired = getattr(error, "status", None) == HTTPStatus.GONE
-                if is_refusal and not has_expired and not self.is_filled.is_set():
+                if is_refusal and not has_expired and not self.has_synced.is_set():
                     raise KlammError(fault) from None
                 # Also after an outage, which may have been a restore from a backup.
                 self._version = None
@@ -64,25 +64,25 @@ class Mirror:
 
     async def _list(self) -> str:
         # Taken first: what is created meanwhile may be missing from the list, and is not gone.
-        missing, cursor = set(self._copy.known()), None
+        missing, cursor = set(self._store.known()), None
         while True:
             page = await self._api.call(
                 self._method, limit=_PAGE, _continue=cursor, **self._options
             )
             for item in page["items"] or ():
                 missing.discard(key_of(item))
-                self._copy.put(key_of(item), item)
+                self._store.put(key_of(item), item)
             if not (cursor := page["metadata"].get("continue")):
                 break
         for key in missing:
-            self._copy.drop(key, None)
+            self._store.drop(key, None)
         return str(page["metadata"]["resourceVersion"])
 
     async def _watch(self, version: str) -> None:
         async for event in self._api.watch(self._method, version, **self._options):
             item = event["object"]
             if event["type"] == "DELETED":
-                self._copy.drop(key_of(item), item)
+                self._store.drop(key_of(item), item)
             elif event["type"] != "BOOKMARK":
-                self._copy.put(key_of(item), item)
+                self._store.put(key_of(item), item)
             self._version = item["metadata"]["resourceVersion"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from klamm.errors import BadInputError
 from klamm.executor.node import NodeSettings
 from klamm.identity import identity
-from klamm.local.cluster.folder import Folder, ProcessNote, Roll
+from klamm.local.cluster.folder import ClusterState, Folder, ProcessRecord
 from klamm.local.cluster.servers import free_ports, kafka_command, redis_command
 from klamm.local.cluster.toolchain import Toolchain
 from klamm.local.names import SERVICES, check_service
@@ -22,7 +22,7 @@ _SETTINGS_OF_OTHER_CLUSTERS = ("KLAMM_KAFKA_", "KLAMM_TOKEN")
 
 
 @dataclass
-class Member:
+class Child:
     name: str
     instance: int
     command: list[str]
@@ -33,9 +33,9 @@ class Member:
     process: "subprocess.Popen[bytes] | None" = None
     started_at: float = 0
     restarts: int = 0
-    quick_deaths: int = 0
+    quick_exits: int = 0
 
-    def start(self) -> ProcessNote:
+    def start(self) -> ProcessRecord:
         self.trim_log()
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -49,7 +49,9 @@ class Member:
                 start_new_session=True,
             )
         self.started_at, pid = time.monotonic(), self.process.pid
-        return ProcessNote(self.name, pid, identity(pid), self.instance, self.restarts, self.health)
+        return ProcessRecord(
+            self.name, pid, identity(pid), self.instance, self.restarts, self.health
+        )
 
     def trim_log(self) -> None:
         if self.log.exists() and self.log.stat().st_size > _LONGEST_LOG_BYTES:
@@ -71,41 +73,41 @@ def read_scale(settings: list[str]) -> dict[str, int]:
     return scale
 
 
-def plan_members(
-    folder: Folder, tools: Toolchain, scale: Mapping[str, int], roll: Roll
-) -> list[Member]:
+def plan_children(
+    folder: Folder, tools: Toolchain, scale: Mapping[str, int], state: ClusterState
+) -> list[Child]:
     """Also chooses the ports, and notes them in the roll."""
     instances = [(name, number) for name, count in scale.items() for number in range(count)]
     listeners = ["kafka", "kafka-controller", "redis"]
     listeners += [f"gateway-{number}" for number in range(scale["gateway"])]
     listeners += [f"{name}-{number}-health" for name, number in instances]
-    ports = free_ports([roll.ports.get(name) for name in listeners])
-    roll.ports = dict(zip(listeners, ports, strict=True))
+    ports = free_ports([state.ports.get(name) for name in listeners])
+    state.ports = dict(zip(listeners, ports, strict=True))
 
     home = folder.path / "kafka"
-    kafka = kafka_command(tools, home, (roll.ports["kafka"], roll.ports["kafka-controller"]))
-    redis = redis_command(tools, roll.ports["redis"])
+    kafka = kafka_command(tools, home, (state.ports["kafka"], state.ports["kafka-controller"]))
+    redis = redis_command(tools, state.ports["redis"])
     return [
-        Member("kafka", 0, kafka, home, folder.logs / "kafka.log"),
-        Member("redis", 0, redis, folder.logs, folder.logs / "redis.log"),
-        *(_service(folder, roll, name, number) for name, number in instances),
+        Child("kafka", 0, kafka, home, folder.logs / "kafka.log"),
+        Child("redis", 0, redis, folder.logs, folder.logs / "redis.log"),
+        *(_service(folder, state, name, number) for name, number in instances),
     ]
 
 
-def _service(folder: Folder, roll: Roll, name: str, number: int) -> Member:
-    instance, health = f"{name}-{number}", roll.address(f"{name}-{number}-health")
+def _service(folder: Folder, state: ClusterState, name: str, number: int) -> Child:
+    instance, health = f"{name}-{number}", state.address(f"{name}-{number}-health")
     environment = {
         key: value
         for key, value in os.environ.items()
         if not key.startswith(_SETTINGS_OF_OTHER_CLUSTERS)
     } | {
-        "KLAMM_KAFKA": roll.address("kafka"),
-        "KLAMM_REDIS": f"redis://{roll.address('redis')}",
+        "KLAMM_KAFKA": state.address("kafka"),
+        "KLAMM_REDIS": f"redis://{state.address('redis')}",
         "KLAMM_INSTANCE": instance,
         "KLAMM_HEALTH_ADDRESS": health,
     }
     if name == "gateway":
-        environment["KLAMM_GATEWAY_ADDRESS"] = roll.address(instance)
+        environment["KLAMM_GATEWAY_ADDRESS"] = state.address(instance)
         environment["KLAMM_TOKEN_FILE"] = str(folder.token_file)
         environment.setdefault("KLAMM_KEYRING_FILE", str(folder.keyring_file))
     if name == "executor":
@@ -115,4 +117,4 @@ def _service(folder: Folder, roll: Roll, name: str, number: int) -> Member:
         environment["KLAMM_EXECUTOR_DIR"] = str(folder.executors)
     command = [sys.executable, "-P", "-m", "klamm", "serve", name]
     log = folder.logs / f"{instance}.log"
-    return Member(name, number, command, folder.path, log, environment, f"http://{health}")
+    return Child(name, number, command, folder.path, log, environment, f"http://{health}")

@@ -69,9 +69,9 @@ def no_cluster(folder: Path) -> KlammError:
 
 def _local_gateway(folder: Path) -> str:
     try:
-        roll = json.loads((folder / "cluster.json").read_bytes())
-        if any(p["identity"] and identity(p["pid"]) == p["identity"] for p in roll["processes"]):
-            return f"http://127.0.0.1:{roll['ports']['gateway-0']}"
+        state = json.loads((folder / "cluster.json").read_bytes())
+        if any(p["identity"] and identity(p["pid"]) == p["identity"] for p in state["processes"]):
+            return f"http://127.0.0.1:{state['ports']['gateway-0']}"
     except (FileNotFoundError, NotADirectoryError):
         pass
     except (OSError, ValueError, KeyError, TypeError) as error:
