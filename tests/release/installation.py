@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 
 COMMIT = "bbdea574c39b84eef6b60003beb219c87117d8b3"
 ROOT = Path(__file__).parents[2]
+RECORDING = ROOT / "tests" / "unit" / "stored" / COMMIT[:7]
 
 
 @dataclass(frozen=True)

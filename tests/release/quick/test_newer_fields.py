@@ -98,8 +98,8 @@ def test_every_service_passes_it_over_and_keeps_it(definition):
     kind, name = definition["type"], definition["name"]
     change = {"type": "define", "kind": kind, "name": name, "request_id": None}
     envelope = {"sender": "newer/1", "seq": 1, "messages": [change | {"definition": definition}]}
-    play = Play({"steps": [{"command": {"type": "cancel", "id": "nothing"}}]}, partitions=1)
-    play.bus.produce(DEDUPER_INBOX, "", json.dumps(envelope).encode())
+    play = Play({"steps": [{"command": {"type": "cancel", "id": "nothing"}}]})
+    play.bus.append({(DEDUPER_INBOX.name, 0): [(b"newer/1", json.dumps(envelope).encode())]})
     play.run()
     play.restore()
 

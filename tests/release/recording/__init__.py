@@ -1,0 +1,1 @@
+"""Records what the release accepts, stores and names. Its own interpreter runs these modules."""
