@@ -156,7 +156,7 @@ def test_a_shell_completes_ids_and_queues(cluster, client):
 
 @pytest.mark.parametrize("name", ["sweep", "asyncio"])
 def test_the_documented_programs_run(cluster, name):
-    assert "succeeded" in example("client.md", name).run(cluster)
+    assert "succeeded" in example("reference/client.md", name).run(cluster)
 
 
 def test_a_node_shows_its_load_even_when_cordoned(cluster, client):

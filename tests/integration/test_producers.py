@@ -152,15 +152,17 @@ def test_the_documented_kcat_commands_work(cluster):
         programs = from_conda(
             "kcat", ["kafkacat"], "bin", "install kcat", lambda what: nullcontext()
         )
-    example("producers.md", "kcat submit").run(cluster, programs)
+    example("how-to/produce.md", "kcat submit").run(cluster, programs)
     cluster.outsider.expect("finished", job_id="report-7")
-    lines = example("producers.md", "kcat events").run(cluster, programs).splitlines()
+    lines = example("how-to/produce.md", "kcat events").run(cluster, programs).splitlines()
     assert [json.loads(line)["type"] for line in lines][::4] == ["accepted", "finished"]
 
 
-def test_the_documented_confluent_kafka_program_works(cluster):
-    assert example("producers.md", "confluent").run(cluster).split() == ["accepted", "succeeded"]
-    assert example("producers.md", "confluent").run(cluster).split() == ["duplicate", "succeeded"]
+@pytest.mark.parametrize("library", ["aiokafka", "confluent"])
+def test_the_documented_program_submits_a_job_once(cluster, library):
+    program = example("how-to/produce.md", library)
+    assert program.run(cluster).split() == ["accepted", "succeeded"]
+    assert program.run(cluster).split() == ["duplicate", "succeeded"]
 
 
 def test_the_public_state_topics_end_with_a_tombstone_for_each_job(cluster):

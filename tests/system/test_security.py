@@ -34,7 +34,7 @@ KINDS = {
 
 
 def documented_acls():
-    page = (ROOT / "docs" / "security.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "secure.md").read_text()
     rows = re.findall(rf"^\| ({'|'.join(ROLES)}) \| (.*?) \| (.*?) \| (.*?) \|$", page, re.M)
     return [
         AclBinding(
