@@ -1,0 +1,55 @@
+"""Runs the examples of the README and the guides, as they stand there.
+
+Those of the producer's guide and of the client need only Kafka and a gateway, so they run in
+tests/integration.
+"""
+
+import json
+import re
+
+import pytest
+
+from tests.support.command import klamm
+from tests.support.examples import DOCS, example
+
+VALUES_OF_THE_CHART, KEYRING = "how-to/deploy.md", "how-to/secure.md"
+
+
+def pages_with_jobs_or_queues():
+    pages = [str(p.relative_to(DOCS)) for p in DOCS.rglob("*.md") if "```yaml" in p.read_text()]
+    return sorted(set(pages) - {VALUES_OF_THE_CHART, KEYRING})
+
+
+@pytest.mark.parametrize("page", pages_with_jobs_or_queues())
+def test_the_jobs_queues_and_scenarios_of_a_page_are_valid(page):
+    for block in re.findall(r"```yaml\n(.*?) *```", (DOCS / page).read_text(), re.DOTALL):
+        assert klamm("validate", "-", input=block).stdout.startswith("valid"), block
+
+
+def test_the_readme_runs_a_job_on_a_cluster(shell):
+    (shell.folder / "examples").symlink_to(DOCS.parent / "examples")
+    printed = shell.run(example("../README.md", "cluster").text)
+    assert "hello succeeded" in printed
+    assert "4 succeeded, 1 failed" in printed
+    assert printed.endswith("Klamm is down.\n")
+
+
+def test_a_job_is_submitted_with_curl(shell):
+    shell.run("klamm up --detach")
+    cluster = json.loads(shell.run("klamm ps --json"))
+    address = f"KLAMM_GATEWAY={cluster['gateway']} KLAMM_TOKEN=$(cat '{cluster['token_file']}')\n"
+    printed = shell.run(address + example("reference/http.md", "submit").text)
+    assert json.loads(printed)["type"] == "accepted"
+
+
+def test_the_tests_of_the_testing_guide_pass(shell):
+    for name in ("conftest.py", "test_cluster.py", "test_offline.py"):
+        (shell.folder / name).write_text(example("how-to/test.md", name).text)
+    assert "3 passed" in shell.run("pytest --basetemp temporary")
+
+
+def test_a_change_of_quota_is_simulated(shell):
+    (shell.folder / "examples").symlink_to(DOCS.parent / "examples")
+    printed = shell.run(example("how-to/simulate.md", "tables").text)
+    assert {"research", "reports"} <= set(printed.split())
+    assert "<svg" in (shell.folder / "use.svg").read_text()
