@@ -89,7 +89,7 @@ class ProjectorWorker:
 
     async def _project(self, consumer: Any, ends: dict[str, int]) -> None:
         held: deque[_Held] = deque()
-        progress = self._topic_partitions[JOB_PROGRESS.name]
+        job_progress = self._topic_partitions[JOB_PROGRESS.name]
         progress = ReadProgress(consumer, self._topic_partitions[EVENTS.name])
         began_at = time.monotonic()
         retention_ms = to_ms(self._clients.settings.retention)
@@ -118,7 +118,7 @@ class ProjectorWorker:
                 released = held.popleft()
                 batch += changes.of_progress(self._keys, released.records)
                 positions[JOB_PROGRESS.name] = released.position
-            (consumer.pause if len(held) >= _MOST_HELD_BATCHES else consumer.resume)(progress)
+            (consumer.pause if len(held) >= _MOST_HELD_BATCHES else consumer.resume)(job_progress)
 
             is_ready = all(positions[topic] >= end for topic, end in ends.items())
             await self._save(batch, positions, is_ready=is_ready)
