@@ -2,9 +2,10 @@
 
 import json
 from functools import cache
+from inspect import signature
+
 
 from klamm.gateway.app import make_app
-from klamm.gateway.callers import OPEN_PATHS
 from klamm_schemas.topics import TOPICS
 from tests.release.names.listing import REQUIRES
 
@@ -15,13 +16,20 @@ NOT_UNFOLDED = ("explanation", "version")
 
 
 @cache
+def _gateway():
+    # It serves no request, so it needs none of its parts.
+    return make_app(**dict.fromkeys(signature(make_app).parameters))
+
+
 def openapi():
-    return make_app(callers=None, max_body_bytes=1, health=None).openapi()
+    return _gateway().openapi()
 
 
 def routes():
     document = openapi()
-    yield "GET, without a token", OPEN_PATHS
+    for route in _gateway().routes:
+        if not getattr(route, "include_in_schema", True):
+            yield "GET, outside the document", [route.path]
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             route = f"{method.upper()} {path}"

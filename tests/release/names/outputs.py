@@ -3,15 +3,14 @@
 import json
 import os
 import socket
-from contextlib import chdir, redirect_stderr, redirect_stdout
-from io import BytesIO, StringIO, TextIOWrapper
+from contextlib import chdir, redirect_stdout
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import klamm
 from klamm.identity import identity
-from klamm.local.cluster.folder import Folder, ProcessNote, Roll
 from tests.release.names.commands import KLAMM, all_commands
 from tests.release.names.documents import NOT_UNFOLDED
 from tests.release.names.stand_in import stand_in_gateway
@@ -69,8 +68,10 @@ def _prepare(folder, port):
     for name, content in _FILES.items():
         (folder / name).write_text(json.dumps(content))
     ports = dict.fromkeys(("kafka", "redis", "gateway-0"), port)
-    this_process = ProcessNote("gateway", os.getpid(), identity(os.getpid()))
-    Folder(folder).save(Roll(ports=ports, processes=[this_process]))
+    # A local cluster counts as running while one of its processes does.
+    this_process = {"name": "gateway", "pid": os.getpid(), "identity": identity(os.getpid())}
+    cluster = {"version": 1, "ports": ports, "processes": [this_process]}
+    (folder / "cluster.json").write_text(json.dumps(cluster))
 
 
 def _invocations():
@@ -83,11 +84,11 @@ def _invocations():
 
 
 def _printed(command, arguments):
-    output, errors = TextIOWrapper(BytesIO(), "utf-8", write_through=True), StringIO()
-    with redirect_stdout(output), redirect_stderr(errors):
+    output = TextIOWrapper(BytesIO(), "utf-8", write_through=True)
+    with redirect_stdout(output):
         KLAMM.main(f"{command} {arguments} --json".split(), "klamm", standalone_mode=False)
     printed = output.buffer.getvalue()
-    assert printed, f"klamm {command} --json printed nothing: {errors.getvalue()}"
+    assert printed, f"klamm {command} --json printed nothing"
     return json.loads(printed)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from klamm.auth.keyring import hash_of, read_keyring
-from klamm.local.scripted import Performance
+from klamm.local.scripted import ScriptedOutcome
 from klamm.local.simulation import Simulation
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.private.leases import Lease, LeasedJob, Registration, Report
@@ -32,7 +32,7 @@ class Reopened(Simulation):
     """Its jobs come from records, so no step describes them."""
 
     def _script(self, task):
-        return Performance(1000, 0)
+        return ScriptedOutcome(1000, 0)
 
     def _on_event(self, event):
         pass
