@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from contextlib import AsyncExitStack, aclosing
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from klamm.client import commands, following, queries
 from klamm.client.discovery import locate
@@ -15,10 +15,13 @@ from klamm.client.steps import (
     Steps,
     Stream,
     as_method,
-    is_stream,
+    event_source,
     once,
     unreachable,
 )
+
+if TYPE_CHECKING:
+    from httpx_sse import ServerSentEvent
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,7 +51,7 @@ def _stream(
 
 
 class AsyncClient:
-    """As `Client`, with `await` and `async for`."""
+    """Has the methods of `Client`, for use with `await` and `async for`."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         import httpx
@@ -95,7 +98,7 @@ class AsyncClient:
 
     async def _run(self, steps: Stream[T]) -> AsyncGenerator[T, None]:
         reply: Any = None
-        pieces = None
+        messages = None
         async with AsyncExitStack() as latest:
             while True:
                 try:
@@ -108,22 +111,24 @@ class AsyncClient:
                     await asyncio.sleep(step.seconds)
                 elif isinstance(step, Request):
                     await latest.aclose()
-                    reply, pieces = await self._request(step, latest)
+                    reply, messages = await self._request(step, latest)
                 else:
                     try:
-                        reply = await anext(pieces, b"") if pieces else b""
+                        reply = await anext(messages, None) if messages else None
                     except self._http_error:
-                        reply = b""
+                        reply = None
 
     async def _request(
         self, step: Request, stack: AsyncExitStack
-    ) -> tuple[Answer, AsyncIterator[bytes] | None]:
+    ) -> tuple[Answer, AsyncIterator["ServerSentEvent"] | None]:
         opening = self._http.stream(
             step.method, step.path, params=step.parameters, content=step.body
         )
         try:
             response = await stack.enter_async_context(opening)
-            body = b"" if is_stream(response) else await response.aread()
+            if source := event_source(response):
+                messages = await stack.enter_async_context(aclosing(source.aiter_sse()))
+                return Answer.of(response, b""), messages
+            return Answer.of(response, await response.aread()), None
         except self._http_error as error:
             return unreachable(self.url, error), None
-        return Answer.of(response, body), response.aiter_bytes()

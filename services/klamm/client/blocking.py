@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from klamm.client import commands, following, queries
 from klamm.client.discovery import locate
@@ -15,10 +15,13 @@ from klamm.client.steps import (
     Steps,
     Stream,
     as_method,
-    is_stream,
+    event_source,
     once,
     unreachable,
 )
+
+if TYPE_CHECKING:
+    from httpx_sse import ServerSentEvent
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -96,7 +99,7 @@ class Client:
 
     def _run(self, steps: Stream[T]) -> Generator[T, None, None]:
         reply: Any = None
-        pieces: Iterator[bytes] = iter(())
+        messages: Iterator[ServerSentEvent] = iter(())
         with ExitStack() as latest:
             while True:
                 try:
@@ -109,20 +112,23 @@ class Client:
                     time.sleep(step.seconds)
                 elif isinstance(step, Request):
                     latest.close()
-                    reply, pieces = self._request(step, latest)
+                    reply, messages = self._request(step, latest)
                 else:
                     try:
-                        reply = next(pieces, b"")
+                        reply = next(messages, None)
                     except self._http_error:
-                        reply = b""
+                        reply = None
 
-    def _request(self, step: Request, stack: ExitStack) -> tuple[Answer, Iterator[bytes]]:
+    def _request(
+        self, step: Request, stack: ExitStack
+    ) -> tuple[Answer, Iterator["ServerSentEvent"]]:
         opening = self._http.stream(
             step.method, step.path, params=step.parameters, content=step.body
         )
         try:
             response = stack.enter_context(opening)
-            body = b"" if is_stream(response) else response.read()
+            if source := event_source(response):
+                return Answer.of(response, b""), source.iter_sse()
+            return Answer.of(response, response.read()), iter(())
         except self._http_error as error:
             return unreachable(self.url, error), iter(())
-        return Answer.of(response, body), response.iter_bytes()

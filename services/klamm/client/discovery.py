@@ -42,13 +42,17 @@ def locate(url: str | None = None, token: str | None = None) -> Location:
     file = os.environ.get("KLAMM_TOKEN_FILE")
     inherited = os.environ.get("KLAMM_TOKEN", "").strip()
     if url := url or os.environ.get("KLAMM_GATEWAY"):
-        if not (token := token or inherited or (_read_token(Path(file)) if file else "")):
+        token = token or inherited
+        if not token and file:
+            token = _read_token(Path(file))
+        if not token:
             raise BadInputError(
                 "a gateway is named but no token; set KLAMM_TOKEN or KLAMM_TOKEN_FILE"
             )
         return _checked(url if "://" in url else f"http://{url}", token)
     # Any other token in the environment is that of another cluster.
-    token = token or (inherited if inherited.startswith(NAMED_TOKEN_PREFIX) else None)
+    if not token and inherited.startswith(NAMED_TOKEN_PREFIX):
+        token = inherited
     folder = local_folder()
     return _checked(_local_gateway(folder), token or _read_token(folder / "token"))
 

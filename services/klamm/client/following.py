@@ -38,7 +38,7 @@ _EVENT_CLASSES = {
 
 class Delivery(NamedTuple):
     event: Event
-    """Of the class in `klamm_schemas.events` for its type, if this release knows one."""
+    """An instance of its type's class in `klamm_schemas.events`, if this release has one."""
     cursor: str
     """The value of `after` that gives what follows it."""
 
@@ -155,22 +155,18 @@ def _stream_events(
     while True:
         if (yield from ask(Request("GET", "/v1/events", query), LONG_PATIENCE_S)):
             raise KlammError("the answer is not a stream of events; is that a Klamm gateway?")
-        rest = b""
-        while data := (yield Read()):
-            # As bytes, since text would also be split at a line separator within a label.
-            *messages, rest = (rest + data).split(b"\n\n")
-            for message in messages:
-                fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
-                if b"id" not in fields:
-                    continue
-                query = query | {"after": fields[b"id"].decode()}
-                if fields.get(b"event") == b"end":
-                    return
-                if b"event" not in fields:
-                    for item in pick(Delivery(_event_of(fields[b"data"]), query["after"])):
-                        if item is None:
-                            return
-                        yield item
+        while message := (yield Read()):
+            if not message.id:
+                continue
+            query = query | {"after": message.id}
+            if message.event == "end":
+                return
+            # A `cursor` message only moves the cursor, and a proxy's keep-alive has no data.
+            if message.event == "message" and message.data:
+                for item in pick(Delivery(_event_of(message.data.encode()), message.id)):
+                    if item is None:
+                        return
+                    yield item
         yield Pause(_RECONNECT_S)
 
 

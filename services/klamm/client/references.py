@@ -12,7 +12,7 @@ JobReference = str | Result | JobSummary
 
 
 def split(job: JobReference) -> tuple[str, str | None]:
-    """The id and the uid."""
+    """Returns the job's id, and its uid if the reference has one."""
     if isinstance(job, Result):
         return job.job_id or "", job.uid
     return (job.id, job.uid) if isinstance(job, JobSummary) else (job, None)

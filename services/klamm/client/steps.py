@@ -18,14 +18,15 @@ from klamm.errors import BadInputError, ForbiddenError, KlammError, NotFoundErro
 
 if TYPE_CHECKING:
     import httpx
+    from httpx_sse import EventSource
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 PATIENCE_S = 10
-"""For how long a call tries again, if that is safe."""
+"""How long a call keeps retrying, if it is safe to repeat."""
 LONG_PATIENCE_S = 300
-"""The same, for one that waits anyway."""
+"""How long a call keeps retrying if its purpose is to wait anyway."""
 
 _RETRY_PAUSE_S = 0.25
 _LONGEST_QUERY = 32_000
@@ -42,7 +43,7 @@ _ERRORS = {
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Gives an `Answer`. The body of a stream of events is left to `Read`."""
+    """Asks for an `Answer`. The messages of an event stream are fetched with `Read`."""
 
     method: str
     path: str
@@ -73,7 +74,7 @@ class Answer:
 
 
 class Read:
-    """Gives the next bytes of the latest stream, and none once it has ended or broken."""
+    """Asks for the next server-sent event, or None once the stream has ended or broken."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ class Pause:
 
 @dataclass(frozen=True, slots=True)
 class Item(Generic[T]):
-    """Goes to the caller."""
+    """A value to hand to the caller."""
 
     value: T
 
@@ -96,8 +97,14 @@ def once(steps: Steps[T]) -> Stream[T]:
     yield Item((yield from steps))
 
 
-def is_stream(response: "httpx.Response") -> bool:
-    return str(response.headers.get("content-type")).startswith("text/event-stream")
+def event_source(response: "httpx.Response") -> "EventSource | None":
+    """Returns a reader of server-sent events, or None if the response holds something else."""
+    if not response.headers.get("content-type", "").startswith("text/event-stream"):
+        return None
+    # It loads httpx, which `import klamm` must not pay for.
+    from httpx_sse import EventSource
+
+    return EventSource(response)
 
 
 def unreachable(url: str, error: Exception) -> Answer:
@@ -106,7 +113,10 @@ def unreachable(url: str, error: Exception) -> Answer:
 
 
 def ask(request: Request, patience_s: float = PATIENCE_S) -> Steps[bytes]:
-    """With no patience it is repeated only if the gateway has said that it did nothing."""
+    """Sends a request, and retries for `patience_s` while the gateway is unavailable.
+
+    Even with 0 it retries after a 429, by which the gateway says that it did nothing.
+    """
     began_at = time.monotonic()
     while True:
         answer: Answer = yield request
@@ -136,7 +146,7 @@ def parse(kind: type[T], body: bytes) -> T:
 
 
 def as_method(call: Callable[..., Any]) -> Callable[[F], F]:
-    """Gives a client's method the name, the words and the parameters of its call."""
+    """Gives a client's method the name, the docstring and the parameters of its call."""
 
     def decorate(method: F) -> F:
         own = Parameter("self", Parameter.POSITIONAL_ONLY)

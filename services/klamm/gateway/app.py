@@ -1,4 +1,4 @@
-"""The HTTP application: its parts, and how errors are put. Every error is `{"detail": text}`."""
+"""Assembles the HTTP application. Every error is answered with `{"detail": text}`."""
 
 from collections.abc import Callable
 from typing import Any

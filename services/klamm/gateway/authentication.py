@@ -1,4 +1,4 @@
-"""Who is calling, and whether they call too often."""
+"""Checks each request's token, and limits how often a token may be used."""
 
 import math
 import time
@@ -48,7 +48,7 @@ class Authenticator:
         self._load()
 
     def find(self, secret: bytes) -> Token | None:
-        """By its hash, so the time that this takes tells nothing of any token."""
+        """Looks a token up by its hash, so the time that this takes reveals nothing about any."""
         if (version := self._read_file_version()) != self._file_version:
             self._file_version = version
             try:
@@ -64,7 +64,8 @@ class Authenticator:
         return self._limiters[token.sha256].take(self.rate_limit(token), time.monotonic())
 
     def _load(self) -> None:
-        tokens = [*(read_keyring(self._file) if self._file else ()), self._own]
+        tokens = read_keyring(self._file) if self._file else []
+        tokens.append(self._own)
         self._tokens = {token.sha256: token for token in tokens}
         self._limiters = {key: self._limiters.get(key, _RateLimiter()) for key in self._tokens}
 
@@ -77,7 +78,7 @@ class Authenticator:
 
 
 class RequireToken:
-    """Outside the routes, so that no route can be added without it."""
+    """This is middleware, so that no route can be added without the check."""
 
     def __init__(self, app: ASGIApp, authenticator: Authenticator, page: Page) -> None:
         self._app = app

@@ -1,4 +1,4 @@
-"""What the routes work with."""
+"""The gateway's connections to Kafka and to the view, which the routes share."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -37,7 +37,7 @@ class Backend:
         self.logs = LogReader(clients, layout.partitions, self.store)
 
     async def execute(self, commands: Sequence[Command], token: str) -> list[Result]:
-        """Also gives the view a moment to catch up, so that a caller can read what it wrote."""
+        """Sends commands, then waits briefly for the view, so a caller can read what it wrote."""
         results = await self.sender.send(commands)
         for result in results:
             log.info(

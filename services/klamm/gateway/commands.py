@@ -25,7 +25,7 @@ from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 _ANSWER_TIMEOUT_S = 30
 _IDLE_PAUSE_S = 0.25
 _CONNECTION_TIMEOUT_S = 3
-"""A gateway that was itself held up has not heard from Kafka either, until its next fetch."""
+"""A gateway that was itself paused looks disconnected until its next fetch returns."""
 _CONNECTION_POLL_S = 0.05
 
 
@@ -98,7 +98,8 @@ class CommandSender:
             partition = 0 if is_definition else partition_of(key, self._partitions)
             writes[COMMANDS.name, partition].append((key.encode(), _encode(command, request_id)))
             is_job = not is_definition and not isinstance(command, ControlNode)
-            job_id, name = key if is_job else None, key if is_definition else None
+            job_id = key if is_job else None
+            name = key if is_definition else None
             unanswered.append(
                 Result(type="pending", request_id=request_id, job_id=job_id, name=name)
             )
@@ -114,10 +115,11 @@ class CommandSender:
         finally:
             for request_id in answers:
                 del self._waiting[request_id]
-        return [
-            replace(answer.result() if answer.done() else pending, request_id=command.request_id)
-            for answer, pending, command in zip(answers.values(), unanswered, commands, strict=True)
-        ]
+        results = []
+        for answer, pending, command in zip(answers.values(), unanswered, commands, strict=True):
+            result = answer.result() if answer.done() else pending
+            results.append(replace(result, request_id=command.request_id))
+        return results
 
     async def _publish(self, writes: Writes) -> None:
         refused_at = time.monotonic() + _CONNECTION_TIMEOUT_S

@@ -1,4 +1,4 @@
-"""A place in each partition of a topic, as text that a caller can hand back."""
+"""A cursor holds an offset for each partition of a topic, as text that a caller hands back."""
 
 import re
 from collections.abc import Iterable

@@ -53,7 +53,7 @@ async def dead_letters(
 async def _tail(
     clients: Clients, tp: TopicPartition, left: OffsetRange, count: int
 ) -> list[_Found]:
-    """The last ones, the newest first. Some offsets are markers, so it may need several looks."""
+    """Returns the last records, newest first. It may read twice, since some offsets are markers."""
     tail: list[_Found] = []
     while len(tail) < count and left.start < left.end:
         part = OffsetRange(max(left.start, left.end - 2 * count), left.end)

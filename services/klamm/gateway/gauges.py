@@ -22,7 +22,7 @@ NODES = Gauge("klamm_nodes", "Nodes by state.", ["pool", "state"])
 
 
 async def refresh_gauges(store: Store) -> None:
-    """Without the view there are none, rather than stale ones."""
+    """If the view is unavailable, the gauges are cleared so that none is stale."""
     catalog = None
     with suppress(RedisError, NotReadyError, TimeoutError):
         catalog = await asyncio.wait_for(store.catalog(), _TIMEOUT_S)

@@ -1,4 +1,4 @@
-"""Fetches an attempt's output from the `logs` topic, by the offsets that the view has noted."""
+"""Fetches an attempt's output from the `logs` topic, by the offsets that the view has recorded."""
 
 import asyncio
 from bisect import bisect_left
@@ -33,12 +33,20 @@ class LogReader:
         for seq, _ in found[:before]:
             offsets.pop(seq, None)
         texts = await self._fetch(job.job_id, sorted(offsets.values())) if offsets else {}
-        parts, expected = [], found[0][0] + 1 if before and found else 0
+        parts: list[str] = []
+        expected_seq = 0
+        if before and found:
+            previous_seq, _ = found[0]
+            expected_seq = previous_seq + 1
         for seq, offset in offsets.items():
-            if seq and seq % REPLAY_STEP == 0:
-                parts, expected = [_AGAIN] * before, seq
-            parts += [_GAP] * (seq != expected) + [texts.get(offset, "")]
-            expected = seq + 1
+            is_replay = seq > 0 and seq % REPLAY_STEP == 0
+            if is_replay:
+                # What this page holds so far will come again. An earlier page cannot be taken back.
+                parts = [_AGAIN] if start else []
+            elif seq != expected_seq:
+                parts.append(_GAP)
+            parts.append(texts.get(offset, ""))
+            expected_seq = seq + 1
         return LogPage(
             index=attempt.index,
             number=attempt.number,

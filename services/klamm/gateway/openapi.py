@@ -11,7 +11,7 @@ from klamm_schemas.commands import Command
 
 _REFERENCE = "#/components/schemas/"
 _WRITTEN = "Input"
-"""Follows the name of a form as users write it, since an answer may hold the same form."""
+"""The suffix of a request's schema, since a response may have a schema of the same name."""
 _ERRORS = {
     "401": "The token is missing or wrong.",
     "403": "The token's role does not allow it.",
@@ -24,7 +24,7 @@ _ERRORS = {
 
 
 def takes(form: str, *, or_list: bool = False) -> dict[str, Any]:
-    """For a route that reads its body by itself."""
+    """Describes the body of a route that parses its body by itself."""
     one: dict[str, Any] = {"$ref": f"{_REFERENCE}{form}{_WRITTEN}"}
     schema = {"oneOf": [one, {"type": "array", "items": one}]} if or_list else one
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

@@ -13,7 +13,7 @@ from klamm_schemas.result import Result
 async def authorize(
     token: Token, commands: Sequence[Command], store: Store
 ) -> list[Command | Result]:
-    """Each command as it is to be sent, or its result if it names no job that can be checked.
+    """Returns each command as it should be sent, or a `not_found` result if its job is unknown.
 
     Raises if any one is not allowed.
     """

@@ -55,7 +55,9 @@ class _Server(uvicorn.Server):
 
 async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
     own = GatewaySettings.load()
-    token = own.token.get_secret_value() or (ensure_token(own.token_file) if own.token_file else "")
+    token = own.token.get_secret_value()
+    if not token and own.token_file:
+        token = ensure_token(own.token_file)
     if len(token) < _SHORTEST_TOKEN:
         raise BadInputError(
             f"KLAMM_TOKEN must be set to a secret of at least {_SHORTEST_TOKEN} characters, "
@@ -74,7 +76,8 @@ async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
         http = asyncio.create_task(server.serve([_listen(own.gateway_address)]))
         kafka = asyncio.create_task(_connect(app, clients, redis, health))
         try:
-            for task in (await asyncio.wait([http, kafka], return_when="FIRST_COMPLETED"))[0]:
+            done, _ = await asyncio.wait([http, kafka], return_when="FIRST_COMPLETED")
+            for task in done:
                 task.result()
         finally:
             # In this order, so that requests under way still get their answers.

@@ -9,6 +9,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from fastapi import HTTPException
+from fastapi.sse import format_sse_event
 from msgspec import Struct
 
 from klamm.errors import KlammError
@@ -64,7 +65,8 @@ class EventStreams:
     async def open(
         self, wanted: EventFilter, after: str | None, since_ms: int | None, *, is_endless: bool
     ) -> AsyncIterator[bytes]:
-        """Raises what it can before the answer begins."""
+        """Checks the request before the response begins, while an error can still set its
+        status."""
         if self._open >= _MOST_STREAMS:
             raise KlammError(f"this gateway serves its limit of {_MOST_STREAMS} event streams")
         found = await offset_ranges(self._clients, self._topic_partitions)
@@ -99,9 +101,9 @@ class EventStreams:
         topic_partitions: list[TopicPartition],
         until: dict[TopicPartition, OffsetRange] | None,
     ) -> AsyncIterator[bytes]:
-        def mark(name: str, data: bytes = b"{}") -> bytes:
+        def message(data: bytes = b"{}", *, name: str | None = None) -> bytes:
             cursor = format_cursor(self._layout, positions.values())
-            return f"{name}id: {cursor}\ndata: ".encode() + data + b"\n\n"
+            return format_sse_event(event=name, id=cursor, data_str=data.decode(errors="replace"))
 
         if self._open >= _MOST_STREAMS:
             # Others have begun since the check. The caller comes again, and is told.
@@ -113,16 +115,17 @@ class EventStreams:
             with suppress(*BROKER_ERRORS):
                 async with self._clients.consumer() as consumer:
                     follow(consumer, {tp: positions[tp] for tp in topic_partitions})
-                    yield mark("event: cursor\n")
+                    yield message(name="cursor")
                     while time.monotonic() - began_at < _LIFETIME_S:
                         if until and all(positions[p] >= until[p].end for p in topic_partitions):
-                            yield mark("event: end\n")
+                            yield message(name="end")
                             return
                         messages = []
                         async for value in _poll(consumer, positions, 50 if until else 1000):
-                            messages += [mark("", value)] if wanted(value) else []
+                            if wanted(value):
+                                messages.append(message(value))
                         if messages or time.monotonic() - sent_at > _HEARTBEAT_S:
-                            yield b"".join(messages) or mark("event: cursor\n")
+                            yield b"".join(messages) or message(name="cursor")
                             sent_at = time.monotonic()
         finally:
             self._open -= 1

@@ -114,7 +114,9 @@ async def status(
     With `attempts_from` or `from_index`, the sets of indexes are left empty. With its uid, a job
     can still be read for ten minutes after it was deleted.
     """
-    start = max(attempts_from, 0 if from_index is None else position_of(from_index, 1))
+    start = attempts_from
+    if from_index is not None:
+        start = max(start, position_of(from_index, 1))
     found = await cluster.store.status(job_id, uid, start, attempts)
     if found is None:
         raise no_job(job_id)

@@ -26,7 +26,7 @@ async def _token(request: Request) -> Token:
 
 
 async def _body(request: Request) -> Any:
-    """Read as the deduper reads a record, so that both accept the same things."""
+    """Parses the body as the deduper parses a record, so that both accept the same input."""
     data, limit = bytearray(), request.app.state.max_body_bytes
     async for piece in request.stream():
         data += piece
@@ -63,5 +63,5 @@ def no_job(job_id: str) -> NotFoundError:
 
 
 def as_json(value: object, status_code: int = HTTPStatus.OK) -> Response:
-    """Without FastAPI's validation of the answer, which would take most of the time."""
+    """Skips FastAPI's validation of the response, which would take most of the time."""
     return Response(to_json(value), status_code, media_type="application/json")

@@ -24,6 +24,7 @@ _USAGE_PER_PAGE = 5000
 router = APIRouter(tags=["records"])
 
 
+# FastAPI's EventSourceResponse wants a route that yields, and would write each event separately.
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
@@ -61,7 +62,7 @@ async def events(
     messages = await cluster.events.open(
         EventFilter(job, queue, labels, types), last_event_id or after, since_ms, is_endless=follow
     )
-    # The second keeps nginx from holding messages back.
+    # X-Accel-Buffering keeps nginx from holding messages back.
     return EventStream(messages, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 

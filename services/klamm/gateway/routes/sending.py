@@ -26,7 +26,7 @@ _STATUS_CODES = {
 
 
 def answers(model: Any = Result) -> dict[str, Any]:
-    """What a route that sends says of itself in the OpenAPI document."""
+    """Describes, for the OpenAPI document, the responses of a route that sends commands."""
     meanings = {
         201: "Accepted.",
         202: "Kafka has it, and no service has answered yet.",
@@ -42,7 +42,7 @@ class _Sender:
     token: Token
 
     async def __call__(self, data: Any, *, dry_run: bool = False) -> Response:
-        """Of a list, either all are valid, allowed and sent, or none is."""
+        """A list is sent only if all of its commands are valid and allowed."""
         entries = await authorize(self.token, read_commands(data), self.cluster.store)
         commands = [entry for entry in entries if not isinstance(entry, Result)]
         if dry_run:
@@ -69,9 +69,11 @@ def read_commands(data: Any) -> list[Command]:
     if is_list and len(data) > MAX_BATCH:
         raise BadInputError(f"the list has {len(data)} entries; the limit is {MAX_BATCH}")
     commands = []
-    for position, item in enumerate(data if is_list else [data]):
+    items = data if is_list else [data]
+    for position, item in enumerate(items):
         try:
             commands.append(read_command(item))
         except ValueError as error:
-            raise BadInputError(f"entry {position}: " * is_list + describe(error)) from None
+            where = f"entry {position}: " if is_list else ""
+            raise BadInputError(where + describe(error)) from None
     return commands
