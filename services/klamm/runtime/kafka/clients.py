@@ -2,7 +2,6 @@
 stopping them."""
 
 import asyncio
-import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,7 +16,7 @@ from klamm.runtime.kafka import patches
 from klamm.service.settings import ServiceSettings
 
 BROKER_ERRORS = (KafkaError, OSError, TimeoutError)
-"""Those that trying again may cure."""
+"""The errors that may go away if the call is tried again."""
 
 DEADLINE_S = 10
 IDLE_POLL_MS = 2000
@@ -97,25 +96,12 @@ class Clients:
             await _within_deadline(admin.close())
 
 
-class _LastRefusal(logging.Handler):
-    """Why a connection failed, be it TLS or a password, is only in aiokafka's log."""
-
-    text = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Unable connect") and isinstance(record.args, tuple):
-            self.text = str(record.args[-1]) or "no answer in time"
-
-
-_last_refusal = _LastRefusal()
-logging.getLogger("aiokafka").addHandler(_last_refusal)
-
-
 def cause_of(error: BaseException) -> str:
+    """Describes an error for a log or a user."""
     if isinstance(error, TimeoutError):
         return "no answer in time"
-    if "Unable to bootstrap" in str(error):
-        return f"cannot connect: {_last_refusal.text}"
+    if isinstance(error, patches.BootstrapError):
+        return f"cannot connect: {error.reason}"
     return f"{error} ({cause_of(error.__cause__)})" if error.__cause__ else str(error)
 
 

@@ -155,7 +155,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         await end_tasks(tasks)
 
     async def _commit_positions(self) -> None:
-        """For lag tools and autoscalers. Klamm itself never reads them."""
+        """Commits offsets for lag tools and autoscalers. No service resumes from them."""
         positions = self.positions()
         if positions and positions != self._committed:
             with suppress(*BROKER_ERRORS):

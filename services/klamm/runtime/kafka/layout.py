@@ -32,7 +32,10 @@ _REQUIRED: dict[Retention, dict[str, str]] = {
 
 
 async def join_cluster(clients: Clients, health: Health, *, create: bool = True) -> Layout:
-    """Wait for the broker. An executor creates nothing, so it needs no right to."""
+    """Waits for the broker and creates missing topics.
+
+    An executor passes `create=False`, so it needs no permission to create any.
+    """
 
     async def attempt() -> Layout:
         if not create:
@@ -56,7 +59,7 @@ async def read_layout(clients: Clients) -> Layout | None:
 
 
 async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[tuple[str, str]]:
-    """What is wrong with the topics, each with its cure."""
+    """Returns what is wrong with the topics, each fault with advice on how to fix it."""
     topics = {clients.name(topic.name): topic for topic in TOPICS if topic != LAYOUT}
     faults = []
     for described in await admin.describe_topics(list(topics)):

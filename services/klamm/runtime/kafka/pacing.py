@@ -8,7 +8,7 @@ _SHARE_OF_TIME = 0.15
 _BURST_S = 0.1
 _LONGEST_PAUSE_S = 0.1
 _LARGE = 500
-"""In records and messages. A pause would gain little for such a transaction."""
+"""A transaction with this many records and messages gains little from a pause."""
 
 
 class Pacing:
@@ -18,8 +18,13 @@ class Pacing:
 
     def pause_s(self, began_s: float, ended_s: float, size: int) -> float:
         """How long to wait after a transaction."""
+        is_small = size < _LARGE
         earned_s = (began_s - self._at_s) * _SHARE_OF_TIME
-        spent_s = max(0, self._spent_s - earned_s) + (ended_s - began_s) * (size < _LARGE)
+        spent_s = max(0, self._spent_s - earned_s)
+        if is_small:
+            spent_s += ended_s - began_s
         self._spent_s = min(spent_s, _BURST_S + _LONGEST_PAUSE_S * _SHARE_OF_TIME)
         self._at_s = ended_s
-        return max(0, self._spent_s - _BURST_S) / _SHARE_OF_TIME * (size < _LARGE)
+        if not is_small:
+            return 0.0
+        return max(0, self._spent_s - _BURST_S) / _SHARE_OF_TIME

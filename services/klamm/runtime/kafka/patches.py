@@ -1,18 +1,35 @@
-"""Where Klamm reaches into aiokafka."""
+"""Every place where Klamm depends on aiokafka's internals."""
 
 import asyncio
 import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, client
+from aiokafka.conn import create_conn
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.producer import sender
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from klamm.runtime.kafka.lenient import LenientRecords
+
+_stock_bootstrap = AIOKafkaClient.bootstrap
+_connect_error: ContextVar[Exception | None] = ContextVar("connect_error", default=None)
+"""Why the current task last failed to connect to a broker."""
+
+# With no handler at all, Python would print each of aiokafka's retries in a command's output.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+
+
+class BootstrapError(KafkaConnectionError):  # type: ignore[misc]
+    """No broker could be reached. Unlike aiokafka's error, it says why: TLS or a password, say."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 def apply() -> None:
@@ -21,7 +38,27 @@ def apply() -> None:
     sender.BACKOFF_OVERRIDE = 0.002
     fetcher.MemoryRecords = LenientRecords
     fetcher.PartitionRecords._contains_abort_marker = _contains_abort_marker
+    client.create_conn = _create_conn
+    AIOKafkaClient.bootstrap = _bootstrap
     logging.getLogger("asyncio").addFilter(_is_worth_logging)
+
+
+async def _create_conn(*arguments: Any, **options: Any) -> Any:
+    try:
+        return await create_conn(*arguments, **options)
+    except Exception as error:
+        _connect_error.set(error)
+        raise
+
+
+async def _bootstrap(self: AIOKafkaClient) -> None:
+    """The stock method catches each broker's error, logs it and raises one without it."""
+    _connect_error.set(None)
+    try:
+        await _stock_bootstrap(self)
+    except KafkaConnectionError as error:
+        cause = _connect_error.get() or error
+        raise BootstrapError(str(cause) or "no answer in time") from cause
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
@@ -57,7 +94,7 @@ def on_unanswered_commit(producer: AIOKafkaProducer, callback: Callable[[], None
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:
-    """Close without flushing. `stop()` waits for as long as the broker is down."""
+    """Closes a producer without flushing, since `stop()` waits as long as the broker is down."""
     producer._closed = True
     task = producer._sender.sender_task
     # The first cancellation only makes it wait for its own tasks.

@@ -21,7 +21,10 @@ class OffsetRange(NamedTuple):
 async def offset_ranges(
     clients: Clients, topic_partitions: list[TopicPartition]
 ) -> dict[TopicPartition, OffsetRange]:
-    """The ends include open transactions: a committed record may lie behind one."""
+    """Returns where each partition starts and ends.
+
+    The end lies beyond any open transaction, since committed records may follow one.
+    """
     async with (
         # A new consumer always fails once, for want of metadata.
         clients.consumer(isolation_level="read_uncommitted", retry_backoff_ms=20) as consumer,
@@ -41,7 +44,10 @@ def follow(consumer: Any, positions: dict[TopicPartition, int]) -> None:
 async def read_range(
     clients: Clients, tp: TopicPartition, offsets: OffsetRange
 ) -> AsyncIterator[list[Record]]:
-    """Only the position tells when it is done: markers and compaction leave gaps in offsets."""
+    """Yields batches of records up to the end of a range.
+
+    It goes by the consumer's position, since markers and compaction leave gaps in the offsets.
+    """
     if offsets.start >= offsets.end:
         return
     async with clients.consumer(max_partition_fetch_bytes=4 * 1024 * 1024) as consumer:

@@ -18,6 +18,7 @@ _QUIET_S = 30
 log = structlog.get_logger()
 
 
+# Not tenacity: its back-off cannot start over after an attempt that ran well for a long time.
 async def keep_trying(
     what: str,
     attempt: Callable[[], Awaitable[T]],
