@@ -1,7 +1,5 @@
 """The `klamm` command. Each command imports what it needs when it runs, so that all start fast."""
 
-import atexit
-import gc
 import os
 import sys
 
@@ -11,8 +9,7 @@ from klamm.service import collector
 
 def main() -> None:
     collector.tune()
-    # Else Python walks every module's objects once more on its way out.
-    atexit.register(gc.freeze)
+    collector.skip_collection_at_exit()
     # httpx loads a command line of its own, and Rich and Pygments with it, unless this fails.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     from klamm.cli.app import app

@@ -1,5 +1,9 @@
-"""Tunes Python's garbage collector for a process that holds millions of objects."""
+"""Every setting of Python's garbage collector is chosen here.
 
+The defaults suit neither a command that must start fast nor a core that holds millions of objects.
+"""
+
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,24 +13,30 @@ if TYPE_CHECKING:
     import asyncio
 
 _SWEEP_AFTER_S = 5
-_USUAL_THRESHOLDS = gc.get_threshold()
+_PYTHONS_THRESHOLDS = gc.get_threshold()
 
 _restores = 0
 _sweep: "asyncio.TimerHandle | None" = None
 
 
-def tune() -> None:
-    # Imports and steps make many objects and little garbage; collecting every 700 is wasted work.
-    gc.set_threshold(50_000, 10, 10)
+def tune(service: str | None = None) -> None:
+    """Sets the thresholds for a service, or, with no name, for a command and its imports."""
+    if service == "gateway":
+        # It holds little and seeks often, and aiokafka leaves each half-read fetch in a cycle.
+        gc.set_threshold(*_PYTHONS_THRESHOLDS)
+    else:
+        # Imports and steps make many objects and little garbage, so frequent collection is waste.
+        gc.set_threshold(50_000, 10, 10)
 
 
-def untune() -> None:
-    gc.set_threshold(*_USUAL_THRESHOLDS)
+def skip_collection_at_exit() -> None:
+    """Python would otherwise walk every module's objects once more as it exits."""
+    atexit.register(gc.freeze)
 
 
 @contextmanager
 def restoring() -> Iterator[None]:
-    """What is made within the block is here to stay, so no collection looks at it."""
+    """Objects that are created within the block are long-lived, so no collection looks at them."""
     global _restores
     _restores += 1
     gc.disable()

@@ -1,6 +1,8 @@
 """Liveness, readiness and metrics over HTTP.
 
-They are served from the service's own event loop, so a loop that hangs fails its probes.
+They are served from the service's own event loop, so a loop that hangs fails its probes. That
+rules out the threaded server of prometheus-client. The server of aiohttp would cost every service
+memory and start-up time, so the few lines of HTTP are written out here.
 """
 
 import asyncio
@@ -23,7 +25,7 @@ class Health:
         self.before_scrape: Callable[[], Awaitable[None]] | None = None
 
     def answer(self, path: str) -> tuple[HTTPStatus, str, bytes]:
-        """The status, the content type and the body."""
+        """Returns the status, the content type and the body."""
         if path == "/metrics":
             return HTTPStatus.OK, CONTENT_TYPE_LATEST, generate_latest()
         if path == "/readyz" and (why_not_ready := self.why_not_ready()):

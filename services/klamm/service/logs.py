@@ -10,7 +10,7 @@ import structlog
 from klamm_schemas.codec import encode
 
 Line = dict[str, object]
-"""Its `event`, and the other fields."""
+"""The fields of one log line, among them `event`."""
 
 log = structlog.get_logger()
 
@@ -42,7 +42,7 @@ def configure_logging(service: str, level: str) -> None:
 
 
 def log_all(lines: list[Line]) -> None:
-    """As `log.info` does for each, at a tenth of the cost. For the lines that every job causes."""
+    """Logs each line as `log.info` would, at a tenth of the cost. Use it for per-job lines."""
     if not lines or not log.is_enabled_for(logging.INFO):
         return
     if sys.stderr.isatty():

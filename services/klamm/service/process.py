@@ -25,11 +25,7 @@ log = structlog.get_logger()
 def run_service(name: str, settings: ServiceSettings, serve: Serve) -> None:
     configure_logging(name, settings.log_level)
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    # The gateway holds little, and seeks a lot: aiokafka leaves each half-read fetch in a cycle.
-    if name == "gateway":
-        collector.untune()
-    else:
-        collector.tune()
+    collector.tune(name)
     asyncio.run(_run(name, settings, serve))
 
 

@@ -4,6 +4,8 @@ import signal
 
 
 def stop_signals() -> list[signal.Signals]:
-    """Not SIGHUP under `nohup`."""
-    is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (not is_nohup)
+    """SIGHUP is left out under `nohup`."""
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    return signals

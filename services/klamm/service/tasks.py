@@ -16,7 +16,7 @@ async def end_tasks(tasks: Collection["asyncio.Task[None]"], timeout_s: float = 
 
 
 async def run_together(*coroutines: Coroutine[Any, Any, None]) -> None:
-    """Run until one fails, and raise its error as it is, not wrapped in a group."""
+    """Runs them until one fails, and raises that error itself instead of a group."""
     try:
         async with asyncio.TaskGroup() as group:
             for coroutine in coroutines:

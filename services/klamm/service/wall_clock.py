@@ -8,5 +8,5 @@ def now_ms() -> int:
 
 
 def steady_s() -> float:
-    """The same in every process of a machine. It is never set, and runs on while that sleeps."""
+    """Reads a monotonic clock that all processes share and that keeps counting during suspend."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
