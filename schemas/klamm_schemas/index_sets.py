@@ -33,7 +33,12 @@ def format_index_set(intervals: Iterable[Interval]) -> str:
         if joined and joined[-1][1] + 1 == first:
             first = joined.pop()[0]
         joined.append((first, last))
-    return ",".join(
-        str(first) if first == last else f"{first}{',' if last == first + 1 else '-'}{last}"
-        for first, last in joined
-    )
+    return ",".join(_format_interval(first, last) for first, last in joined)
+
+
+def _format_interval(first: int, last: int) -> str:
+    if first == last:
+        return str(first)
+    if first + 1 == last:
+        return f"{first},{last}"
+    return f"{first}-{last}"

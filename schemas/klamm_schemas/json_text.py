@@ -53,5 +53,8 @@ def _check_depth(value: Any) -> None:
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return
-        level = [v for c in containers for v in (c.values() if isinstance(c, dict) else c)]
+        level = []
+        for container in containers:
+            children = container.values() if isinstance(container, dict) else container
+            level.extend(children)
     raise ValueError(_TOO_DEEP)

@@ -53,9 +53,11 @@ BINDING = {
 def _in_text(value: Any) -> Any:
     """A file's numbers arrive as text and JSON's do not, and both must give the same job."""
     if isinstance(value, dict):
-        pairs = sorted(((as_text(k), v) for k, v in value.items()), key=lambda pair: pair[0])
-        return {name: _in_text(part) for name, part in pairs if part is not None}
-    return [_in_text(part) for part in value] if isinstance(value, list) else as_text(value)
+        fields = {as_text(name): part for name, part in value.items()}
+        return {name: _in_text(fields[name]) for name in sorted(fields) if fields[name] is not None}
+    if isinstance(value, list):
+        return [_in_text(part) for part in value]
+    return as_text(value)
 
 
 Fields = Annotated[dict[str, Any], BeforeValidator(_in_text)]

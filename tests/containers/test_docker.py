@@ -1,11 +1,14 @@
 """The Docker driver, on a real engine."""
 
+import io
 import signal
+import tarfile
 
 import docker
 import pytest
 
 from klamm.executor.drivers.common.metadata import OWNER_LABEL
+from klamm.executor.drivers.docker.engine import RefusedError
 from klamm.local.names import SERVICES
 from tests.support.command import klamm, write_json
 from tests.support.deployment import Deployment
@@ -36,7 +39,9 @@ def cluster(tmp_path_factory, engine, secrets_dir):
             yield made.start(*(name for name in SERVICES if name != "accounting"))
         finally:
             for event in made.outsider.events:
-                for container in containers_of(engine, event) if event.get("uid") else ():
+                if not event.get("uid"):
+                    continue
+                for container in containers_of(engine, event):
                     container.remove(force=True)
 
 
@@ -146,3 +151,20 @@ def test_klamm_run_finds_the_engine_and_leaves_no_container(engine, tmp_path):
     uid = klamm("run", write_json(tmp_path / "job.json", job)).stdout.strip()
     assert uid
     assert containers_of(engine, {"uid": uid}) == []
+
+
+def test_a_full_disk_is_recognised_by_the_engines_own_words(engine):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        entry = tarfile.TarInfo("large")
+        entry.size = 2**20
+        tar.addfile(entry, io.BytesIO(bytes(entry.size)))
+    tiny = engine.volumes.create(driver_opts={"type": "tmpfs", "device": "tmpfs", "o": "size=4k"})
+    container = engine.containers.create(base_image(), "true", volumes=[f"{tiny.name}:/tiny"])
+    try:
+        with pytest.raises(docker.errors.APIError) as refusal:
+            container.put_archive("/tiny", archive.getvalue())
+    finally:
+        container.remove()
+        tiny.remove()
+    assert RefusedError(refusal.value.explanation).is_disk_full

@@ -61,8 +61,8 @@ def test_a_new_executor_adopts_a_running_attempt_and_can_stop_it(cluster):
 
 def test_the_attempts_of_a_killed_keeper_are_killed_and_run_again(cluster):
     gate, pids = gated_job(cluster, "keeperless")
-    (note,) = cluster.folder.glob("executors/*/keeper.pid")
-    os.kill(int(note.read_text().split()[0]), signal.SIGKILL)
+    (pid_file,) = cluster.folder.glob("executors/*/keeper.pid")
+    os.kill(int(pid_file.read_text().split()[0]), signal.SIGKILL)
     assert cluster["executor"].process.wait(30) == 1
     cluster["executor"].start()
     first, _ = wait_for_pids(pids, 2)

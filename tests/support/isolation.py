@@ -27,7 +27,7 @@ def isolate():
             fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
         socket.sethostname("localhost")
         return
-    command = _UNSHARE + ["--map-root-user"] * (os.getuid() != 0)
+    command = _UNSHARE if os.getuid() == 0 else [*_UNSHARE, "--map-root-user"]
     if not shutil.which("unshare") or subprocess.run([*command, "true"]).returncode:
         sys.exit("this needs util-linux's unshare, and root or the right to make user namespaces")
     sys.stdout.flush()

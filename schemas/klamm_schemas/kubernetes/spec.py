@@ -114,7 +114,8 @@ class JobSpec(Part):
             self._check_sizes()
         if self.pod_failure_policy:
             self._check_failure_policy(self.pod_failure_policy)
-        for position, rule in enumerate(self.success_policy.rules if self.success_policy else ()):
+        success_rules = self.success_policy.rules if self.success_policy else []
+        for position, rule in enumerate(success_rules):
             path = ("successPolicy", "rules", position)
             SuccessRule(**dict(rule)).check(self.index_count, path, _SUCCESS_FIELDS)
         return self

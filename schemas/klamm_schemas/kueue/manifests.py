@@ -52,9 +52,10 @@ def definition_of_manifest(data: dict[str, Any]) -> Definition:
 
 def _queue(manifest: Manifest[ClusterQueueSpec]) -> Definition:
     spec, is_old = manifest.spec, manifest.api_version.endswith("1")
-    if spec.cohort_name if is_old else spec.cohort:
-        wrong, right = ("cohortName", "cohort") if is_old else ("cohort", "cohortName")
-        refuse(f"is called {right} in {manifest.api_version}", "spec", wrong)
+    if is_old and spec.cohort_name:
+        refuse(f"is called cohort in {manifest.api_version}", "spec", "cohortName")
+    if not is_old and spec.cohort:
+        refuse(f"is called cohortName in {manifest.api_version}", "spec", "cohort")
     preemption, fungibility = spec.preemption, spec.flavor_fungibility
     fields = {
         "cohort": spec.cohort or spec.cohort_name or None,

@@ -13,8 +13,8 @@ class RebalanceSafeConsumer(Consumer):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._fetch_lock = asyncio.Lock()
-        """A seek waits for the fetch under way. That one's records may yet be dropped, so they must
-        not be those which the seek went back for."""
+        """A seek waits for the fetch under way. Faust may still drop that fetch's records, so they
+        must not be the ones that the seek went back for."""
 
     async def _getmany(self, active_partitions: Iterable[Any], timeout: float) -> Any:  # noqa: ASYNC109
         async with self._fetch_lock:

@@ -1,4 +1,4 @@
-"""The readiness and the metrics that every service has, for a Faust application."""
+"""Gives a Faust application the readiness probe and the metrics that every service has."""
 
 import time
 from contextlib import suppress

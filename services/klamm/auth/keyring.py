@@ -52,7 +52,7 @@ def hash_of(secret: bytes) -> str:
 
 
 def read_keyring(path: Path) -> list[Token]:
-    """A file that is missing holds none."""
+    """A missing file counts as an empty keyring."""
     try:
         # Every value as text, so that a queue called `no` or `007` stays what it is.
         return _Keyring.model_validate(yaml.load(path.read_bytes(), yaml.BaseLoader) or {}).tokens
@@ -79,7 +79,7 @@ def _inherit(fresh: Path, path: Path) -> None:
 
 @contextmanager
 def editing(path: Path) -> Iterator[list[Token]]:
-    """One editor at a time. The file changes in one move, so a gateway never reads half of it."""
+    """Edits the keyring under a lock, and replaces it atomically so no gateway reads half of it."""
     try:
         with ExitStack() as stack:
             folder = os.open(path.parent, os.O_RDONLY)

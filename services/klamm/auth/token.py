@@ -17,7 +17,7 @@ def read_token(path: Path) -> str:
 
 
 def ensure_token(path: Path) -> str:
-    """Make one up if there is no file. Of gateways that start together, the first one's counts."""
+    """Reads the token, or generates it if there is no file. The first gateway to write it wins."""
     if not path.exists():
         try:
             with tempfile.NamedTemporaryFile("w", dir=path.parent) as fresh:

@@ -20,7 +20,7 @@ _DETAIL_BYTES = 4000
 
 
 class OutageError(Exception):
-    """Buildkite did not answer, or kept asking for patience."""
+    """Buildkite did not answer, or kept asking for the request to be tried later."""
 
 
 class RefusedError(Exception):
@@ -80,7 +80,7 @@ class Stacks:
         self._key = key
         self._queue = ""
         self._not_before: dict[str, float] = {}
-        """By route, since each has a limit of its own."""
+        """When each route may next be called, since each has a rate limit of its own."""
 
     async def register(self, queue: str) -> str:
         """Returns the key of the queue, which for the default one is not what was asked for."""
@@ -90,7 +90,7 @@ class Stacks:
         return self._queue
 
     async def scheduled(self) -> list[Scheduled] | None:
-        """All that wait, the oldest first, or None if the queue is paused."""
+        """Returns the waiting jobs, oldest first, or None if the queue is paused."""
         jobs: dict[str, Scheduled] = {}
         query: dict[str, Any] = {"queue_key": self._queue, "limit": _BATCH}
         while True:
@@ -116,9 +116,8 @@ class Stacks:
         states: dict[str, str | None] = {}
         path = self._path("jobs/get-states")
         for batch in _batches(ids):
-            states |= (
-                await self._call(_States, "POST", path, json={"job_uuids": batch})
-            ).states or {}
+            answer = await self._call(_States, "POST", path, json={"job_uuids": batch})
+            states |= answer.states or {}
         return states
 
     async def fail(self, job_id: str, detail: str) -> None:

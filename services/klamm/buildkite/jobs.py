@@ -85,6 +85,7 @@ def _read(file: str) -> dict[str, Any]:
     documents = list(read_documents(file))
     if len(documents) != 1 or not isinstance(written := documents[0].data, dict):
         raise BadInputError(f"{file}: must hold the fields of one job")
-    for name in written.keys() & _OF_SEVERAL:
+    if forbidden := written.keys() & _OF_SEVERAL:
+        name = forbidden.pop()
         raise BadInputError(f"{file}: {name}: cannot be set, since one agent runs for each job")
     return written

@@ -55,12 +55,10 @@ class BuildkiteSettings(Settings):
         try:
             if self.buildkite_token:
                 token = self.buildkite_token.get_secret_value().strip()
+            elif self.buildkite_token_file:
+                token = self.buildkite_token_file.read_text().strip()
             else:
-                token = (
-                    self.buildkite_token_file.read_text().strip()
-                    if self.buildkite_token_file
-                    else ""
-                )
+                token = ""
         except (OSError, UnicodeError) as error:
             raise BadInputError(f"KLAMM_BUILDKITE_TOKEN_FILE: {error}") from None
         if not (token and token.isascii() and token.isprintable()):

@@ -1,4 +1,4 @@
-"""Takes Buildkite's jobs, and sees each through until its agent has it or it cannot start."""
+"""Reserves Buildkite's jobs, and tracks each until its agent has it or it cannot start."""
 
 import math
 import time
@@ -27,9 +27,9 @@ log = structlog.get_logger()
 
 
 @dataclass
-class _Reserved:
+class _Reservation:
     since: float = field(default_factory=time.time)
-    """From when it could have started."""
+    """The time from which the job could have started."""
     is_settled: bool = False
     """An agent has it, or Buildkite no longer wants it."""
     is_paused: bool = False
@@ -44,21 +44,23 @@ class Stack:
         self._klamm = klamm
         self._template = Template(settings)
         self._queue: str | None = None
-        self._reserved: dict[str, _Reserved] = {}
+        self._reservations: dict[str, _Reservation] = {}
         self._unsent: list[dict[str, Any]] = []
         self._is_paused = False
         self._checked_at = self._renewed_at = -math.inf
 
     async def step(self) -> None:
-        """Safe to repeat, wherever it was cut short."""
+        """Runs one round. It is safe to repeat, wherever the last one was interrupted."""
         settings = self._settings
         if self._queue is None:
             self._queue = await self._stacks.register(settings.buildkite_queue)
             log.info("registered", stack=settings.buildkite_stack, queue=self._queue)
         if time.monotonic() > self._renewed_at + settings.buildkite_reservation.total_seconds() / 3:
-            await self._reserve([i for i, taken in self._reserved.items() if not taken.is_settled])
+            await self._reserve(
+                [i for i, reservation in self._reservations.items() if not reservation.is_settled]
+            )
             # With none, the next step renews those that an earlier process has left.
-            self._renewed_at = time.monotonic() if self._reserved else -math.inf
+            self._renewed_at = time.monotonic() if self._reservations else -math.inf
         scheduled = await self._stacks.scheduled()
         was_paused, self._is_paused = self._is_paused, scheduled is None
         is_due = time.monotonic() > self._checked_at + settings.buildkite_check.total_seconds()
@@ -71,10 +73,10 @@ class Stack:
         wanted = [
             j
             for j in scheduled
-            if j.id not in self._reserved and is_for(j, settings.buildkite_tags)
+            if j.id not in self._reservations and is_for(j, settings.buildkite_tags)
         ]
-        wanted.sort(key=lambda job: -(job.priority or 0))
-        del wanted[max(0, settings.buildkite_max_in_flight - len(self._reserved)) :]
+        wanted.sort(key=lambda job: job.priority or 0, reverse=True)
+        del wanted[max(0, settings.buildkite_max_in_flight - len(self._reservations)) :]
         reserved = await self._reserve([job.id for job in wanted])
         self._unsent = [self._template.job_for(j, self._queue) for j in wanted if j.id in reserved]
         await self._submit()
@@ -86,9 +88,9 @@ class Stack:
     async def _submit(self) -> None:
         results = await self._klamm.submit_all(self._unsent)
         for job, result in zip(self._unsent, results, strict=True):
-            taken = self._reserved.setdefault(job["id"], _Reserved())
+            reservation = self._reservations.setdefault(job["id"], _Reservation())
             if result.type == "rejected":
-                taken.cause = f"Klamm rejected it: {result.message}"
+                reservation.cause = f"Klamm rejected it: {result.message}"
             JOBS.labels(result.type).inc()
             log.info("submitted", job_id=job["id"], result=result.type)
         self._unsent = []
@@ -97,23 +99,25 @@ class Stack:
         # Klamm first: a job that had ended there, and still waits in Buildkite after, never ran.
         jobs = await self._in_klamm()
         states = await self._stacks.states(
-            [i for i, t in self._reserved.items() if not t.is_settled]
+            [i for i, t in self._reservations.items() if not t.is_settled]
         )
-        for job_id, taken in list(self._reserved.items()):
+        for job_id, reservation in list(self._reservations.items()):
             job, state = jobs.get(job_id), states.get(job_id)
             if job and job.state not in FINAL_STATES:
-                if taken.is_settled:
+                if reservation.is_settled:
                     continue
                 # The job may have changed since it was read. The next check sees that.
                 with suppress(NotFoundError, RejectedError):
-                    await self._reconcile(job, taken, state)
+                    await self._reconcile(job, reservation, state)
                 continue
-            if state == "reserved" and (
-                cause := taken.cause or (job and await self._cause_of(job))
-            ):
-                await self._report(job_id, cause)
+            if state == "reserved":
+                cause = reservation.cause
+                if job and not cause:
+                    cause = await self._cause_of(job)
+                if cause:
+                    await self._report(job_id, cause)
             # Otherwise its reservation lapses, and it is taken anew.
-            del self._reserved[job_id]
+            del self._reservations[job_id]
 
     async def _in_klamm(self) -> dict[str, JobSummary]:
         jobs: dict[str, JobSummary] = {}
@@ -122,34 +126,38 @@ class Stack:
             jobs |= {job.id: job async for job in self._klamm.jobs(state=state, labels=labels)}
         for job in jobs.values():
             since = datetime.fromisoformat(job.created_at).timestamp()
-            self._reserved.setdefault(job.id, _Reserved(since, is_paused=job.state == "suspended"))
-        for job_id in self._reserved.keys() - jobs.keys():
+            self._reservations.setdefault(
+                job.id, _Reservation(since, is_paused=job.state == "suspended")
+            )
+        for job_id in self._reservations.keys() - jobs.keys():
             with suppress(NotFoundError):
                 jobs[job_id] = await self._klamm.summary(job_id, patience_s=0)
         return jobs
 
-    async def _reconcile(self, job: JobSummary, taken: _Reserved, state: str | None) -> None:
+    async def _reconcile(
+        self, job: JobSummary, reservation: _Reservation, state: str | None
+    ) -> None:
         timeout = self._settings.buildkite_start_timeout
         if state in _CANCELLED:
             await self._klamm.cancel(job)
             JOBS.labels("cancelled").inc()
             log.info("cancelled", job_id=job.id, state=state)
-            taken.is_settled = True
+            reservation.is_settled = True
         elif state not in _WAITING:
-            # From here on the agent itself hears of a cancellation.
-            if taken.is_paused:
+            # From here on Buildkite tells the agent itself of a cancellation.
+            if reservation.is_paused:
                 await self._klamm.cancel(job)
-            taken.is_settled = True
+            reservation.is_settled = True
         elif self._is_paused:
             if job.state == "queued":
-                taken.is_paused = True
+                reservation.is_paused = True
                 await self._klamm.suspend(job)
-        elif taken.is_paused:
+        elif reservation.is_paused:
             await self._klamm.resume(job)
-            taken.is_paused, taken.since = False, time.time()
-        elif time.time() > taken.since + timeout.total_seconds():
+            reservation.is_paused, reservation.since = False, time.time()
+        elif time.time() > reservation.since + timeout.total_seconds():
             reason = f": it {job.message}" if job.state == "queued" and job.message else ""
-            taken.cause = f"It did not start within {format_duration(timeout)}{reason}"
+            reservation.cause = f"It did not start within {format_duration(timeout)}{reason}"
             await self._klamm.cancel(job)
 
     async def _cause_of(self, job: JobSummary) -> str:

@@ -1,4 +1,4 @@
-"""What a shell is offered. If the cluster does not answer at once, that is nothing."""
+"""Shell completions. If the cluster does not answer at once, none are offered."""
 
 from typing import Any
 

@@ -41,7 +41,7 @@ def read_work(
     images: "Images" = "keep",
     runs_containers: Callable[[], bool] = lambda: False,
 ) -> "Contents":
-    """The jobs and queues of the files, or the one job that follows `--`."""
+    """Returns the jobs and queues in the files, or the one job that follows `--`."""
     from pydantic import ValidationError
 
     from klamm.files.jobs import Contents, read_files

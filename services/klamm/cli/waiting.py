@@ -15,7 +15,7 @@ _ORDINARY_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
 _LONGEST_PAUSE_S = 1.0
 _SWEEP_EVERY_S = 60
 _TIMED_OUT = 124
-"""As timeout(1) has it."""
+"""The exit code of timeout(1)."""
 
 
 def wait_for(

@@ -1,4 +1,4 @@
-"""Runs the checks in order. Those that need what has already failed are left out."""
+"""Runs the checks in order. A check is skipped if something that it needs has failed."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from redis.exceptions import RedisError
 
 from klamm.doctor.executors import check_executors
-from klamm.doctor.findings import Finding
+from klamm.doctor.findings import Finding, counted
 from klamm.doctor.services import check_services
 from klamm.runtime.kafka.clients import BROKER_ERRORS, Clients, cause_of
 from klamm.runtime.kafka.layout import read_layout, topic_faults
@@ -22,9 +22,7 @@ async def run_checks(settings: ServiceSettings) -> AsyncIterator[Finding]:
     try:
         async with clients.admin() as admin:
             brokers = len((await admin.describe_cluster())["brokers"])
-            yield Finding(
-                "kafka", "ok", f"{brokers} broker{'s' * (brokers > 1)} at {settings.kafka}"
-            )
+            yield Finding("kafka", "ok", f"{counted(brokers, 'broker')} at {settings.kafka}")
             existing = set(await admin.list_topics())
             layout = await read_layout(clients) if clients.name(LAYOUT.name) in existing else None
             async for finding in _check_cluster(clients, admin, existing, layout):

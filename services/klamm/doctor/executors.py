@@ -1,6 +1,6 @@
 """Whether the pools that queues use have nodes. It reads Kafka, so Redis need not be up."""
 
-from klamm.doctor.findings import Finding
+from klamm.doctor.findings import Finding, counted
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import read_state
 from klamm.view.catalog import Catalog
@@ -20,10 +20,10 @@ async def check_executors(clients: Clients, partitions: int) -> list[Finding]:
     findings = []
     for pool in sorted({pool for pool, _ in uses} | {node.pool for node in nodes}):
         check = f"pool {pool}"
-        ready = sum(node.pool == pool and node.state == "ready" for node in nodes)
+        ready = [node for node in nodes if node.pool == pool and node.state == "ready"]
         users = sorted(name for used, name in uses if used == pool)
         if ready:
-            findings.append(Finding(check, "ok", f"{ready} node{'s' * (ready > 1)}"))
+            findings.append(Finding(check, "ok", counted(len(ready), "node")))
         elif users:
             message = f"has no node that is ready, so the jobs of {_some(users)} cannot start"
             advice = f"Start an executor with KLAMM_POOL={pool}, or uncordon a node."
@@ -35,4 +35,5 @@ async def check_executors(clients: Clients, partitions: int) -> list[Finding]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    shown, rest = ", ".join(names[:5]), names[5:]
+    return f"{shown} and {len(rest)} more" if rest else shown

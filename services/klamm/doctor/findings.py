@@ -10,3 +10,7 @@ class Finding:
     level: Literal["ok", "warning", "fault"]
     message: str
     advice: str = ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"

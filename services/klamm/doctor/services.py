@@ -7,14 +7,14 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
-from klamm.doctor.findings import Finding
+from klamm.doctor.findings import Finding, counted
 from klamm.runtime.core import SERVICES
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import OffsetRange, offset_ranges
 from klamm_schemas.topics import PROJECTED, USAGE, Topic
 
 _TIMEOUT_S = 12
-"""Long enough for an idle service to save its position and commit it."""
+"""This is long enough for an idle service to save its position and commit it."""
 
 _GROUPS = {service.name: service.reads for service in SERVICES} | {
     "projector": PROJECTED,
@@ -49,7 +49,7 @@ async def _check(
     if not instances:
         advice = f"Start one with `klamm serve {name}`. Its work waits in Kafka."
         return Finding(name, "fault", f"no instance is running; lag {lag}", advice)
-    running = f"{instances} instance{'s' * (instances > 1)}"
+    running = counted(instances, "instance")
     if not lag:
         return Finding(name, "ok", f"{running}, keeping up")
     if stuck := [str(number) for number in sorted(lags) if lags[number] >= first_lags[number]]:
@@ -61,7 +61,7 @@ async def _check(
 
 
 async def _lags(admin: Any, group: str, found: dict[TopicPartition, OffsetRange]) -> Counter[int]:
-    """Of the partitions that have any."""
+    """Returns the lag of each partition that has any."""
     committed = await admin.list_consumer_group_offsets(group, partitions=list(found))
     lags: Counter[int] = Counter()
     for tp, (start, end) in found.items():

@@ -29,7 +29,7 @@ from klamm_schemas.private.spec import Launch
 
 HEARTBEAT_S = 1.0
 _INVENTORY_EVERY = 30
-"""Heartbeats."""
+"""A full inventory is sent after this many heartbeats."""
 _ENDS_PER_REPORT = 2000
 
 
@@ -82,11 +82,11 @@ class Agent:
 
     @property
     def running(self) -> int:
-        return sum(held.end is None for held in self._held.values())
+        return sum(1 for held in self._held.values() if held.end is None)
 
     @property
     def heartbeat_s(self) -> float:
-        """Often enough for the most impatient of its jobs."""
+        """The interval is short enough for the shortest `stop_after_disconnect` among its jobs."""
         limits = (launch.stop_after_disconnect_ms for _, launch in self._jobs.values())
         return min([HEARTBEAT_S, *(limit_ms / 4000 for limit_ms in limits if limit_ms)])
 
@@ -98,7 +98,7 @@ class Agent:
         held = self._held.get(attempt)
         return held.job_id if held else None
 
-    # What the driver tells it.
+    # Calls from the driver.
 
     def adopt(self, present: Present, job_id: str) -> None:
         self._held[present.attempt] = _Held(present, job_id)
@@ -120,10 +120,10 @@ class Agent:
         self._ends.append(end)
         self.on_news()
 
-    # What the scheduler tells it.
+    # Leases from the scheduler.
 
     def read(self, records: Iterable[tuple[bytes | None, bytes | None]]) -> None:
-        """Take records of `leases`. A lease that is revoked among them is never launched."""
+        """Applies records of `leases`. A lease that these records also revoke is never launched."""
         address, tasks = self.address.encode(), dict[AttemptId, Task]()
         for key, value in records:
             if key == address and value:
@@ -189,11 +189,12 @@ class Agent:
         else:
             self._ends.append(End(attempt, "stopped", None, "", self._now_ms()))
 
-    # What it tells the scheduler.
+    # Reports to the scheduler.
 
     def report(self, *, last: bool = False) -> Report:
-        """The next report, which is a plain heartbeat if there is no news."""
-        self._heartbeats += not self.has_news
+        """Returns the next report, which is a plain heartbeat if nothing has changed."""
+        if not self.has_news:
+            self._heartbeats += 1
         starts: list[Start] = []
         ends: list[End] = []
         # Until then they could be acknowledged by Kafka and yet ignored by the scheduler.
@@ -225,7 +226,7 @@ class Agent:
         )
 
     def acknowledged(self, report: Report) -> None:
-        """Kafka has the report, and the scheduler will read it."""
+        """Call this once Kafka has the report, so that the scheduler is sure to read it."""
         if self._watchdog and report.generation == self.generation:
             self._watchdog.acknowledged(report.seq)
         done = [end.attempt for end in report.ends if end.attempt in self._held]

@@ -1,4 +1,4 @@
-"""An executor's drivers as one: it fills in each attempt's secrets, and picks its driver."""
+"""Presents an executor's drivers as one. It reads an attempt's secrets and picks its driver."""
 
 from dataclasses import replace
 

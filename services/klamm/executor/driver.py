@@ -1,4 +1,4 @@
-"""The line between an executor and whatever really runs attempts."""
+"""The interface between an executor and the drivers that run its attempts."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,19 +21,19 @@ class Task:
     gang: Gang | None = None
     queue: str = ""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Their values, by variable."""
+    """The values of the job's secrets, by the name of the variable that gets each."""
 
 
 class Driver(Protocol):
-    """No method waits. What follows from a call is told to the driver's observer."""
+    """No method blocks. The driver reports the result of a call to its observer."""
 
     def launch(self, task: Task) -> None: ...
 
     def stop(self, attempt: AttemptId) -> None:
-        """It ends as `stopped`, unless it has ended already."""
+        """Stops an attempt. It ends as `stopped`, unless it has ended already."""
 
     def forget(self, attempts: list[AttemptId]) -> None:
-        """Kafka has their ends, so they need not be remembered across a restart."""
+        """Drops attempts whose ends are in Kafka, so that a restart need not recover them."""
 
 
 class Observer(Protocol):
@@ -46,18 +46,18 @@ class Observer(Protocol):
 
 
 class RealDriver(Driver, Protocol):
-    """One whose attempts outlive the executor."""
+    """A driver whose attempts outlive the executor, unlike those of a simulation."""
 
     @property
     def features(self) -> tuple[Feature, ...]: ...
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
-        """Adopt what is left from earlier executors. Comes before any other call."""
+        """Adopts the attempts that earlier executors left. Call this before any other method."""
 
     async def listen(self) -> None:
-        """Keep the observer told, for ever."""
+        """Reports starts, ends and output to the observer, and never returns."""
 
     def renew(self, at_s: float) -> None:
-        """Attempts under `stop_after_disconnect` count from this time of the steady clock."""
+        """Restarts the `stop_after_disconnect` timers from this time on the steady clock."""
 
     def kill_all(self) -> None: ...

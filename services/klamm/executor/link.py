@@ -73,7 +73,7 @@ class Link:
         )
 
     async def leave(self, timeout_s: float) -> None:
-        """Stop the attempts, report them and say goodbye. `run` must be running meanwhile."""
+        """Stops the attempts, reports their ends and signs off. `run` must be running meanwhile."""
         self._is_leaving = True
         self._agent.leave()
         while self._agent.running:

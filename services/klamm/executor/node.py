@@ -1,5 +1,6 @@
-"""What this machine has to offer."""
+"""Describes this machine as a node: its resources, labels, taints and GPUs."""
 
+import math
 import os
 import platform
 import shutil
@@ -54,7 +55,7 @@ class NodeSettings(Settings):
 
 
 def local_node(settings: NodeSettings) -> Node:
-    """Its features are those of its drivers, and are left to be filled in."""
+    """Returns the node without features. Those depend on the drivers, so the caller adds them."""
     if platform.system() != "Linux":
         raise KlammError("running jobs needs Linux; use the Compose file, or `klamm simulate`")
     detected = detect_resources()
@@ -67,8 +68,8 @@ def local_node(settings: NodeSettings) -> Node:
 
 
 def gpu_names(node: Node) -> list[str]:
-    """Within those that this process was itself given, if it was given enough."""
-    count = -(-dict(node.resources_milli).get("gpu", 0) // 1000)
+    """Names the node's GPUs. It uses CUDA_VISIBLE_DEVICES if that lists enough of them."""
+    count = math.ceil(dict(node.resources_milli).get("gpu", 0) / 1000)
     if count > MAX_GPUS:
         raise BadInputError(f"KLAMM_NODE_RESOURCES: a node can have at most {MAX_GPUS} GPUs")
     visible = _visible_gpus() or []
@@ -86,7 +87,7 @@ def _visible_gpus() -> list[str] | None:
 
 
 def detect_resources(root: Path = Path("/")) -> dict[str, int]:
-    """In thousandths. Within a container or a systemd slice, its limits count."""
+    """Returns amounts in thousandths. The limits of a container or a systemd slice apply."""
     cpu = 1000 * len(psutil.Process().cpu_affinity())
     memory = psutil.virtual_memory().total
     for group in _control_groups(root):
@@ -107,7 +108,7 @@ def detect_resources(root: Path = Path("/")) -> dict[str, int]:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """This process's group, in cgroup v2, and those above it."""
+    """Yields this process's group in cgroup v2, and then the groups above it."""
     top = root / "sys/fs/cgroup"
     for controllers, own in own_groups(root):
         if not controllers:

@@ -20,7 +20,7 @@ class Secrets:
         self._folder = folder.absolute()
 
     def read(self, queue: str, name: str) -> str:
-        """Anew each time, so that a changed file needs no restart."""
+        """Reads the file on every call, so that a changed secret needs no restart."""
         try:
             # Names were checked when the job was accepted, but here they become paths.
             shared = self._folder / as_name(name)

@@ -45,7 +45,8 @@ async def _serve_host(
     clients: Clients, node_settings: NodeSettings, settings: DriverSettings, health: Health
 ) -> None:
     node, environment = local_node(node_settings), inheritable_variables(os.environ)
-    if user := find_user(settings.job_user) if settings.job_user else None:
+    user = find_user(settings.job_user) if settings.job_user else None
+    if user:
         environment |= {"USER": user.name, "LOGNAME": user.name}
     context = RunContext(environment, gpu_names(node), user=user)
     _hide_credentials()

@@ -1,10 +1,10 @@
-"""The executor's side of `stop_after_disconnect`: when it may vouch for its attempts.
+"""The executor's side of `stop_after_disconnect`: it decides when to renew attempts' timers.
 
 Such an attempt is stopped once that long has passed since the sending of the last report that
 Kafka acknowledged. The scheduler counts from when it read that report, which is later.
 
-An acknowledgement after a long break proves nothing, since the scheduler may have given the
-executor up meanwhile and be about to start replacements. So none counts until the scheduler has
+An acknowledgement after a long break proves nothing, since the scheduler may have declared the
+executor lost meanwhile and be about to start replacements. So none counts until the scheduler has
 confirmed that it has not.
 """
 

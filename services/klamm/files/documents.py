@@ -40,7 +40,7 @@ class Document:
     json_text: str = ""
 
     def line_of(self, path: FieldPath) -> int:
-        """Of the field, or of the nearest one around it that is there."""
+        """Returns the line of a field, or of its nearest parent if the field is missing."""
         if text := self.json_text:
             # The JSON parser keeps no positions, but nearly all JSON is YAML too.
             self.json_text = ""
@@ -57,7 +57,7 @@ class _SyntaxError(Exception):
 
 
 def read_documents(name: str) -> list[Document]:
-    """`-` is standard input."""
+    """Reads every document in a YAML or JSON file. The name `-` means standard input."""
     try:
         text = read_text(name)
         json_error = None
@@ -68,9 +68,11 @@ def read_documents(name: str) -> list[Document]:
                 json_error = error
         try:
             return list(_yaml_documents(text))
-        except _SyntaxError as error:
+        except _SyntaxError:
             # YAML in flow style looks like JSON, so only the name can tell which was meant.
-            raise (error if name.endswith((".yaml", ".yml")) else json_error or error) from None
+            if json_error and not name.endswith((".yaml", ".yml")):
+                raise json_error from None
+            raise
     except _SyntaxError as error:
         raise BadInputError(f"{name}:{error}") from None
 
@@ -194,7 +196,8 @@ class _Builder:
             if key.value != "<<" or key.style:
                 own[key.value] = value
                 continue
-            for source in value if isinstance(value, list) else [value]:
+            sources = value if isinstance(value, list) else [value]
+            for source in sources:
                 if not isinstance(source, dict):
                     raise _SyntaxError(_line(key), "<< can merge only mappings")
                 merged = source | merged

@@ -20,17 +20,19 @@ from klamm_schemas.reading import from_kueue, read_job
 from klamm_schemas.scenario import Scenario
 
 Images = Literal["keep", "ignore", "here"]
-"""`here` keeps those that this machine can run, and refuses the others."""
+"""What to do with a job's image. `here` refuses it unless this machine runs containers."""
 
 MOST_FAULTS = 20
 _ENVELOPE_BYTES = 128
-"""What a command adds around a job."""
+"""The size of what a command adds around a job."""
+_IN_MANIFEST = {"spec": CONTAINER[:-2], "container": CONTAINER}
+"""Where a manifest has each part of a job's `pod`."""
 
 
 @dataclass
 class Contents:
     jobs: list[Job] = field(default_factory=list)
-    """Each has an id, if only one that was made up."""
+    """Every job has an id, which is generated if the file gives none."""
     definitions: list[Definition] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
 
@@ -111,10 +113,9 @@ def _for_this_machine(
     job: Job, images: Images, of_manifest: bool, runs_containers: Callable[[], bool]
 ) -> Job:
     within = CONTAINER if of_manifest else ()
-    for part, name in job.pod.binding_fields if job.pod else ():
-        path = (
-            (CONTAINER if part == "container" else CONTAINER[:-2]) if of_manifest else ("pod", part)
-        )
+    if job.pod and job.pod.binding_fields:
+        part, name = job.pod.binding_fields[0]
+        path = _IN_MANIFEST[part] if of_manifest else ("pod", part)
         refuse("changes what the job does, and only Kubernetes can honour it", *path, name)
     if images == "here":
         if runs_containers():
@@ -128,7 +129,9 @@ def _for_this_machine(
 
 def _read_scenario(data: Any) -> Scenario:
     steps = data.get("steps") if isinstance(data, dict) else None
-    for step in steps if isinstance(steps, list) else ():
+    if not isinstance(steps, list):
+        return Scenario.model_validate(data)
+    for step in steps:
         command = step.get("command") if isinstance(step, dict) else None
         if isinstance(command, dict) and is_manifest(command.get("job")):
             command["job"] = with_id(command["job"])

@@ -14,8 +14,10 @@ from klamm_schemas.scenario import Scenario, Step
 
 
 def read_scenario(files: list[str], nodes: list[str], jobs: list[str]) -> Scenario:
-    """Definitions take effect at the start, over the scenario's own. Without any, the queues that
-    the rows name are made."""
+    """Definitions in the files apply at the start, after the scenario's own.
+
+    If there are neither definitions nor steps, the queues that the rows name are created.
+    """
     for name in files:
         if name.lower().endswith((".csv", ".tsv")):
             raise BadInputError(f"{name}: give a table with --nodes or --jobs")

@@ -53,7 +53,8 @@ def read_jobs(name: str) -> list[Step]:
         at, duration, time = job.pop("at", 0), job.pop("duration", None), _time(row)
         if duration is None:
             raise ValueError("duration: is required")
-        at = (time - first).total_seconds() if time and first else at
+        if time and first:
+            at = (time - first).total_seconds()
         command = {"type": "submit", "job": job}
         return Step.model_validate({"at": at, "duration": duration, "command": command})
 
@@ -104,17 +105,20 @@ def _convert(name: str, rows: dict[int, Row], convert: Callable[[Row, int], T]) 
 
 def _check_unique(name: str, rows: dict[int, Row], column: str) -> None:
     first: dict[str, int] = {}
-    refuse_all(
-        [
-            f"{name}:{line}: {column}: {printable(row[column])} repeats line {first[row[column]]}"
-            for line, row in rows.items()
-            if column in row and first.setdefault(row[column], line) != line
-        ]
-    )
+    faults = []
+    for line, row in rows.items():
+        if column not in row:
+            continue
+        value = row[column]
+        if first.setdefault(value, line) != line:
+            faults.append(
+                f"{name}:{line}: {column}: {printable(value)} repeats line {first[value]}"
+            )
+    refuse_all(faults)
 
 
 def _rows(name: str, known: Sequence[str], required: str) -> dict[int, Row]:
-    """By line. Empty cells are left out."""
+    """Returns the rows by line number, without their empty cells."""
     records = _records(name)
     line, header = next(records, (1, []))
     columns = [c if c.startswith(_OTHER_RESOURCE) else c.lower().replace(" ", "_") for c in header]
@@ -133,9 +137,7 @@ def _rows(name: str, known: Sequence[str], required: str) -> dict[int, Row]:
 
     rows = {}
     for line, cells in records:
-        if len(cells) < len([c for c in columns if c]) or any(
-            cell and not "".join(columns[n : n + 1]) for n, cell in enumerate(cells)
-        ):
+        if not _matches_header(cells, columns):
             faults.append(f"{name}:{line}: has {len(cells)} cells, which do not match the header")
         rows[line] = {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
     refuse_all(faults)
@@ -144,6 +146,13 @@ def _rows(name: str, known: Sequence[str], required: str) -> dict[int, Row]:
     if is_trace:
         return dict(zip(rows, _convert(name, rows, lambda row, _: from_trace(row)), strict=True))
     return rows
+
+
+def _matches_header(cells: list[str], columns: list[str]) -> bool:
+    """A spreadsheet may add empty cells that have no column, but no value may lack one."""
+    named = {position for position, column in enumerate(columns) if column}
+    filled = {position for position, cell in enumerate(cells) if cell}
+    return len(cells) >= len(named) and filled <= named
 
 
 def _records(name: str) -> Iterator[tuple[int, list[str]]]:

@@ -37,7 +37,7 @@ _POOL = "default"
 
 class RunListener(Protocol):
     is_gone: bool
-    """As after `| head`. The jobs are then stopped, as in a shell's pipeline."""
+    """Whether the output was closed, as by `| head`. The jobs are then stopped."""
 
     def event(self, event: dict[str, Any]) -> None: ...
 
@@ -155,11 +155,9 @@ class EmbeddedRun:
 
 
 def _for_this_machine(definition: Definition) -> Definition:
-    """It stands in for every pool and every flavor."""
+    """Rewrites a definition so that this machine serves as every pool and every flavor."""
     if isinstance(definition, Flavor):
         return definition.model_copy(update={"pool": None, "node_labels": {}})
-    return (
-        definition.model_copy(update={"pool": _POOL})
-        if isinstance(definition, Queue)
-        else definition
-    )
+    if isinstance(definition, Queue):
+        return definition.model_copy(update={"pool": _POOL})
+    return definition

@@ -14,7 +14,7 @@ class MemoryLinks:
         self._bus = bus
         self.agents: dict[str, Agent] = {}
         self.cut: set[str] = set()
-        """The addresses of those that can neither read nor write."""
+        """The addresses of the executors that are cut off, and can neither read nor write."""
         self._unread: dict[str, list[tuple[bytes, bytes | None]]] = defaultdict(list)
         self._busy: dict[str, None] = {}
         bus.listen(LEASES, self._deliver)

@@ -14,7 +14,7 @@ SERVICES = (
     "accounting",
 )
 SOURCES = ("buildkite",)
-"""They bring jobs from elsewhere, and a cluster is whole without them."""
+"""These services bring in jobs from other systems. A cluster works without them."""
 
 
 def check_service(name: str, known: tuple[str, ...] = SERVICES) -> None:

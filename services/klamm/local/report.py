@@ -1,4 +1,4 @@
-"""What came of a simulation, for whoever runs the cluster."""
+"""The figures of a simulation: utilisation, waits and preemptions."""
 
 import math
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ _BUCKETS = 120
 
 @dataclass(frozen=True, kw_only=True)
 class Waits:
-    """From submit to the first start, of the jobs that started."""
+    """The time from submission to first start, over the jobs that started."""
 
     mean_s: float
     median_s: float
@@ -54,7 +54,7 @@ class ResourceReport:
 class Report:
     from_s: float
     span_s: float
-    """From the first submit to `until`, or else to the end of the last attempt."""
+    """The time from the first submission to `until`, or else to the end of the last attempt."""
     resources: list[ResourceReport]
     queues: list[QueueReport]
 
@@ -67,7 +67,9 @@ class _Series:
         self._steps = [0.0] * (_BUCKETS + 2)
 
     def add(self, begin_s: float, end_s: float, amount: float) -> None:
-        for at_s, change in ((begin_s, amount), (end_s, -amount)) if self._width_s else ():
+        if not self._width_s:
+            return
+        for at_s, change in ((begin_s, amount), (end_s, -amount)):
             part, bucket = math.modf(min(_BUCKETS, (at_s - self._from_s) / self._width_s))
             self._steps[int(bucket)] += change * (1 - part)
             self._steps[int(bucket) + 1] += change * part
@@ -96,7 +98,9 @@ def report_of(scenario: Scenario, jobs: Sequence[tuple[JobStatus, Amounts]]) -> 
     for job, resources in jobs:
         by_queue[job.queue].append(job)
         for attempt in job.attempts:
-            for name, amount in resources if attempt.started_at else ():
+            if not attempt.started_at:
+                continue
+            for name, amount in resources:
                 key = pools[attempt.node or ""], name
                 interval = _seconds(attempt.started_at), _seconds(attempt.ended_at, end_s)
                 use[key][job.queue].add(*interval, amount / capacity[key])
@@ -128,29 +132,29 @@ def _of_queue(name: str, jobs: list[JobStatus], waiting: _Series, end_s: float) 
     waits = []
     for job in jobs:
         started_at = min((a.started_at for a in job.attempts if a.started_at), default=None)
-        interval = _seconds(job.created_at), _seconds(started_at or job.finished_at, end_s)
-        waiting.add(*interval, 1)
-        waits += [round(interval[1] - interval[0], 3)] if started_at else []
-    waits.sort()
+        from_s = _seconds(job.created_at)
+        until_s = _seconds(started_at or job.finished_at, end_s)
+        waiting.add(from_s, until_s, 1)
+        if started_at:
+            waits.append(round(until_s - from_s, 3))
     preempted = [a for job in jobs for a in job.attempts if a.state == "preempted"]
     return QueueReport(
         name=name,
         jobs=len(jobs),
         never_started=len(jobs) - len(waits),
-        waits=Waits(
-            mean_s=fmean(waits),
-            median_s=median(waits),
-            p95_s=waits[math.ceil(0.95 * len(waits)) - 1],
-            max_s=waits[-1],
-        )
-        if waits
-        else None,
+        waits=_summarize(waits) if waits else None,
         preemptions=len(preempted),
         preempted_s=sum(
             _seconds(a.ended_at) - _seconds(a.started_at or a.ended_at) for a in preempted
         ),
         waiting_over_time=waiting.means(),
     )
+
+
+def _summarize(waits: list[float]) -> Waits:
+    waits = sorted(waits)
+    p95_s = waits[math.ceil(0.95 * len(waits)) - 1]
+    return Waits(mean_s=fmean(waits), median_s=median(waits), p95_s=p95_s, max_s=waits[-1])
 
 
 def _seconds(instant: str | None, default: float = 0) -> float:

@@ -50,7 +50,7 @@ class ScriptedDriver:
         self._renewed_at_ms: int | None = None
 
     def renew(self, at_ms: int | None) -> None:
-        """From when `stop_after_disconnect` counts. None says that the node is in contact."""
+        """Sets the time from which `stop_after_disconnect` counts. None means it is connected."""
         self._renewed_at_ms = at_ms
         for attempt in list(self.running):
             self._watch(attempt)

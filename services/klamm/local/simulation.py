@@ -43,7 +43,7 @@ class Simulation:
         self._links = MemoryLinks(self.bus)
         self.view = MemoryView(self.bus, self._on_event)
         self.refusals: list[str] = []
-        """What was said of the steps whose commands had no effect."""
+        """A message for each step whose command had no effect."""
         self.explanations: list[Explanation] = []
         self._is_defining = False
         self._agents: dict[str, Agent] = {}

@@ -139,7 +139,7 @@ def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
 
 
 def of_history(keys: Keys, records: Iterable[Any]) -> list[Change]:
-    """Of the records of `catalog`, the last of each step of time for each queue's use and share."""
+    """Keeps the last value in each step of time of every queue's use and share."""
     latest = {
         (record.key.decode(), str(record.timestamp - record.timestamp % STEP_MS)): record.value
         for record in records
@@ -162,12 +162,11 @@ def of_usage(keys: Keys, records: Iterable[Record]) -> list[Change]:
     changes: list[Change] = []
     for key, value in _latest(records).items():
         day, _, subject = key.partition("/")
-        changes += [
-            ("SADD", keys.usage_days, day),
-            ("HSET", keys.usage(day), subject, value)
-            if value
-            else ("HDEL", keys.usage(day), subject),
-        ]
+        changes.append(("SADD", keys.usage_days, day))
+        if value:
+            changes.append(("HSET", keys.usage(day), subject, value))
+        else:
+            changes.append(("HDEL", keys.usage(day), subject))
     return changes
 
 

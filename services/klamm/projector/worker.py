@@ -23,7 +23,7 @@ from klamm_schemas.durations import to_ms
 from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED, USAGE_BY_HOUR
 
 _PAUSE_S = 0.02
-"""Between writes. It makes batches under load, at a delay that nobody sees."""
+"""The pause between writes. Under load it makes batches larger, at a delay too short to notice."""
 _MOST_HELD_BATCHES = 20
 
 
@@ -74,7 +74,7 @@ class ProjectorWorker:
             self._telemetry.close()
 
     async def _take_over(self) -> dict[bytes, bytes]:
-        """Fence the previous projector, and return the cursor to go on from."""
+        """Fences the previous projector, and returns the cursor to resume from."""
         self._owner = secrets.token_hex(8)
         await self._redis.hset(self._keys.cursor, "owner", self._owner)
         saved: dict[bytes, bytes] = await self._redis.hgetall(self._keys.cursor)
@@ -118,7 +118,10 @@ class ProjectorWorker:
                 released = held.popleft()
                 batch += changes.of_progress(self._keys, released.records)
                 positions[JOB_PROGRESS.name] = released.position
-            (consumer.pause if len(held) >= _MOST_HELD_BATCHES else consumer.resume)(job_progress)
+            if len(held) >= _MOST_HELD_BATCHES:
+                consumer.pause(job_progress)
+            else:
+                consumer.resume(job_progress)
 
             is_ready = all(positions[topic] >= end for topic, end in ends.items())
             await self._save(batch, positions, is_ready=is_ready)
@@ -130,7 +133,9 @@ class ProjectorWorker:
             await asyncio.sleep(_PAUSE_S if is_ready and not held else 0)
 
     async def _save(self, batch: list[Change], positions: dict[str, int], is_ready: bool) -> None:
-        cursor = {**positions, "saved_at_ms": now_ms()} | ({"ready": 1} if is_ready else {})
+        cursor = {**positions, "saved_at_ms": now_ms()}
+        if is_ready:
+            cursor["ready"] = 1
         fields = (str(item) for pair in cursor.items() for item in pair)
         batch.append(("HSET", self._keys.cursor, *fields))
         began_at = time.monotonic()

@@ -1,5 +1,6 @@
 """A job's indexes by state, in a number of cells that does not grow with the job."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -9,7 +10,7 @@ from klamm_schemas.status import IndexMap
 
 def index_map_of(job: StoredJob, most_cells: int) -> IndexMap:
     size = job.spec.completions
-    per_cell = max(1, -(-size // most_cells))
+    per_cell = max(1, math.ceil(size / most_cells))
     starts = range(0, size, per_cell)
 
     def of_bitmap(bitmap: bytes) -> list[int]:

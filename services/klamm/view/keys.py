@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Keys:
-    """Those of one partition."""
+    """The Redis keys of one partition."""
 
     cluster_id: str
     partition: int

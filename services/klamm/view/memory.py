@@ -31,7 +31,7 @@ class MemoryView:
         return [status for status, _ in self.statuses_with_resources()]
 
     def statuses_with_resources(self) -> list[tuple[JobStatus, Amounts]]:
-        """In the order in which the jobs were accepted."""
+        """Returns the jobs in the order in which they were accepted."""
         jobs = sorted(map(StoredJob.read, self._parts.values()), key=lambda j: j.record.arrival)
         return [
             (

@@ -12,7 +12,7 @@ from klamm_schemas.status import AttemptStatus, FollowUpStatus, JobStatus, JobSu
 
 
 def attempt_of(event: dict[str, Any]) -> AttemptStatus:
-    """From an `attempt_started` or `attempt_ended` event."""
+    """Builds an attempt's status from an `attempt_started` or `attempt_ended` event."""
     known = {name: event[name] for name in _ATTEMPT_FIELDS if name in event}
     return AttemptStatus(**{"state": "running", **known})
 

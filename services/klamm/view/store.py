@@ -46,7 +46,7 @@ class Store:
     async def status(
         self, job_id: str, uid: str | None, start: int, limit: int
     ) -> JobStatus | None:
-        """With a uid, also of a job that was deleted lately."""
+        """Given a uid, this also finds a job that was deleted recently."""
         keys, current = await self._find(job_id)
         if (uid := uid or current) is None:
             return None
@@ -79,7 +79,7 @@ class Store:
         return _stored(parts), decode(SubmittedJob, parts[b"spec"]).job
 
     async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
-        """Without a number, the latest of the index."""
+        """Without a number, this returns the index's latest attempt."""
         lowest = position_of(index, number or 0)
         highest = lowest if number else position_of(index + 1, 0)
         key = self._keys(job.job_id).attempts(job.uid)
@@ -98,7 +98,7 @@ class Store:
     async def jobs(
         self, before: int | None, limit: int, wanted: Callable[[JobSummary], bool] | None
     ) -> JobPage:
-        """The newest first. A filtered page may be short, or even empty, and yet not the last."""
+        """Lists jobs, newest first. A filtered page may be short or empty and not be the last."""
         await self.check_ready()
         scanned = max(limit, _SCANNED_PER_FILTERED_PAGE) if wanted else limit
         pipeline = self._redis.pipeline(transaction=False)
@@ -121,7 +121,8 @@ class Store:
             seen += 1
             if record and spec:
                 summary = summary_of(decode(JobRecord, record), decode(JobSpec, spec))
-                jobs += [summary] if wanted is None or wanted(summary) else []
+                if wanted is None or wanted(summary):
+                    jobs.append(summary)
             if len(jobs) == limit:
                 break
         return JobPage(jobs=jobs, next=candidates[seen - 1][0] if seen < len(candidates) else None)
@@ -136,7 +137,8 @@ class Store:
         )
 
     async def definitions(self, keys: Collection[str]) -> Definitions:
-        """Only those with these keys, at a cost that does not grow with the cluster."""
+        """Reads only the definitions with these keys, so the cost does not grow with the
+        cluster."""
         await self.check_ready()
         pipeline = self._redis.pipeline(transaction=False)
         for key in keys:
@@ -155,9 +157,10 @@ class Store:
         return sorted(day.decode() for day in days)
 
     async def usage(self, day: str, queue: str | None) -> dict[str, bytes]:
-        """By `<queue>/<pool>/<hour>`."""
+        """Returns a day's records, keyed by `<queue>/<pool>/<hour>`."""
         pipeline = self._redis.pipeline(transaction=False)
-        for keys in [self._keys(queue)] if queue else self._partitions:
+        partitions = [self._keys(queue)] if queue else self._partitions
+        for keys in partitions:
             pipeline.hgetall(keys.usage(day))
         pairs = (pair for found in await pipeline.execute() for pair in found.items())
         prefix = f"{queue}/".encode() if queue else b""

@@ -12,7 +12,7 @@ _DIGITS = 9
 
 
 def usage_of(day: str, records: Mapping[str, bytes], by: Literal["hour", "day"]) -> Iterator[Usage]:
-    """`records` is by `<queue>/<pool>/<hour>`."""
+    """Sums a day's records, which are keyed by `<queue>/<pool>/<hour>`."""
     seconds: dict[tuple[str, str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for subject, value in records.items():
         queue, pool, hour = subject.split("/")

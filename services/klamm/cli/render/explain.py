@@ -1,4 +1,4 @@
-"""An explanation, in sentences."""
+"""What `klamm explain` prints: why a job waits, in sentences."""
 
 from klamm_schemas.explanation import Explanation, NodeFindings, QuotaFindings, Shortage
 from klamm_schemas.forms import printable

@@ -16,7 +16,7 @@ _PLAIN_PROGRESS_EVERY_S = 5
 
 class RunConsole:
     def __init__(self, completions: dict[str, int], *, keep_stdout: bool) -> None:
-        """`completions` is by job id. With `keep_stdout`, all goes to standard error."""
+        """`completions` gives each job's size by its id. `keep_stdout` sends all to stderr."""
         self.is_gone = False
         self._completions = completions
         self._total = sum(completions.values())

@@ -1,4 +1,4 @@
-"""A job's status, for people. Of a large job it shows the attempts that need a look."""
+"""What `klamm status` prints. For a large job it picks the attempts that need attention."""
 
 from collections.abc import Callable
 

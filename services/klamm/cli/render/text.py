@@ -22,6 +22,7 @@ def print_json(value: object) -> None:
     print(to_json(value, indent=2, ensure_ascii=True).decode())
 
 
+# Not Rich: it is slow to import and to lay out long tables, and it wraps the lines that grep reads.
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [list(header)]
     lines += [[_cell(value) for value in row] for row in rows]
@@ -66,7 +67,7 @@ def outcome_line(job_id: str, state: str, message: str) -> str:
 
 
 def span(seconds: float) -> str:
-    """To about three figures."""
+    """Formats a duration to about three significant figures."""
     unit_s = next(unit for least, unit in _UNITS_S if seconds >= least)
     return format_duration(timedelta(seconds=round(seconds / unit_s) * unit_s))
 

@@ -1,4 +1,4 @@
-"""Usage as a table, and as CSV."""
+"""What `klamm usage` prints, as a table or as CSV."""
 
 import csv
 import sys

@@ -1,4 +1,4 @@
-"""The processes of a local cluster, and what each is started with."""
+"""The supervisor's child processes, with the command and the environment of each."""
 
 import os
 import subprocess
@@ -64,7 +64,7 @@ def read_scale(settings: list[str]) -> dict[str, int]:
     for setting in settings:
         name, _, count = setting.partition("=")
         check_service(name)
-        least = int(name == "gateway")
+        least = 1 if name == "gateway" else 0
         if not count.isdecimal() or not least <= int(count) <= _MOST_INSTANCES:
             raise BadInputError(
                 f"--scale {setting}: write {name}=N, with N from {least} to {_MOST_INSTANCES}"
@@ -76,7 +76,7 @@ def read_scale(settings: list[str]) -> dict[str, int]:
 def plan_children(
     folder: Folder, tools: Toolchain, scale: Mapping[str, int], state: ClusterState
 ) -> list[Child]:
-    """Also chooses the ports, and notes them in the roll."""
+    """Lists the processes to start. It also chooses their ports and records them in `state`."""
     instances = [(name, number) for name, count in scale.items() for number in range(count)]
     listeners = ["kafka", "kafka-controller", "redis"]
     listeners += [f"gateway-{number}" for number in range(scale["gateway"])]

@@ -1,4 +1,4 @@
-"""A local cluster's folder: its data, its token, and the note of what is running."""
+"""A local cluster's folder holds its data, its token and a record of what is running."""
 
 import fcntl
 import os
@@ -37,7 +37,7 @@ class ClusterState:
 
     version: Literal[1] = 1
     ports: dict[str, int] = field(default_factory=dict)
-    """Kept after `down`, so that the next `up` has the same addresses if it can."""
+    """The ports are kept after `down`, so that the next `up` can use the same addresses."""
     is_ready: bool = False
     supervisor: ProcessRecord | None = None
     processes: list[ProcessRecord] = field(default_factory=list)
@@ -91,7 +91,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Two brokers on one folder would ruin it."""
+        """Locks the folder, since two brokers on one folder would corrupt it."""
         with (self.path / "lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,6 +1,7 @@
 """How to start a Kafka broker and a Redis on loopback."""
 
 import base64
+import math
 import os
 import random
 import socket
@@ -15,7 +16,7 @@ from klamm.local.cluster.folder import HOST
 from klamm.local.cluster.toolchain import Toolchain
 
 _PORTS = range(20_000, 32_000)
-"""Below those that Linux gives to outgoing connections, which could take one during a restart."""
+"""These lie below the ephemeral ports, which an outgoing connection could take in a restart."""
 _CORES = os.cpu_count() or 1
 _JAVA_OPTIONS = [
     "-Xmx1g",
@@ -35,7 +36,7 @@ _ONE_BROKER = {
     "log.dirs": "data",
     # More threads than cores only wake each other.
     "num.io.threads": str(min(8, _CORES)),
-    "num.network.threads": str(min(3, -(-_CORES // 2))),
+    "num.network.threads": str(min(3, math.ceil(_CORES / 2))),
     "auto.create.topics.enable": "false",
     "group.initial.rebalance.delay.ms": "0",
     "offsets.topic.num.partitions": "1",
@@ -91,7 +92,7 @@ def redis_command(tools: Toolchain, port: int) -> list[str]:
 
 
 def free_ports(preferred: list[int | None]) -> list[int]:
-    """One port for each given: that same one if it is free, else another."""
+    """Returns each preferred port if it is free, and another port in its place if not."""
     ports: list[int] = []
     for wanted in preferred:
         others = (port for port in random.sample(_PORTS, 100) if port not in preferred)

@@ -36,7 +36,7 @@ def stop_supervisor(supervisor: ProcessRecord) -> None:
 
 
 def stop_keepers(folder: Folder) -> None:
-    """Those of executors that were killed, with their attempts."""
+    """Stops the keepers that killed executors left behind, and their attempts."""
     keepers = []
     for path in folder.executors.glob(f"*/{PID_NAME}"):
         with suppress(OSError, ValueError):

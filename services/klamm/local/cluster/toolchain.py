@@ -117,7 +117,7 @@ def from_conda(name: str, specs: list[str], program: str, advice: str, progress:
 
 
 def _run(command: list[str], environment: dict[str, str]) -> str | None:
-    """Returns what went wrong."""
+    """Runs a command. Returns a description of its failure, or None if it succeeded."""
     try:
         done = subprocess.run(
             command, env=environment, capture_output=True, text=True, timeout=_FETCH_TIMEOUT_S
@@ -125,12 +125,15 @@ def _run(command: list[str], environment: dict[str, str]) -> str | None:
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     output_text = " ".join((done.stdout + done.stderr).split())[:600]
-    return (output_text or f"exit code {done.returncode}") if done.returncode else None
+    if done.returncode == 0:
+        return None
+    return output_text or f"exit code {done.returncode}"
 
 
 @contextmanager
 def cached(name: str) -> Iterator[tuple[Path, bool]]:
-    """A folder in the cache, and whether it is complete. It is once the block ends well."""
+    """Yields a folder in the cache and whether it is complete, which it is once the block ends
+    without an error."""
     cache = user_cache_path("klamm")
     try:
         cache.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ SHUT_DOWN = "its executor shut down"
 LONGEST_MESSAGE = 500
 
 HEAD_START_S = 0.25
-"""So that a cut-off attempt is dead, not just dying, when its replacement is due."""
+"""SIGKILL comes this much early, so that a cut-off attempt is dead when its replacement starts."""
 
 
 def timed_out(timeout_s: float) -> str:

@@ -1,4 +1,4 @@
-"""Where this executor may make control groups, and what an attempt's must say."""
+"""Finds where this executor may create control groups, and works out an attempt's limits."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.spec import Amounts
 
 LEAST_MEMORY = 6 * 2**20
-"""Under less than this no program could start, and the cause would be lost."""
+"""With less memory than this no program could start, and nothing would say why."""
 
 _CONTROLLERS = ("cpu", "memory")
 _LEAF = "executor"
@@ -18,13 +18,13 @@ _PERIOD_US = 100_000
 _LEAST_QUOTA_US = 1000
 
 Groups = dict[str, dict[str, str]]
-"""For each group to make and join, what to write to its files."""
+"""Maps the path of each group to create and join to the contents of its files."""
 
 
 @dataclass(frozen=True)
 class ControlGroups:
     bases: dict[str, Path]
-    """By controller, if it can be used."""
+    """The folder in which to create groups, for each controller that can be used."""
     prefix: str
 
     @classmethod
@@ -59,7 +59,8 @@ class ControlGroups:
 
 
 def own_groups(root: Path) -> Iterator[tuple[list[str], Path]]:
-    """This process's group in each hierarchy. That of cgroup v2 names no controllers."""
+    """Yields the controllers of each hierarchy, with this process's group in it. The hierarchy of
+    cgroup v2 lists no controllers."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, names, path = line.split(":", 2)
@@ -86,9 +87,9 @@ def _usable(controllers: list[str], own: Path) -> dict[str, Path]:
 def _files(controller: str, milli: int, is_unified: bool) -> dict[str, str]:
     if controller == "cpu":
         quota = max(_LEAST_QUOTA_US, milli * _PERIOD_US // 1000)
-        return (
-            {"cpu.max": f"{quota} {_PERIOD_US}"} if is_unified else {"cpu.cfs_quota_us": f"{quota}"}
-        )
+        if is_unified:
+            return {"cpu.max": f"{quota} {_PERIOD_US}"}
+        return {"cpu.cfs_quota_us": str(quota)}
     size = str(max(LEAST_MEMORY, milli // 1000))
     if is_unified:
         return {"memory.max": size, "memory.swap.max": "0"}

@@ -1,4 +1,4 @@
-"""What the drivers of containers and of pods share: each attempt is followed by a coroutine."""
+"""The base of the Docker and Kubernetes drivers, which track each attempt in a coroutine."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, LogChunk, 
 from klamm_schemas.status import EndState
 
 CANNOT_CREATE = 125
-"""As `docker run` exits when no container could be made."""
+"""The exit code that `docker run` gives when it cannot create the container."""
 
 
 class Outcome(NamedTuple):
@@ -48,7 +48,7 @@ class ContainerLog:
 
 
 class TrackedAttempt(ABC):
-    """One attempt. It was adopted if it has no task."""
+    """One container or pod. It has no task if it was adopted from an earlier executor."""
 
     def __init__(self, info: AttemptInfo, task: Task | None) -> None:
         self.info = info

@@ -14,12 +14,15 @@ _INHERITABLE = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
 
 
 def inheritable_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """What a job may inherit from a service, whose other variables may be credentials."""
+    """Returns the variables that a job may inherit. A service's others may hold credentials."""
     return {name: environment[name] for name in _INHERITABLE if name in environment}
 
 
 def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
-    """`gpus` has the names of the node's devices, unless a container is given only its own."""
+    """Returns an attempt's variables.
+
+    `gpus` names the node's devices. Leave it out for a container, which sees only its own.
+    """
     uid, index, number = task.present.attempt
     own = {
         "KLAMM_JOB_ID": task.job_id,
@@ -48,7 +51,7 @@ def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
 
 
 def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:
-    """The command, or else the arguments for the image's entry point.
+    """Returns the command, or the arguments for the image's entry point if there is none.
 
     A string goes to the shell untouched, so that no value is ever read as shell code.
     """
@@ -59,8 +62,11 @@ def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:
 
 
 def _expanded(text: str, values: Mapping[str, str], *, templated: bool) -> str:
-    """`$(NAME)` stands for a variable. Only in a template is every `$$` a `$`: elsewhere just
-    that of `$$(NAME)`, since people write `$$` for the shell."""
+    """Replaces each `$(NAME)` with the value of that variable.
+
+    In a template every `$$` becomes `$`. Elsewhere only `$$(NAME)` is an escape, since people write
+    `$$` for the shell.
+    """
 
     def expand(match: re.Match[str]) -> str:
         if match[0] == "$$":
@@ -73,7 +79,7 @@ def _expanded(text: str, values: Mapping[str, str], *, templated: bool) -> str:
 
 
 def _combination(matrix: Mapping[str, list[str]], index: int) -> dict[str, str]:
-    """The last variable changes fastest."""
+    """Returns the matrix's values for an index. The last variable changes fastest."""
     chosen = {}
     for name, values in reversed(list(matrix.items())):
         index, position = divmod(index, len(values))

@@ -1,4 +1,4 @@
-"""What a container or a pod carries, so that the next executor can adopt it."""
+"""The name, label and data on a container or a pod that let the next executor adopt it."""
 
 from hashlib import blake2b
 from typing import Literal, Self
@@ -18,7 +18,7 @@ class AttemptInfo(Struct, frozen=True, kw_only=True):
     present: Present
     job_id: str
     secrets: list[str]
-    """The variables that hold them."""
+    """The names of the variables that hold secrets."""
     grace_s: float
     timeout_s: float | None
     disconnect_s: float | None
@@ -41,10 +41,10 @@ def seconds(ms: int | None) -> float | None:
 
 
 def name_of(attempt: AttemptId) -> str:
-    """The same each time, so that a second container or pod of one attempt is refused."""
+    """An attempt always gets the same name, so a second container or pod for it is refused."""
     return NAME_PREFIX + str(attempt).replace("/", "-")
 
 
 def owner_of(identity: str) -> str:
-    """Fit for a label's value and for a file's name."""
+    """Hashes an executor's identity into text that is valid in a label and in a file's name."""
     return blake2b(identity.encode(errors="surrogateescape"), digest_size=8).hexdigest()

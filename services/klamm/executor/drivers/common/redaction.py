@@ -1,4 +1,4 @@
-"""Takes secrets' values out of a stream, wherever its pieces happen to end."""
+"""Masks the values of secrets in a stream, even when a value is split between two reads."""
 
 import re
 from collections.abc import Iterable
@@ -31,5 +31,6 @@ class Redactor:
             at = data.find(value[:1], max(0, len(data) - len(value) + 1))
             while 0 <= at < earliest and not value.startswith(data[at:]):
                 at = data.find(value[:1], at + 1)
-            earliest = at if 0 <= at < earliest else earliest
+            if 0 <= at < earliest:
+                earliest = at
         return earliest

@@ -31,7 +31,7 @@ def find_user(text: str) -> User:
 
 
 def grant_access(user: User, home: Path) -> None:
-    """So that it reaches its scratch folders, and can list nothing."""
+    """Lets the user reach its scratch folders under `home`, without being able to list `home`."""
     home.chmod(0o711)
     try:
         check = subprocess.run(

@@ -1,5 +1,6 @@
 """Runs attempts as containers of this machine's Docker engine.
 
-The engine holds all that the next executor needs: a container's label is its note, and one that
-Klamm stops is first renamed to say why. Its exit code then cannot be taken for its own.
+The engine holds all that the next executor needs: a label on each container describes its attempt.
+Before Klamm stops a container it renames it to say why, so that the exit code is not mistaken for
+the job's own.
 """

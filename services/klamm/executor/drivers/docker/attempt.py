@@ -44,7 +44,7 @@ class Container(TrackedAttempt):
     ) -> None:
         super().__init__(info, task)
         self.id = name_of(info.present.attempt)
-        """Until it has one, its name serves."""
+        """The container's id, or its name until it has been created."""
         self._engine = engine
         self._config = config
         self._is_cut_off = is_cut_off
@@ -84,7 +84,7 @@ class Container(TrackedAttempt):
                 return Outcome("lost", None, CUT_OFF)
             await in_thread(engine.start, self.id)
         except RefusedError as error:
-            if "no space left on device" in str(error):
+            if error.is_disk_full:
                 return Outcome("lost", None, f"{failure}: {error}")
             return Outcome("failed", CANNOT_CREATE, f"{failure}: {error}")
         except OutageError:
@@ -138,10 +138,8 @@ class Container(TrackedAttempt):
         while not exiting.done():
             now = steady_s()
             if self._stop_reason is None and (self.is_stopped or now >= timeout_at):
-                self._stop_reason, timeout_at = (
-                    "stopped" if self.is_stopped else "timed-out",
-                    math.inf,
-                )
+                self._stop_reason = "stopped" if self.is_stopped else "timed-out"
+                timeout_at = math.inf
                 await retry_on_outage(self._engine.record_stop_reason, self.info, self._stop_reason)
                 await retry_on_outage(self._engine.send, self.id, signal.SIGTERM)
                 self._kill_at = min(self._kill_at, now + self.info.grace_s)
@@ -153,7 +151,8 @@ class Container(TrackedAttempt):
                 await self.next_change(None if due == math.inf else due - now)
 
     async def _read(self, container_log: ContainerLog, exiting: "asyncio.Task[Any]") -> None:
-        """Again after a break, until a reading has gone to the end of a container that is over."""
+        """Reads the log again after each break, until it has read an exited container's to the
+        end."""
         while True:
             was_over = exiting.done()
             container_log.rewind()

@@ -14,7 +14,10 @@ _RETRY_S = 1
 
 
 def in_thread(call: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-    """Not in a pool: some calls last as long as a container, and must not delay an exit."""
+    """Runs a call in a new daemon thread.
+
+    A pool would not do: some calls last as long as a container, and must not delay an exit.
+    """
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 
@@ -29,7 +32,7 @@ def in_thread(call: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
 
 
 async def retry_on_outage(call: Callable[..., T], *arguments: Any) -> T:
-    """For a call that is safe to repeat."""
+    """Repeats a call until the engine answers. The call must be safe to repeat."""
     while True:
         try:
             return await in_thread(call, *arguments)

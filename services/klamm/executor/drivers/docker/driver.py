@@ -26,14 +26,14 @@ class DockerDriver(ContainerDriver[Container]):
     def __init__(
         self, engine: Engine, home: Path, context: RunContext, network: str | None
     ) -> None:
-        self._is_tied = context.directory is not None
-        super().__init__(capped=not self._is_tied)
+        self._is_embedded = context.is_embedded
+        super().__init__(capped=not self._is_embedded)
         self._engine = engine
         self._context = context
         self._network = network
         self._owner = owner_of(str(home.absolute()))
         # With no broker, there is nothing to be cut off from.
-        self._guard = None if self._is_tied else Guard(home, self._owner)
+        self._guard = None if self._is_embedded else Guard(home, self._owner)
         self._is_killing = False
 
     @classmethod
@@ -49,7 +49,7 @@ class DockerDriver(ContainerDriver[Container]):
         try:
             yield driver
         finally:
-            if driver._is_tied or driver._is_killing:
+            if driver._is_embedded or driver._is_killing:
                 driver.forget(list(driver.attempts))
             await driver.close(0 if driver.attempts else _CLEAN_UP_TIMEOUT_S)
 

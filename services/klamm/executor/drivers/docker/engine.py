@@ -26,7 +26,13 @@ class OutageError(Exception):
 
 
 class RefusedError(Exception):
-    """The engine answered, and says why not."""
+    """The engine answered with an error."""
+
+    @property
+    def is_disk_full(self) -> bool:
+        # The engine has no code for this: it answers 500, or just a message in a pull's progress.
+        # A test checks the words on a real engine.
+        return "no space left on device" in str(self)
 
 
 class MissingError(RefusedError):
@@ -46,7 +52,7 @@ class Engine:
             self.cpus: int = self._api.info()["NCPU"]
 
     def list_attempts(self, owner: str, *, running: bool = False) -> list[tuple[str, AttemptInfo]]:
-        """With the ids of their containers."""
+        """Returns the id and the attempt of each container that belongs to this executor."""
         with _translated():
             found = self._api.containers(
                 all=not running, filters={"label": f"{OWNER_LABEL}={owner}"}
@@ -82,7 +88,8 @@ class Engine:
             self._api.wait(container, timeout=None)
 
     def output(self, container: str) -> Iterator[tuple[str, bytes]]:
-        """From its start to its end. The library's `logs` does not say which stream is which."""
+        """Yields a container's whole output. The library's `logs` does not tell the streams
+        apart."""
         url = f"{self._api.base_url}/v{self._api.api_version}/containers/{container}/logs"
         wanted = {"stdout": 1, "stderr": 1, "follow": 1}
         with (
@@ -102,7 +109,10 @@ class Engine:
                     pending = pending[end:]
 
     def record_stop_reason(self, info: AttemptInfo, stop_reason: StopReason) -> None:
-        """By its first name, so that the first verdict stands."""
+        """Appends the reason to the container's name.
+
+        The container is looked up by its original name, so only the first reason is recorded.
+        """
         name = name_of(info.present.attempt)
         with suppress(RefusedError), _translated():
             if self._api.inspect_container(name)["State"]["Status"] != "exited":
@@ -133,5 +143,6 @@ def _translated() -> Iterator[None]:
     except (OSError, HTTPError) as error:
         raise OutageError(str(error)) from None
     except DockerException as error:
-        is_outage = isinstance(error.__context__, OSError)
-        raise (OutageError if is_outage else RefusedError)(str(error)) from None
+        if isinstance(error.__context__, OSError):
+            raise OutageError(str(error)) from None
+        raise RefusedError(str(error)) from None

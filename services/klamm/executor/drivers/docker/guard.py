@@ -28,7 +28,7 @@ _LIST_EVERY_S = 0.5
 
 
 class Guard:
-    """The executor's end."""
+    """The executor's handle on the guard process."""
 
     def __init__(self, home: Path, owner: str) -> None:
         self._path, self._owner = home.absolute() / _FILE, owner
@@ -47,7 +47,7 @@ class Guard:
             self.ensure_running()
 
     def ensure_running(self) -> None:
-        """Start the process, unless it runs."""
+        """Starts the process, unless it is running."""
         if self._process is None or self._process.poll() is not None:
             docker = {name: v for name, v in os.environ.items() if name.startswith("DOCKER_")}
             self._process = subprocess.Popen(
@@ -71,15 +71,10 @@ def _watch(file: int, engine: Engine, owner: str, executor: int) -> None:
         with suppress(OutageError, RefusedError):
             if steady_s() > listed_at + _LIST_EVERY_S:
                 is_alone = os.getppid() != executor
-                guarded = [
-                    item
-                    for item in engine.list_attempts(owner, running=True)
-                    if item[1].disconnect_s
-                ]
-                listed_at, cut_off_times = (
-                    steady_s(),
-                    {c: cut_off_times[c] for c, _ in guarded if c in cut_off_times},
-                )
+                running = engine.list_attempts(owner, running=True)
+                guarded = [(container, info) for container, info in running if info.disconnect_s]
+                cut_off_times = {c: cut_off_times[c] for c, _ in guarded if c in cut_off_times}
+                listed_at = steady_s()
                 if is_alone and not guarded:
                     return
             for container, info in guarded:

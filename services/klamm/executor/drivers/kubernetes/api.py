@@ -65,7 +65,7 @@ class Api:
             return json.decode(await response.read(), type=Object)
 
     async def watch(self, method: Method, version: str, **options: Any) -> AsyncIterator[Object]:
-        """Its events, until the server ends it."""
+        """Yields the events of a watch until the server ends it."""
         options |= {"watch": True, "allow_watch_bookmarks": True, "timeout_seconds": _WATCH_S}
         async with _opened(method, _WATCH, resource_version=version, **options) as response:
             async for line in response.content:

@@ -29,13 +29,13 @@ from klamm.service.wall_clock import steady_s
 _RETRY_S = 1
 _LAST_OUTPUT_S = 10
 _KUBELET_SLACK_S = 30
-"""Beyond its grace, after which a pod that is being deleted is taken to be on a dead node."""
+"""If a deleted pod outlasts its grace period by this long, its node is taken to be dead."""
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 log = structlog.get_logger()
 
 Prepare = Callable[["Pod", Task], Object | None]
-"""Gives what to create, or nothing while the node has no room. Raises `InvalidPodError`."""
+"""Returns the pod to create, or None while its node has no room. It may raise `InvalidPodError`."""
 
 
 class Pod(TrackedAttempt):
@@ -109,13 +109,13 @@ class Pod(TrackedAttempt):
         except InvalidPodError as error:
             return Outcome("failed", CANNOT_CREATE, str(error))
         except RefusedError as error:
-            if error.status in _INVALID or "violates PodSecurity" in str(error):
+            if _is_the_jobs_fault(error):
                 return Outcome("failed", CANNOT_CREATE, f"Kubernetes refused its pod: {error}")
             return Outcome("lost", None, f"its pod could not be created: {error}")
         return None
 
     async def _create_once(self, wanted: Object | None) -> Object:
-        """Never repeated: by then the first pod could have run and been deleted."""
+        """The request is never repeated, since the first pod could have run and been deleted."""
         namespace, core = self._settings.pod_namespace, self._api.core
         try:
             return await self._api.call(core.create_namespaced_pod, namespace, wanted)
@@ -134,9 +134,11 @@ class Pod(TrackedAttempt):
                 raise
 
     async def _secrets(self) -> list[str] | None:
-        """None if they cannot be known, and then its output cannot be shown."""
-        if self.task or not self.info.secrets:
-            return list(self.task.secrets.values()) if self.task else []
+        """Returns the secrets' values, or None if they cannot be read and so cannot be masked."""
+        if self.task:
+            return list(self.task.secrets.values())
+        if not self.info.secrets:
+            return []
         read = self._api.core.read_namespaced_secret
         with suppress(RefusedError):
             secret = await self._retry_on_outage(read, self.name, self._settings.pod_namespace)
@@ -187,7 +189,7 @@ class Pod(TrackedAttempt):
                 await asyncio.sleep(10 * _RETRY_S)
 
     async def _read(self, container_log: ContainerLog, can_be_shown: bool) -> None:
-        """Again after a break, until one reading has gone to the end of a pod that is over."""
+        """Reads the log again after each break, until it has read an ended pod's to the end."""
         assert self.latest is not None
         if not can_be_shown:
             container_log.add(
@@ -212,3 +214,9 @@ class Pod(TrackedAttempt):
             with suppress(OutageError):
                 return await self._api.call(method, *arguments)
             await asyncio.sleep(_RETRY_S)
+
+
+def _is_the_jobs_fault(error: RefusedError) -> bool:
+    # Pod Security admission refuses with the same status and reason as a full quota or a missing
+    # permission, so only its message tells them apart. A test checks it on a real API server.
+    return error.status in _INVALID or "violates PodSecurity" in str(error)

@@ -1,4 +1,4 @@
-"""The driver that runs attempts as pods. It is also the copy of those that are its own."""
+"""The driver that runs attempts as pods. It is also the reflector's store for its own pods."""
 
 import asyncio
 from collections import defaultdict
@@ -40,9 +40,9 @@ class KubernetesDriver(ContainerDriver[Pod]):
         self._ready_nodes = ReadyNodes(self.nodes_changed)
         self._pods_by_node = PodsByNode(self.nodes_changed)
         self._pods: dict[str, Pod] = {}
-        """By key. One that is forgotten stays until it is gone, so that it is not adopted."""
+        """Its pods, by key. A forgotten pod stays until it is deleted, or it would be adopted."""
         self._placed: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
-        """By node, those that it has set about creating."""
+        """The pods that it has created or is creating, by node."""
         core = api.core
         own = {"namespace": settings.pod_namespace, "label_selector": f"{OWNER_LABEL}={owner}"}
         self._reflectors = [
@@ -101,7 +101,7 @@ class KubernetesDriver(ContainerDriver[Pod]):
         for pod in self.attempts.values():
             pod.stop()
 
-    # What its mirror tells it.
+    # Calls from the reflector of its own pods.
 
     def known(self) -> Iterable[str]:
         return (key for key, pod in self._pods.items() if pod.latest)

@@ -29,7 +29,8 @@ def typed(value: Any, kind: str, path: str) -> Any:
     if kind.startswith("V1"):
         _expect(isinstance(value, dict), "a mapping", path)
         kinds = _fields_of(kind)
-        for name in value.keys() - kinds.keys():
+        if unknown := value.keys() - kinds.keys():
+            name = unknown.pop()
             raise InvalidPodError(f"{path}.{name} is an unknown field{suggestion(name, kinds)}")
         return {name: typed(item, kinds[name], f"{path}.{name}") for name, item in value.items()}
     _expect(isinstance(value, str), "a single value", path)

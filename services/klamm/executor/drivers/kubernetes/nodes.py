@@ -93,7 +93,7 @@ def offered(
     is_leased: Callable[[str], bool],
     features: tuple[Feature, ...],
 ) -> list[Node]:
-    """The scheduler counts the pods that have leases by itself."""
+    """Returns the nodes, less what other pods request. The scheduler counts leased pods itself."""
     nodes = []
     for name, kube_node in sorted(ready_nodes.by_name.items()):
         others = (r for key, r in pods_by_node.by_node.get(name, {}).items() if not is_leased(key))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 from klamm.executor.driver import Task
 from klamm.executor.drivers.common.environment import arguments, variables
@@ -107,7 +108,12 @@ def _resources(task: Task) -> Object:
     limits |= {name: milli for name, milli in leased.items() if name not in LIMITABLE}
     # Left out, a request would be taken to equal its limit.
     requests = {n: min(leased.get(n, 0), limits.get(n, math.inf)) for n in leased | limits}
-    return {
-        kind: {GPU if name == "gpu" else name: format_milli(int(m)) for name, m in amounts.items()}
-        for kind, amounts in (("requests", requests), ("limits", limits))
-    }
+    return {"requests": _quantities(requests), "limits": _quantities(limits)}
+
+
+def _quantities(amounts_milli: Mapping[str, float]) -> dict[str, str]:
+    quantities = {}
+    for name, milli in amounts_milli.items():
+        kubernetes_name = GPU if name == "gpu" else name
+        quantities[kubernetes_name] = format_milli(int(milli))
+    return quantities

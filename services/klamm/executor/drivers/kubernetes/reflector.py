@@ -1,4 +1,8 @@
-"""Keeps a copy of a collection up to date: a list, then a watch, and a list again if it expires."""
+"""Keeps a local store in step with a Kubernetes collection, as client-go's Reflector does.
+
+It lists, then watches, and lists again when the watch expires. The library's own `Watch` neither
+lists nor notices what was deleted in between.
+"""
 
 import asyncio
 from collections.abc import Iterable
@@ -18,7 +22,7 @@ log = structlog.get_logger()
 
 class Store(Protocol):
     def known(self) -> Iterable[str]:
-        """The keys of those that have existed."""
+        """Returns the keys of the stored objects that are known to have existed."""
 
     def put(self, key: str, item: Object) -> None: ...
 

@@ -10,12 +10,18 @@ GPU = "nvidia.com/gpu"
 
 
 def amounts(quantities: Mapping[str, str] | None) -> Counter[str]:
-    pairs = (quantities or {}).items()
-    return Counter({"gpu" if n == GPU else n: to_milli(parse_quantity(q)) for n, q in pairs})
+    milli: Counter[str] = Counter()
+    for kubernetes_name, quantity in (quantities or {}).items():
+        name = "gpu" if kubernetes_name == GPU else kubernetes_name
+        milli[name] = to_milli(parse_quantity(quantity))
+    return milli
 
 
 def requests_of(spec: Object) -> Counter[str]:
-    """As the kubelet counts them. Init containers run one by one, beside the sidecars so far."""
+    """Adds up a pod's requests as the kubelet does.
+
+    Init containers run one at a time, each beside the sidecars that come before it.
+    """
     sidecars: Counter[str] = Counter()
     peak: Counter[str] = Counter()
     for container in spec.get("initContainers", ()):

@@ -6,6 +6,8 @@ from klamm.executor.drivers.kubernetes.api import Object
 
 _STARTING = (None, "ContainerCreating", "PodInitializing")
 _INVALID_IMAGE = "InvalidImageName"
+# A kubelet gives every eviction the reason `Evicted`, so only the message says that the pod broke
+# a storage limit of its own. If these words change, such an attempt counts as lost, not as failed.
 _OVER_ITS_OWN_LIMIT = (
     "exceeds the limit",
     "exceeded its local ephemeral storage",
@@ -30,7 +32,7 @@ def exit_code(pod: Object) -> int | None:
 
 
 def waiting_error(pod: Object) -> str | None:
-    """Why it has not started, if that is not just a matter of time."""
+    """Says why a pod has not started, unless it is simply still starting."""
     for container in _containers(pod):
         waiting = container.get("state", {}).get("waiting", {})
         if waiting.get("reason") not in _STARTING:
@@ -39,7 +41,7 @@ def waiting_error(pod: Object) -> str | None:
 
 
 def outcome(pod: Object, timeout_s: float | None) -> Outcome | None:
-    """Of a pod that Klamm has not deleted."""
+    """Returns the outcome of a pod that Klamm has not deleted, or None if it has none yet."""
     status, code = pod.get("status", {}), exit_code(pod)
     if (cause := waiting_error(pod)) and cause.startswith(_INVALID_IMAGE):
         return Outcome("failed", CANNOT_CREATE, f"its pod cannot start: {cause}")
@@ -86,11 +88,13 @@ def _failure(ended: Object, container: str, pod: Object) -> Outcome:
 
 
 def _containers(pod: Object) -> list[Object]:
-    """The job's own comes first, since sidecars are killed when it ends."""
+    """The job's own container comes first, since sidecars are killed when it ends."""
     status = pod.get("status", {})
     name = pod["spec"]["containers"][0]["name"]
     found = [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
-    return sorted(found, key=lambda container: container["name"] != name)
+    main = [container for container in found if container["name"] == name]
+    others = [container for container in found if container["name"] != name]
+    return main + others
 
 
 def _state(pod: Object) -> Object:

@@ -17,6 +17,7 @@ from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.environment import arguments, variables
 from klamm.executor.drivers.common.metadata import seconds
 from klamm.executor.drivers.common.python import python_environment
+from klamm.executor.drivers.process import keeper
 from klamm.executor.drivers.process.keeper import SOCKET_NAME, VERSION
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm_schemas.private.leases import AttemptId, End, LogChunk, Present, Start
@@ -53,8 +54,8 @@ class ProcessDriver:
     async def start(
         cls, home: Path, context: RunContext, cgroups: ControlGroups | None
     ) -> AsyncIterator["ProcessDriver"]:
-        """Connect to the keeper of a directory, starting one if none is left there."""
-        connection = _connect(home.absolute(), tied=context.directory is not None)
+        """Connects to the keeper of a directory, and starts one if none is running there."""
+        connection = _connect(home.absolute(), tied=context.is_embedded)
         reader, writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_LINE)
         try:
             yield cls(reader, writer, context, cgroups)
@@ -71,11 +72,11 @@ class ProcessDriver:
             "arguments": arguments(launch, values),
             "environment": {**context.environment, **values, **task.secrets},
             "directory": str(Path(context.directory or "", launch.working_dir or "")),
-            "scratch": context.directory is None,
+            "scratch": not context.is_embedded,
             "timeout_s": seconds(launch.timeout_ms),
             "disconnect_s": seconds(launch.stop_after_disconnect_ms),
             "grace_s": launch.stop_grace_ms / 1000,
-            "capped": context.directory is None,
+            "capped": not context.is_embedded,
             "note": [
                 task.job_id,
                 task.present.node,
@@ -165,10 +166,12 @@ def _connect(home: Path, *, tied: bool) -> socket.socket:
 
 
 def _start_keeper(home: Path, listener: int, *, tied: bool) -> None:
+    command = [sys.executable, "-PS", "-m", keeper.__name__, str(listener)]
+    if tied:
+        command.append("--tied")
     with (home / "keeper.log").open("ab") as log:
         subprocess.Popen(
-            [sys.executable, "-PS", "-m", "klamm.executor.drivers.process.keeper", str(listener)]
-            + ["--tied"] * tied,
+            command,
             pass_fds=[listener],
             env=python_environment(),
             stdin=subprocess.DEVNULL,

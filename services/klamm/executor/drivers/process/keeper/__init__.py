@@ -7,7 +7,8 @@ library, to start quickly and stay small.
 It is also the watchdog of `stop_after_disconnect`, so that works with the executor frozen or dead.
 
 The two talk in lines of JSON over a socket in the executor's directory. An attempt is named by
-its id as text, and `note` is whatever the executor wants handed back.
+its id as text. `note` is opaque data that the keeper stores and hands back to the executor. A
+keeper may be older than the executor that adopts it, so these names must not change.
 
     to the keeper     ["launch", id, {LaunchRequest}]   ["stop", id]   ["kill"]
                       ["forget", [id, ...]]   ["renew", time]
@@ -17,7 +18,7 @@ its id as text, and `note` is whatever the executor wants handed back.
 """
 
 VERSION = 2
-"""Of these messages. A keeper that says none knows no groups, user or secrets in an order."""
+"""The version of these messages. A keeper that sends none predates groups, users and secrets."""
 
 SOCKET_NAME = "keeper.sock"
 PID_NAME = "keeper.pid"

@@ -32,7 +32,7 @@ class LaunchRequest:
     arguments: list[str]
     environment: dict[str, str]
     directory: str
-    """If it is relative, then to the scratch folder."""
+    """A relative path starts from the scratch folder."""
     scratch: bool
     """Whether the attempt gets a folder of its own, which is also its home."""
     timeout_s: float | None
@@ -43,7 +43,7 @@ class LaunchRequest:
     groups: dict[str, dict[str, str]] = field(default_factory=dict)
     """The control groups to make and join, and what to write to their files."""
     user: tuple[int, int, list[int]] | None = None
-    """The ids of a user, its group and its other groups."""
+    """The uid, the gid and the supplementary groups to run as."""
     secrets: list[str] = field(default_factory=list)
     """The variables whose values must not be shown."""
 
@@ -68,9 +68,10 @@ class Attempt:
         self.pipes: dict[int, str] = {}
         """The stream that each open descriptor carries."""
         self.status: int | None = None
-        """Of the group's leader, once it has exited."""
+        """The exit status of the process group's leader, once it has exited."""
         self._request = request
         self._stop_reason: tuple[str, str] | None = None
+        """The state and the message to report, once the keeper has begun to stop it."""
         self._kill_at: float | None = None
         self._terminated: set[int] = set()
         self._scratch = Path("scratch", name.replace("/", "-")) if request.scratch else None
@@ -111,7 +112,7 @@ class Attempt:
             orphans.send_signal(-self.pid, signal.SIGCONT)
 
     def check_contact(self, renewed_at: float, now: float) -> float | None:
-        """Stop it if its node has been cut off for too long. If not, returns when that will be."""
+        """Stops the attempt if its node has been cut off too long, or returns when that will be."""
         cut_off_at = self._request.disconnect_deadline(renewed_at)
         if cut_off_at is None or self._kill_at is not None:
             return None
@@ -131,7 +132,7 @@ class Attempt:
         self._kill_at = self._kill_at or now
 
     def enforce(self, orphan_pids: list[int], now: float) -> bool:
-        """Act on its deadlines. Returns whether nothing of it is left."""
+        """Acts on the attempt's deadlines. Returns whether all of its processes are gone."""
         if (deadline := self.next_deadline()) is None or now < deadline:
             if self._kill_at is not None:
                 self._terminate_orphans(orphan_pids)
@@ -147,7 +148,7 @@ class Attempt:
         return self.status is not None and (not any(alive) or now > deadline + _UNKILLABLE_AFTER_S)
 
     def _terminate_orphans(self, orphan_pids: list[int]) -> None:
-        """Those that left the group missed its SIGTERM."""
+        """Processes that left the group missed its SIGTERM, so each gets its own."""
         for pid in set(orphan_pids) - self._terminated:
             self._terminated.add(pid)
             with suppress(ProcessLookupError):
@@ -155,11 +156,12 @@ class Attempt:
                     orphans.send_signal(pid, signal.SIGTERM)
 
     def result(self) -> tuple[str, int, str]:
-        """The state, the exit code as a shell would give it, and a message."""
+        """Returns the state, the exit code as a shell would give it, and a message."""
         status = self.status or 0
         exit_code = 128 - status if status < 0 else status
         if self._stop_reason:
-            return self._stop_reason[0], exit_code, self._stop_reason[1]
+            state, message = self._stop_reason
+            return state, exit_code, message
         if status and self._cgroups.ran_out_of_memory():
             return "failed", exit_code, OUT_OF_MEMORY
         if status < 0:
@@ -224,7 +226,7 @@ class Attempt:
                 os._exit(126)
 
     def _start_error(self, error: OSError) -> CannotStartError:
-        """With the exit codes that a shell gives: 127 for a missing program, 126 for the rest."""
+        """Uses the exit codes of a shell: 127 for a missing program, and 126 for the rest."""
         program = self._request.arguments[0]
         if error.errno in _FAULTS_OF_THE_NODE or error.filename not in (program, self._directory):
             return CannotStartError(f"its node could not start it: {error.strerror}", None)

@@ -1,4 +1,4 @@
-"""An attempt's control groups, from their making to their removal."""
+"""Creates, joins and removes an attempt's control groups."""
 
 import errno
 import os

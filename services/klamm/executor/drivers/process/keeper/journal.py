@@ -53,7 +53,7 @@ class Journal:
         self.rewrite()
 
     def save(self, attempt: str) -> None:
-        """Store the entry as it stands, or that it is gone."""
+        """Appends an attempt's current entry, or a record that it has been removed."""
         line, written = self._line(attempt), 0
         # A full disk must not stop the keeper from watching its attempts.
         with suppress(OSError):

@@ -16,8 +16,11 @@ def kill_leftovers(home: Path) -> None:
         if entry.pid and entry.identity and identity(entry.pid) == entry.identity:
             orphans.send_signal(-entry.pid, signal.SIGKILL)
     marks = {orphans.mark_for(name) for name in left}
+    if not marks:
+        return
     # One may fork while the others are being killed.
-    for _ in range(_MOST_ROUNDS if marks else 0):
+    for _ in range(_MOST_ROUNDS):
         found = [p for p in orphans.all_pids() if orphans.mark_of(p) in marks and identity(p)]
-        if not [pid for pid in found if orphans.send_signal(pid, signal.SIGKILL)]:
+        killed = [pid for pid in found if orphans.send_signal(pid, signal.SIGKILL)]
+        if not killed:
             return

@@ -1,4 +1,4 @@
-"""All of the keeper's attempts: launching them, reading their output and seeing them out."""
+"""Runs the keeper's attempts: it launches them, reads their output and reports their ends."""
 
 import os
 import selectors
@@ -38,7 +38,7 @@ class Runner:
         self._by_pid: dict[int, Attempt] = {}
         self._by_mark: dict[int | None, Attempt] = {}
         self._unclaimed: dict[int, float] = {}
-        """When each process was first seen that does not say which attempt it came from."""
+        """When each orphan was first seen whose attempt cannot be identified."""
         self._recover()
 
     @property
@@ -46,7 +46,7 @@ class Runner:
         return not self._attempts and not self._unclaimed
 
     def replay(self) -> None:
-        """Send a new executor all that is known."""
+        """Sends a newly connected executor everything in the journal."""
         for name, entry in self._journal.entries.items():
             self._send("held", name, entry.note)
             if entry.started_at_ms is not None:
@@ -68,12 +68,8 @@ class Runner:
         try:
             attempt = Attempt(name, request, output, steady_s())
         except CannotStartError as error:
-            self._end(
-                name,
-                "failed" if error.exit_code else "lost",
-                error.exit_code,
-                str(error)[:LONGEST_MESSAGE],
-            )
+            state = "failed" if error.exit_code else "lost"
+            self._end(name, state, error.exit_code, str(error)[:LONGEST_MESSAGE])
             return
         self._attempts[name] = self._by_pid[attempt.pid] = attempt
         self._by_mark[orphans.mark_for(name)] = attempt
@@ -109,7 +105,7 @@ class Runner:
             self._read(key.data, key.fd)
 
     def poll(self) -> float | None:
-        """Reap, enforce deadlines and report ends. Returns the time until it is next needed."""
+        """Reaps children, enforces deadlines and reports ends. Returns how long it may sleep."""
         self._reap()
         now = steady_s()
         cut_off_times = [a.check_contact(self.renewed_at, now) for a in self._attempts.values()]
@@ -144,7 +140,7 @@ class Runner:
                     attempt.exited(os.waitstatus_to_exitcode(child[1]), steady_s())
 
     def _orphans_by_attempt(self, now: float) -> dict[str, list[int]]:
-        """The adopted processes, by attempt."""
+        """Groups the orphans that the keeper has inherited by the attempt that started them."""
         orphan_pids: dict[str, list[int]] = defaultdict(list)
         unclaimed = {}
         for pid in orphans.children():
@@ -160,12 +156,11 @@ class Runner:
         return orphan_pids
 
     def _kill_unclaimed(self) -> None:
-        """Each goes once every attempt that could have started it has."""
+        """Kills each such orphan once every attempt that could have started it has ended."""
         oldest = next(iter(self._attempts.values()), None)
         for pid, seen_at in list(self._unclaimed.items()):
-            if (oldest is None or oldest.launched_at > seen_at) and not orphans.send_signal(
-                pid, signal.SIGKILL
-            ):
+            is_ownerless = oldest is None or oldest.launched_at > seen_at
+            if is_ownerless and not orphans.send_signal(pid, signal.SIGKILL):
                 del self._unclaimed[pid]
 
     def _finish(self, attempt: Attempt) -> None:
