@@ -3,7 +3,7 @@ KLAMM_TEST_SEEDS ?= 40
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-slow test-simulation test-install test-kubernetes test-containers test-web test-docs chaos fuzz lint bench schemas docs lock clean
+.PHONY: run test test-slow test-simulation test-release test-install test-kubernetes test-containers test-web test-docs chaos fuzz lint bench schemas docs lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
@@ -16,6 +16,9 @@ test-slow: $(READY) ## Outages, scaling, lost nodes, compaction, and TLS with AC
 
 test-simulation: $(READY) ## The simulations, on more seeds
 	KLAMM_TEST_SEEDS=$(KLAMM_TEST_SEEDS) $(BIN)/pytest --numprocesses auto tests/simulation $(ARGS)
+
+test-release: $(READY) ## The release's data and a rolling upgrade; installs it from the git history
+	$(BIN)/pytest tests/release/cluster $(ARGS)
 
 test-install: $(READY) ## Install from a wheel and from git, and run `klamm up` on a bare machine
 	$(BIN)/pytest tests/install $(ARGS)

@@ -1,7 +1,6 @@
 """Installs the release from the repository's history, with the libraries that it was locked to."""
 
 import fcntl
-import os
 import shutil
 import subprocess
 import sys
@@ -25,9 +24,13 @@ class Release:
         """Its `klamm` command."""
         return [str(self.venv / "bin" / "klamm")]
 
-    def python(self, *arguments, env=None):
+    @property
+    def interpreter(self):
+        return str(self.venv / "bin" / "python")
+
+    def python(self, *arguments):
         """Runs its interpreter where `tests` can be imported, and returns what that prints."""
-        return _run(self.venv / "bin" / "python", *arguments, env=os.environ | (env or {}))
+        return _run(self.interpreter, *arguments)
 
 
 def install_release():
@@ -61,7 +64,7 @@ def _extract(source):
 
 def _install(release):
     _run(sys.executable, "-m", "venv", "--without-pip", release.venv)
-    pip = [sys.executable, "-m", "pip", "--python", release.venv / "bin" / "python"]
+    pip = [sys.executable, "-m", "pip", "--python", release.interpreter]
     pins = ["--constraint", release.source / "requirements.lock"]
     _run(*pip, "install", "--quiet", *pins, release.source)
 
@@ -73,7 +76,7 @@ def _check_imports(release):
         assert Path(found).is_relative_to(release.venv), f"the release imports {found}"
 
 
-def _run(*command, **options):
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, **options)
+def _run(*command):
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -1,14 +1,13 @@
 """State that an earlier release stored must open whole. A file in `stored/` is never edited.
 
-Each holds the state topics of a cluster that stopped ten seconds into the virtual clock, with a
-job in each condition.
+Each `format-1*.jsonl` holds the state topics of a cluster that stopped ten seconds into the
+virtual clock, with a job in each condition. `tests/release` opens the folders beside them.
 """
 
 import json
 from pathlib import Path
 
-from klamm.local.scripted import START_MS
-from klamm.local.scripted import ScriptedOutcome as Performance
+from klamm.local.scripted import START_MS, ScriptedOutcome
 from klamm.local.simulation import Simulation
 from klamm_schemas.scenario import Scenario
 from tests.support.stories import order, submit, undefine
@@ -16,7 +15,7 @@ from tests.support.stories import order, submit, undefine
 
 class Reopened(Simulation):
     def _script(self, task):
-        return Performance(1000, 0)
+        return ScriptedOutcome(1000, 0)
 
 
 def reopened(name, *steps):

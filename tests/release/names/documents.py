@@ -4,7 +4,6 @@ import json
 from functools import cache
 from inspect import signature
 
-
 from klamm.gateway.app import make_app
 from klamm_schemas.topics import TOPICS
 from tests.release.names.listing import REQUIRES
