@@ -68,7 +68,7 @@ KINDS_BY_KEY = {
 }
 """What the release reads a record as. The first pattern that matches its key decides."""
 
-_READ_BY_USERS = ("events", "job-existence", "assigned-queues")
+_WRITTEN_WITHOUT_DEFAULTS = re.compile(".*Input|Launch|PodFields")
 _PROJECTED_EVENT = re.compile("attempt_.*|deleted")
 
 
@@ -90,7 +90,7 @@ def check_record(topic, key, value):
         return set()
     for pattern, kind in KINDS_BY_KEY[topic].items():
         if re.fullmatch(pattern, key):
-            return {_validate(kind, data, is_whole=topic in _READ_BY_USERS)} if kind else set()
+            return {_validate(kind, data)} if kind else set()
     raise RefusedError(f"the release knows no key like {key}")
 
 
@@ -122,7 +122,7 @@ def _check_event(event, value):
     if is_new and not is_projected and event["request_id"] is None:
         # Consumers ignore types that they do not know.
         return set()
-    return {_validate(_kind_of_tag(event["type"], "events"), event, is_whole=True)}
+    return {_validate(_kind_of_tag(event["type"], "events"), event)}
 
 
 def _kind_of_tag(tag, family):
@@ -142,9 +142,8 @@ def _kinds_by_tag(family):
     return kinds
 
 
-def _validate(kind, data, is_whole=False):
-    """A record that `is_whole` also has the keys that the release could do without."""
-    error = best_match(_validator(kind, is_whole).iter_errors(data))
+def _validate(kind, data):
+    error = best_match(_validator(kind).iter_errors(data))
     if error:
         raise RefusedError(f"as {kind}, at {error.json_path}: {error.message}")
     return kind
@@ -160,9 +159,11 @@ _Validator = validators.extend(Draft202012Validator, {"contentSchema": _content_
 
 
 @cache
-def _validator(kind, is_whole):
+def _validator(kind):
+    """It wants every key that the release wrote. Users read those of the public topics, and in the
+    others the release would take the default for a key that has been renamed."""
     kinds = dict(_SCHEMAS)
-    if is_whole:
-        for name, schema in _SCHEMAS.items():
+    for name, schema in _SCHEMAS.items():
+        if not _WRITTEN_WITHOUT_DEFAULTS.fullmatch(name):
             kinds[name] = schema | {"required": list(schema.get("properties", ()))}
     return _Validator({"$defs": kinds, **kinds[kind]})

@@ -78,6 +78,7 @@ def test_the_release_can_read_what_a_client_sends_to_apply_definitions():
         ("leases", r"\"command\":\"x\"", r"\"command\":7", "launch"),
         ("reports", '"watchdogs"', '"files"', "'files' is not one of"),
         ("commands", '"command": "x"', '"command": "x", "user": "ada"', "as SubmitJob"),
+        ("placements", '"cordoned":', '"closed":', "'cordoned' is a required"),
         ("assigned-queues", '"promised":0,', "", "'promised' is a required"),
         ("events", '"type":"attempt_started"', '"type":"attempt_moved"', "no events of type"),
     ],
