@@ -7,8 +7,8 @@ from klamm.executor.drivers.kubernetes.api import Object
 _STARTING = (None, "ContainerCreating", "PodInitializing")
 _INVALID_IMAGE = "InvalidImageName"
 # A kubelet gives every eviction the reason `Evicted`, so only the message says that the pod broke
-# a storage limit of its own. If these words change, such an attempt counts as lost, not as failed.
-_OVER_ITS_OWN_LIMIT = (
+# a storage limit of its own. A test looks for these words in a real kubelet's binary.
+OVER_ITS_OWN_LIMIT = (
     "exceeds the limit",
     "exceeded its local ephemeral storage",
     "exceeds the total",
@@ -50,7 +50,7 @@ def outcome(pod: Object, timeout_s: float | None) -> Outcome | None:
     if status.get("reason") == "DeadlineExceeded":
         return Outcome("failed", code, timed_out(timeout_s or 0))
     # Such a pod would be evicted again wherever it ran.
-    if any(words in status.get("message", "") for words in _OVER_ITS_OWN_LIMIT):
+    if any(words in status.get("message", "") for words in OVER_ITS_OWN_LIMIT):
         return Outcome("failed", code, f"its pod was evicted: {status['message']}")
     # Whatever its exit code: it may have exited with 0 because it was told to stop.
     if cause := disruption(pod):
