@@ -19,13 +19,13 @@ from klamm.scheduler.core import Scheduler
 from klamm.service import collector
 from klamm_schemas.codec import encode
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.leases import AttemptId, End, Inventory, Node, Report
+from klamm_schemas.private.leases import AttemptId, End, Inventory, NodeSpec, Report
 from klamm_schemas.private.spec import Needs
 from klamm_schemas.queue import Queue
 
 _STEP_MS = 10
 _NEEDS = [Needs((("cpu", 1000 * cpus),)) for cpus in (1, 2, 4, 8)]
-_NODE = Node("node", (("cpu", 8000),))
+_NODE = NodeSpec("node", (("cpu", 8000),))
 _JOBS_PER_QUEUE = 1000
 _NODES_PER_QUEUE = 10
 _MOST_DECISIONS = 2000
@@ -131,7 +131,7 @@ def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Ste
         return {"cohort": cohort, "quota": quota, "preemption": preemption}
 
     step(_definitions(queues + queues // 10, lambda n: fields(n if n < queues else n * 10)))
-    step([m.Outline("default", [(_NODE, queues * _NODES_PER_QUEUE)])])
+    step([m.NodeKinds("default", [(_NODE, queues * _NODES_PER_QUEUE)])])
     for jobs in _rounds(queues):
         step([m.Request(u, u, 1, q, 0, at, needs, 1, 1, 1, True) for at, u, q, needs in jobs])
     while True:

@@ -23,7 +23,7 @@ async def hop_ms(kafka: str) -> dict[str, float]:
     writes: Writes = {("hop", number): [(b"key", b"x" * 300)] for number in range(2)}
     medians = {}
     async with Transactions.start(clients, "hop") as writer, clients.consumer() as reader:
-        follow(reader, {clients.place("hop", 0): 0})
+        follow(reader, {clients.topic_partition("hop", 0): 0})
         for name, pause_s in (("after a pause", 0.02), ("back to back", 0)):
             times = []
             for _ in range(_ROUNDS):

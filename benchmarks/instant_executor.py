@@ -19,7 +19,7 @@ from klamm.service.process import run_service
 from klamm.service.settings import ServiceSettings
 from klamm.service.tasks import run_together
 from klamm.service.wall_clock import now_ms
-from klamm_schemas.private.leases import AttemptId, End, Node, Start
+from klamm_schemas.private.leases import AttemptId, End, NodeSpec, Start
 
 ODD_ONES_FAIL = "exit $((KLAMM_INDEX % 2))"
 HOLD = "hold"
@@ -58,7 +58,7 @@ async def serve(options: argparse.Namespace, health: Health) -> None:
     clients = Clients(ServiceSettings.load(), "executor")
     layout = await join_cluster(clients, health, create=False)
     resources = (("cpu", options.cpus * 1000), ("memory", 2**40 * 1000), (SPARE, 1000 * 1000))
-    nodes = [Node(f"{options.name}-{number}", resources) for number in range(options.nodes)]
+    nodes = [NodeSpec(f"{options.name}-{number}", resources) for number in range(options.nodes)]
     links = []
     for first in range(0, len(nodes), _NODES_PER_EXECUTOR):
         driver, own = InstantDriver(), nodes[first : first + _NODES_PER_EXECUTOR]

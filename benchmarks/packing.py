@@ -17,12 +17,12 @@ from klamm.files.tables import read_jobs, read_nodes
 from klamm.runtime.core import Clock, PartitionId
 from klamm.runtime.memory import MemoryRecord
 from klamm.scheduler.core import Scheduler
-from klamm.scheduler.packing import Packing
+from klamm.scheduler.state.recent_shapes import RecentShapes
 from klamm_schemas.codec import encode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.leases import Inventory, Node, Report
-from klamm_schemas.private.records import Placement
+from klamm_schemas.private.leases import Inventory, NodeSpec, Report
+from klamm_schemas.private.records import PlacementRecord
 from klamm_schemas.private.spec import Amounts, Needs
 from klamm_schemas.quantities import to_amounts
 
@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     groups = read_nodes(str(options.traces / "openb_node_list_all_node.csv"))
-    nodes = [Node(g.name, to_amounts(g.resources)) for g in groups if g.resources["gpu"]]
+    nodes = [NodeSpec(g.name, to_amounts(g.resources)) for g in groups if g.resources["gpu"]]
     steps = read_jobs(str(options.traces / "openb_pod_list_default.csv"))
     pods = [to_amounts(s.command.job.resources) for s in steps if isinstance(s.command, SubmitJob)]
 
@@ -46,12 +46,12 @@ def main() -> None:
 
     results = {"klamm": measure()}
     # Without any recent job to go by, the core falls back to best fit.
-    with patch.object(Packing, "note"):
+    with patch.object(RecentShapes, "note"):
         results["best_fit"] = measure()
     print(json.dumps(results, indent=2))
 
 
-def pack(nodes: list[Node], pods: list[Amounts], random: Random) -> dict[str, float]:
+def pack(nodes: list[NodeSpec], pods: list[Amounts], random: Random) -> dict[str, float]:
     capacity = sum(gpu_of(node.resources_milli) for node in nodes)
     arrivals, wanted = list(pods), sum(map(gpu_of, pods))
     while wanted + gpu_of(pod := random.choice(pods)) <= LOAD * capacity:
@@ -68,10 +68,10 @@ def pack(nodes: list[Node], pods: list[Amounts], random: Random) -> dict[str, fl
         uid = str(number)
         work = m.Work(uid, 1, "p", number, False, Needs(pod), "{}")
         batch = core.step([m.Run(uid, "default", 0, [(0, 0, 1)], work)], [], CLOCK)
-        if any(isinstance(record, Placement) for record in batch.state.values()):
+        if any(isinstance(record, PlacementRecord) for record in batch.state.values()):
             placed.append(pod)
         else:
-            core.step([m.Recall(uid), m.Forget(uid)], [], CLOCK)
+            core.step([m.Withdraw(uid), m.Forget(uid)], [], CLOCK)
     spent_s = time.perf_counter() - began_at
 
     def large(some: list[Amounts]) -> int:

@@ -39,9 +39,9 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "event": AnyEvent,
     "dead-letter": DeadLetter,
     "job-existence": records.Existence | records.HeldChange | records.Bundle | _SERVICE_STATE,
-    "assigned-queues": records.Assignment
+    "assigned-queues": records.QuotaJob
     | records.Retirement
-    | records.OutlineRecord
+    | records.NodeKindsRecord
     | _SERVICE_STATE,
     "private/envelope": Envelope,
     "private/job-progress": JobSpec
@@ -53,7 +53,7 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | _SERVICE_STATE,
     "private/placements": records.WorkRecord
     | records.Demand
-    | records.Placement
+    | records.PlacementRecord
     | records.ExecutorRecord
     | usage.Meter
     | _SERVICE_STATE,

@@ -1,6 +1,5 @@
 """Turns Klamm's structs and dataclasses into JSON and back."""
 
-import re
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,11 +15,17 @@ else:
 
 __all__ = ["AnyDefinition", "FormatError", "decode", "encode", "encode_changes"]
 
-_NEWER_VERSION = re.compile(r"Invalid enum value (.*) - at `\$\.version`")
+_VERSION = 1
 
 
 class FormatError(ValueError):
     """A stored record is not one that this release can read."""
+
+
+class _Versioned(Struct):
+    """What a record of any release has."""
+
+    version: int
 
 
 def _write_form(form: Any) -> Any:
@@ -79,10 +84,18 @@ def decode(kind: type[T], data: bytes | str) -> T:
     try:
         value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     except (DecodeError, UnicodeError, RecursionError) as error:
-        if newer := _NEWER_VERSION.fullmatch(str(error)):
+        version = _version_of(data) if hasattr(kind, "version") else None
+        if version not in (None, _VERSION):
             raise FormatError(
-                f"a {kind.__name__} has format version {newer[1]}, which this release "
+                f"a {kind.__name__} has format version {version}, which this release "
                 "does not know; upgrade Klamm"
             ) from None
         raise FormatError(f"a {kind.__name__} cannot be read: {error}") from None
     return value
+
+
+def _version_of(data: bytes | str) -> int | None:
+    try:
+        return json.decode(data, type=_Versioned).version
+    except (DecodeError, UnicodeError, RecursionError):
+        return None

@@ -9,9 +9,9 @@ from random import Random
 
 import pytest
 
-from klamm.admission import ledger
-from klamm.admission.cycles import Pass
-from klamm.scheduler.placements import Placements
+from klamm.admission.handlers import decisions as admission
+from klamm.admission.state import queues
+from klamm.scheduler.handlers import leases
 from tests.simulation.seeds import SEEDS
 from tests.support.stories import Story, nodes, queue, submit
 
@@ -52,9 +52,18 @@ def play(monkeypatch):
         decisions[now_ms] += 1
         assert decisions[now_ms] < 500, "it spins"
 
-    accept, lease = Pass._accept, Placements.lease
-    monkeypatch.setattr(Pass, "_accept", lambda self, *a: count(self._now_ms) or accept(self, *a))
-    monkeypatch.setattr(Placements, "lease", lambda self, *a: count(a[-1]) or lease(self, *a))
+    admit, lease = admission._admit, leases.lease
+
+    def admitting(tree, job, nomination, now_ms):
+        count(now_ms)
+        admit(tree, job, nomination, now_ms)
+
+    def leasing(state, job, assignments, batch):
+        count(batch.now_ms)
+        lease(state, job, assignments, batch)
+
+    monkeypatch.setattr(admission, "_admit", admitting)
+    monkeypatch.setattr(leases, "lease", leasing)
 
     def play(seed):
         decisions.clear()
@@ -73,6 +82,6 @@ def test_every_job_succeeds_at_no_cost_to_its_retries(play, seed):
 
 
 def test_a_ring_would_spin_if_jobs_could_have_others_yield_without_end(play, monkeypatch):
-    monkeypatch.setattr(ledger, "_MOST_ASKS", 10**9)
+    monkeypatch.setattr(queues, "_MOST_ASKS", 10**9)
     with pytest.raises(AssertionError, match="it spins"):
         play(RING_SEED)

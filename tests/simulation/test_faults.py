@@ -3,10 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from klamm.admission.accounts import Book
+from klamm.admission.state.accounts import QuotaUsage
 from klamm.local.scripted import ScriptedDriver
 from klamm.model.definitions import Definitions
-from klamm.rescheduler import claims
+from klamm.rescheduler import core as rescheduler
+from klamm.rescheduler.handlers import about_job, claims
+from klamm_schemas.private.messages import Evict, Grant
 from klamm_schemas.topics import JOB_EXISTENCE
 from tests.simulation.rules import Rules
 from tests.simulation.seeds import SEEDS
@@ -116,26 +118,28 @@ def test_preemption_settles_while_no_attempt_ends_by_itself(seed):
     for _ in range(3):
         run.storm(40)
         run.pause(100_000)
-        run.rules.check_at_rest()
+        run.rules.check_slots_are_in_use()
         preemptions = run.rules.preemptions
         run.pause(20_000)
         assert run.rules.preemptions == preemptions
 
 
 def test_the_rules_catch_a_grant_beyond_the_quota(monkeypatch):
-    monkeypatch.setattr(Book, "room", lambda self, queue, charge: 1 + self.own_room(queue, charge))
+    def one_too_many(usage, queue, charge):
+        return usage.nominal_room(queue, charge) + 1
+
+    monkeypatch.setattr(QuotaUsage, "room", one_too_many)
     with pytest.raises(AssertionError, match="is over its quota"):  # noqa: PT012
         for seed in range(50):
             Run(seed).play()
 
 
 def test_the_rules_catch_a_job_that_uses_stale_grants(monkeypatch):
-    on_answer = claims.on_answer
+    def gullible(job, answer, batch):
+        claims.on_answer(job, replace(answer, epoch=job.record.epoch), batch)
 
-    def gullible(job, answer, *rest):
-        on_answer(job, replace(answer, epoch=job.record.epoch), *rest)
-
-    monkeypatch.setattr(claims, "on_answer", gullible)
+    for answer in (Grant, Evict):
+        monkeypatch.setitem(rescheduler._HANDLERS, answer, about_job(gullible))
     with pytest.raises(AssertionError, match="an attempt has no slot"):  # noqa: PT012
         for seed in range(50):
             Run(seed).play()

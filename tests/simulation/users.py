@@ -33,7 +33,6 @@ def endless_job(random, job_id):
         job |= sometimes(random, 0.5, gang_label="zone")
         if random.random() < 0.5:
             job |= {"completions": 3, "resources": {"cpu": 1}}
-        job["labels"] = {"gang": job["completions"]}
     return job | sometimes(random, 0.15, preemptible=False, tolerations=["slow"])
 
 
@@ -49,7 +48,7 @@ def some_job(random, job_id):
         parents = [other for other in random.sample(IDS, 2) if other != job_id]
         job |= {
             "depends_on": parents,
-            "labels": job.get("labels", {}) | {"after": " ".join(parents)},
+            "labels": {"after": " ".join(parents)},
         }
     if job["completions"] == 12 and random.random() < 0.3:
         job["indexes"] = "1,4-6,11"

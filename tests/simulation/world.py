@@ -12,12 +12,11 @@ from klamm.executor.agent import Agent
 from klamm.executor.watchdog import Watchdog
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
-from klamm.local.scripted import START_MS, ScriptedDriver, Timeline
-from klamm.local.scripted import ScriptedOutcome as Performance
+from klamm.local.scripted import START_MS, ScriptedDriver, ScriptedOutcome, Timeline
 from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm_schemas.codec import encode
-from klamm_schemas.private.leases import Node
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.topics import COMMANDS, REPORTS, partition_of
 
@@ -123,7 +122,7 @@ class World:
         self.stalled = set()
         self.nodes = {}
         self.drivers = {}
-        self.heard_from_ms = START_MS
+        self.read_from_ms = START_MS
         self.on_launch = lambda driver, task: None
         self.on_exit = lambda end: None
         self.after_step = lambda partition: None
@@ -131,15 +130,15 @@ class World:
 
     def script(self, task):
         if self.is_endless:
-            return Performance(10**12, 0)
+            return ScriptedOutcome(10**12, 0)
         duration_ms = self.random.choice([0, 5, 300, 2000, 9000, 60_000])
-        return Performance(duration_ms, self.random.choice([0, 0, 0, 0, 1, 42]))
+        return ScriptedOutcome(duration_ms, self.random.choice([0, 0, 0, 0, 1, 42]))
 
     def add_node(self, pool, name, resources, labels, taints):
         address = f"{pool}/{name}"
         self.nodes[address] = (
             pool,
-            Node(name, to_amounts(resources), labels, ("watchdogs",), taints),
+            NodeSpec(name, to_amounts(resources), labels, ("watchdogs",), taints),
         )
         self.drivers[address] = RememberingDriver(self)
         self.restart_executor(address)
@@ -170,10 +169,10 @@ class World:
         self.bus.append({place: [(key.encode(), json.dumps(command).encode())]})
 
     def clock(self, partition):
-        """A partition has not heard up to now while it has reports to read."""
+        """A partition has not caught up while it has reports to read."""
         now_ms = self.timeline.now_ms
         is_behind = self.bus.unread[REPORTS.name, partition.id.number]
-        return Clock(now_ms, self.heard_from_ms, 0 if is_behind else now_ms)
+        return Clock(now_ms, self.read_from_ms, 0 if is_behind else now_ms)
 
     def move(self):
         """Do one thing of those that are waiting to be done. Returns whether there was any."""
@@ -222,7 +221,7 @@ class World:
 
     def _note_restore(self, partition):
         if partition.service.name == "scheduler":
-            self.heard_from_ms = self.timeline.now_ms
+            self.read_from_ms = self.timeline.now_ms
 
     def _heartbeat(self, address):
         if address not in self.links.cut:

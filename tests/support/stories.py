@@ -1,4 +1,4 @@
-"""Tells a story to the real cores in virtual time."""
+"""Tells a story to the real cores in virtual time, and checks the invariants when it is over."""
 
 import json
 from datetime import datetime
@@ -7,6 +7,7 @@ from klamm.local.scripted import START_MS
 from klamm.local.simulation import Simulation
 from klamm_schemas.scenario import Scenario
 from klamm_schemas.topics import CATALOG, EVENTS
+from tests.support.invariants import Invariants
 
 ONE_NODE = [{"name": "n", "resources": {"cpu": 64}}]
 
@@ -57,7 +58,9 @@ class Story:
         self.simulation.bus.listen(EVENTS, lambda _, value: self.events.append(json.loads(value)))
         self.catalog = {}
         self.simulation.bus.listen(CATALOG, self._note_catalog)
+        invariants = Invariants(self.simulation.bus)
         self.simulation.play()
+        invariants.check_everything()
         self.jobs = self.simulation.view.statuses()
 
     def _note_catalog(self, key, value):

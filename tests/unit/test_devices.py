@@ -3,8 +3,8 @@
 from random import Random
 
 from benchmarks.packing import pack
-from klamm.scheduler.packing import Packing
-from klamm_schemas.private.leases import Node
+from klamm.scheduler.state.recent_shapes import RecentShapes
+from klamm_schemas.private.leases import NodeSpec
 from tests.support.stories import Story, nodes, submit
 
 
@@ -52,7 +52,7 @@ def test_an_attempt_does_not_take_the_cpus_that_a_gpu_needs_to_be_of_use():
 
 
 def test_more_of_the_gpus_are_allocated_than_by_best_fit(monkeypatch):
-    cluster = [Node(f"n-{n}", (("cpu", 16_000 << n % 3), ("gpu", 4000))) for n in range(45)]
+    cluster = [NodeSpec(f"n-{n}", (("cpu", 16_000 << n % 3), ("gpu", 4000))) for n in range(45)]
     shapes = [(2000, 300), (4000, 450), (4000, 800), (4000, 1000), (12_000, 1000), (16_000, 2000)]
     pods = [(("cpu", cpu), ("gpu", gpu)) for cpu, gpu in shapes] + [(("cpu", 8000),)]
 
@@ -60,5 +60,5 @@ def test_more_of_the_gpus_are_allocated_than_by_best_fit(monkeypatch):
         return sum(pack(cluster, pods * 20, Random(n))["gpu_allocated"] for n in range(3))
 
     ours = allocated()
-    monkeypatch.setattr(Packing, "note", lambda self, resources: None)
+    monkeypatch.setattr(RecentShapes, "note", lambda self, resources: None)
     assert ours > allocated() + 3 * 0.01

@@ -22,7 +22,7 @@ class Recorder:
 
     def step(self, messages, intake, clock):
         self.uids += [message.uid for message in messages]
-        return Batch()
+        return Batch(clock.now_ms)
 
 
 def partition(stored=None):
@@ -30,7 +30,7 @@ def partition(stored=None):
 
 
 def envelopes(sender, *uids):
-    batch = Batch()
+    batch = Batch(0)
     for uid in uids:
         batch.send(ADMISSION, 0, Forget(uid))
     return [value for _, value in sender.seal(batch)[INBOX, 0]]

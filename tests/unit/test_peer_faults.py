@@ -9,7 +9,7 @@ from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Clock
 from klamm.runtime.memory import MemoryBus
 from klamm.scheduler.core import Scheduler
 from klamm_schemas.codec import encode
-from klamm_schemas.private.leases import Inventory, Node, Report
+from klamm_schemas.private.leases import Inventory, NodeSpec, Report
 from klamm_schemas.topics import ASSIGNED_QUEUES, COMMANDS, LEASES, REPORTS
 from tests.support.stories import Story, nodes, order, queue, seconds, submit
 
@@ -133,7 +133,7 @@ def test_kueue_1555_a_deleted_job_that_waited_leaves_every_index():
 def test_armada_904_nodes_get_a_fresh_timeout_after_an_outage_of_the_scheduler():
     bus, registrations = MemoryBus({SCHEDULER: Scheduler}, Random(0)), []
     bus.listen(LEASES, lambda _, value: registrations.append(json.loads(value)["lost"]))
-    inventory = Inventory([Node("n", (("cpu", 1000),))], [])
+    inventory = Inventory([NodeSpec("n", (("cpu", 1000),))], [])
     report = Report(pool="p", executor="n", generation=1, seq=1, inventory=inventory)
     bus.produce(REPORTS, "p", encode(report))
     bus.step_all(Clock(0, 0, 0))

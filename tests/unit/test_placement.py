@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from klamm.scheduler import spans
-from klamm.scheduler.nodes import Host, Nodes
-from klamm_schemas.private.leases import Node
+from klamm.scheduler.state import spans
+from klamm.scheduler.state.nodes import Node, Nodes
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import Needs
 from tests.support.stories import Story, queue, seconds, submit
 
@@ -78,15 +78,17 @@ def test_best_fit_agrees_with_a_look_at_every_node(capacities, wanted):
     nodes = Nodes("pool")
     for number, capacity in enumerate(capacities):
         nodes.add(
-            Host("executor", Node(str(number), tuple((n, 1000 * a) for n, a in capacity.items())))
+            Node(
+                "executor", NodeSpec(str(number), tuple((n, 1000 * a) for n, a in capacity.items()))
+            )
         )
     fitting = [
-        h
-        for h in nodes.hosts.values()
-        if all(h.room.free[n] >= 1000 * a for n, a in wanted.items())
+        node
+        for node in nodes.by_key.values()
+        if all(node.room.free[n] >= 1000 * a for n, a in wanted.items())
     ]
     needs = Needs(tuple((name, 1000 * amount) for name, amount in wanted.items() if amount))
-    assert list(nodes.with_room(needs)) == sorted(fitting, key=lambda host: host.slack)
+    assert list(nodes.with_room(needs)) == sorted(fitting, key=lambda node: node.slack)
 
 
 @given(st.sets(st.integers(0, 20)))

@@ -10,10 +10,11 @@ from klamm.accounting.hours import keep
 from klamm.cli.render.usage import usage_table
 from klamm.local.scripted import START_MS
 from klamm.runtime.core import Batch
-from klamm.scheduler.meters import HOUR_MS, Meters
+from klamm.scheduler.publish.usage import publish
+from klamm.scheduler.state.meters import HOUR_MS, Meters
 from klamm.view.usage import usage_of
 from klamm_schemas.codec import encode
-from klamm_schemas.private.records import Placement
+from klamm_schemas.private.records import PlacementRecord
 
 MINUTE_MS = 60_000
 
@@ -25,10 +26,9 @@ class Metered:
         self.meters, self.stored, self.published, self.running = Meters(), {}, [], []
         self.now_ms, self.due_ms = START_MS, None
 
-    def step(self, act=lambda batch: None):
-        batch = Batch()
-        act(batch)
-        self.due_ms = self.meters.publish(batch, self.now_ms)
+    def step(self):
+        batch = Batch(self.now_ms)
+        self.due_ms = publish(self.meters, batch)
         self.stored |= {key: value and encode(value) for key, value in batch.state.items()}
         self.stored = {key: value for key, value in self.stored.items() if value}
         self.published += [item.value for item in batch.published]
@@ -42,19 +42,21 @@ class Metered:
 
     def lease(self, minute, cpus, clock_ahead_ms=0):
         self.until(minute)
-        placement = Placement(
+        placement = PlacementRecord(
             node="n",
             resources_milli=(("cpu", 1000 * cpus),),
             leased_at_ms=self.now_ms,
             started_at_ms=min(self.now_ms, self.now_ms + clock_ahead_ms),
         )
         self.running.append(placement)
-        self.step(lambda batch: self.meters.begin("default", "q", placement, batch))
+        self.meters.begin("default", "q", placement)
+        self.step()
         return placement
 
     def end(self, placement, at_ms):
         self.running.remove(placement)
-        self.step(lambda batch: self.meters.end("default", placement, at_ms, batch, self.now_ms))
+        self.meters.end("default", placement, at_ms, self.now_ms)
+        self.step()
 
     def restore(self, minute):
         self.meters, self.now_ms = Meters(), START_MS + minute * MINUTE_MS

@@ -74,7 +74,9 @@ class Lease(Struct, frozen=True, kw_only=True):
     gang: Gang | None = None
 
 
-class Node(Struct, frozen=True):
+class NodeSpec(Struct, frozen=True):
+    """A node, as its executor describes it."""
+
     name: str
     resources_milli: Amounts
     labels: dict[str, str] = field(default_factory=dict)
@@ -96,7 +98,7 @@ class Present(Struct, frozen=True):
 class Inventory(Struct, frozen=True):
     """Everything that an executor has. The first one of a generation registers it."""
 
-    nodes: list[Node]
+    nodes: list[NodeSpec]
     present: list[Present]
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.explanation import Explanation
-from klamm_schemas.private.leases import Node
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.queue import Kind
 from klamm_schemas.status import EndState, FinalState
@@ -117,7 +117,7 @@ class Watched(_Message, frozen=True, tag="watched"):
     reason: str
 
 
-class Inquiry(_Message, frozen=True, tag="inquiry"):
+class Explain(_Message, frozen=True, tag="inquiry"):
     """Goes to admission and to the scheduler in turn. Each adds its findings and sends it back."""
 
     explanation: Explanation
@@ -174,8 +174,8 @@ class Request(_Message, frozen=True, tag="request"):
     left: int
     """The indexes that are not done. With more of them than slots, a job uses its slots again."""
     preemptible: bool
-    shunned: tuple[Flavors, ...] = ()
-    """No node of these could hold the job."""
+    excluded: tuple[Flavors, ...] = field(default=(), name="shunned")
+    """The flavors of which no node could hold the job."""
 
 
 class Release(_Message, frozen=True, tag="release"):
@@ -191,7 +191,7 @@ class Release(_Message, frozen=True, tag="release"):
 
 
 class Wait(Struct, frozen=True):
-    """Why a job gets nowhere."""
+    """Why a job waits."""
 
     reason: str
     message: str
@@ -231,11 +231,11 @@ class Refuse(_Message, frozen=True, tag="refuse"):
     cause: str
 
 
-class Outline(_Message, frozen=True, tag="outline"):
+class NodeKinds(_Message, frozen=True, tag="outline"):
     """A pool's open nodes, up to a second late: each kind, without a name, and its count."""
 
     pool: str
-    nodes: list[tuple[Node, int]] | None
+    nodes: list[tuple[NodeSpec, int]] | None
     """Null if there are too many kinds to tell."""
 
 
@@ -251,8 +251,8 @@ class Work(Struct, frozen=True, gc=False):
     """What a scheduler must know of a job. Sent with its first `Run`, kept until `Forget`."""
 
     job_id: str
-    posting: int
-    """Counts the times that the job was made known to a scheduler. `Parked` echoes it."""
+    request_number: int = field(name="posting")
+    """Counts the times that the job was made known to a scheduler. `Unschedulable` echoes it."""
     pool: str
     arrival: int
     preemptible: bool
@@ -277,20 +277,22 @@ class Run(_Message, frozen=True, tag="run"):
     """For a retried index, the node that it would rather not have again."""
 
 
-class Lookout(_Message, frozen=True, tag="lookout"):
-    """The job has gone on to other flavors, and wants a `Parked` once nodes could hold this work.
-    It is forgotten under its `key`."""
+class WatchNodes(_Message, frozen=True, tag="lookout"):
+    """The job has gone on to other flavors, and wants to hear once a node could hold this work.
+
+    The answer is an `Unschedulable` with a null `wait`. A `Forget` of the `key` ends the watch.
+    """
 
     key: str
     work: Work
     wait: Wait
 
 
-def lookout_key(uid: str, posting: int) -> str:
-    return f"{uid}~{posting}"
+def node_watch_key(uid: str, request_number: int) -> str:
+    return f"{uid}~{request_number}"
 
 
-def uid_of_lookout(key: str) -> str:
+def uid_of_node_watch(key: str) -> str:
     """A plain uid is returned as it is."""
     return key.partition("~")[0]
 
@@ -304,7 +306,7 @@ class Stop(_Message, frozen=True, tag="stop"):
     cause: str
 
 
-class Recall(_Message, frozen=True, tag="recall"):
+class Withdraw(_Message, frozen=True, tag="recall"):
     """Withdraws the attempts that have no lease yet, and leaves the others."""
 
     uid: str
@@ -361,12 +363,12 @@ class Withdrawn(_Message, frozen=True, tag="withdrawn"):
     spans: list[Span]
 
 
-class Parked(_Message, frozen=True, tag="parked"):
+class Unschedulable(_Message, frozen=True, tag="parked"):
     """Even empty nodes could not hold the job, so it gives up its quota. A null `wait` says
     that they now could."""
 
     uid: str
-    posting: int
+    request_number: int = field(name="posting")
     wait: Wait | None
 
 
@@ -382,7 +384,7 @@ Message = (
     | Watch
     | Unwatch
     | Watched
-    | Inquiry
+    | Explain
     | Define
     | Defined
     | Retire
@@ -392,18 +394,18 @@ Message = (
     | Grant
     | Evict
     | Refuse
-    | Outline
+    | NodeKinds
     | Run
-    | Lookout
+    | WatchNodes
     | Stop
-    | Recall
+    | Withdraw
     | Proceed
     | Forget
     | Started
     | Ended
     | Gone
     | Withdrawn
-    | Parked
+    | Unschedulable
 )
 
 

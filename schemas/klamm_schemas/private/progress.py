@@ -45,7 +45,7 @@ class Claim(Struct, kw_only=True, gc=False):
     slots: int = 0
     grants: int = 0
     flavors: Flavors = ()
-    shunned: tuple[Flavors, ...] = ()
+    excluded: tuple[Flavors, ...] = field(default=(), name="shunned")
     answered: bool = False
     eviction: Evict | None = None
     """Set until the release that confirms the eviction is sent."""
@@ -56,7 +56,7 @@ class Claim(Struct, kw_only=True, gc=False):
     wait: Wait | None = None
 
 
-class Posting(Struct, kw_only=True, gc=False):
+class SchedulerRequest(Struct, kw_only=True, gc=False):
     """Which scheduler knows the job, and what it was last told."""
 
     pool: str
@@ -66,8 +66,10 @@ class Posting(Struct, kw_only=True, gc=False):
     flavors: Flavors = ()
     needs: Needs | None = None
     """If the flavors add to those of the spec."""
-    parked: Wait | None = None
-    is_recalled: bool = False
+    unschedulable: Wait | None = field(default=None, name="parked")
+    """Why no node of the pool could hold the job."""
+    is_withdrawn: bool = field(default=False, name="is_recalled")
+    """Whether the scheduler was told to withdraw the attempts that have no node."""
 
 
 class IndexRecord(Struct, kw_only=True, gc=False):
@@ -130,10 +132,10 @@ class JobRecord(Struct, kw_only=True, gc=False):
 
     epoch: int = 0
     claim: Claim | None = None
-    postings: int = 0
-    posting: Posting | None = None
-    lookouts: tuple[Posting, ...] = ()
-    """Earlier postings, under flavors whose nodes could not hold the job."""
+    request_count: int = field(default=0, name="postings")
+    request: SchedulerRequest | None = field(default=None, name="posting")
+    node_watches: tuple[SchedulerRequest, ...] = field(default=(), name="lookouts")
+    """Earlier requests, under flavors whose nodes could not hold the job."""
 
     last_started_at_ms: int = 0
     preempted: str | None = None

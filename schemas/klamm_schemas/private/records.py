@@ -8,16 +8,16 @@ from typing import Literal
 from msgspec import Struct, field
 
 from klamm_schemas.codec import AnyDefinition
-from klamm_schemas.private.leases import Node
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.messages import (
     Define,
-    Outline,
+    NodeKinds,
     Span,
     StopState,
     Wait,
     Work,
 )
-from klamm_schemas.private.spec import Amounts, Feature, Flavors
+from klamm_schemas.private.spec import Amounts, Feature, Flavors, Needs
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.taints import Tolerations
 
@@ -25,11 +25,13 @@ CHECKPOINT_KEY = "~checkpoint"
 HELD_KEY = "~held/"
 BACKLOG_KEY = "~backlog/"
 RETIREMENT_KEY = "~retirement"
-OUTLINE_KEY = "~outline/"
+NODE_KINDS_KEY = "~outline/"
 USE_KEY = "~use/"
 SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
 LOAD_KEY = "~load/"
+
+_NOT_STORED = Needs(())
 
 
 class Layout(Struct, frozen=True, kw_only=True):
@@ -91,11 +93,11 @@ class Retirement(Struct, frozen=True, kw_only=True):
     queues: list[str]
 
 
-class OutlineRecord(Struct, frozen=True, kw_only=True):
+class NodeKindsRecord(Struct, frozen=True, kw_only=True):
     """In `assigned-queues`, under `~outline/<pool>`."""
 
     version: Literal[1] = 1
-    outline: Outline
+    kinds: NodeKinds = field(name="outline")
 
 
 class Existence(Struct, frozen=True, kw_only=True, gc=False):
@@ -108,7 +110,7 @@ class Existence(Struct, frozen=True, kw_only=True, gc=False):
     """Of the spec as submitted, however it was spelt."""
 
 
-class Assignment(Struct, kw_only=True, gc=False):
+class QuotaJob(Struct, kw_only=True, gc=False):
     """In `assigned-queues`, under `<job id>/<uid>/<partition>`: `queue` is charged `slots`
     times `resources_milli`, on `flavors`. A job that waits for quota has a record with no slots."""
 
@@ -136,11 +138,50 @@ class Assignment(Struct, kw_only=True, gc=False):
     arrival: int
     admitted_at_ms: int = 0
     preemptible: bool
+    needs: Needs = _NOT_STORED
+    """What one attempt asks of a node. `least` stands for the size of a gang."""
+    excluded: tuple[Flavors, ...] = field(default=(), name="shunned")
+    """The flavors of which no node could hold the job."""
+
+    # The first release stores and reads these in place of `needs`. Add no more of them.
     node_selector: tuple[tuple[str, str], ...] = ()
     tolerations: Tolerations = ()
     features: tuple[Feature, ...] = ()
     gang_label: str | None = None
-    shunned: tuple[Flavors, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.needs is _NOT_STORED:
+            self.needs = Needs(
+                resources_milli=self.resources_milli,
+                node_selector=self.node_selector,
+                features=self.features,
+                tolerations=self.tolerations,
+                gang_label=self.gang_label,
+            )
+
+    def share_needs(self, needs: Needs) -> None:
+        """Point at these needs, so that the jobs of one kind hold one copy between them."""
+        self.needs = needs
+        self.resources_milli = needs.resources_milli
+        self.node_selector = needs.node_selector
+        self.tolerations = needs.tolerations
+        self.features = needs.features
+        self.gang_label = needs.gang_label
+
+    @property
+    def smallest_grant(self) -> int:
+        """The fewest further slots that it could use."""
+        return max(self.least - self.slots, 1)
+
+    @property
+    def staying(self) -> int:
+        """The slots that it has and is not giving up."""
+        return self.slots if self.evicted_to is None else self.evicted_to
+
+    @property
+    def not_preempted(self) -> int:
+        """The slots whose attempts have not been told to stop."""
+        return self.slots if self.preempted_to is None else self.preempted_to
 
 
 class WorkRecord(Struct, frozen=True, kw_only=True):
@@ -158,10 +199,10 @@ class Demand(Struct, kw_only=True, gc=False):
     priority: int
     spans: list[Span] = field(default_factory=list)
     avoid: dict[int, str] = field(default_factory=dict)
-    parked: Wait | None = None
+    unschedulable: Wait | None = field(default=None, name="parked")
 
 
-class Placement(Struct, kw_only=True, gc=False):
+class PlacementRecord(Struct, kw_only=True, gc=False):
     """In `placements`, under `<uid>/<index>/<number>/<executor's address>`: an attempt that
     takes room on a node."""
 
@@ -188,7 +229,7 @@ class ExecutorRecord(Struct, kw_only=True):
     pool: str
     name: str
     generation: int
-    nodes: list[Node]
+    nodes: list[NodeSpec]
     cordoned: list[str] = field(default_factory=list)
     lost_at_ms: int | None = None
 

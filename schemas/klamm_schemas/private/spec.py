@@ -5,8 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from klamm_schemas.index_sets import Interval
-from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction
-from klamm_schemas.taints import Tolerations
+from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction, Job
+from klamm_schemas.quantities import to_amounts
+from klamm_schemas.taints import Tolerations, to_tolerations
 
 Amounts = tuple[tuple[str, int], ...]
 """Resources in thousandths, sorted by name. A tuple, so that equal shapes group together."""
@@ -47,7 +48,12 @@ class Launch(Struct, frozen=True):
 
 
 class Needs(Struct, frozen=True, cache_hash=True):
-    """What each attempt asks of a node."""
+    """What each attempt asks of a node.
+
+    Every service carries it whole, and `klamm.model.filters` holds nodes against it. Jobs are
+    grouped by it, so each field is hashable and has one normal form. A new field goes last, and
+    its default means that the job does not ask for it.
+    """
 
     resources_milli: Amounts
     node_selector: tuple[tuple[str, str], ...] = ()
@@ -56,6 +62,30 @@ class Needs(Struct, frozen=True, cache_hash=True):
     gang: int = 0
     """The number of attempts that must be placed together, if it is a gang."""
     gang_label: str | None = None
+
+    @classmethod
+    def of(cls, job: Job) -> "Needs":
+        return cls(
+            resources_milli=to_amounts(job.resources, {"cpu": 1000}),
+            node_selector=tuple(sorted(job.node_selector.items())),
+            features=_features(job),
+            tolerations=to_tolerations(job.tolerations),
+            gang=job.index_count if job.gang else 0,
+            gang_label=job.gang_label,
+        )
+
+
+def _features(job: Job) -> tuple[Feature, ...]:
+    features: list[Feature] = []
+    if job.image:
+        features.append("containers")
+    if job.disconnect_limit:
+        features.append("watchdogs")
+    if job.secrets:
+        features.append("secrets")
+    if job.pod and job.pod.binding_fields:
+        features.append("pods")
+    return tuple(features)
 
 
 class ExitRule(Struct, frozen=True):

@@ -52,8 +52,12 @@ class Backlog:
         self._lanes: OrderedDict[str, deque[Bundle]] = OrderedDict()
         self._last_of: dict[bytes, tuple[str, int]] = {}
         """By key: the lane and the offset of its last command that waits."""
-        self._passed = self._marked = self._taken = 0
-        self._heard_at_ms = self._reminded_at_ms = 0
+        # Counts of commands: passed on, followed by a mark, and known to have been taken.
+        self._passed = 0
+        self._marked = 0
+        self._taken = 0
+        self._taken_at_ms = 0
+        self._reminded_at_ms = 0
 
     @property
     def wake_at_ms(self) -> int | None:
@@ -68,12 +72,13 @@ class Backlog:
 
     def on_mark(self, mark: Mark, now_ms: int) -> None:
         # One from before a restore may count higher.
-        self._taken, self._heard_at_ms = min(mark.passed, self._passed), now_ms
+        self._taken, self._taken_at_ms = min(mark.passed, self._passed), now_ms
 
-    def exchange(self, intake: Sequence[Record], batch: Batch, now_ms: int) -> list[Record]:
+    def exchange(self, intake: Sequence[Record], batch: Batch) -> list[Record]:
         """Take in what was read, and return what is to be carried out now."""
-        if self._taken == self._marked or abs(now_ms - self._heard_at_ms) > _PATIENCE_MS:
-            self._taken, self._heard_at_ms = self._marked, now_ms
+        now_ms = batch.now_ms
+        if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
+            self._taken, self._taken_at_ms = self._marked, now_ms
         room = _WINDOW - (self._passed - self._taken)
         if not self._lanes and len(intake) <= room:
             due = list(intake)
@@ -101,8 +106,11 @@ class Backlog:
                 continue
             key = record.key and record.key[:_KEY_BYTES]
             command = WaitingCommand(record.offset, key, record.value)
-            last = self._last_of.get(subject := _subject(command))
-            lane = last[0] if last else _lane(command)
+            subject = _subject(command)
+            if subject in self._last_of:
+                lane, _ = self._last_of[subject]
+            else:
+                lane = _lane(command)
             self._last_of[subject] = lane, command.offset
             arrivals.setdefault(lane, []).append(command)
 
@@ -131,7 +139,8 @@ class Backlog:
 
     def _next(self) -> Bundle:
         lane, bundles = self._lanes.popitem(last=False)
-        self._count(bundle := bundles.popleft(), -1)
+        bundle = bundles.popleft()
+        self._count(bundle, -1)
         if bundles:
             self._lanes[lane] = bundles
         return bundle
@@ -142,7 +151,9 @@ class Backlog:
 
     def _leaving(self, commands: list[WaitingCommand]) -> list[WaitingCommand]:
         for command in commands:
-            if self._last_of[subject := _subject(command)][1] == command.offset:
+            subject = _subject(command)
+            _, last_offset = self._last_of[subject]
+            if last_offset == command.offset:
                 del self._last_of[subject]
         return commands
 
@@ -151,7 +162,8 @@ def _bundles(lane: str, commands: list[WaitingCommand]) -> Iterator[Bundle]:
     first = size = 0
     for count, command in enumerate(commands, start=1):
         size += _size(command)
-        if count in (first + _BUNDLE_COMMANDS, len(commands)) or size > MAX_COMMAND_BYTES:
+        is_full = count - first == _BUNDLE_COMMANDS or size > MAX_COMMAND_BYTES
+        if is_full or count == len(commands):
             yield Bundle(lane=lane, commands=commands[first:count])
             first, size = count, 0
 

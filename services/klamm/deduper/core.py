@@ -41,13 +41,13 @@ class Deduper:
                 self._jobs[existence.job_id] = existence
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
-        batch = Batch()
+        batch = Batch(clock.now_ms)
         for message in messages:
-            self._handle(message, batch, clock.now_ms)
-        for record in self._backlog.exchange(intake, batch, clock.now_ms):
+            self._handle(message, batch)
+        for record in self._backlog.exchange(intake, batch):
             command = read_record(record.value)
             if isinstance(command, BadCommand):
-                self._reject(command, record, batch, clock.now_ms)
+                self._reject(command, record, batch)
             elif isinstance(command, m.NodeOrder):
                 batch.send(SCHEDULER, command.pool, command)
             # Kafka clients partition keys differently, so any command may belong elsewhere.
@@ -56,31 +56,32 @@ class Deduper:
             elif not isinstance(command, m.Define) and not self._partition.owns(command.job_id):
                 batch.send(DEDUPER, command.job_id, command)
             else:
-                self._handle(command, batch, clock.now_ms)
-        batch.wake_at_ms, batch.backlog = self._backlog.wake_at_ms, self._backlog.size
+                self._handle(command, batch)
+        batch.wake_at_ms = self._backlog.wake_at_ms
+        batch.backlog = self._backlog.size
         return batch
 
-    def _handle(self, message: m.Message, batch: Batch, now_ms: int) -> None:
+    def _handle(self, message: m.Message, batch: Batch) -> None:
         match message:
             case m.Submission():
-                self._submit(message, batch, now_ms)
+                self._submit(message, batch)
             case m.Order():
-                self._order(message, batch, now_ms)
+                self._order(message, batch)
             case m.Expire(job_id, uid):
                 if job_id in self._jobs and self._jobs[job_id].uid == uid:
-                    self._order(m.Order("delete", job_id, uid), batch, now_ms)
+                    self._order(m.Order("delete", job_id, uid), batch)
             case m.Mark():
-                self._backlog.on_mark(message, now_ms)
+                self._backlog.on_mark(message, batch.now_ms)
             case m.Define():
-                self._registry.take(message, batch, now_ms)
+                self._registry.take(message, batch)
             case m.Defined():
-                self._definitions.learn(message, batch)
+                batch.put(*self._definitions.learn(message))
             case m.RetireAnswer():
-                self._registry.retired(message, batch, now_ms)
+                self._registry.retired(message, batch)
             case _:
                 raise InvariantError(f"the deduper was sent {message.type}")
 
-    def _submit(self, submission: m.Submission, batch: Batch, now_ms: int) -> None:
+    def _submit(self, submission: m.Submission, batch: Batch) -> None:
         job_id, digest = submission.job_id, digest_of(submission)
         if known := self._jobs.get(job_id):
             repeated = m.Repeated(known.uid, known.digest != digest, submission.request_id)
@@ -89,20 +90,20 @@ class Deduper:
         name = self._definitions.resolve(submission.queue, submission.spec.namespace)
         queue = self._definitions.queues.get(name)
         if queue and (cause := queue.too_high(submission.priority)):
-            _refuse(BadCommand(cause, job_id, submission.request_id), batch, now_ms)
+            _refuse(BadCommand(cause, job_id, submission.request_id), batch)
             return
         uid = f"{self._partition.random.getrandbits(80):020x}"
         self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
         batch.put(job_id, self._jobs[job_id])
         batch.send(RESCHEDULER, job_id, m.Create(uid, submission))
 
-    def _order(self, order: m.Order, batch: Batch, now_ms: int) -> None:
+    def _order(self, order: m.Order, batch: Batch) -> None:
         known = self._jobs.get(order.job_id)
         if known is None or order.uid not in (None, known.uid):
             which = f" with uid {order.uid}" if known else ""
             event = NotFound(
                 job_id=order.job_id,
-                time=format_instant(now_ms),
+                time=format_instant(batch.now_ms),
                 request_id=order.request_id,
                 message=f"there is no job {order.job_id}{which}",
             )
@@ -114,13 +115,13 @@ class Deduper:
             batch.delete(order.job_id)
         batch.send(RESCHEDULER, order.job_id, replace(order, uid=known.uid))
 
-    def _reject(self, bad: BadCommand, record: Record, batch: Batch, now_ms: int) -> None:
-        batch.dead_letter(COMMANDS, self._partition, record, bad.cause, now_ms)
+    def _reject(self, bad: BadCommand, record: Record, batch: Batch) -> None:
+        batch.dead_letter(COMMANDS, self._partition, record, bad.cause)
         if bad.job_id or bad.request_id:
-            _refuse(bad, batch, now_ms)
+            _refuse(bad, batch)
 
 
-def _refuse(bad: BadCommand, batch: Batch, now_ms: int) -> None:
-    time = format_instant(now_ms)
+def _refuse(bad: BadCommand, batch: Batch) -> None:
+    time = format_instant(batch.now_ms)
     event = Rejected(job_id=bad.job_id, time=time, request_id=bad.request_id, message=bad.cause)
     batch.publish(EVENTS, bad.job_id or "", event)

@@ -16,7 +16,6 @@ from klamm_schemas.private.messages import Submission
 from klamm_schemas.private.spec import (
     Delays,
     ExitRule,
-    Feature,
     Goal,
     JobSpec,
     Launch,
@@ -26,7 +25,6 @@ from klamm_schemas.private.spec import (
 )
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.selection import Selection
-from klamm_schemas.taints import to_tolerations
 
 _DEFAULT_DELAYS = Delays()
 
@@ -40,7 +38,7 @@ def submission_of(command: SubmitJob) -> Submission:
         depends_on=tuple(sorted(set(job.depends_on))),
         preemptible=job.preemptible,
         namespace=job.namespace,
-        needs=_needs(job),
+        needs=Needs.of(job),
         rules=_rules(job),
         launch=encode_changes(_launch(job)).decode(),
     )
@@ -103,23 +101,6 @@ def _launch(job: Job) -> Launch:
 def _pod(pod: Pod) -> PodFields:
     labels, annotations = (dict(sorted(pairs.items())) for pairs in (pod.labels, pod.annotations))
     return PodFields(labels, annotations, pod.spec, pod.container)
-
-
-def _needs(job: Job) -> Needs:
-    features: dict[Feature, object] = {
-        "containers": job.image,
-        "watchdogs": job.disconnect_limit,
-        "secrets": job.secrets,
-        "pods": job.pod and job.pod.binding_fields,
-    }
-    return Needs(
-        resources_milli=to_amounts(job.resources, {"cpu": 1000}),
-        node_selector=tuple(sorted(job.node_selector.items())),
-        features=tuple(feature for feature, is_needed in features.items() if is_needed),
-        tolerations=to_tolerations(job.tolerations),
-        gang=job.index_count if job.gang else 0,
-        gang_label=job.gang_label,
-    )
 
 
 def _rules(job: Job) -> Rules:

@@ -18,7 +18,7 @@ from klamm_schemas.private.leases import (
     Inventory,
     Lease,
     LeasedJob,
-    Node,
+    NodeSpec,
     Present,
     Registration,
     Report,
@@ -52,7 +52,7 @@ class Agent:
         self,
         pool: str,
         name: str,
-        nodes: list[Node],
+        nodes: list[NodeSpec],
         driver: Driver,
         now_ms: Callable[[], int],
         watchdog: Watchdog | None = None,
@@ -105,7 +105,7 @@ class Agent:
         self._inventory_is_due = True
         self.on_news()
 
-    def offer(self, nodes: list[Node]) -> None:
+    def offer(self, nodes: list[NodeSpec]) -> None:
         if nodes != self._nodes:
             self._nodes, self._inventory_is_due = nodes, True
             self.on_news()

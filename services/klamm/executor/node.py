@@ -21,7 +21,7 @@ from klamm.executor.drivers.common.environment import VISIBLE_GPUS
 from klamm.executor.labels import standard_labels
 from klamm.service.settings import Settings
 from klamm_schemas.limits import MAX_GPUS
-from klamm_schemas.private.leases import Node
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.taints import TaintList, to_taints
 from klamm_schemas.values import Labels, Name, Resources, Text, as_pairs
@@ -54,7 +54,7 @@ class NodeSettings(Settings):
     `~/.local/state/klamm/executors`."""
 
 
-def local_node(settings: NodeSettings) -> Node:
+def local_node(settings: NodeSettings) -> NodeSpec:
     """Returns the node without features. Those depend on the drivers, so the caller adds them."""
     if platform.system() != "Linux":
         raise KlammError("running jobs needs Linux; use the Compose file, or `klamm simulate`")
@@ -64,10 +64,10 @@ def local_node(settings: NodeSettings) -> Node:
     resources = to_amounts(settings.node_resources, detected)
     labels = standard_labels(settings.node_name, platform.machine()) | settings.node_labels
     taints = to_taints(settings.node_taints)
-    return Node(settings.node_name, resources, labels, (), taints, settings.node_address)
+    return NodeSpec(settings.node_name, resources, labels, (), taints, settings.node_address)
 
 
-def gpu_names(node: Node) -> list[str]:
+def gpu_names(node: NodeSpec) -> list[str]:
     """Names the node's GPUs. It uses CUDA_VISIBLE_DEVICES if that lists enough of them."""
     count = math.ceil(dict(node.resources_milli).get("gpu", 0) / 1000)
     if count > MAX_GPUS:

@@ -4,15 +4,14 @@ from functools import partial
 
 from klamm.admission.core import Admission
 from klamm.deduper.core import Deduper
-from klamm.rescheduler.core import Rescheduler
-from klamm.rescheduler.dependencies import DEFAULT_GRACE_MS
+from klamm.rescheduler.core import DEFAULT_DEPENDENCY_GRACE_MS, Rescheduler
 from klamm.runtime.core import ADMISSION, DEDUPER, RESCHEDULER, SCHEDULER, CoreFactory, Service
 from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS, Scheduler
 
 
 def cores(
     node_timeout_ms: int = DEFAULT_NODE_TIMEOUT_MS,
-    dependency_grace_ms: int = DEFAULT_GRACE_MS,
+    dependency_grace_ms: int = DEFAULT_DEPENDENCY_GRACE_MS,
     *,
     is_metered: bool = False,
 ) -> dict[Service, CoreFactory]:

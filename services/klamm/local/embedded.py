@@ -27,7 +27,7 @@ from klamm.service.wall_clock import now_ms
 from klamm.view.memory import MemoryView
 from klamm_schemas.commands import applying
 from klamm_schemas.job import Job
-from klamm_schemas.private.leases import LogChunk, Node
+from klamm_schemas.private.leases import LogChunk, NodeSpec
 from klamm_schemas.queue import Alias, Definition, Flavor, Queue
 from klamm_schemas.status import JobStatus
 from klamm_schemas.topics import COMMANDS
@@ -47,7 +47,7 @@ class RunListener(Protocol):
 
 
 class EmbeddedRun:
-    def __init__(self, node: Node, settings: DriverSettings, listener: RunListener) -> None:
+    def __init__(self, node: NodeSpec, settings: DriverSettings, listener: RunListener) -> None:
         self._settings = settings
         self._node = replace(node, address="127.0.0.1")
         self._listener = listener

@@ -25,7 +25,7 @@ from klamm.view.memory import MemoryView
 from klamm_schemas.commands import Apply, DeleteDefinition, key_of
 from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.explanation import Explanation
-from klamm_schemas.private.leases import Node
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import Feature
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.scenario import Scenario, ScriptedRun, Step
@@ -58,7 +58,7 @@ class Simulation:
             for name in group.names:
                 labels = standard_labels(name) | group.labels
                 taints = to_taints(group.taints)
-                node = Node(name, to_amounts(group.resources), labels, _FEATURES, taints)
+                node = NodeSpec(name, to_amounts(group.resources), labels, _FEATURES, taints)
                 self._add_node(group.pool, node)
         self._settle()
         for number, step in enumerate(self._scenario.steps):
@@ -75,7 +75,7 @@ class Simulation:
         while self._links.pump() | self.bus.step_all(clock):
             pass
 
-    def _add_node(self, pool: str, node: Node) -> None:
+    def _add_node(self, pool: str, node: NodeSpec) -> None:
         driver = ScriptedDriver(self.timeline, self._script)
         agent = driver.observer = Agent(
             pool, node.name, [node], driver, lambda: self.timeline.now_ms

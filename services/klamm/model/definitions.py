@@ -6,7 +6,6 @@ Deduper partition 0 owns them, and sends each change to every partition of every
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from klamm.runtime.core import Batch
 from klamm_schemas.codec import decode
 from klamm_schemas.private.messages import Defined
 from klamm_schemas.private.records import DefinitionRecord
@@ -38,15 +37,15 @@ class Definitions:
                 self.set(kind, name, record.definition)
                 self.revisions[kind, name] = record.revision
 
-    def learn(self, change: Defined, batch: Batch) -> None:
+    def learn(self, change: Defined) -> tuple[str, DefinitionRecord | None]:
+        """Returns the key and the record for the caller to store. A deletion has no record."""
         self.set(change.kind, change.name, change.definition)
         key = definition_key(change.kind, change.name)
         if change.definition is None:
             self.revisions.pop((change.kind, change.name), None)
-            batch.delete(key)
-        else:
-            self.revisions[change.kind, change.name] = change.revision
-            batch.put(key, DefinitionRecord(definition=change.definition, revision=change.revision))
+            return key, None
+        self.revisions[change.kind, change.name] = change.revision
+        return key, DefinitionRecord(definition=change.definition, revision=change.revision)
 
     def of_kind(self, kind: Kind) -> dict[str, Any]:
         tables: dict[Kind, dict[str, Any]] = {

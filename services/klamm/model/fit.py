@@ -1,62 +1,43 @@
-"""Whether nodes could hold a job if they were empty."""
+"""Whether nodes could hold a job if they were empty. If none could, the job is unschedulable."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from klamm_schemas.private.leases import Node
+from klamm.model.filters import first_mismatch
+from klamm.model.room import Room
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.messages import Wait
-from klamm_schemas.private.spec import Needs
+from klamm_schemas.private.spec import Amounts, Needs
 from klamm_schemas.quantities import format_milli
-from klamm_schemas.taints import barring_taint
-
-GPU = "gpu"
-DEVICE = 1000
-HOSTNAME = "kubernetes.io/hostname"
 
 _MOST_FAULTS_NAMED = 5
 
 
-def mismatch(node: Node, needs: Needs) -> str | None:
-    """The first thing, other than a resource, that an attempt needs and the node lacks."""
-    for label, value in needs.node_selector:
-        if node.labels.get(label) != value:
-            return f"the label {label}={value}"
-    for feature in needs.features:
-        if feature not in node.features:
-            return f"a node that {'has' if feature == 'secrets' else 'runs'} {feature}"
-    if "no-processes" in node.features and "containers" not in needs.features:
-        return "an image"
-    if node.taints and (taint := barring_taint(node.taints, needs.tolerations)):
-        return f"a toleration of {taint}"
-    if needs.gang_label is not None and needs.gang_label not in node.labels:
-        return f"the label {needs.gang_label}"
-    return None
+def fault(node: NodeSpec, needs: Needs) -> str | None:
+    """The first thing that an attempt needs, and that the node lacks even when it is empty."""
+    if lack := _empty_room(node.resources_milli).lack(needs.resources_milli):
+        return format_amount(*lack)
+    return first_mismatch(node, needs)
 
 
-def fault(node: Node, needs: Needs) -> str | None:
-    capacity = dict(node.resources_milli)
-    for name, amount in needs.resources_milli:
-        if capacity.get(name, 0) < amount:
-            return format_amount(name, amount)
-    return mismatch(node, needs)
-
-
-def domain(node: Node, needs: Needs) -> str:
-    """A gang keeps to nodes of one domain."""
+def domain(node: NodeSpec, needs: Needs) -> str:
+    """The value of the gang's label on the node. A gang keeps to the nodes of one domain."""
     return "" if needs.gang_label is None else node.labels[needs.gang_label]
 
 
-def obstacle(pool: str, nodes: Iterable[tuple[Node, int]], needs: Needs) -> Wait | None:
-    """Why they could not hold an attempt, or a whole gang. Each node comes with its count."""
+def why_unschedulable(
+    pool: str, nodes: Iterable[tuple[NodeSpec, int]], needs: Needs
+) -> Wait | None:
+    """Why the nodes could not hold an attempt, or a whole gang. Each node comes with its count."""
     faults: set[str] = set()
     copies: Counter[str] = Counter()
     for node, count in nodes:
         if lack := fault(node, needs):
             faults.add(lack)
             continue
-        copies[domain(node, needs)] += count * _copies(node, needs)
+        on_each = _empty_room(node.resources_milli).copies(needs.resources_milli)
+        copies[domain(node, needs)] += count * on_each
         if copies[domain(node, needs)] >= needs.gang:
             return None
     if copies:
@@ -72,15 +53,12 @@ def obstacle(pool: str, nodes: Iterable[tuple[Node, int]], needs: Needs) -> Wait
     return Wait("NoNodes", f"waits for a node: pool {pool} has none that is ready")
 
 
-def _copies(node: Node, needs: Needs) -> int:
-    capacity, copies = dict(node.resources_milli), sys.maxsize
-    for name, amount in needs.resources_milli:
-        copies = min(copies, capacity[name] // amount)
-        if name == GPU and amount < DEVICE:
-            copies = min(copies, -(-capacity[name] // DEVICE) * (DEVICE // amount))
-    return copies
-
-
 @lru_cache(maxsize=1024)
 def format_amount(name: str, milli: int) -> str:
     return f"{name} {format_milli(milli)}"
+
+
+@lru_cache(maxsize=1024)
+def _empty_room(resources_milli: Amounts) -> Room:
+    """All nodes of one size share it, so nothing may be taken from it."""
+    return Room(resources_milli)

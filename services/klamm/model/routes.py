@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from klamm.model.definitions import Definitions
 from klamm_schemas.durations import to_ms
-from klamm_schemas.private.progress import Posting
+from klamm_schemas.private.progress import SchedulerRequest
 from klamm_schemas.private.spec import Flavors, Needs
 from klamm_schemas.queue import Flavor
 from klamm_schemas.taints import to_tolerations
@@ -29,8 +29,13 @@ class Route:
 
     def destination(self, needs: Needs, names: Flavors) -> tuple[str, Needs | None]:
         """The pool, and the needs if the flavors add to them."""
-        pool, labels, tolerations = self.pool, dict[str, str](), needs.tolerations
-        for flavor in filter(None, map(self.flavors.get, names)):
+        pool = self.pool
+        labels: dict[str, str] = {}
+        tolerations = needs.tolerations
+        for name in names:
+            flavor = self.flavors.get(name)
+            if flavor is None:
+                continue
             pool = flavor.pool or pool
             labels |= flavor.node_labels
             tolerations += to_tolerations(flavor.tolerations)
@@ -39,8 +44,8 @@ class Route:
         selector = tuple(sorted((labels | dict(needs.node_selector)).items()))
         return pool, replace(needs, node_selector=selector, tolerations=tolerations)
 
-    def leads_to(self, posting: Posting, needs: Needs) -> bool:
-        return (posting.pool, posting.needs) == self.destination(needs, posting.flavors)
+    def leads_to(self, request: SchedulerRequest, needs: Needs) -> bool:
+        return (request.pool, request.needs) == self.destination(needs, request.flavors)
 
 
 def route_of(name: str, definitions: Definitions) -> Route:

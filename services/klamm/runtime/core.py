@@ -7,13 +7,16 @@ so a core restored from them goes on as if nothing had happened.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from klamm.runtime.errors import InvariantError
 from klamm_schemas import topics
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import DeadLetter
 from klamm_schemas.private.messages import Message
 from klamm_schemas.topics import Topic
+
+S = TypeVar("S")
 
 _KEPT_KEY_BYTES = 1024
 _KEPT_VALUE_BYTES = 256 * 1024
@@ -63,8 +66,8 @@ class Clock(NamedTuple):
     """
 
     now_ms: int
-    heard_from_ms: int
-    heard_until_ms: int
+    read_from_ms: int
+    read_until_ms: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,13 +105,15 @@ class Batch:
     last stood.
     """
 
+    now_ms: int
+    """The time of the step."""
     state: dict[str, object | None] = field(default_factory=dict)
     sent: list[Sent] = field(default_factory=list)
     published: list[Published] = field(default_factory=list)
     wake_at_ms: int | None = None
     """Step again once `now_ms` gets here."""
     check_at_ms: int | None = None
-    """Step again once `heard_until_ms` gets here."""
+    """Step again once `read_until_ms` gets here."""
     waits: list[tuple[str, int]] = field(default_factory=list)
     """For metrics: what a job has just waited for, and for how many milliseconds."""
     census: Mapping[tuple[str, str], int] = field(default_factory=dict)
@@ -116,7 +121,8 @@ class Batch:
     backlog: int | None = None
     """For metrics: the commands that were read, and wait for their turn."""
 
-    def put(self, key: str, record: object) -> None:
+    def put(self, key: str, record: object | None) -> None:
+        """A record of None deletes the key."""
         self.state[key] = record
 
     def delete(self, key: str) -> None:
@@ -129,10 +135,10 @@ class Batch:
         self.published.append(Published(topic, route or key, key, value))
 
     def dead_letter(
-        self, source: Topic, partition: PartitionId, record: Record, cause: str, now: int
+        self, source: Topic, partition: PartitionId, record: Record, cause: str
     ) -> None:
         letter = DeadLetter(
-            time=format_instant(now),
+            time=format_instant(self.now_ms),
             topic=source.name,
             partition=partition.number,
             offset=record.offset,
@@ -155,8 +161,15 @@ class Core(Protocol):
 CoreFactory = Callable[[PartitionId], Core]
 
 
-def earliest(*times_ms: int | None) -> int | None:
-    return min((time_ms for time_ms in times_ms if time_ms is not None), default=None)
+Handlers = Mapping[type[Message], Callable[[S, Any, Batch], None]]
+"""A core's dispatch table. Each handler takes the core's state, a message and the batch."""
+
+
+def dispatch(handlers: Handlers[S], state: S, message: Message, batch: Batch) -> None:
+    handler = handlers.get(type(message))
+    if handler is None:
+        raise InvariantError(f"a {message.type} message was sent to the wrong service")
+    handler(state, message, batch)
 
 
 def _excerpt(data: bytes | None, limit: int) -> str | None:

@@ -63,7 +63,7 @@ class Partition:
 
     def is_due(self, clock: Clock) -> bool:
         return (self.wake_at_ms is not None and self.wake_at_ms <= clock.now_ms) or (
-            self.check_at_ms is not None and self.check_at_ms <= clock.heard_until_ms
+            self.check_at_ms is not None and self.check_at_ms <= clock.read_until_ms
         )
 
     def step(self, records: Mapping[str, Sequence[Record]], clock: Clock) -> Batch:
@@ -80,7 +80,7 @@ class Partition:
         intake = records.get(self.service.intake.name, ()) if self.service.intake else ()
         batch = self.core.step(messages, intake, clock)
         for record, cause in junk:
-            batch.dead_letter(self.service.inbox, self.id, record, cause, clock.now_ms)
+            batch.dead_letter(self.service.inbox, self.id, record, cause)
         self.wake_at_ms, self.check_at_ms = batch.wake_at_ms, batch.check_at_ms
         return batch
 

@@ -130,6 +130,6 @@ def _lines_of_messages(sent: list[Sent]) -> Iterator[Line]:
         if logged := _LOGGED.get(type(message)):
             event, *names = logged
             yield {"event": event, "job_id": job_id} | {n: getattr(message, n) for n in names}
-        elif isinstance(message, m.Parked) and message.wait:
+        elif isinstance(message, m.Unschedulable) and message.wait:
             cause = message.wait.message
             yield {"event": "parked", "job_id": job_id, "uid": message.uid, "cause": cause}

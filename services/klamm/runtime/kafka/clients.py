@@ -44,8 +44,6 @@ class Clients:
     def topic_partition(self, topic: str, partition: int) -> TopicPartition:
         return TopicPartition(self.name(topic), partition)
 
-    place = topic_partition
-
     @asynccontextmanager
     async def producer(self, transactional_id: str | None = None) -> AsyncIterator[Any]:
         """What is still unsent when the block ends is dropped."""

@@ -111,7 +111,7 @@ class CoreWorker:
                 self._telemetry.lags(topic, (consumer.highwater(tp) or position) - position)
             clock = progress.clock(partition.positions[clock_topic])
 
-            batch, pause_s = Batch(), 0.0
+            batch, pause_s = Batch(clock.now_ms), 0.0
             if fetched or (has_fetched and partition.is_due(clock)):
                 records = {
                     topic: fetched.get(tp, ()) for topic, tp in self._topic_partitions.items()

@@ -19,7 +19,7 @@ from klamm.executor.drivers.kubernetes.pods import pod_of
 from klamm.executor.drivers.kubernetes.reflector import Reflector
 from klamm.executor.drivers.kubernetes.settings import PodSettings
 from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.private.leases import AttemptId, Node
+from klamm_schemas.private.leases import AttemptId, NodeSpec
 from klamm_schemas.private.spec import Feature
 
 _OCCUPYING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -62,7 +62,7 @@ class KubernetesDriver(ContainerDriver[Pod]):
     def why_not_ready(self) -> str | None:
         return next((reflector.fault for reflector in self._reflectors if reflector.fault), None)
 
-    def nodes(self, features: tuple[Feature, ...]) -> list[Node]:
+    def nodes(self, features: tuple[Feature, ...]) -> list[NodeSpec]:
         return offered(self._ready_nodes, self._pods_by_node, self._is_leased, features)
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:

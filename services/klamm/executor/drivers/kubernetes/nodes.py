@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from klamm.executor.drivers.kubernetes.api import Object
 from klamm.executor.drivers.kubernetes.requests import amounts, requests_of
-from klamm_schemas.private.leases import Node
+from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import Feature
 from klamm_schemas.taints import Taints
 
@@ -92,13 +92,13 @@ def offered(
     pods_by_node: PodsByNode,
     is_leased: Callable[[str], bool],
     features: tuple[Feature, ...],
-) -> list[Node]:
+) -> list[NodeSpec]:
     """Returns the nodes, less what other pods request. The scheduler counts leased pods itself."""
     nodes = []
     for name, kube_node in sorted(ready_nodes.by_name.items()):
         others = (r for key, r in pods_by_node.by_node.get(name, {}).items() if not is_leased(key))
         left = tuple(sorted((kube_node.allocatable - sum(others, Counter())).items()))
         nodes.append(
-            Node(name, left, kube_node.labels, features, kube_node.taints, kube_node.address)
+            NodeSpec(name, left, kube_node.labels, features, kube_node.taints, kube_node.address)
         )
     return nodes

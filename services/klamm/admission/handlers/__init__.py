@@ -1,0 +1,1 @@
+"""What each message and decision does to admission's state."""

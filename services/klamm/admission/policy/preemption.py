@@ -1,0 +1,279 @@
+"""Whose slots a job may have when there are none free, and the fewest of them that will do.
+
+Preemption follows Kueue's classic algorithm, slot by slot, under the rules of
+`klamm.model.preemption`. Where no policy allows it, a job can still have slots that others would
+only use for further indexes: those yield as their attempts end, and no work is lost.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from klamm.admission.state.accounts import Account, QuotaUsage
+from klamm.admission.state.flavors import Shape
+from klamm.admission.state.queues import QueueConfig, QuotaQueue
+from klamm.admission.state.ranks import rank, seniority
+from klamm.model import preemption as rules
+from klamm.model.quota import Charge
+from klamm.model.what_if import WhatIf
+from klamm_schemas.private.records import QuotaJob
+
+
+class Victim(NamedTuple):
+    job: QuotaJob
+    config: QueueConfig
+    slots: int
+    is_promise: bool = False
+    """The slots are only promised to the job, and cost it nothing to lose."""
+    bars_borrowing: bool = False
+    """It may be taken only by a job that ends up within its nominal quota."""
+
+    @property
+    def smallest_part(self) -> int:
+        """A gang loses all of its slots or none."""
+        return self.slots if self.job.least > 1 else 1
+
+
+class Eviction(NamedTuple):
+    victims: list[Victim]
+    height: int
+    """How far up the tree the job then borrows from."""
+
+
+def take(victim: Victim, slots: int, usage: QuotaUsage, what_if: WhatIf) -> None:
+    """A negative number puts them back."""
+    what_if.add(usage.add, victim.config.account, victim.config.charge(victim.job), -slots)
+
+
+@dataclass
+class VictimSearch:
+    """For one job that wants `slots` more, each at `charge`."""
+
+    job: QuotaJob
+    config: QueueConfig
+    charge: Charge
+    slots: int
+    usage: QuotaUsage
+    now_ms: int
+
+    def __post_init__(self) -> None:
+        account, usage = self.config.account, self.usage
+        self._tree = self.config.tree
+        self._policy = self.config.definition.preemption
+        self._short: Charge = tuple(
+            (key, amount)
+            for key, amount in self.charge
+            if usage.available(account, key) < amount * self.slots
+        )
+        """The part of the charge of which too little is available."""
+        self._short_keys = {key for key, _ in self._short}
+        self._lineage = list(account.lineage())
+        covering = usage.covering(account, self.charge, self.slots)
+        self._is_owed = covering is not None
+        """Whether its queue, or a cohort above it, has the quota, and has only lent it out."""
+        self._above_covering = list(covering.lineage())[1:] if covering else []
+
+    def may_preempt(self) -> bool:
+        """Whether to look for victims at all."""
+        if not Shape.of(self.job).may_preempt:
+            return False
+        if rules.can_preempt_while_borrowing(self._policy):
+            return True
+        account = self.config.account
+        for key, amount in self._short:
+            covering = self.usage.covering(account, ((key, amount),), self.slots)
+            if amount * self.slots > account.total[key] and not (covering and covering.parent):
+                return False
+        return True
+
+    def preempt(self) -> Eviction | None:
+        account, policy = self.config.account, self._policy
+        used = self.usage.used[account]
+        is_own_full = any(used[key] >= account.total[key] for key in self._short_keys)
+        never_borrows = not rules.can_preempt_while_borrowing(policy)
+        # Most heads in a full tree must borrow, and are spared a look at every other queue.
+        must_borrow = not self._is_owed and (is_own_full or policy.within_queue == "never")
+        debtors: list[QuotaQueue] = []
+        others: list[QuotaQueue] = []
+        if policy.reclaim_within_cohort != "never" and not (never_borrows and must_borrow):
+            debtors, others = self._borrowing_queues()
+
+        has_debtors = any(self._holders(debtors))
+        has_others = any(self._holders(others))
+        if not (has_debtors or has_others) or (never_borrows and is_own_full):
+            borrowing_tried = [True]
+        elif never_borrows and not has_debtors:
+            borrowing_tried = [False, True]
+        else:
+            borrowing_tried = [True, False]
+        own = [self._tree.queues[self.job.queue]]
+        for may_borrow in borrowing_tried:
+            candidates = chain(
+                self._promises(), self._holders(debtors), self._holders(others), self._holders(own)
+            )
+            if eviction := self._fewest(candidates, may_borrow=may_borrow):
+                return eviction
+        return None
+
+    def ask_to_yield(self) -> Eviction | None:
+        jobs: Iterable[QuotaJob] = self._tree.renewing.values()
+        if self.job.slots and not self._is_owed:
+            jobs = (job for job in jobs if job.queue == self.job.queue)
+        spare = self._victims(sorted(jobs, key=rank, reverse=True), self._slots_to_yield)
+        return self._fewest(chain(self._promises(), spare), may_borrow=True)
+
+    def hurry(self) -> Eviction | None:
+        """For a job that has its promise: preempt slots that were left to yield in their time."""
+        leaving = sorted(self._tree.leaving.values(), key=seniority)
+        with WhatIf() as what_if:
+            for stopping in self._victims(leaving, lambda job: job.slots - job.not_preempted):
+                take(stopping, stopping.slots, self.usage, what_if)
+            if not self.may_preempt():
+                return None
+            takeable = filter(self._may_take, leaving)
+            found = self._victims(takeable, lambda job: job.not_preempted - job.staying)
+            slow = [self._with_condition(victim) for victim in found]
+            return self._fewest(slow, may_borrow=True) or self._fewest(slow, may_borrow=False)
+
+    # The fewest that will do.
+
+    def _fewest(self, candidates: Iterable[Victim], *, may_borrow: bool) -> Eviction | None:
+        """Take slots in order until the job fits, then put back all that it can do without."""
+        with WhatIf() as what_if:
+            taken: list[Victim] = []
+            for victim in candidates:
+                if self._fits(may_borrow):
+                    break
+                if may_borrow and victim.bars_borrowing:
+                    continue
+                if slots := self._take_until_it_fits(victim, may_borrow, what_if):
+                    taken.append(victim._replace(slots=slots))
+            if not self._fits(may_borrow):
+                return None
+
+            needed: list[Victim] = []
+            for victim in reversed(taken):
+                if slots := self._put_back_while_it_fits(victim, may_borrow, what_if):
+                    needed.append(victim._replace(slots=slots))
+            height = self.usage.borrowing_height(self.config.account, self.charge, self.slots)
+        return Eviction(needed, height)
+
+    def _take_until_it_fits(self, victim: Victim, may_borrow: bool, what_if: WhatIf) -> int:
+        """Returns how many of the victim's slots it has taken."""
+        taken, part = 0, victim.smallest_part
+        while taken < victim.slots and self._is_exposed(victim.config):
+            take(victim, part, self.usage, what_if)
+            taken += part
+            if self._fits(may_borrow):
+                break
+        return taken
+
+    def _put_back_while_it_fits(self, victim: Victim, may_borrow: bool, what_if: WhatIf) -> int:
+        """Returns how many of the victim's slots stay taken."""
+        taken, part = victim.slots, victim.smallest_part
+        while taken:
+            take(victim, -part, self.usage, what_if)
+            if not self._fits(may_borrow):
+                take(victim, part, self.usage, what_if)
+                break
+            taken -= part
+        return taken
+
+    def _fits(self, may_borrow: bool) -> bool:
+        account = self.config.account
+        if self.usage.room(account, self.charge) < self.slots:
+            return False
+        return may_borrow or self.usage.nominal_room(account, self.charge) >= self.slots
+
+    # The candidates, in the order in which they are taken.
+
+    def _borrowing_queues(self) -> tuple[list[QuotaQueue], list[QuotaQueue]]:
+        """Those that have borrowed what the job is owed, and the others."""
+        debtors, others = [], []
+        for queue in self._tree.queues.values():
+            config = queue.config
+            if config is None or config is self.config or not self._is_exposed(config):
+                continue
+            if self._is_debtor(config):
+                debtors.append(queue)
+            else:
+                others.append(queue)
+        return debtors, others
+
+    def _victims(
+        self, jobs: Iterable[QuotaJob], slots_of: Callable[[QuotaJob], int]
+    ) -> Iterator[Victim]:
+        for job in jobs:
+            config = self._tree.config_of(job)
+            has_what_is_short = any(key in self._short_keys for key, _ in config.charge(job))
+            if job is not self.job and has_what_is_short and (slots := slots_of(job)) > 0:
+                yield Victim(job, config, slots)
+
+    def _promises(self) -> Iterator[Victim]:
+        """Only by rank, which is one order for the whole tree, so none is taken back and forth."""
+        own = rank(self.job)
+        promised = self._tree.promised.values()
+        outranked = [job for job in promised if own.outranks_by_more_than_age(rank(job))]
+        outranked.sort(key=rank, reverse=True)
+        victims = self._victims(outranked, lambda job: job.promised)
+        return (victim._replace(is_promise=True) for victim in victims)
+
+    def _holders(self, queues: list[QuotaQueue]) -> Iterator[Victim]:
+        jobs = heapq.merge(*map(self._takeable, queues), key=seniority)
+        return map(self._with_condition, self._victims(jobs, lambda job: job.staying))
+
+    def _takeable(self, queue: QuotaQueue) -> Iterator[QuotaJob]:
+        highest = rules.highest_victim_priority(self._rule_for(queue.name), self.job.priority)
+        for holder in queue.holders:
+            if holder.priority > highest:
+                return
+            if self._may_take(queue.jobs[holder.uid]):
+                yield queue.jobs[holder.uid]
+
+    # What the rules allow.
+
+    def _rule_for(self, queue: str) -> rules.Rule:
+        return rules.rule_for_quota(self._policy, is_same_queue=queue == self.job.queue)
+
+    def _may_take(self, victim: QuotaJob) -> bool:
+        if not (
+            victim.preemptible and rules.allows(self._rule_for(victim.queue), self.job, victim)
+        ):
+            return False
+        min_runtime_ms = self._tree.config_of(victim).route.min_runtime_ms
+        if until_ms := rules.protected_until_ms(victim.admitted_at_ms, min_runtime_ms, self.now_ms):
+            self._tree.wake_by(until_ms)
+            return False
+        return True
+
+    def _with_condition(self, victim: Victim) -> Victim:
+        is_unconditional = (
+            victim.config is self.config
+            or self._is_debtor(victim.config)
+            or rules.allows_while_borrowing(self._policy, self.job, victim.job)
+        )
+        return victim._replace(bars_borrowing=not is_unconditional)
+
+    def _slots_to_yield(self, other: QuotaJob) -> int:
+        """A sweep yields all to a higher priority or an owner, and all but one to a newcomer."""
+        if other.priority < self.job.priority or self._is_debtor(self._tree.config_of(other)):
+            return other.staying
+        if other.priority == self.job.priority and not self.job.slots:
+            return other.staying - 1
+        return 0
+
+    def _is_debtor(self, other: QueueConfig) -> bool:
+        """Whether the job has room within a part of the tree that the other queue is outside."""
+        shared = next(account for account in other.account.lineage() if account in self._lineage)
+        return shared in self._above_covering
+
+    def _is_exposed(self, other: QueueConfig) -> bool:
+        """Another queue is, if it borrows, as does each cohort up to the one that they share."""
+        account: Account | None = other.account
+        while account and account not in self._lineage:
+            if not self.usage.borrows(account, self._short):
+                return False
+            account = account.parent
+        return True

@@ -1,0 +1,32 @@
+"""Stores each job that a step has changed, and tells the rescheduler what it now holds."""
+
+from klamm.admission.policy.reasons import why_waiting
+from klamm.admission.state import State
+from klamm.admission.state.flavors import Shape
+from klamm.runtime.core import RESCHEDULER, Batch
+from klamm_schemas.private.messages import Evict, Grant, Wait
+from klamm_schemas.private.records import QuotaJob
+
+
+def send(state: State, batch: Batch) -> None:
+    # A flood brings thousands of jobs that wait for one reason.
+    reasons: dict[tuple[str, Shape], Wait] = {}
+    for job in state.to_answer.values():
+        wait = None
+        if not job.slots and job.evicted_to is None:
+            shape = Shape.of(job)
+            if (job.queue, shape) not in reasons:
+                reasons[job.queue, shape] = why_waiting(shape, state.trees.queues[job.queue])
+            wait = reasons[job.queue, shape]
+        batch.put(state.key_of(job), job)
+        batch.send(RESCHEDULER, job.job_id, _answer(job, wait))
+        state.changed_queues.add(job.queue)
+    state.to_answer.clear()
+
+
+def _answer(job: QuotaJob, wait: Wait | None) -> Grant | Evict:
+    if job.evicted_to is None:
+        return Grant(job.uid, job.epoch, job.slots, wait, job.flavors, job.grants)
+    return Evict(
+        job.uid, job.epoch, job.evicted_to, job.preempted_to, job.cause, job.flavors, job.grants
+    )

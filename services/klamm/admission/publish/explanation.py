@@ -1,0 +1,112 @@
+"""Answers `explain`: why a job has no slots, or not all that it wants, in numbers."""
+
+from klamm.admission.policy.nomination import why_unschedulable
+from klamm.admission.state import State
+from klamm.admission.state.flavors import Shape
+from klamm.admission.state.queues import QueueConfig, QuotaQueue
+from klamm.admission.state.ranks import rank
+from klamm.model.quota import QuotaKey
+from klamm.runtime.core import RESCHEDULER, Batch
+from klamm_schemas.explanation import QuotaFindings, Shortage
+from klamm_schemas.private.records import QuotaJob
+from klamm_schemas.quantities import format_milli, parse_quantity
+
+_MOST_NAMED = 3
+
+
+def answer(state: State, batch: Batch) -> None:
+    for explain in state.to_explain:
+        explanation = explain.explanation
+        if job := state.jobs.get(explanation.uid):
+            explanation.quota = _findings(job, state.trees.queues[job.queue])
+        batch.send(RESCHEDULER, explanation.id, explain)
+    state.to_explain.clear()
+
+
+def _findings(job: QuotaJob, queue: QuotaQueue) -> QuotaFindings:
+    config, own = queue.config, rank(job)
+    flavors = job.flavors if job.slots else ()
+    if config is None or job.slots >= job.most:
+        return QuotaFindings(slots=job.slots, wanted=job.most, flavors=flavors)
+    ahead = sum(line.bisect_left(own) for line in queue.lines.values())
+    is_in_line = own in queue.lines.get(Shape.of(job), ())
+    shortages = _shortages(job, config) if config.is_open else []
+    return QuotaFindings(
+        slots=job.slots,
+        wanted=job.most,
+        flavors=flavors,
+        place=ahead + 1 if is_in_line else None,
+        waiting=sum(map(len, queue.lines.values())),
+        shortages=shortages,
+        notes=[*_loans(shortages, config), *_notes(job, queue, config, ahead)],
+    )
+
+
+def _shortages(job: QuotaJob, config: QueueConfig) -> list[Shortage]:
+    tree, account = config.tree, config.account
+    needed: dict[QuotaKey, int] = {}
+    for choice in config.flavors.usable(Shape.of(job)):
+        for key, amount in choice.charge:
+            needed[key] = amount * job.smallest_grant
+
+    shortages = []
+    for key, need in needed.items():
+        available = tree.actual.available(account, key)
+        # The planned usage of a job with a promise already counts its own slots.
+        if not job.promised:
+            available = min(available, tree.planned.available(account, key))
+        available = max(0, available)
+        if need > available:
+            flavor, resource = key
+            shortage = Shortage(
+                flavor=flavor or None,
+                resource=resource,
+                needed=format_milli(need),
+                available=format_milli(available),
+                short_by=format_milli(need - available),
+                nominal=format_milli(account.total[key]),
+                used=format_milli(tree.actual.used[account][key]),
+            )
+            shortages.append(shortage)
+    return shortages
+
+
+def _loans(shortages: list[Shortage], config: QueueConfig) -> list[str]:
+    """Why a queue can be short although it is within its own quota."""
+    lent = [
+        each.resource
+        for each in shortages
+        if parse_quantity(each.used) + parse_quantity(each.needed) <= parse_quantity(each.nominal)
+    ]
+    cohort = config.definition.cohort
+    if not lent or cohort is None:
+        return []
+    note = f"the rest of its {lent[0]} is lent or promised to other jobs of cohort {cohort}"
+    if config.definition.preemption.reclaim_within_cohort == "never":
+        note += "; reclaim_within_cohort would take it back"
+    return [note]
+
+
+def _notes(job: QuotaJob, queue: QuotaQueue, config: QueueConfig, ahead: int) -> list[str]:
+    if job.evicted_to is not None:
+        return [f"it gives up all but {job.evicted_to} of its slots: {job.cause}"]
+    if job.promised:
+        others = [other.job_id for other in config.tree.leaving.values()][:_MOST_NAMED]
+        return [f"its quota is held for it, until {', '.join(others)} give up theirs"]
+    if job.slots:
+        return []
+
+    notes, shape = [], Shape.of(job)
+    if config.is_open:
+        for choice in config.flavors.usable(shape):
+            if wait := why_unschedulable(job, choice, config):
+                notes.append(f"nobody gives up quota for it, since it {wait.message}")
+    if not shape.may_preempt:
+        notes.append(f"it has preempted {job.preemptions} times in vain, and does so no more")
+    if queue.is_at_max_running_jobs:
+        limit = config.definition.max_running_jobs
+        notes.append(f"{queue.admitted} jobs are admitted, and max_running_jobs is {limit}")
+    if ahead and config.is_strict:
+        first = queue.jobs[min(line[0] for line in queue.lines.values()).uid]
+        notes.append(f"the queue is strict_fifo, and job {first.job_id} is at its head")
+    return notes

@@ -1,0 +1,91 @@
+"""All that one admission partition knows: its trees of queues, and the jobs that claim quota."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from klamm.admission.state.queues import QuotaTree
+from klamm.admission.state.trees import QuotaTrees
+from klamm.model.definitions import Definitions
+from klamm.model.numbers import earliest
+from klamm.runtime.interning import interned
+from klamm.runtime.throttle import Throttle
+from klamm_schemas.codec import decode
+from klamm_schemas.private.messages import Explain
+from klamm_schemas.private.records import (
+    NODE_KINDS_KEY,
+    RETIREMENT_KEY,
+    NodeKindsRecord,
+    QuotaJob,
+    Retirement,
+)
+
+
+class State:
+    def __init__(self, partition: int, owns: Callable[[str], bool]) -> None:
+        self._partition = partition
+        self.definitions = Definitions()
+        self.trees = QuotaTrees(self.definitions, owns)
+        self.are_trees_outdated = True
+        self.jobs: dict[str, QuotaJob] = {}
+        """By uid."""
+        self.changed_trees: dict[str, QuotaTree] = {}
+        """Those in which something may be left to decide, by root."""
+        self.timed_trees: dict[str, QuotaTree] = {}
+        """Those that wait for a time."""
+        self.changed_queues: Throttle[str] = Throttle()
+
+        # What a step has left to do.
+        self.newcomers: list[str] = []
+        """The uids of the jobs whose first request it has brought."""
+        self.to_answer: dict[str, QuotaJob] = {}
+        self.to_explain: list[Explain] = []
+
+    def restore_definitions(self, records: Mapping[str, bytes]) -> None:
+        self.definitions.restore(records)
+        if RETIREMENT_KEY in records:
+            self.trees.retired = set(decode(Retirement, records[RETIREMENT_KEY]).queues)
+
+    def restore_jobs(self, records: Mapping[str, bytes]) -> None:
+        for key, value in records.items():
+            if key.startswith(NODE_KINDS_KEY):
+                kinds = decode(NodeKindsRecord, value).kinds
+                self.trees.node_kinds[kinds.pool] = kinds
+            elif not key.startswith("~"):
+                self.add(decode(QuotaJob, value))
+
+    def key_of(self, job: QuotaJob) -> str:
+        # A deleted job may still be stopping when its id is used again, and a moved job's
+        # tombstone may be written after its record in another partition.
+        return f"{job.job_id}/{job.uid}/{self._partition}"
+
+    def add(self, job: QuotaJob) -> None:
+        self.jobs[job.uid] = job
+        job.queue = interned(job.queue)
+        job.share_needs(interned(job.needs))
+        queue = self.trees.queue(job.queue)
+        queue.add(job)
+        if queue.config:
+            self.changed_trees[queue.config.tree.root] = queue.config.tree
+
+    def remove(self, job: QuotaJob) -> None:
+        del self.jobs[job.uid]
+        queue = self.trees.queue(job.queue)
+        queue.remove(job)
+        self.changed_queues.add(job.queue)
+        if queue.config:
+            # A job that was only waiting may have been in the way too, or the head of its line.
+            self.retry(queue.config.tree)
+
+    def retry(self, tree: QuotaTree) -> None:
+        """Something has happened that the tree's inadmissible jobs may have been waiting for."""
+        tree.should_retry = True
+        self.changed_trees[tree.root] = tree
+
+    def answer_later(self, jobs: Iterable[QuotaJob]) -> None:
+        """Each is stored and answered once, at the end of the step, however often it changes."""
+        for job in jobs:
+            self.to_answer[job.uid] = job
+
+    def wake_at_ms(self, now_ms: int, at_the_latest_ms: int | None) -> int | None:
+        if self.changed_trees:
+            return now_ms
+        return earliest(at_the_latest_ms, *(tree.wake_at_ms for tree in self.timed_trees.values()))

@@ -1,0 +1,218 @@
+"""A queue's jobs, and the tree of cohorts that it is in: who is charged, and who comes next.
+
+Jobs that want slots stand in one line for each shape. If the head of a line gets nothing, nobody
+behind it would, so a cycle looks at one job for each shape and not at the backlog.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from sortedcontainers import SortedList
+
+from klamm.admission.state.accounts import Account, QuotaUsage
+from klamm.admission.state.flavors import FlavorOptions, Shape
+from klamm.admission.state.ranks import Rank, Seniority, rank, seniority
+from klamm.model.definitions import Definitions
+from klamm.model.numbers import earliest
+from klamm.model.quota import Charge, NominalQuota
+from klamm.model.routes import route_of
+from klamm.runtime.errors import InvariantError
+from klamm_schemas.private.messages import NodeKinds
+from klamm_schemas.private.records import QuotaJob
+from klamm_schemas.private.spec import Amounts, Flavors
+from klamm_schemas.queue import Queue
+
+_MOST_ASKS = 12
+_ASKING_WINDOW_MS = 60_000
+
+
+@dataclass(eq=False)
+class QuotaTree:
+    """The queues under one root, and their usage as it is and as it is going to be.
+
+    A grant must fit both. So quota that a victim has yet to give up is not handed out early, and
+    once it is free only the job that it was promised to can have it.
+    """
+
+    root: str
+    node_kinds: Mapping[str, NodeKinds]
+    """By pool."""
+    actual: QuotaUsage = field(default_factory=QuotaUsage)
+    planned: QuotaUsage = field(default_factory=QuotaUsage)
+    """As it will be when every eviction is over and every promise is kept."""
+
+    # Queues, by name.
+    queues: dict[str, "QuotaQueue"] = field(default_factory=dict)
+    waiting: dict[str, "QuotaQueue"] = field(default_factory=dict)
+    changed: dict[str, "QuotaQueue"] = field(default_factory=dict)
+    """Those that have changed since the waiting index was last brought up to date."""
+
+    # Jobs, by uid.
+    promised: dict[str, QuotaJob] = field(default_factory=dict)
+    leaving: dict[str, QuotaJob] = field(default_factory=dict)
+    """Those that have been evicted from some slots, and have yet to release them."""
+    yielding: dict[str, QuotaJob] = field(default_factory=dict)
+    """Those of them with slots that they give up only as attempts end by themselves."""
+    renewing: dict[str, QuotaJob] = field(default_factory=dict)
+    """Those that would start further indexes on the slots that they hold."""
+
+    should_retry: bool = True
+    """Whether something has happened that an inadmissible shape may have been waiting for."""
+    wake_at_ms: int | None = None
+    """When time alone may make one admissible."""
+    asked_to_yield: Counter[str] = field(default_factory=Counter)
+    """How often each job has had others yield, since `asked_since_ms`."""
+    asked_since_ms: int = 0
+
+    def wake_by(self, at_ms: int) -> None:
+        self.wake_at_ms = earliest(self.wake_at_ms, at_ms)
+
+    def may_ask_to_yield(self, job: QuotaJob, now_ms: int) -> bool:
+        """Attempts that have no node yet are yielded at once, so a ring of jobs could spin."""
+        if now_ms >= self.asked_since_ms + _ASKING_WINDOW_MS:
+            self.asked_to_yield.clear()
+            self.asked_since_ms = now_ms
+        if self.asked_to_yield[job.uid] < _MOST_ASKS:
+            return True
+        self.wake_by(self.asked_since_ms + _ASKING_WINDOW_MS)
+        return False
+
+    def config_of(self, job: QuotaJob) -> "QueueConfig":
+        config = self.queues[job.queue].config
+        if config is None:
+            raise InvariantError(f"queue {job.queue} is in a tree, and is not served")
+        return config
+
+    @contextmanager
+    def changing(self, job: QuotaJob) -> Iterator[None]:
+        """Within the block, the caller may change the job's slots, promise and flavors."""
+        queue = self.queues[job.queue]
+        queue.remove(job)
+        yield
+        queue.add(job)
+
+
+class QueueConfig:
+    """What a queue's definition comes to, while this partition serves it."""
+
+    def __init__(self, queue: Queue, known: Definitions, account: Account, tree: QuotaTree) -> None:
+        self.definition = queue
+        self.route = route_of(queue.name, known)
+        self.nominal = NominalQuota(queue)
+        self.flavors = FlavorOptions(queue, self.nominal, known.flavors)
+        self.account = account
+        self.tree = tree
+        self.is_open = queue.stop_policy == "none" and not self.flavors.missing
+        """Whether it admits jobs."""
+        self.is_strict = queue.strategy == "strict_fifo"
+
+    def charge(self, job: QuotaJob) -> Charge:
+        return self.nominal.charge(job.resources_milli, job.flavors)
+
+
+class QuotaQueue:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.config: QueueConfig | None = None
+        """None while the queue is not defined, or is not served here."""
+        self.jobs: dict[str, QuotaJob] = {}
+        self.lines: dict[Shape, SortedList[Rank]] = {}
+        self.inadmissible: set[Shape] = set()
+        """The shapes that got nothing, and are not tried again until the tree is."""
+        self.holders: SortedList[Seniority] = SortedList()
+        """The jobs that have slots."""
+        self.admitted = 0
+        """How many jobs have slots, or a promise of some."""
+        self.slots: Counter[tuple[Amounts, Flavors]] = Counter()
+
+    @property
+    def is_at_max_running_jobs(self) -> bool:
+        limit = self.config.definition.max_running_jobs if self.config else None
+        return limit is not None and self.admitted >= limit
+
+    def configure(self, config: QueueConfig | None) -> None:
+        """No job of the queue may have a promise."""
+        self.config = config
+        self.inadmissible.clear()
+        if config is None:
+            return
+        tree = config.tree
+        tree.queues[self.name] = self
+        tree.changed[self.name] = self
+        if self.lines:
+            tree.waiting[self.name] = self
+        for holder in self.holders:
+            _count_in_tree(config, self.jobs[holder.uid], 1)
+
+    def add(self, job: QuotaJob) -> None:
+        self.jobs[job.uid] = job
+        if job.slots:
+            self.holders.add(seniority(job))
+        self._count(job, 1)
+        if _wants_more(job):
+            self._join_line(job)
+
+    def remove(self, job: QuotaJob) -> None:
+        del self.jobs[job.uid]
+        if job.slots:
+            self.holders.remove(seniority(job))
+        self._count(job, -1)
+        if _wants_more(job):
+            self._leave_line(job)
+
+    def _count(self, job: QuotaJob, sign: int) -> None:
+        if self.config:
+            self.config.tree.changed[self.name] = self
+        if job.slots:
+            kind = job.resources_milli, job.flavors
+            self.slots[kind] += sign * job.slots
+            if not self.slots[kind]:
+                del self.slots[kind]
+        if job.slots or job.promised:
+            self.admitted += sign
+            if self.config:
+                _count_in_tree(self.config, job, sign)
+
+    def _join_line(self, job: QuotaJob) -> None:
+        shape, own = Shape.of(job), rank(job)
+        if shape not in self.lines:
+            self.lines[shape] = SortedList()
+        line = self.lines[shape]
+        line.add(own)
+        if line[0] == own:
+            # A new head may have victims that the old one had not.
+            self.inadmissible.discard(shape)
+        if self.config:
+            self.config.tree.waiting[self.name] = self
+
+    def _leave_line(self, job: QuotaJob) -> None:
+        shape = Shape.of(job)
+        line = self.lines[shape]
+        line.remove(rank(job))
+        if not line:
+            del self.lines[shape]
+            self.inadmissible.discard(shape)
+        if self.config and not self.lines:
+            del self.config.tree.waiting[self.name]
+
+
+def _count_in_tree(config: QueueConfig, job: QuotaJob, sign: int) -> None:
+    tree, charge, staying = config.tree, config.charge(job), job.staying
+    tree.actual.add(config.account, charge, sign * job.slots)
+    tree.planned.add(config.account, charge, sign * (staying + job.promised))
+    for jobs, belongs in (
+        (tree.promised, job.promised > 0),
+        (tree.leaving, job.evicted_to is not None),
+        (tree.yielding, job.not_preempted > staying),
+        (tree.renewing, job.left > job.slots > 0),
+    ):
+        if belongs and sign > 0:
+            jobs[job.uid] = job
+        elif belongs:
+            del jobs[job.uid]
+
+
+def _wants_more(job: QuotaJob) -> bool:
+    return job.slots < job.most and job.evicted_to is None and not job.promised

@@ -1,0 +1,67 @@
+"""The constraints that keep an attempt off a node, whatever is free there.
+
+A filter returns None if the node will do. Otherwise it returns what the job lacks there, in words
+that finish the sentence "it needs ...". Placement, preemption, reservations, admission and
+`klamm explain` all go through `FILTERS`, so a new constraint is one more function in that list.
+
+A filter looks only at its two arguments, since its answer is kept until the nodes change. Admission
+applies the filters to kinds of nodes, which have no name and no hostname label: see `node_kinds`.
+"""
+
+from collections.abc import Callable
+
+from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.spec import Needs
+from klamm_schemas.taints import barring_taint
+
+Filter = Callable[[NodeSpec, Needs], str | None]
+
+
+def _node_selector(node: NodeSpec, needs: Needs) -> str | None:
+    for label, value in needs.node_selector:
+        if node.labels.get(label) != value:
+            return f"the label {label}={value}"
+    return None
+
+
+def _features(node: NodeSpec, needs: Needs) -> str | None:
+    for feature in needs.features:
+        if feature not in node.features:
+            verb = "has" if feature == "secrets" else "runs"
+            return f"a node that {verb} {feature}"
+    return None
+
+
+def _image(node: NodeSpec, needs: Needs) -> str | None:
+    if "no-processes" in node.features and "containers" not in needs.features:
+        return "an image"
+    return None
+
+
+def _taints(node: NodeSpec, needs: Needs) -> str | None:
+    if node.taints and (taint := barring_taint(node.taints, needs.tolerations)):
+        return f"a toleration of {taint}"
+    return None
+
+
+def _gang_label(node: NodeSpec, needs: Needs) -> str | None:
+    if needs.gang_label is not None and needs.gang_label not in node.labels:
+        return f"the label {needs.gang_label}"
+    return None
+
+
+FILTERS: list[Filter] = [
+    _node_selector,
+    _features,
+    _image,
+    _taints,
+    _gang_label,
+]
+
+
+def first_mismatch(node: NodeSpec, needs: Needs) -> str | None:
+    """The answer of the first filter that refuses the node."""
+    for node_filter in FILTERS:
+        if mismatch := node_filter(node, needs):
+            return mismatch
+    return None

@@ -1,0 +1,55 @@
+"""A pool's nodes by kind, which is all that admission knows of them.
+
+Nodes are of one kind if they differ only in their name, their address and their hostname label.
+Admission evicts nobody for a job that no kind could hold. What the kinds cannot tell counts in the
+job's favour, and is left to the scheduler.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from klamm.model import fit
+from klamm.model.routes import Route
+from klamm_schemas.codec import encode
+from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.messages import NodeKinds, Wait
+from klamm_schemas.private.spec import Flavors, Needs
+
+HOSTNAME = "kubernetes.io/hostname"
+
+_MOST_BYTES = 128 * 1024
+
+
+def kinds_of(pool: str, nodes: Iterable[NodeSpec]) -> NodeKinds:
+    kinds: dict[bytes, NodeSpec] = {}
+    counts: Counter[bytes] = Counter()
+    for node in nodes:
+        labels = {label: value for label, value in node.labels.items() if label != HOSTNAME}
+        kind = replace(node, name="", address="", labels=labels)
+        key = encode(kind)
+        kinds.setdefault(key, kind)
+        counts[key] += 1
+    message = NodeKinds(pool, [(kinds[key], count) for key, count in counts.items()])
+    if len(encode(message)) > _MOST_BYTES:
+        return NodeKinds(pool, None)
+    return message
+
+
+def why_no_kind_fits(
+    by_pool: Mapping[str, NodeKinds], needs: Needs, attempts: int, route: Route, flavors: Flavors
+) -> Wait | None:
+    """Why no nodes on these flavors could hold this many attempts at once."""
+    needs = replace(
+        needs,
+        node_selector=tuple(pair for pair in needs.node_selector if pair[0] != HOSTNAME),
+        gang=attempts,
+        gang_label=None if needs.gang_label == HOSTNAME else needs.gang_label,
+    )
+    pool, with_flavors = route.destination(needs, flavors)
+    needs = with_flavors or needs
+    kinds = by_pool[pool].nodes if pool in by_pool else []
+    if kinds is None or HOSTNAME in dict(needs.node_selector):
+        return None
+    return fit.why_unschedulable(pool, kinds, needs)

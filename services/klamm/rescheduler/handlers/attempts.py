@@ -1,0 +1,198 @@
+"""What the scheduler's news of an attempt does to its job.
+
+| The attempt       | Counts as                    | Its index then                          |
+|-------------------|------------------------------|-----------------------------------------|
+| succeeded         | succeeded                    | is done                                 |
+| failed            | failed, unless it is ignored | backs off, or fails for good            |
+| lost              | nothing                      | is ready, or waits until it is dead     |
+| preempted         | nothing                      | is ready                                |
+| stopped           | failed, if the job failed    | is ready                                |
+
+News of an attempt that is not its index's live one changes nothing. Of a gang, only the first
+member to end without success counts. The scheduler stops the others.
+"""
+
+from msgspec.structs import replace
+
+from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.policy import outcomes, retries
+from klamm.rescheduler.state.indexes import Indexes
+from klamm.rescheduler.state.job import Job
+from klamm.runtime.core import Batch
+from klamm_schemas import events
+from klamm_schemas.durations import format_instant
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.progress import IndexRecord, Outcome
+
+_BY_RULE = "PodFailurePolicy"
+
+
+def on_started(job: Job, started: m.Started, batch: Batch) -> None:
+    if job.indexes is None or job.indexes.live.get(started.index) != started.number:
+        return
+    job.record.running += 1
+    job.record.last_started_at_ms = batch.now_ms
+    if started.index == 0 and started.number == 1:
+        batch.waits.append(("started", batch.now_ms - job.record.created_at_ms))
+    event = events.AttemptStarted(
+        index=started.index,
+        number=started.number,
+        node=started.node,
+        started_at=format_instant(started.at_ms),
+    )
+    emit(job, event, batch)
+
+
+def on_withdrawn(job: Job, withdrawn: m.Withdrawn, batch: Batch) -> None:
+    indexes = job.indexes
+    if indexes is None:
+        return
+    for first, last, number in withdrawn.spans:
+        for index in range(first, last + 1):
+            if indexes.live.get(index) == number:
+                indexes.requeue(index, spent=False)
+
+
+def on_gone(job: Job, gone: m.Gone, batch: Batch) -> None:
+    if job.indexes:
+        job.indexes.confirm_death(gone.index, gone.number, batch.now_ms)
+
+
+def on_ended(job: Job, ended: m.Ended, batch: Batch) -> None:
+    record, indexes = job.record, job.indexes
+    if ended.is_paused:
+        job.pauses += 1
+    if indexes is None or indexes.live.get(ended.index) != ended.number:
+        return
+    if ended.started_at_ms is not None:
+        record.running -= 1
+
+    follow_up = None
+    if ended.state == "succeeded":
+        _succeed(job, indexes, ended.index, batch.now_ms)
+    else:
+        follow_up = _end_without_success(job, indexes, ended, batch.now_ms)
+
+    started_at_ms = ended.started_at_ms
+    event = events.AttemptEnded(
+        index=ended.index,
+        number=ended.number,
+        node=ended.node,
+        state=ended.state,
+        exit_code=ended.exit_code,
+        message=ended.message,
+        started_at=None if started_at_ms is None else format_instant(started_at_ms),
+        ended_at=format_instant(ended.at_ms),
+        follow_up_id=follow_up.follow_up_id if follow_up else None,
+    )
+    emit(job, event, batch)
+    if follow_up:
+        emit(job, follow_up, batch)
+
+
+def _succeed(job: Job, indexes: Indexes, index: int, now_ms: int) -> None:
+    record = job.record
+    record.succeeded += 1
+    indexes.finish(index, succeeded=True)
+    record.goal_counts = tuple(
+        count + 1 if outcomes.counts_toward(goal, index) else count
+        for goal, count in zip(job.spec.rules.goals, record.goal_counts, strict=True)
+    )
+    if outcome := outcomes.outcome_of(job):
+        _conclude(job, outcome, now_ms)
+
+
+def _end_without_success(
+    job: Job, indexes: Indexes, ended: m.Ended, now_ms: int
+) -> events.FollowUpScheduled | None:
+    record, history = job.record, indexes.history(ended.index)
+    if ended.state in ("failed", "lost"):
+        history.node = ended.node
+        history.fenced_until_ms = ended.not_before_ms or 0
+    if ended.state == "lost":
+        history.losses += 1
+    if ended.state == "preempted":
+        record.preempted = ended.message
+
+    # The member that is at fault may well be heard of after those that it brought down.
+    fails_job = retries.action_for(job.spec.rules, ended.exit_code) == "fail_job"
+    is_excused = record.is_gang_broken and not fails_job
+    is_gang = job.spec.needs.gang > 0
+    if is_gang:
+        record.is_gang_broken = True
+
+    is_lost_too_often = ended.state == "lost" and history.losses > retries.MAX_LOSSES
+    if (ended.state == "failed" or is_lost_too_often) and not is_excused:
+        return _fail(job, indexes, ended, now_ms)
+    if ended.not_before_ms is not None and not (record.outcome or job.is_winding_down):
+        return _follow_up(job, indexes, ended, max(now_ms, ended.not_before_ms))
+    has_job_failed = record.outcome is not None and record.outcome.state == "failed"
+    if ended.state == "stopped" and has_job_failed and not is_gang:
+        record.failed += 1
+    indexes.requeue(ended.index, spent=True)
+    return None
+
+
+def _fail(
+    job: Job, indexes: Indexes, ended: m.Ended, now_ms: int
+) -> events.FollowUpScheduled | None:
+    record, rules, index = job.record, job.spec.rules, ended.index
+    history = own_history = indexes.history(index)
+    if job.spec.needs.gang:
+        history = record.gang_history = record.gang_history or IndexRecord()
+    # Its node's clock may be ahead.
+    ended_at_ms = min(ended.at_ms, now_ms)
+    action = retries.action_for(rules, ended.exit_code)
+    is_counted = action != "ignore"
+    if is_counted:
+        record.failed += 1
+        history.failures += 1
+    is_out_of_retries = is_counted and not retries.may_retry(rules, history, ended_at_ms)
+    gives_up = action == "fail_index" or is_out_of_retries
+    if gives_up:
+        record.failed_index_count += 1
+
+    outcome = outcomes.outcome_of(job)
+    if action == "fail_job":
+        outcome = Outcome("failed", _BY_RULE, "an attempt matched a fail_job rule")
+    elif gives_up and job.spec.needs.gang and not (outcome and outcome.state == "failed"):
+        outcome = Outcome("failed", "FailedIndexes", "the gang failed, and has no retry left")
+    if outcome:
+        cause = ended.message or f"exit code {ended.exit_code}"
+        _conclude(
+            job, replace(outcome, message=f"{outcome.message}; index {index}: {cause}"), now_ms
+        )
+
+    if gives_up:
+        indexes.finish(index, succeeded=False)
+        return None
+    if record.outcome or job.is_winding_down:
+        indexes.requeue(index, spent=True)
+        return None
+    retry = retries.next_retry(rules.delays, history, ended_at_ms, counted=is_counted)
+    history.delays_ms = retry.delays_ms
+    history.retried_at_ms = retry.retried_at_ms
+    history.due_at_ms = max(retry.due_at_ms, own_history.fenced_until_ms)
+    return _follow_up(job, indexes, ended, history.due_at_ms)
+
+
+def _conclude(job: Job, outcome: Outcome, now_ms: int) -> None:
+    """Attempts that end within one step count as simultaneous, so a later one can still bring an
+    ending that ranks higher. `outcome_of` ranks those that it gives, and `fail_job` tops them."""
+    earlier = job.record.outcome
+    if earlier is None:
+        lifecycle.apply(job.record, "decided", now_ms, outcome)
+        job.is_outcome_open = True
+    elif job.is_outcome_open and earlier.reason not in (outcome.reason, _BY_RULE):
+        lifecycle.apply(job.record, "outranked", now_ms, outcome)
+
+
+def _follow_up(
+    job: Job, indexes: Indexes, ended: m.Ended, due_at_ms: int
+) -> events.FollowUpScheduled:
+    follow_up_id = f"{job.record.uid}-{ended.index}-{ended.number}"
+    indexes.back_off(ended.index, follow_up_id, due_at_ms)
+    return events.FollowUpScheduled(
+        follow_up_id=follow_up_id, index=ended.index, due_at=format_instant(due_at_ms)
+    )

@@ -1,0 +1,125 @@
+"""A job's side of the quota protocol.
+
+The slots that a job uses must never exceed those that admission charges, even while messages
+cross. Three rules keep that true:
+
+- Asking for more opens a new epoch, so a grant that crossed a release cannot be taken for more
+  than it is now worth.
+- No request follows another before that one is answered. Otherwise a job whose demand changes
+  faster than a round trip would only ever get stale grants.
+- A release says how many grants the job has seen, so one that crossed a grant cannot undo it.
+"""
+
+from klamm.model.routes import Route
+from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.state.job import Job
+from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
+from klamm.runtime.interning import interned
+from klamm_schemas.events import Admitted
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.progress import Claim, Outcome
+
+
+def on_answer(job: Job, answer: m.Grant | m.Evict, batch: Batch) -> None:
+    record, claim = job.record, job.record.claim
+    if claim is None or answer.epoch != record.epoch:
+        return
+    held_before = claim.slots
+    claim.answered = True
+    claim.slots = min(answer.slots, claim.most)
+    claim.flavors = answer.flavors
+    claim.grants = answer.grants
+    if isinstance(answer, m.Grant):
+        claim.eviction = None
+        claim.wait = interned(answer.wait) if answer.wait else None
+    else:
+        if claim.eviction is None:
+            claim.kept = held_before
+        claim.eviction = answer
+        claim.wait = None
+        if record.request and job.live > max(record.running, claim.slots):
+            # Attempts that only wait for a node are the cheapest to give up.
+            batch.send(SCHEDULER, record.request.pool, m.Withdraw(record.uid))
+
+    if claim.slots and not held_before and record.outcome is None:
+        emit(job, Admitted(slots=claim.slots, flavors=claim.flavors), batch)
+        if record.active_ms is None:
+            batch.waits.append(("admitted", batch.now_ms - record.created_at_ms))
+            lifecycle.note_first_admission(record, batch.now_ms)
+
+
+def on_refuse(job: Job, refuse: m.Refuse, batch: Batch) -> None:
+    record = job.record
+    if record.claim and refuse.epoch == record.epoch:
+        record.claim = None
+        outcome = Outcome("failed", "QueueFull", refuse.cause)
+        lifecycle.apply(record, "decided", batch.now_ms, outcome)
+
+
+def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
+    """Ask for more slots, or on other terms, if the job needs that."""
+    record, claim = job.record, job.record.claim
+    most = max(wanted, job.live)
+    priority = route.priority(record.priority)
+    excluded = tuple(watch.flavors for watch in record.node_watches)
+    if claim is None:
+        claim = record.claim = Claim(queue=route.queue, root=route.root, priority=0, most=0)
+    else:
+        has_news = most > claim.most or priority != claim.priority or excluded != claim.excluded
+        if not (claim.answered and has_news):
+            return
+
+    record.epoch += 1
+    claim.answered = False
+    claim.most = most
+    claim.slots = min(claim.slots, most)
+    claim.priority = priority
+    claim.excluded = excluded
+    request = m.Request(
+        job_id=record.job_id,
+        uid=record.uid,
+        epoch=record.epoch,
+        queue=claim.queue,
+        priority=priority,
+        arrival=record.arrival,
+        needs=job.spec.needs,
+        least=most if job.spec.needs.gang else 1,
+        most=most,
+        left=_indexes_left(job),
+        preemptible=job.spec.preemptible,
+        excluded=excluded,
+    )
+    batch.send(ADMISSION, claim.root, request)
+
+
+def release(job: Job, wanted: int, batch: Batch) -> None:
+    """Release the slots that the job neither uses nor wants, and those that it was evicted from,
+    each as its attempt ends."""
+    record, claim = job.record, job.record.claim
+    if claim is None:
+        return
+    live = job.live
+    most = min(max(wanted, live), claim.most)
+    is_evicted = claim.eviction is not None and claim.answered
+    ends_eviction = is_evicted and live <= claim.slots
+    advances_eviction = is_evicted and live < claim.kept
+    if not (most < claim.most or ends_eviction or advances_eviction):
+        return
+
+    claim.most = most
+    claim.slots = min(claim.slots, most)
+    # A grant may be on its way, so only an eviction keeps fewer than `most`.
+    claim.kept = max(claim.slots, live) if is_evicted else most
+    left = _indexes_left(job)
+    message = m.Release(record.uid, record.epoch, claim.kept, most, left, claim.grants)
+    batch.send(ADMISSION, claim.root, message)
+    if ends_eviction:
+        claim.eviction = None
+    if not most:
+        record.claim = None
+
+
+def _indexes_left(job: Job) -> int:
+    """A gang starts no further index on a slot that it has."""
+    return 0 if job.spec.needs.gang else job.remaining

@@ -1,0 +1,49 @@
+"""Answers `explain`, after asking admission and the scheduler for what only they know."""
+
+from msgspec.structs import replace
+
+from klamm.rescheduler.state import State
+from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
+from klamm_schemas.durations import format_instant
+from klamm_schemas.events import Explained
+from klamm_schemas.explanation import Explanation
+from klamm_schemas.private.messages import Explain
+from klamm_schemas.topics import EVENTS
+
+
+def begin_all(state: State, batch: Batch) -> None:
+    """At the end of the step, when each job's status is up to date."""
+    for job, request_id in state.to_explain:
+        record = job.record
+        explanation = Explanation(
+            id=record.job_id,
+            uid=record.uid,
+            queue=record.queue,
+            priority=record.priority,
+            state=record.state,
+            reason=record.reason,
+            message=record.message,
+            preempted=record.preempted,
+        )
+        explain = Explain(explanation, request_id, record.request.pool if record.request else None)
+        if record.claim:
+            batch.send(ADMISSION, record.claim.root, explain)
+        else:
+            on_explain(state, explain, batch)
+    state.to_explain.clear()
+
+
+def on_explain(state: State, explain: Explain, batch: Batch) -> None:
+    """It goes on to the scheduler if that has yet to be asked, and otherwise to the user."""
+    explanation = explain.explanation
+    if explain.pool is not None:
+        batch.send(SCHEDULER, explain.pool, replace(explain, pool=None))
+        return
+    event = Explained(
+        job_id=explanation.id,
+        time=format_instant(batch.now_ms),
+        queue=explanation.queue,
+        request_id=explain.request_id,
+        explanation=explanation,
+    )
+    batch.publish(EVENTS, explanation.id, event)

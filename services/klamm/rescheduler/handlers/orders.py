@@ -1,0 +1,92 @@
+"""What users' commands do to a job. Each acts at once, and gets one result event.
+
+`lifecycle.TRANSITIONS` says in which phases each is accepted.
+"""
+
+from typing import Literal
+
+from klamm.model.definitions import Definitions
+from klamm.model.numbers import divide_up
+from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.state import State
+from klamm.rescheduler.state.job import Job
+from klamm.runtime.core import Batch
+from klamm_schemas.events import Acknowledged, Deleted, Event, Rejected
+from klamm_schemas.private.messages import Order
+from klamm_schemas.private.progress import CHUNK_SIZE
+
+_RESULTS: dict[str, Literal["cancelling", "deleting", "suspended", "resumed", "retried"]] = {
+    "cancel": "cancelling",
+    "delete": "deleting",
+    "suspend": "suspended",
+    "resume": "resumed",
+    "retry": "retried",
+}
+
+
+def on_order(state: State, order: Order, batch: Batch) -> None:
+    job = state.jobs.by_uid.get(order.uid or "")
+    if job is None:
+        return
+    state.changed[job.record.uid] = job
+    if order.verb == "explain":
+        state.to_explain.append((job, order.request_id))
+        return
+
+    state.jobs.remove(job)
+    phase = lifecycle.apply(job.record, order.verb, batch.now_ms)
+    if phase is lifecycle.DELETED:
+        delete(state, job, batch, order.request_id)
+        return
+    if phase is None:
+        result = _too_late(job)
+    elif order.verb == "update":
+        result = _update(job, order, state.definitions)
+    else:
+        if order.verb == "retry" and job.indexes:
+            job.indexes.hasten_follow_ups(batch.now_ms)
+        result = Acknowledged(type=_RESULTS[order.verb])
+    emit(job, result, batch, order.request_id)
+    state.jobs.add(job)
+
+
+def delete(state: State, job: Job, batch: Batch, request_id: str | None = None) -> None:
+    """Remove the records of a finished job, which the caller has taken out of the table."""
+    uid = job.record.uid
+    emit(job, Deleted(), batch, request_id)
+    state.changed.pop(uid, None)
+    state.jobs.set_timer(job, None)
+    batch.delete(f"{uid}/job")
+    batch.delete(f"{uid}/plan")
+    batch.delete(f"{uid}/spec")
+    for number in range(divide_up(job.record.next_index, CHUNK_SIZE)):
+        batch.delete(f"{uid}/chunk/{number}")
+
+
+def _too_late(job: Job) -> Event:
+    record = job.record
+    how = "has already ended" if job.is_finished else "is already ending"
+    ending = record.outcome.state if record.outcome else record.state
+    return Rejected(message=f"job {record.job_id} {how} as {ending}")
+
+
+def _update(job: Job, order: Order, known: Definitions) -> Event:
+    record = job.record
+    name = known.resolve(order.queue, job.spec.namespace) if order.queue else record.queue
+    priority = record.priority if order.priority is None else order.priority
+    is_reranked = order.queue is not None or order.priority is not None
+    if is_reranked and name in known.queues and (cause := known.queues[name].too_high(priority)):
+        return Rejected(message=cause)
+    if job.spec.needs.gang and order.parallelism not in (None, record.parallelism):
+        return Rejected(message=f"job {record.job_id} is a gang, whose indexes all run at once")
+    if name != record.queue and record.running and not record.suspended:
+        return Rejected(
+            message=f"job {record.job_id} has running attempts, which are charged to queue "
+            f"{record.queue}; suspend it, move it, then resume it"
+        )
+    record.queue = name
+    record.priority = priority
+    if order.parallelism is not None:
+        record.parallelism = order.parallelism
+    return Acknowledged(type="updated")

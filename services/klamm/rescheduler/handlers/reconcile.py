@@ -1,0 +1,166 @@
+"""Compares what a job wants with what it has, and sends the difference.
+
+It runs once for each job that a step touched, after all of the step's messages. Running it on a
+job that needs nothing sends nothing.
+"""
+
+from datetime import timedelta
+
+from klamm.model import preemption
+from klamm.model.routes import Route
+from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers import claims, dependencies, orders, scheduler_requests
+from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.policy import demand, outcomes, timers
+from klamm.rescheduler.policy.status import status_of
+from klamm.rescheduler.state import State
+from klamm.rescheduler.state.job import Job
+from klamm.runtime.core import DEDUPER, Batch
+from klamm_schemas.durations import format_duration
+from klamm_schemas.events import Finished
+from klamm_schemas.private.messages import Expire
+from klamm_schemas.private.progress import Outcome
+
+
+def changed_and_due_jobs(state: State, batch: Batch) -> None:
+    for job in state.jobs.due(batch.now_ms):
+        state.changed[job.record.uid] = job
+    for job in list(state.changed.values()):
+        state.jobs.remove(job)
+        if job.is_finished and job.record.deleting:
+            orders.delete(state, job, batch)
+            continue
+        if job.is_finished:
+            _expire_if_due(job, batch)
+        else:
+            _reconcile(state, job, batch)
+        _save(state, job, batch)
+    state.changed.clear()
+
+
+def _save(state: State, job: Job, batch: Batch) -> None:
+    record = job.record
+    status = status_of(job, queue_exists=record.queue in state.routes)
+    record.state, record.reason, record.message = status
+    state.jobs.add(job)
+    state.jobs.set_timer(job, timers.wake_at_ms(job))
+    batch.state.update(job.take_unsaved())
+    job.shrink()
+
+
+def _expire_if_due(job: Job, batch: Batch) -> None:
+    record = job.record
+    if job.wake_at_ms is not None and job.wake_at_ms <= batch.now_ms:
+        record.expired = True
+        batch.send(DEDUPER, record.job_id, Expire(record.job_id, record.uid))
+
+
+def _reconcile(state: State, job: Job, batch: Batch) -> None:
+    record = job.record
+    if record.queue not in state.routes:
+        record.queue = state.definitions.resolve(record.queue, job.spec.namespace)
+    route = state.routes.get(record.queue)
+    job.is_outcome_open = False
+    if record.claim:
+        record.claim.preempt_at_ms = None
+
+    _catch_up(job, batch.now_ms)
+    if route and not record.outcome:
+        scheduler_requests.follow_route(job, route, batch)
+    may_go_on = _stop_all_if_needed(job, route, batch)
+    if may_go_on and route:
+        _stop_surplus(job, route, batch)
+        _ask_for_the_rest(job, route, batch)
+    scheduler_requests.proceed(job, batch)
+    if record.outcome and not job.live:
+        _finish(state, job, record.outcome, batch)
+
+
+def _catch_up(job: Job, now_ms: int) -> None:
+    """What follows from the time, or from nothing being left to wait for."""
+    record = job.record
+    if job.indexes:
+        job.indexes.fire_follow_ups(now_ms)
+    deadline_ms = timers.deadline_ms(job)
+    if deadline_ms is not None and deadline_ms <= now_ms:
+        allowed = format_duration(timedelta(milliseconds=job.spec.rules.active_deadline_ms or 0))
+        message = f"it was active for longer than its deadline of {allowed}"
+        lifecycle.apply(record, "decided", now_ms, Outcome("failed", "DeadlineExceeded", message))
+
+    # These two can end with no attempt's end to decide it.
+    has_nothing_to_run = not (job.spec.size or record.awaiting or record.suspended)
+    if (job.is_winding_down or has_nothing_to_run) and (outcome := outcomes.outcome_of(job)):
+        lifecycle.apply(record, "decided", now_ms, outcome)
+    if record.is_gang_broken and not (job.live or record.outcome):
+        _regroup(job)
+
+
+def _regroup(job: Job) -> None:
+    """A gang runs again as a whole, so its members that had succeeded do too."""
+    record = job.record
+    record.is_gang_broken = False
+    if job.indexes and record.succeeded:
+        job.indexes.reopen()
+        record.succeeded = 0
+        record.goal_counts = (0,) * len(record.goal_counts)
+
+
+def _stop_all_if_needed(job: Job, route: Route | None, batch: Batch) -> bool:
+    """Returns whether the job may have attempts."""
+    cause = demand.why_all_must_stop(job, route)
+    if cause is None:
+        return True
+    scheduler_requests.stop(job, 0, "stopped", cause, batch)
+    claims.release(job, 0, batch)
+    if job.live:
+        return False
+    scheduler_requests.forget(job, batch)
+    # A job that was only moving has now left its old queue or pool, and can go on.
+    return demand.why_all_must_stop(job, route) is None
+
+
+def _stop_surplus(job: Job, route: Route, batch: Batch) -> None:
+    record, claim = job.record, job.record.claim
+    cause = "the job's parallelism was lowered"
+    scheduler_requests.stop(job, record.parallelism, "stopped", cause, batch)
+    if claim and claim.eviction and claim.eviction.preempt_to is not None:
+        # Admission counts `min_runtime` from the grant, and attempts may have started long after.
+        if record.running:
+            claim.preempt_at_ms = preemption.protected_until_ms(
+                record.last_started_at_ms, route.min_runtime_ms, batch.now_ms
+            )
+        if claim.preempt_at_ms is None:
+            keep, cause = claim.eviction.preempt_to, claim.eviction.cause
+            scheduler_requests.stop(job, keep, "preempted", cause, batch)
+    if job.is_winding_down:
+        scheduler_requests.withdraw_once(job, batch)
+
+
+def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
+    record, gang = job.record, job.spec.needs.gang
+    wanted = demand.wanted_attempts(job)
+    if gang and record.claim and record.claim.most < wanted:
+        # Two gangs that each kept a part while they waited for the rest could wait for ever.
+        claims.release(job, 0, batch)
+    slots = min(wanted, record.claim.slots) if record.claim else 0
+    to_start = slots - job.live if slots >= gang else 0
+    scheduler_requests.run(job, route, to_start, batch)
+    claims.release(job, wanted, batch)
+    if wanted or job.live:
+        claims.ask(job, route, wanted, batch)
+
+
+def _finish(state: State, job: Job, outcome: Outcome, batch: Batch) -> None:
+    record = job.record
+    if job.indexes:
+        job.indexes.close()
+    lifecycle.apply(record, "drained", batch.now_ms)
+    dependencies.on_finished(state, job, batch)
+    finished = Finished(
+        state=outcome.state,
+        reason=outcome.reason,
+        message=outcome.message,
+        succeeded=record.succeeded,
+        failed=record.failed,
+    )
+    emit(job, finished, batch)

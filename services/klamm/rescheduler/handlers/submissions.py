@@ -1,0 +1,47 @@
+"""Submits that the deduper has passed on: new jobs, and duplicates."""
+
+from klamm.rescheduler.handlers import dependencies
+from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.state import State
+from klamm.rescheduler.state.job import Job
+from klamm.runtime.core import DEDUPER, Batch
+from klamm_schemas.events import Accepted, Duplicate
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.progress import JobRecord, SubmittedJob
+
+
+def on_create(state: State, create: m.Create, batch: Batch) -> None:
+    if create.uid in state.jobs.by_uid:
+        return
+    submission, spec = create.submission, create.submission.spec
+    record = JobRecord(
+        job_id=submission.job_id,
+        uid=create.uid,
+        queue=state.definitions.resolve(submission.queue, spec.namespace),
+        priority=submission.priority,
+        parallelism=submission.parallelism,
+        arrival=state.next_arrival(batch.now_ms),
+        created_at_ms=batch.now_ms,
+        reason="WaitingForQuota",
+        suspended=submission.suspend,
+        awaiting=spec.depends_on,
+        goal_counts=(0,) * len(spec.rules.goals),
+    )
+    job = state.changed[record.uid] = Job(record, spec)
+    state.jobs.add(job)
+    batch.put(f"{record.uid}/plan", spec)
+    batch.put(f"{record.uid}/spec", SubmittedJob(job=submission.submitted))
+    emit(job, Accepted(), batch, submission.request_id)
+    dependencies.on_created(state, job, batch)
+
+
+def on_repeated(job: Job, repeated: m.Repeated, batch: Batch) -> None:
+    message = f"job {job.record.job_id} exists"
+    if repeated.spec_differs:
+        message += " with a different spec; delete it first, or use another id"
+    duplicate = Duplicate(spec_differs=repeated.spec_differs, message=message)
+    emit(job, duplicate, batch, repeated.request_id)
+
+
+def on_mark(state: State, mark: m.Mark, batch: Batch) -> None:
+    batch.send(DEDUPER, mark.partition, mark)

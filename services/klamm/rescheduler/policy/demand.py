@@ -1,0 +1,51 @@
+"""How many attempts a job wants now, and whether it is asking in the right place."""
+
+from klamm.model.routes import Route
+from klamm.rescheduler.state.job import Job
+from klamm_schemas.limits import MAX_LIVE_ATTEMPTS
+
+_ENDINGS = {
+    "succeeded": "the job has succeeded",
+    "failed": "the job has failed",
+    "cancelled": "the job was cancelled",
+}
+
+
+def wanted_attempts(job: Job) -> int:
+    record = job.record
+    if record.awaiting or job.is_winding_down or (record.request and record.request.unschedulable):
+        return 0
+    # An index that backs off keeps its place in the parallelism, but needs no slot.
+    backing_off = job.indexes.backing_off if job.indexes else 0
+    if gang := job.spec.needs.gang:
+        return 0 if job.live or backing_off else gang
+    return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, job.remaining) - backing_off)
+
+
+def why_all_must_stop(job: Job, route: Route | None) -> str | None:
+    """There is a route if the job's queue exists."""
+    record, claim = job.record, job.record.claim
+    if record.outcome:
+        return _ENDINGS[record.outcome.state]
+    if record.suspended:
+        return "the job was suspended"
+    if claim and (route is None or (claim.queue, claim.root) != (route.queue, route.root)):
+        return "the job moved to another queue"
+    # A job that is running stays on its nodes until it has a pause.
+    if record.request and not record.running and (route is None or is_misplaced(job, route)):
+        return "the job moved to other nodes"
+    return None
+
+
+def is_misplaced(job: Job, route: Route) -> bool:
+    """Whether its request went to other nodes than its queue and its flavors now lead to."""
+    claim, request = job.record.claim, job.record.request
+    if request is None:
+        return False
+    has_other_flavors = claim is not None and claim.slots > 0 and claim.flavors != request.flavors
+    return has_other_flavors or not route.leads_to(request, job.spec.needs)
+
+
+def can_try_other_flavors(job: Job, route: Route) -> bool:
+    request = job.record.request
+    return bool(request and request.unschedulable and (request.flavors or route.flavors))

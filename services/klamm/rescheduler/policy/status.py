@@ -1,0 +1,65 @@
+"""A job's state, reason and message, as users see them. The first case that applies decides."""
+
+from typing import NamedTuple
+
+from klamm.rescheduler.state.job import Job
+from klamm_schemas.durations import format_instant
+from klamm_schemas.private.messages import Wait
+from klamm_schemas.private.progress import Claim, JobRecord
+from klamm_schemas.status import JobState
+
+_MOST_NAMED = 3
+
+
+class Status(NamedTuple):
+    state: JobState
+    reason: str = ""
+    message: str = ""
+
+
+def status_of(job: Job, *, queue_exists: bool) -> Status:
+    record, outcome = job.record, job.record.outcome
+    if outcome and job.is_finished:
+        return Status(outcome.state, outcome.reason, outcome.message)
+    if outcome or (record.suspended and job.live):
+        goal = outcome.state if outcome else "suspended"
+        message = f"waits for its attempts to stop, to be {goal}"
+        return Status("running" if record.running else "queued", "Stopping", message)
+    if record.suspended:
+        return Status("suspended", "Suspended", "waits to be resumed")
+    if record.running:
+        return Status("running")
+    wait = _why_queued(job, queue_exists)
+    return Status("queued", wait.reason, wait.message)
+
+
+def _why_queued(job: Job, queue_exists: bool) -> Wait:
+    record, request = job.record, job.record.request
+    if record.awaiting:
+        parents = ", ".join(record.awaiting[:_MOST_NAMED])
+        if len(record.awaiting) > _MOST_NAMED:
+            parents += f" and {len(record.awaiting) - _MOST_NAMED} more"
+        return Wait("WaitingForDependency", f"waits for {parents} to succeed")
+    if not queue_exists:
+        return Wait("QueueNotFound", f"waits for queue {record.queue}, which does not exist")
+    if request and request.unschedulable:
+        return request.unschedulable
+    if request and job.live:
+        return Wait("WaitingForNode", f"waits for room in pool {request.pool}")
+    if record.claim:
+        return _why_no_quota(record, record.claim)
+    if record.parallelism and job.indexes and (follow_up := job.indexes.next_due):
+        due_at = format_instant(follow_up.due_at_ms)
+        return Wait("BackingOff", f"index {follow_up.index} runs again at {due_at}")
+    return Wait("NoParallelism", "waits for a parallelism above 0")
+
+
+def _why_no_quota(record: JobRecord, claim: Claim) -> Wait:
+    if claim.wait is None:
+        return Wait("WaitingForQuota", f"waits for quota in queue {claim.queue}")
+    if claim.wait.reason == "NoFlavorFits":
+        # The job itself excluded those flavors, and knows better why.
+        waits = [watch.unschedulable for watch in record.node_watches if watch.unschedulable]
+        if waits:
+            return Wait(waits[0].reason, "; ".join(wait.message for wait in waits[:_MOST_NAMED]))
+    return claim.wait

@@ -1,0 +1,58 @@
+"""All that one rescheduler partition knows: its jobs, and the watches on them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from klamm.model.definitions import DEFINITION_KEYS, Definitions
+from klamm.model.routes import Route, route_of
+from klamm.rescheduler.state.job import Job
+from klamm.rescheduler.state.table import JobTable
+from klamm.rescheduler.state.watches import Watches
+from klamm_schemas.codec import decode
+from klamm_schemas.private.progress import WATCH_KEY, StoredJob, WatchRecord
+
+
+class State:
+    def __init__(self, partition: int, partitions: int, dependency_grace_ms: int) -> None:
+        self._partition = partition
+        self._partitions = partitions
+        self.definitions = Definitions()
+        self.routes = self._all_routes()
+        """By queue."""
+        self.jobs = JobTable()
+        self.watches = Watches(dependency_grace_ms)
+        self._last_arrival = 0
+
+        # What a step has left to do.
+        self.changed: dict[str, Job] = {}
+        """By uid."""
+        self.to_explain: list[tuple[Job, str | None]] = []
+        """Each with the id of the request."""
+
+    def restore(self, records: Mapping[str, bytes]) -> Iterator[Job]:
+        """Yields each job as it is restored, so that the caller can shrink it before the next."""
+        self.definitions.restore(records)
+        self.routes = self._all_routes()
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for key, value in records.items():
+            if key.startswith(WATCH_KEY):
+                self.watches.add(decode(WatchRecord, value))
+            elif not key.startswith(DEFINITION_KEYS):
+                uid, part = key.split("/", 1)
+                parts[uid][part] = value
+        while parts:
+            _, of_job = parts.popitem()
+            job = Job.restore(StoredJob.read(of_job))
+            self.jobs.add(job)
+            self._last_arrival = max(self._last_arrival, job.record.arrival)
+            yield job
+
+    def next_arrival(self, now_ms: int) -> int:
+        # Each partition takes its own remainder, so no two jobs of a cluster tie.
+        now_us = now_ms * 1000
+        tick = max(now_us // self._partitions, self._last_arrival // self._partitions + 1)
+        self._last_arrival = tick * self._partitions + self._partition
+        return self._last_arrival
+
+    def _all_routes(self) -> dict[str, Route]:
+        return {name: route_of(name, self.definitions) for name in self.definitions.queues}

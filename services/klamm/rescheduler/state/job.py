@@ -1,0 +1,92 @@
+"""A job in the rescheduler's memory."""
+
+from msgspec import json
+from msgspec.structs import replace
+
+from klamm.rescheduler.state.indexes import Indexes
+from klamm.runtime.interning import interned
+from klamm_schemas.private.progress import JobRecord, StoredJob
+from klamm_schemas.private.spec import JobSpec
+
+_NO_LABELS: dict[str, str] = {}
+
+
+class Job:
+    __slots__ = ("_indexes", "_labels", "is_outcome_open", "pauses", "record", "spec", "wake_at_ms")
+
+    def __init__(self, record: JobRecord, spec: JobSpec) -> None:
+        self.record = record
+        self._labels = json.encode(spec.labels).decode() if spec.labels else ""
+        """Only events need them, and as JSON they take a quarter of the memory."""
+        needs, rules = interned(spec.needs), interned(spec.rules)
+        self.spec = replace(spec, labels=_NO_LABELS, needs=needs, rules=rules)
+        self._indexes: Indexes | None = None
+        self.is_outcome_open = False
+        """Whether an attempt's end decided the outcome within the step that is under way."""
+        self.pauses = 0
+        """The ends in this step for which the scheduler waits to hear what follows."""
+        self.wake_at_ms: int | None = None
+
+    @classmethod
+    def restore(cls, stored: StoredJob) -> "Job":
+        job = cls(stored.record, stored.spec)
+        if not job.is_finished and (stored.chunks or stored.indexes or stored.spec.selected):
+            job._indexes = Indexes.restore(stored)
+        return job
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return json.decode(self._labels) if self._labels else _NO_LABELS
+
+    @property
+    def indexes(self) -> Indexes | None:
+        """None until the first attempt is asked for, and once the job has finished."""
+        if self._indexes is None and self.record.next_index and not self.is_finished:
+            self._indexes = Indexes(self.record, self.spec)
+            self._indexes.live = dict.fromkeys(range(self.record.next_index), 1)
+        return self._indexes
+
+    def starting_indexes(self) -> Indexes:
+        """For a caller that is about to ask for attempts, which may be the job's first."""
+        self._indexes = self.indexes or Indexes(self.record, self.spec)
+        return self._indexes
+
+    @property
+    def live(self) -> int:
+        """How many attempts were asked for and have not ended."""
+        indexes = self._indexes or self.indexes
+        return len(indexes.live) if indexes else 0
+
+    @property
+    def remaining(self) -> int:
+        """How many indexes are not done."""
+        return self.spec.size - self.record.succeeded - self.record.failed_index_count
+
+    @property
+    def is_winding_down(self) -> bool:
+        """A work queue starts no attempt once one has succeeded."""
+        return self.spec.rules.completion_mode == "work_queue" and self.record.succeeded > 0
+
+    @property
+    def is_finished(self) -> bool:
+        return self.record.finished_at_ms is not None
+
+    def take_unsaved(self) -> dict[str, object | None]:
+        """The records to store at the end of a step that has changed the job, by key."""
+        unsaved: dict[str, object | None] = {}
+        if self._indexes:
+            unsaved.update(self._indexes.unsaved)
+            self._indexes.unsaved.clear()
+        unsaved[f"{self.record.uid}/job"] = self.record
+        return unsaved
+
+    def shrink(self) -> None:
+        """Between steps, drop what a job that waits or has finished has no use for."""
+        record = self.record
+        if record.finished_at_ms is not None:
+            self._indexes = None
+            self.spec = replace(self.spec, launch="")
+        elif not record.running and self._indexes and self._indexes.is_implied:
+            self._indexes = None
+        record.queue = interned(record.queue)
+        record.message = interned(record.message)

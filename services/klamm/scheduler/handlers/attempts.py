@@ -1,0 +1,116 @@
+"""An attempt has started or ended on its node. The rescheduler is told of each, once."""
+
+from collections import Counter
+
+from klamm.runtime.core import RESCHEDULER, Batch
+from klamm.scheduler.handlers import leases
+from klamm.scheduler.state import State
+from klamm.scheduler.state.executors import Executor
+from klamm.scheduler.state.holds import Hold
+from klamm.scheduler.state.jobs import Job, Placement
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.leases import End, Start
+
+_RETURNED_DELAY_MS = 5000
+"""After a lease that a node could not start, or a lone sick node would be tried without pause."""
+
+
+def on_start(executor: Executor, start: Start, batch: Batch) -> None:
+    placement = executor.placements.get(start.attempt)
+    if placement is None or placement.job is None or placement.record.started_at_ms is not None:
+        return
+    record = placement.record
+    # A node's clock that is ahead would shield its attempts from preemption for that long.
+    record.started_at_ms = min(start.at_ms, batch.now_ms)
+    batch.put(leases.placement_key(executor, start.attempt), record)
+    started = m.Started(*start.attempt, record.node, record.started_at_ms)
+    batch.send(RESCHEDULER, placement.job.work.job_id, started)
+
+
+def on_end(state: State, executor: Executor, end: End, batch: Batch) -> None:
+    """The executor itself says that the attempt is over."""
+    placement = executor.placements.get(end.attempt)
+    if placement:
+        was_given_up = placement.job is None
+    else:
+        # Not `stopped`, which an executor also says of an attempt that it has never had.
+        was_given_up = end.state == "lost"
+    if was_given_up and (job := state.jobs.get(end.attempt.uid)):
+        batch.send(RESCHEDULER, job.work.job_id, m.Gone(*end.attempt))
+    if placement:
+        _end(state, executor, placement, end, None, batch)
+
+
+def give_up(
+    state: State, executor: Executor, placement: Placement, cause: str, seen_ms: int, batch: Batch
+) -> None:
+    """Count it as lost, although it may live on. Its executor last reported at `seen_ms`."""
+    end = End(placement.attempt, "lost", None, cause, batch.now_ms)
+    _end(state, executor, placement, end, seen_ms, batch)
+
+
+def _end(
+    state: State,
+    executor: Executor,
+    placement: Placement,
+    end: End,
+    seen_ms: int | None,
+    batch: Batch,
+) -> None:
+    attempt, record, job = placement.attempt, placement.record, placement.job
+    state.remove_placement(executor, placement)
+    if state.meters:
+        state.meters.end(executor.record.pool, record, end.at_ms, batch.now_ms)
+    batch.delete(leases.placement_key(executor, attempt))
+    if record.stop_as is None:
+        leases.write(executor, str(attempt), None, batch)
+    if job is None:
+        return
+    if job.uid not in executor.leases_by_job:
+        leases.write(executor, job.uid, None, batch)
+
+    ended_as, message = end.state, end.message
+    if ended_as == "stopped":
+        # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
+        ended_as = record.stop_as or "lost"
+        message = record.stop_cause or message
+    if job.needs.gang and job.placements and ended_as != "succeeded":
+        how = "failed" if ended_as == "failed" else f"was {ended_as}"
+        member = next(iter(job.placements.values()))
+        leases.revoke(state, member, "stopped", f"index {attempt.index} of its gang {how}", batch)
+    not_before_ms = None
+    if ended_as == "lost":
+        not_before_ms = _replaceable_at_ms(job, placement, seen_ms, batch.now_ms)
+    ended = m.Ended(
+        *attempt,
+        node=record.node,
+        state=ended_as,
+        exit_code=end.exit_code,
+        message=message,
+        started_at_ms=record.started_at_ms,
+        at_ms=min(end.at_ms, batch.now_ms),
+        not_before_ms=not_before_ms,
+        is_paused=ended_as == "succeeded" and _pause(state, job, placement),
+    )
+    batch.send(RESCHEDULER, job.work.job_id, ended)
+
+
+def _replaceable_at_ms(job: Job, lost: Placement, seen_ms: int | None, now_ms: int) -> int | None:
+    """When the replacement of a lost attempt may start. None says that it needs no follow-up."""
+    fence_ms = job.work.fence_ms
+    if seen_ms is not None:
+        return None if fence_ms is None else seen_ms + fence_ms
+    if lost.record.started_at_ms is None:
+        return now_ms + _RETURNED_DELAY_MS
+    return None if fence_ms is None else now_ms
+
+
+def _pause(state: State, job: Job, placement: Placement) -> bool:
+    """Keep the room that an attempt has left, if another job could take it only because the next
+    index is a round trip away. Returns whether it is kept."""
+    pool = state.changing_pool(job.work.pool)
+    is_at_risk = job.work.is_wide and bool(pool.waiting) and not job.demand.spans
+    if is_at_risk and (node := pool.nodes.by_key.get(placement.node)):
+        pool.add_hold(Hold("pause", job, Counter([node])))
+        return True
+    return False

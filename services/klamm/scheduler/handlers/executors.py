@@ -1,0 +1,53 @@
+"""Writes an executor's records: its own, its registration, and its nodes for the view."""
+
+from typing import Literal
+
+from klamm.runtime.core import Batch
+from klamm.scheduler.state.executors import Executor
+from klamm_schemas.private.leases import NodeSpec, Registration
+from klamm_schemas.private.records import EXECUTOR_KEY, NodeList
+from klamm_schemas.quantities import format_milli
+from klamm_schemas.status import NodeStatus
+from klamm_schemas.taints import format_taint
+from klamm_schemas.topics import CATALOG, LEASES
+
+
+def store(executor: Executor, batch: Batch) -> None:
+    key = EXECUTOR_KEY + executor.address
+    nodes = [_status_of(node, executor) for node in executor.record.nodes]
+    batch.put(key, executor.record)
+    batch.publish(CATALOG, key, NodeList(nodes=nodes))
+
+
+def delete(address: str, batch: Batch) -> None:
+    batch.delete(EXECUTOR_KEY + address)
+    batch.publish(CATALOG, EXECUTOR_KEY + address, None)
+    batch.publish(LEASES, address, None)
+
+
+def write_registration(executor: Executor, timeout_ms: int, batch: Batch) -> None:
+    registration = Registration(
+        generation=executor.record.generation,
+        lost=executor.is_lost,
+        seq=executor.seq,
+        timeout_ms=timeout_ms,
+    )
+    batch.publish(LEASES, executor.address, registration)
+
+
+def _status_of(node: NodeSpec, executor: Executor) -> NodeStatus:
+    return NodeStatus(
+        name=node.name,
+        pool=executor.record.pool,
+        executor=executor.record.name,
+        state=_state_of(node, executor),
+        resources={name: format_milli(milli) for name, milli in node.resources_milli},
+        labels=node.labels,
+        taints=[format_taint(taint) for taint in node.taints],
+    )
+
+
+def _state_of(node: NodeSpec, executor: Executor) -> Literal["ready", "cordoned", "lost"]:
+    if executor.is_lost:
+        return "lost"
+    return "cordoned" if node.name in executor.record.cordoned else "ready"

@@ -1,0 +1,139 @@
+"""What executors report, and what follows when they fall silent.
+
+Reports arrive at least once, so each may be a repeat. Only the latest generation of an executor
+is listened to, and only until it is lost.
+"""
+
+from datetime import timedelta
+
+from klamm.runtime.core import Batch, Clock, PartitionId, Record
+from klamm.scheduler.handlers import attempts, executors, leases
+from klamm.scheduler.state import State
+from klamm.scheduler.state.executors import Executor
+from klamm_schemas.codec import FormatError, decode
+from klamm_schemas.durations import format_duration
+from klamm_schemas.private.leases import Inventory, Registration, Report, address_of
+from klamm_schemas.private.records import ExecutorRecord
+from klamm_schemas.topics import LEASES, REPORTS
+
+_LONG_AGO_MS = 1
+
+
+def on_record(
+    state: State, record: Record, partition: PartitionId, clock: Clock, batch: Batch
+) -> None:
+    try:
+        report = _read(record, partition)
+    except FormatError as error:
+        batch.dead_letter(REPORTS, partition, record, str(error))
+    else:
+        _on_report(state, report, clock, batch)
+
+
+def notice_silence(state: State, clock: Clock, batch: Batch) -> None:
+    for executor in state.executors.silent(clock.read_from_ms, clock.read_until_ms):
+        timeout = format_duration(timedelta(milliseconds=state.executors.timeout_ms))
+        cause = f"its node was silent for {timeout}"
+        _lose(state, executor, cause, _last_seen_ms(executor, clock), batch)
+    for address in state.executors.drop_long_lost(clock.now_ms):
+        executors.delete(address, batch)
+    batch.check_at_ms = state.executors.next_timeout_ms(clock.read_from_ms)
+
+
+def _read(record: Record, partition: PartitionId) -> Report:
+    report = decode(Report, record.value or b"")
+    if not partition.owns(report.pool):
+        raise FormatError(f"pool {report.pool} belongs to another partition")
+    if report.inventory:
+        names = [node.name for node in report.inventory.nodes]
+        if len(set(names)) < len(names):
+            raise FormatError("two of its nodes have the same name")
+    return report
+
+
+def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None:
+    address, timeout_ms = address_of(report.pool, report.executor), state.executors.timeout_ms
+    executor = state.executors.get(address)
+    is_new = executor is None or report.generation > executor.record.generation
+    if is_new and report.inventory is None:
+        batch.publish(LEASES, address, Registration(generation=report.generation, lost=True))
+        return
+    if executor is None or is_new:
+        executor = _register(state, executor, report, batch)
+    elif executor.is_lost or report.generation < executor.record.generation:
+        executors.write_registration(executor, timeout_ms, batch)
+        return
+
+    for start in report.starts:
+        attempts.on_start(executor, start, batch)
+    for end in report.ends:
+        attempts.on_end(state, executor, end, batch)
+    if report.inventory is not None and report.seq > executor.seq:
+        _compare(state, executor, report.inventory, clock, batch, is_new=is_new)
+    state.executors.note_news(executor, clock.now_ms)
+    executor.seq = max(executor.seq, report.seq)
+    if report.leaving:
+        # It has reported the end of all that it launched, so nothing can live on.
+        _lose(state, executor, "its executor shut down", _LONG_AGO_MS, batch)
+    elif is_new or report.in_doubt:
+        executors.write_registration(executor, timeout_ms, batch)
+
+
+def _register(state: State, executor: Executor | None, report: Report, batch: Batch) -> Executor:
+    if executor is None:
+        record = ExecutorRecord(pool=report.pool, name=report.executor, generation=0, nodes=[])
+        executor = Executor(record)
+    with state.changing_nodes(executor):
+        executor.record.generation = report.generation
+        executor.record.lost_at_ms = None
+    executor.seq = 0
+    executors.store(executor, batch)
+    # A new process reads nothing older than its registration.
+    for uid in executor.leases_by_job:
+        leases.describe_job(executor, state.jobs[uid], batch)
+    return executor
+
+
+def _compare(
+    state: State,
+    executor: Executor,
+    inventory: Inventory,
+    clock: Clock,
+    batch: Batch,
+    *,
+    is_new: bool,
+) -> None:
+    """Hold what the executor says that it has against what it should have."""
+    if inventory.nodes != executor.record.nodes:
+        with state.changing_nodes(executor):
+            executor.record.nodes = inventory.nodes
+        executors.store(executor, batch)
+    present = {item.attempt: item for item in inventory.present}
+    for attempt, placement in list(executor.placements.items()):
+        # Within a generation, a lease that has not started may just not have been read yet.
+        should_be_there = is_new or placement.record.started_at_ms is not None
+        if should_be_there and attempt not in present:
+            cause = "its executor restarted" if is_new else "its executor no longer has it"
+            seen_ms = _last_seen_ms(executor, clock)
+            attempts.give_up(state, executor, placement, cause, seen_ms, batch)
+        elif placement.record.stop_as is not None:
+            # The first tombstone may have been missed.
+            leases.write(executor, str(attempt), None, batch)
+    for attempt, item in present.items():
+        if attempt not in executor.placements:
+            leases.stop_stray(state, executor, item, batch)
+
+
+def _lose(state: State, executor: Executor, cause: str, seen_ms: int, batch: Batch) -> None:
+    with state.changing_nodes(executor):
+        executor.record.lost_at_ms = batch.now_ms
+    executors.write_registration(executor, state.executors.timeout_ms, batch)
+    for placement in list(executor.placements.values()):
+        attempts.give_up(state, executor, placement, cause, seen_ms, batch)
+    state.executors.note_news(executor, batch.now_ms)
+    executors.store(executor, batch)
+
+
+def _last_seen_ms(executor: Executor, clock: Clock) -> int:
+    # When reports were read before a restore is forgotten, so it may have been as late as that.
+    return executor.last_report_at_ms or clock.read_from_ms

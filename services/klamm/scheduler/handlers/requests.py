@@ -1,0 +1,100 @@
+"""What the rescheduler asks of the scheduler, and what it takes back."""
+
+from klamm.runtime.core import RESCHEDULER, Batch
+from klamm.runtime.errors import InvariantError
+from klamm.scheduler.handlers import leases
+from klamm.scheduler.state import State, spans
+from klamm.scheduler.state.jobs import Job
+from klamm_schemas.private import messages as m
+from klamm_schemas.private.records import Demand, WorkRecord
+
+
+def on_run(state: State, run: m.Run, batch: Batch) -> None:
+    job = state.jobs.get(run.uid)
+    if job is None:
+        if run.work is None:
+            return
+        job = state.add_job(run.uid, run.work, Demand(queue=run.queue, priority=run.priority))
+        batch.put(f"{job.uid}/work", WorkRecord(work=run.work))
+    job.demand.avoid |= run.avoid
+    if not job.demand.spans:
+        job.waiting_since_ms = batch.now_ms
+    pool = state.changing_pool(job.work.pool)
+    pool.set_demand(job, sorted(job.demand.spans + run.spans), run.queue, run.priority)
+    batch.put(f"{job.uid}/demand", job.demand)
+
+
+def on_stop(state: State, stop: m.Stop, batch: Batch) -> None:
+    job = state.jobs.get(stop.uid)
+    if job is None:
+        return
+    kept, taken = spans.split(job.demand.spans, stop.indexes)
+    _withdraw(state, job, kept, taken, batch)
+    for index in stop.indexes:
+        if placement := job.placements.get(index):
+            leases.revoke(state, placement, stop.state, stop.cause, batch)
+
+
+def on_withdraw(state: State, withdraw: m.Withdraw, batch: Batch) -> None:
+    if job := state.jobs.get(withdraw.uid):
+        _withdraw(state, job, [], job.demand.spans, batch)
+
+
+def on_proceed(state: State, proceed: m.Proceed, batch: Batch) -> None:
+    if job := state.jobs.get(proceed.uid):
+        state.changing_pool(job.work.pool).holds.end_pauses(job, proceed.pauses)
+
+
+def on_forget(state: State, forget: m.Forget, batch: Batch) -> None:
+    job = state.jobs.pop(forget.uid, None)
+    if job is None:
+        return
+    if job.placements or job.demand.spans:
+        raise InvariantError(f"job {job.uid} was forgotten while it had live attempts")
+    pool = state.changing_pool(job.work.pool)
+    pool.dequeue(job)
+    pool.holds.end_pauses(job)
+    batch.delete(f"{job.uid}/work")
+    batch.delete(f"{job.uid}/demand")
+
+
+def on_watch_nodes(state: State, watch: m.WatchNodes, batch: Batch) -> None:
+    """The watch is kept as an unschedulable job that never asks for an attempt."""
+    demand = Demand(queue="", priority=0, unschedulable=watch.wait)
+    job = state.add_job(watch.key, watch.work, demand)
+    batch.put(f"{job.uid}/work", WorkRecord(work=job.work))
+    batch.put(f"{job.uid}/demand", job.demand)
+
+
+def on_explain(state: State, explain: m.Explain, batch: Batch) -> None:
+    """It is answered at the end of the step, when all is decided."""
+    state.to_explain.append(explain)
+
+
+def set_unschedulable(state: State, job: Job, wait: m.Wait | None, batch: Batch) -> None:
+    """Tell the rescheduler if that has changed. An unschedulable job's attempts are withdrawn."""
+    demand, work = job.demand, job.work
+    if wait != demand.unschedulable:
+        demand.unschedulable = wait
+        news = m.Unschedulable(m.uid_of_node_watch(job.uid), work.request_number, wait)
+        batch.send(RESCHEDULER, work.job_id, news)
+        batch.put(f"{job.uid}/demand", demand)
+    if wait:
+        _withdraw(state, job, [], demand.spans, batch)
+    elif not demand.spans:
+        state.changing_pool(work.pool).dequeue(job)
+
+
+def _withdraw(
+    state: State, job: Job, kept: list[m.Span], taken: list[m.Span], batch: Batch
+) -> None:
+    if not taken:
+        return
+    demand = job.demand
+    if demand.avoid:
+        for first, last, _ in taken:
+            for index in range(first, last + 1):
+                demand.avoid.pop(index, None)
+    batch.send(RESCHEDULER, job.work.job_id, m.Withdrawn(job.uid, taken))
+    state.changing_pool(job.work.pool).set_demand(job, kept, demand.queue, demand.priority)
+    batch.put(f"{job.uid}/demand", demand)

@@ -1,0 +1,89 @@
+"""Answers `explain`: why a job's attempts have no node, in numbers."""
+
+from collections import Counter
+
+from klamm.model import fit
+from klamm.runtime.core import RESCHEDULER, Batch
+from klamm.scheduler.policy import backfill
+from klamm.scheduler.state import State
+from klamm.scheduler.state.holds import NEVER, Hold
+from klamm.scheduler.state.jobs import Job
+from klamm.scheduler.state.nodes import Node
+from klamm.scheduler.state.pool import Pool
+from klamm_schemas.durations import format_instant
+from klamm_schemas.explanation import NodeFindings
+
+_MOST_FAULTS = 20
+_MOST_NAMED = 3
+
+
+def answer(state: State, batch: Batch) -> None:
+    for explain in state.to_explain:
+        explanation = explain.explanation
+        if job := state.jobs.get(explanation.uid):
+            explanation.nodes = _findings(job, state.pools[job.work.pool], batch.now_ms)
+        batch.send(RESCHEDULER, explanation.id, explain)
+    state.to_explain.clear()
+
+
+def _findings(job: Job, pool: Pool, now_ms: int) -> NodeFindings:
+    queue = pool.queues.get(job.demand.queue)
+    lines = list(queue.lines.values()) if queue else []
+    ahead = sum(line.ranks.bisect_left(job.rank) for line in lines)
+    weights = sum(other.weight for other in pool.queues.values())
+    faults: Counter[str] = Counter()
+    if job.demand.spans or job.demand.unschedulable:
+        for node in pool.nodes.by_key.values():
+            if fault := _fault(node, job, pool, now_ms):
+                faults[fault] += 1
+    return NodeFindings(
+        pool=pool.name,
+        pending=job.pending,
+        place=ahead + 1 if pool.line_of(job) else None,
+        waiting=sum(len(line.ranks) for line in lines),
+        share=queue.share(pool.nodes.total) if queue else 0,
+        fair_share=queue.weight / weights if queue and weights else 0,
+        nodes=len(pool.nodes.by_key),
+        faults=dict(faults.most_common(_MOST_FAULTS)),
+        notes=_notes(job, pool),
+    )
+
+
+def _fault(node: Node, job: Job, pool: Pool, now_ms: int) -> str | None:
+    """The step of placement at which the node drops out."""
+    if fault := fit.fault(node.spec, job.needs):
+        return f"it needs {fault}"
+    if lack := node.room.lack(job.needs.resources_milli):
+        return f"{fit.format_amount(*lack)} is not free"
+    line = pool.line_of(job)
+    if line and not backfill.spare(node, line, pool.holds, now_ms):
+        holder = pool.holds.binding(node, line)[0].job
+        return f"held for job {holder.work.job_id}"
+    return None
+
+
+def _notes(job: Job, pool: Pool) -> list[str]:
+    notes, needs = [], job.needs
+    if needs.gang and job.demand.spans:
+        room: Counter[str] = Counter()
+        for node in pool.nodes.with_room(needs):
+            room[node.domain(needs)] += node.room.copies(needs.resources_milli)
+        most = min(max(room.values(), default=0), needs.gang)
+        notes.append(f"there is room for {most} of the gang's {needs.gang} attempts")
+    if promises := pool.holds.promises.get(job):
+        notes.append(f"it waits for the attempts that it preempted to leave {_names(promises)}")
+    reservation = next((h for h in pool.holds.reservations.values() if h.job is job), None)
+    if reservation:
+        when = "once their attempts end, which have no timeout"
+        if reservation.start_ms != NEVER:
+            when = f"by {format_instant(int(reservation.start_ms))}"
+        notes.append(f"it has reserved {_names([reservation])}, and has room there {when}")
+    return notes
+
+
+def _names(holds: list[Hold]) -> str:
+    names = sorted({node.spec.name for hold in holds for node in hold.members})
+    listed = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        return f"{listed} and {len(names) - _MOST_NAMED} more"
+    return listed

@@ -1,0 +1,147 @@
+"""All that one scheduler partition knows: its pools, its jobs and its executors."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from klamm.model.definitions import Definitions
+from klamm.model.numbers import earliest
+from klamm.runtime.interning import interned
+from klamm.scheduler.state.executors import Executor, Executors
+from klamm.scheduler.state.jobs import Job, NodeKey, Placement
+from klamm.scheduler.state.loads import Loads
+from klamm.scheduler.state.meters import Meters
+from klamm.scheduler.state.nodes import Node
+from klamm.scheduler.state.pool import Pool
+from klamm_schemas.codec import decode
+from klamm_schemas.private.leases import AttemptId
+from klamm_schemas.private.messages import Explain, Work
+from klamm_schemas.private.records import (
+    EXECUTOR_KEY,
+    Demand,
+    ExecutorRecord,
+    PlacementRecord,
+    WorkRecord,
+)
+
+
+class State:
+    def __init__(self, node_timeout_ms: int, *, is_metered: bool) -> None:
+        self.definitions = Definitions()
+        self.executors = Executors(node_timeout_ms)
+        self.jobs: dict[str, Job] = {}
+        self.pools: dict[str, Pool] = {}
+        self.changed_pools: dict[str, Pool] = {}
+        """Those in which something may be left to decide."""
+        self.loads = Loads()
+        self.meters = Meters() if is_metered else None
+        self.to_explain: list[Explain] = []
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        self.definitions.restore(records)
+        self._restore_executors(records)
+        if self.meters:
+            self.meters.restore(records)
+        placed: list[tuple[str, PlacementRecord]] = []
+        for key, value in records.items():
+            uid, part = key.split("/", 1)
+            if uid.startswith("~") or part == "demand":
+                continue
+            if part == "work":
+                demand = decode(Demand, records[f"{uid}/demand"])
+                self.add_job(uid, decode(WorkRecord, value).work, demand)
+            else:
+                placed.append((key, decode(PlacementRecord, value)))
+        for key, record in sorted(placed, key=lambda item: item[1].leased_at_ms):
+            uid, index, number, address = key.split("/", 3)
+            executor = self.executors.registered(address)
+            self.add_placement(executor, AttemptId(uid, int(index), int(number)), record)
+            if self.meters:
+                self.meters.resume(executor.record.pool, record)
+        self.loads.restored()
+
+    def _restore_executors(self, records: Mapping[str, bytes]) -> None:
+        stored = [
+            decode(ExecutorRecord, value)
+            for key, value in records.items()
+            if key.startswith(EXECUTOR_KEY)
+        ]
+        for record in sorted(stored, key=lambda record: record.lost_at_ms or 0):
+            executor = Executor(record)
+            self.executors.note_news(executor, now_ms=0)
+            self._add_nodes(executor)
+
+    # Pools.
+
+    def changing_pool(self, name: str) -> Pool:
+        """The pool, for a caller that changes it. It is scheduled at the end of the step."""
+        if name not in self.pools:
+            self.pools[name] = Pool(name, self.definitions)
+        self.changed_pools[name] = self.pools[name]
+        return self.pools[name]
+
+    def pools_to_schedule(self, now_ms: int) -> list[Pool]:
+        for name, pool in self.pools.items():
+            if pool.wake_at_ms is not None and pool.wake_at_ms <= now_ms:
+                self.changed_pools[name] = pool
+        return list(self.changed_pools.values())
+
+    def wake_at_ms(self, now_ms: int, at_the_latest_ms: int | None) -> int | None:
+        if self.changed_pools:
+            return now_ms
+        return earliest(at_the_latest_ms, *(pool.wake_at_ms for pool in self.pools.values()))
+
+    # Jobs and their placements.
+
+    def add_job(self, uid: str, work: Work, demand: Demand) -> Job:
+        work = replace(work, pool=interned(work.pool), needs=interned(work.needs))
+        demand.queue = interned(demand.queue)
+        job = self.jobs[uid] = Job(uid, work, demand)
+        pool = self.changing_pool(work.pool)
+        pool.recent_shapes.note(work.needs.resources_milli)
+        pool.enqueue(job)
+        return job
+
+    def add_placement(
+        self, executor: Executor, attempt: AttemptId, record: PlacementRecord
+    ) -> Placement:
+        job = None if record.stray else self.jobs[attempt.uid]
+        placement = Placement(attempt, record, NodeKey(executor.record.name, record.node), job)
+        executor.placements[attempt] = placement
+        self.changing_pool(executor.record.pool).add_placement(placement)
+        self.loads.add(executor.address, record)
+        if job:
+            job.placements[attempt.index] = placement
+            executor.leases_by_job[attempt.uid] += 1
+        return placement
+
+    def remove_placement(self, executor: Executor, placement: Placement) -> None:
+        attempt = placement.attempt
+        del executor.placements[attempt]
+        self.changing_pool(executor.record.pool).remove_placement(placement)
+        self.loads.remove(executor.address, placement.record)
+        if placement.job:
+            del placement.job.placements[attempt.index]
+            executor.leases_by_job[attempt.uid] -= 1
+            if not executor.leases_by_job[attempt.uid]:
+                del executor.leases_by_job[attempt.uid]
+
+    # Nodes.
+
+    @contextmanager
+    def changing_nodes(self, executor: Executor) -> Iterator[None]:
+        """Within the block, the caller may change which of the executor's nodes are open."""
+        pool = self.changing_pool(executor.record.pool)
+        for spec in executor.open_nodes:
+            pool.remove_node(NodeKey(executor.record.name, spec.name))
+        yield
+        self._add_nodes(executor)
+
+    def _add_nodes(self, executor: Executor) -> None:
+        pool = self.changing_pool(executor.record.pool)
+        pool.nodes_changed = True
+        for spec in executor.open_nodes:
+            pool.nodes.add(Node(executor.record.name, spec))
+        for placement in executor.placements.values():
+            pool.nodes.add_placement(placement)

@@ -1,0 +1,100 @@
+"""The executors that a scheduler partition knows: what each holds, and which have gone silent."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from klamm.runtime.errors import InvariantError
+from klamm.scheduler.state.jobs import Placement
+from klamm_schemas.private.leases import AttemptId, NodeSpec, address_of
+from klamm_schemas.private.records import ExecutorRecord
+
+_LOST_KEPT_MS = 24 * 3600 * 1000
+
+
+@dataclass(slots=True, eq=False)
+class Executor:
+    record: ExecutorRecord
+    placements: dict[AttemptId, Placement] = field(default_factory=dict)
+    leases_by_job: Counter[str] = field(default_factory=Counter)
+    last_report_at_ms: int = 0
+    """When its latest report was read. It is 0 if none has been since the restore."""
+    seq: int = 0
+    """Of that report."""
+
+    @property
+    def address(self) -> str:
+        return address_of(self.record.pool, self.record.name)
+
+    @property
+    def is_lost(self) -> bool:
+        return self.record.lost_at_ms is not None
+
+    @property
+    def open_nodes(self) -> list[NodeSpec]:
+        """Those that take new attempts."""
+        if self.is_lost:
+            return []
+        return [node for node in self.record.nodes if node.name not in self.record.cordoned]
+
+    def has_node(self, pool: str, name: str) -> bool:
+        return self.record.pool == pool and any(node.name == name for node in self.record.nodes)
+
+
+class Executors:
+    def __init__(self, timeout_ms: int) -> None:
+        self.timeout_ms = timeout_ms
+        # Both are in order of time, so only the first of each can be due.
+        self._live: OrderedDict[str, Executor] = OrderedDict()
+        self._lost: OrderedDict[str, Executor] = OrderedDict()
+
+    def get(self, address: str) -> Executor | None:
+        return self._live.get(address) or self._lost.get(address)
+
+    def registered(self, address: str) -> Executor:
+        executor = self.get(address)
+        if executor is None:
+            raise InvariantError(f"an attempt is placed on {address}, which is not registered")
+        return executor
+
+    def with_node(self, pool: str, name: str) -> list[Executor]:
+        executors = (*self._live.values(), *self._lost.values())
+        return [executor for executor in executors if executor.has_node(pool, name)]
+
+    def note_news(self, executor: Executor, now_ms: int) -> None:
+        """The executor has just reported, or has just been lost."""
+        address = executor.address
+        executor.last_report_at_ms = now_ms
+        self._live.pop(address, None)
+        self._lost.pop(address, None)
+        if executor.is_lost:
+            self._lost[address] = executor
+        else:
+            self._live[address] = executor
+
+    def next_timeout_ms(self, read_from_ms: int) -> int | None:
+        """Silence counts only from when the scheduler began to read reports without a break."""
+        if not self._live:
+            return None
+        return max(_first(self._live).last_report_at_ms, read_from_ms) + self.timeout_ms
+
+    def silent(self, read_from_ms: int, read_until_ms: int) -> Iterator[Executor]:
+        """The caller notes each as lost before it asks for the next."""
+        while True:
+            timeout_ms = self.next_timeout_ms(read_from_ms)
+            if timeout_ms is None or timeout_ms > read_until_ms:
+                return
+            yield _first(self._live)
+
+    def drop_long_lost(self, now_ms: int) -> Iterator[str]:
+        """Yields the address of each."""
+        while self._lost:
+            lost_at_ms = _first(self._lost).record.lost_at_ms or 0
+            if now_ms < lost_at_ms + _LOST_KEPT_MS:
+                return
+            address, _ = self._lost.popitem(last=False)
+            yield address
+
+
+def _first(executors: OrderedDict[str, Executor]) -> Executor:
+    return next(iter(executors.values()))

@@ -1,0 +1,92 @@
+"""A job, and its attempts that are on nodes."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from klamm_schemas.private.leases import AttemptId
+from klamm_schemas.private.messages import Work
+from klamm_schemas.private.records import Demand, PlacementRecord
+from klamm_schemas.private.spec import Needs
+
+
+class NodeKey(NamedTuple):
+    """Names a node within its pool."""
+
+    executor: str
+    name: str
+
+
+class Rank(Struct, frozen=True, order=True, gc=False):
+    """Sorts the jobs of one queue: the highest priority first, and then the oldest."""
+
+    negated_priority: int
+    arrival: int
+    uid: str
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    uid: str
+    work: Work
+    demand: Demand
+    placements: dict[int, "Placement"] = field(default_factory=dict)
+    """By index."""
+    waiting_since_ms: int = 0
+    """When it last had no attempt that waited for a node."""
+
+    @property
+    def needs(self) -> Needs:
+        return self.work.needs
+
+    @property
+    def priority(self) -> int:
+        return self.demand.priority
+
+    @property
+    def arrival(self) -> int:
+        return self.work.arrival
+
+    @property
+    def rank(self) -> Rank:
+        return Rank(-self.demand.priority, self.work.arrival, self.uid)
+
+    @property
+    def pending(self) -> int:
+        """How many of its attempts wait for a node."""
+        return sum(last - first + 1 for first, last, _ in self.demand.spans)
+
+    @property
+    def members(self) -> int:
+        """How many of its attempts are placed at once."""
+        return self.work.needs.gang or 1
+
+
+@dataclass(slots=True, eq=False)
+class Placement:
+    """An attempt that takes room on a node."""
+
+    attempt: AttemptId
+    record: PlacementRecord
+    node: NodeKey
+    job: Job | None
+    """None for a stray, which is an attempt that exists although it has no lease."""
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether it has been told to stop."""
+        return self.job is None or self.record.stop_as is not None
+
+    @property
+    def since_ms(self) -> int:
+        return max(self.record.leased_at_ms, self.record.started_at_ms or 0)
+
+    @property
+    def until_ms(self) -> float:
+        """When it is sure to be gone."""
+        if self.job is None or self.is_leaving:
+            return 0
+        runtime_ms = self.job.work.runtime_ms
+        return math.inf if runtime_ms is None else self.since_ms + runtime_ms

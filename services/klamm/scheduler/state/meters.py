@@ -1,0 +1,100 @@
+"""Counts the room that each queue's attempts hold in each pool, hour by hour."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from klamm_schemas.codec import decode
+from klamm_schemas.private.records import PlacementRecord
+from klamm_schemas.private.usage import METER_KEY, Meter
+
+HOUR_MS = 3_600_000
+
+
+@dataclass(slots=True)
+class QueueMeter:
+    record: Meter
+    key: str
+    held_milli: Counter[str] = field(default_factory=Counter)
+    attempts: int = 0
+    changed_hours: set[int] = field(default_factory=set)
+    """Those that have a reading to publish."""
+
+    def hold(self, placement: PlacementRecord, sign: int) -> None:
+        self.attempts += sign
+        for name, amount in placement.resources_milli:
+            self.held_milli[name] += sign * amount
+
+    def advance(self, now_ms: int) -> None:
+        """Count what is held, up to this time."""
+        if now_ms > self.record.until_ms:
+            if self.attempts:
+                self.add(self.held_milli.items(), self.record.until_ms, now_ms, sign=1)
+            self.record.until_ms = now_ms
+
+    def add(self, milli: Iterable[tuple[str, int]], from_ms: int, to_ms: int, sign: int) -> None:
+        while from_ms < to_ms:
+            hour = hour_of(from_ms)
+            span_ms = min(to_ms, hour + HOUR_MS) - from_ms
+            totals = self.record.hours.setdefault(hour, {})
+            for name, amount in milli:
+                totals[name] = totals.get(name, 0) + sign * amount * span_ms
+            self.changed_hours.add(hour)
+            from_ms += span_ms
+
+
+class Meters:
+    def __init__(self) -> None:
+        self.by_queue: dict[tuple[str, str], QueueMeter] = {}
+        """By pool and queue."""
+        self.unsaved: dict[str, Meter] = {}
+        """The records that have changed in this step, by key."""
+        self.has_news = False
+        """Whether there will be a reading to publish after the usual interval."""
+        self.published_at_ms: int | None = None
+        self.next_closing_ms: int | None = None
+        """When the first hour of an idle meter closes."""
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        for key, value in records.items():
+            if key.startswith(METER_KEY):
+                record = decode(Meter, value)
+                meter = QueueMeter(record, key, changed_hours=set(record.hours))
+                self.by_queue[record.pool, record.queue] = meter
+                self.has_news = True
+
+    def resume(self, pool: str, placement: PlacementRecord) -> None:
+        """For a placement that was restored."""
+        if placement.metered_queue is not None:
+            self.by_queue[pool, placement.metered_queue].hold(placement, 1)
+
+    def begin(self, pool: str, queue: str, placement: PlacementRecord) -> None:
+        now_ms = placement.leased_at_ms
+        placement.metered_queue = queue
+        if (pool, queue) not in self.by_queue:
+            record = Meter(pool=pool, queue=queue, until_ms=now_ms, open_from_ms=hour_of(now_ms))
+            self.by_queue[pool, queue] = QueueMeter(record, f"{METER_KEY}{pool}/{queue}")
+        self._change(self.by_queue[pool, queue], placement, 1, now_ms)
+
+    def end(self, pool: str, placement: PlacementRecord, at_ms: int, now_ms: int) -> None:
+        """`at_ms` is by the node's clock."""
+        if placement.metered_queue is None:
+            return
+        meter = self.by_queue[pool, placement.metered_queue]
+        self._change(meter, placement, -1, now_ms)
+        # An attempt that seems to have started before its lease shows how far behind that clock is.
+        behind_ms = max(0, placement.leased_at_ms - (placement.started_at_ms or at_ms))
+        ended_at_ms = max(at_ms + behind_ms, placement.leased_at_ms, meter.record.open_from_ms)
+        meter.add(placement.resources_milli, ended_at_ms, meter.record.until_ms, sign=-1)
+
+    def _change(
+        self, meter: QueueMeter, placement: PlacementRecord, sign: int, now_ms: int
+    ) -> None:
+        meter.advance(now_ms)
+        meter.hold(placement, sign)
+        self.unsaved[meter.key] = meter.record
+        self.has_news = True
+
+
+def hour_of(at_ms: int) -> int:
+    return at_ms - at_ms % HOUR_MS

@@ -1,0 +1,151 @@
+"""The open nodes of one pool, sorted so that the best fit is found without a scan."""
+
+from collections import Counter
+from collections.abc import Container, Iterator
+
+from msgspec import Struct
+from sortedcontainers import SortedList
+
+from klamm.model import fit
+from klamm.model.filters import first_mismatch
+from klamm.model.room import GPU, Room
+from klamm.scheduler.state.jobs import NodeKey, Placement
+from klamm_schemas.private.leases import AttemptId, NodeSpec
+from klamm_schemas.private.messages import Wait
+from klamm_schemas.private.spec import Needs
+
+_ANY = -(2**80)
+"""Less than any amount that is free, even on a node that is overfull."""
+
+
+class Slack(Struct, frozen=True, order=True, gc=False):
+    """Sorts nodes by what they have free, the fullest first."""
+
+    gpu: int
+    cpu: int
+    memory: int = _ANY
+    node: NodeKey = NodeKey("", "")
+
+
+class Node:
+    """A node, and what is on it."""
+
+    __slots__ = ("key", "placements", "room", "spec")
+
+    def __init__(self, executor: str, spec: NodeSpec) -> None:
+        self.key = NodeKey(executor, spec.name)
+        self.spec = spec
+        self.room = Room(spec.resources_milli)
+        self.placements: dict[AttemptId, Placement] = {}
+
+    @property
+    def slack(self) -> Slack:
+        free = self.room.free
+        return Slack(free.get(GPU, 0), free.get("cpu", 0), free.get("memory", 0), self.key)
+
+    @property
+    def unbroken_gpus(self) -> int:
+        """All of its devices if none is in use, and otherwise none."""
+        return 0 if self.room.in_use else self.room.devices
+
+    def room_at(self, at_ms: float) -> Room:
+        """What is sure to be free by then. Attempts that are leaving count as gone at any time."""
+        room = self.room.copy()
+        for placement in self.placements.values():
+            if placement.until_ms <= at_ms:
+                room.take(placement.record.resources_milli, placement.record.gpus, -1)
+        return room
+
+    def has_room(self, needs: Needs) -> bool:
+        """Whether it has the resources free, and passes every filter."""
+        return not (self.room.lack(needs.resources_milli) or first_mismatch(self.spec, needs))
+
+    def could_hold(self, needs: Needs) -> bool:
+        """Whether it would have room if it were empty."""
+        return fit.fault(self.spec, needs) is None
+
+    def domain(self, needs: Needs) -> str:
+        return fit.domain(self.spec, needs)
+
+
+class Nodes:
+    def __init__(self, pool: str) -> None:
+        self._pool = pool
+        self.by_key: dict[NodeKey, Node] = {}
+        self.total: Counter[str] = Counter()
+        """Their resources together."""
+        self.unbroken_gpus = 0
+        self._by_slack: SortedList[Slack] = SortedList()
+
+    def add(self, node: Node) -> None:
+        self.by_key[node.key] = node
+        self.total.update(dict(node.spec.resources_milli))
+        self._index(node)
+
+    def remove(self, key: NodeKey) -> None:
+        node = self.by_key.pop(key)
+        self.total.subtract(dict(node.spec.resources_milli))
+        self._unindex(node)
+
+    def add_placement(self, placement: Placement) -> None:
+        """An attempt can be on a node that is not open, and then takes nobody's room."""
+        if node := self.by_key.get(placement.node):
+            self._take(node, placement, 1)
+            node.placements[placement.attempt] = placement
+
+    def remove_placement(self, placement: Placement) -> None:
+        if node := self.by_key.get(placement.node):
+            self._take(node, placement, -1)
+            del node.placements[placement.attempt]
+
+    def with_room(self, needs: Needs, skip_equals_of: Container[Node] = ()) -> Iterator[Node]:
+        """The best fit first: by the least free GPU, then CPU, then memory.
+
+        The caller may add the latest node to `skip_equals_of`, to pass over all others that have
+        just as much free.
+        """
+        wanted = dict(needs.resources_milli)
+        cpu, memory = wanted.get("cpu", _ANY), wanted.get("memory", _ANY)
+        jump_to: Slack | None = Slack(wanted.get(GPU, _ANY), cpu)
+        while jump_to is not None:
+            candidates = self._by_slack.irange(jump_to)
+            jump_to = None
+            for free in candidates:
+                if free.cpu < cpu:
+                    jump_to = Slack(free.gpu, cpu)
+                    break
+                if free.memory < memory:
+                    jump_to = Slack(free.gpu, free.cpu, memory)
+                    break
+                node = self.by_key[free.node]
+                if not node.has_room(needs):
+                    continue
+                yield node
+                if node in skip_equals_of:
+                    jump_to = Slack(free.gpu, free.cpu, free.memory + 1)
+                    break
+
+    def that_could_hold(self, needs: Needs) -> Iterator[Node]:
+        """The emptiest first."""
+        return (node for node in self._emptiest() if node.could_hold(needs))
+
+    def why_unschedulable(self, needs: Needs) -> Wait | None:
+        # The search ends at the first that fits, which is likeliest among the emptiest.
+        one_of_each = ((node.spec, 1) for node in self._emptiest())
+        return fit.why_unschedulable(self._pool, one_of_each, needs)
+
+    def _emptiest(self) -> Iterator[Node]:
+        return (self.by_key[slack.node] for slack in reversed(self._by_slack))
+
+    def _take(self, node: Node, placement: Placement, sign: int) -> None:
+        self._unindex(node)
+        node.room.take(placement.record.resources_milli, placement.record.gpus, sign)
+        self._index(node)
+
+    def _index(self, node: Node) -> None:
+        self._by_slack.add(node.slack)
+        self.unbroken_gpus += node.unbroken_gpus
+
+    def _unindex(self, node: Node) -> None:
+        self._by_slack.remove(node.slack)
+        self.unbroken_gpus -= node.unbroken_gpus

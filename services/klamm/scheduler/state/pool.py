@@ -1,0 +1,246 @@
+"""One pool: its nodes, its queues, and their jobs that wait for room or are unschedulable.
+
+A shape that found no room is not tried again until a node that suits it has some, so a full pool
+costs nothing to keep waiting.
+"""
+
+from collections.abc import Iterator
+
+from klamm.model.definitions import Definitions
+from klamm.model.numbers import earliest
+from klamm.scheduler.state.holds import Hold, Holds
+from klamm.scheduler.state.jobs import Job, NodeKey, Placement
+from klamm.scheduler.state.nodes import Node, Nodes
+from klamm.scheduler.state.queues import Line, LineKind, PoolQueue, Shape
+from klamm.scheduler.state.recent_shapes import RecentShapes
+from klamm.scheduler.state.waiting_index import WaitingIndex
+from klamm_schemas.private.messages import Span, Wait
+from klamm_schemas.private.spec import Needs
+
+
+class Pool:
+    def __init__(self, name: str, definitions: Definitions) -> None:
+        self.name = name
+        self._definitions = definitions
+        self.nodes = Nodes(name)
+        self.nodes_changed = False
+        self.holds = Holds()
+        self.recent_shapes = RecentShapes()
+        self.leaving: dict[Placement, None] = {}
+        """The placements that have been told to stop, in that order."""
+        self.leader_ports: set[int] = set()
+        self.freed: dict[NodeKey, None] = {}
+        """The nodes that have more room than at the last cycle."""
+
+        self.queues: dict[str, PoolQueue] = {}
+        self.waiting: dict[str, PoolQueue] = {}
+        """The queues that have lines."""
+        self.changed_queues: set[str] = set()
+        """Those whose share or lines may have changed."""
+        self.index = WaitingIndex()
+        self._shapes: dict[Needs, Shape] = {}
+        self._shape_of: dict[Job, Shape] = {}
+        self._line_of: dict[Job, Line] = {}
+        self._to_review: dict[Job, None] = {}
+
+        # What a cycle notes, to save the next ones work. Losing any of it changes no placement.
+        self.open_shapes: set[Shape] = set()
+        """The shapes for which there may be room."""
+        self.cycles_since_overdue = 0
+        self.next_search_ms = 0
+        """When the lines that back off search for victims again."""
+        self.wake_at_ms: int | None = None
+
+    def wake_by(self, at_ms: int | None) -> None:
+        self.wake_at_ms = earliest(self.wake_at_ms, at_ms)
+
+    # Queues.
+
+    def changing_queue(self, name: str) -> PoolQueue:
+        """The queue, for a caller that changes it."""
+        if name not in self.queues:
+            self.queues[name] = PoolQueue(name, self._definitions)
+        self.changed_queues.add(name)
+        return self.queues[name]
+
+    def take_changed_queues(self) -> list[str]:
+        """Call this after a cycle. It also drops the queues that have nothing here any more."""
+        names = sorted(self.changed_queues)
+        self.changed_queues = set()
+        self.index.invalidate(names, self.waiting)
+        for name in names:
+            if name in self.queues and self.queues[name].is_idle:
+                del self.queues[name]
+        return names
+
+    def update_index(self, now_ms: int) -> None:
+        """Call this before a cycle."""
+        index = self.index
+        index.invalidate(self.changed_queues, self.waiting)
+        if now_ms >= self.next_search_ms:
+            index.invalidate(list(index.backing_off), self.waiting)
+        index.index_quiet_queues(self.nodes.total, now_ms)
+        if index.backing_off:
+            self.wake_by(self.next_search_ms)
+
+    # Jobs that wait.
+
+    def enqueue(self, job: Job) -> None:
+        """A job must be dequeued before its queue or its priority changes."""
+        demand, needs = job.demand, job.work.needs
+        if not (demand.spans or demand.unschedulable):
+            return
+        shape = self._shapes.get(needs)
+        if shape is None:
+            shape = self._shapes[needs] = Shape(needs, self.nodes.why_unschedulable(needs))
+            self.open_shapes.add(shape)
+        shape.jobs[job.uid] = job
+        self._shape_of[job] = shape
+        if shape.unschedulable or demand.unschedulable:
+            self._to_review[job] = None
+        self._update_line(job, shape)
+
+    def dequeue(self, job: Job) -> None:
+        shape = self._shape_of.pop(job, None)
+        if shape is None:
+            return
+        self._leave_line(job)
+        self._to_review.pop(job, None)
+        del shape.jobs[job.uid]
+        if not shape.jobs:
+            del self._shapes[shape.needs]
+            self.open_shapes.discard(shape)
+
+    def requeue(self, job: Job) -> None:
+        """Some of its waiting attempts have been leased or promised room, or lost a promise."""
+        if job.demand.spans:
+            self._update_line(job, self._shape_of[job])
+        else:
+            self.dequeue(job)
+
+    def set_demand(self, job: Job, spans: list[Span], queue: str, priority: int) -> None:
+        demand = job.demand
+        is_moving = (queue, priority) != (demand.queue, demand.priority)
+        # A job that only asks for more stays in its line, which may have the reservation.
+        if is_moving or not spans:
+            self.dequeue(job)
+        demand.spans = spans
+        while (promised := self.holds.promised(job)) and (is_moving or promised > job.pending):
+            self._take_back_promise(self.holds.promises[job][-1])
+        if is_moving:
+            self._move(job, queue, priority)
+        self.enqueue(job)
+
+    def line_of(self, job: Job) -> Line | None:
+        return self._line_of.get(job)
+
+    def jobs_to_review(self) -> Iterator[tuple[Job, Wait | None]]:
+        """The jobs that may have become unschedulable or stopped being so, each with the cause."""
+        if self.nodes_changed:
+            self.nodes_changed = False
+            self.open_shapes = set(self._shapes.values())
+            self.changed_queues.update(self.queues)
+            for shape in self._shapes.values():
+                unschedulable = self.nodes.why_unschedulable(shape.needs)
+                if unschedulable != shape.unschedulable:
+                    shape.unschedulable = unschedulable
+                    self._to_review |= dict.fromkeys(shape.jobs.values())
+        while self._to_review:
+            job, _ = self._to_review.popitem()
+            yield job, self._shape_of[job].unschedulable
+
+    def _move(self, job: Job, queue: str, priority: int) -> None:
+        staying = [placement for placement in job.placements.values() if not placement.is_leaving]
+        for placement in staying:
+            self.changing_queue(job.demand.queue).remove_placement(job, placement)
+        job.demand.queue, job.demand.priority = queue, priority
+        for placement in staying:
+            self.changing_queue(queue).add_placement(job, placement)
+
+    def _update_line(self, job: Job, shape: Shape) -> None:
+        """A job stands in a line while it has waiting attempts that are not promised room."""
+        promised = self.holds.promised(job)
+        if not job.demand.spans or (promised and promised >= job.pending):
+            self._leave_line(job)
+            return
+        if job in self._line_of:
+            return
+        queue = self.waiting[job.demand.queue] = self.changing_queue(job.demand.queue)
+        kind = LineKind(shape, job.work.runtime_ms)
+        if kind not in queue.lines:
+            queue.lines[kind] = Line(queue, kind)
+        line = self._line_of[job] = queue.lines[kind]
+        line.ranks.add(job.rank)
+
+    def _leave_line(self, job: Job) -> None:
+        line = self._line_of.pop(job, None)
+        if line is None:
+            return
+        line.ranks.remove(job.rank)
+        self.changed_queues.add(line.queue.name)
+        if not line.ranks:
+            del line.queue.lines[line.kind]
+        if not line.queue.lines:
+            del self.waiting[line.queue.name]
+
+    # Holds. Promised attempts count toward their queue's share at once, or it would ask for more.
+
+    def add_hold(self, hold: Hold) -> None:
+        self.holds.add(hold)
+        if hold.kind == "promise":
+            self.changing_queue(hold.job.demand.queue).charge(hold.job, hold.job.members)
+            self.requeue(hold.job)
+
+    def remove_hold(self, hold: Hold) -> None:
+        if hold.kind == "promise":
+            self._take_back_promise(hold)
+            self.requeue(hold.job)
+        else:
+            self.holds.remove(hold)
+
+    def _take_back_promise(self, hold: Hold) -> None:
+        self.holds.remove(hold)
+        self.changing_queue(hold.job.demand.queue).charge(hold.job, -hold.job.members)
+
+    # Placements.
+
+    def add_placement(self, placement: Placement) -> None:
+        self.nodes.add_placement(placement)
+        if placement.record.leader_port is not None:
+            self.leader_ports.add(placement.record.leader_port)
+        if placement.job and not placement.is_leaving:
+            self.changing_queue(placement.job.demand.queue).add_placement(placement.job, placement)
+        else:
+            self.leaving[placement] = None
+
+    def mark_leaving(self, placement: Placement) -> None:
+        """It leaves its queue's share at once, and its node only when it is gone."""
+        job = placement.job
+        if job and placement not in self.leaving:
+            self.changing_queue(job.demand.queue).remove_placement(job, placement)
+            self.leaving[placement] = None
+
+    def remove_placement(self, placement: Placement) -> None:
+        self.mark_leaving(placement)
+        del self.leaving[placement]
+        self.nodes.remove_placement(placement)
+        if placement.record.leader_port is not None:
+            self.leader_ports.discard(placement.record.leader_port)
+        self.freed[placement.node] = None
+
+    # Nodes.
+
+    def freed_nodes(self) -> list[Node]:
+        return [self.nodes.by_key[key] for key in self.freed if key in self.nodes.by_key]
+
+    def open_shapes_that_fit(self, nodes: list[Node]) -> None:
+        if not nodes:
+            return
+        for shape in self._shapes.values():
+            if shape not in self.open_shapes and any(node.has_room(shape.needs) for node in nodes):
+                self.open_shapes.add(shape)
+
+    def remove_node(self, key: NodeKey) -> None:
+        for hold in list(self.holds.on.get(self.nodes.by_key[key], ())):
+            self.remove_hold(hold)
+        self.nodes.remove(key)

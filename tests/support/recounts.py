@@ -1,0 +1,165 @@
+"""Quota and room, counted from scratch from the stored records, to hold the cores against."""
+
+import json
+from collections import Counter, defaultdict
+
+from klamm.model.definitions import Definitions
+
+
+def milli(quantity):
+    return None if quantity is None else int(quantity * 1000)
+
+
+class QuotaRecount:
+    """An account is a queue or a cohort: its kind and its name."""
+
+    def __init__(self, stored):
+        self.known = Definitions()
+        self.known.restore(stored)
+        for name in json.loads(stored.get("~retirement", '{"queues": []}'))["queues"]:
+            del self.known.queues[name]
+        self.jobs = [json.loads(value) for key, value in stored.items() if key[0] != "~"]
+
+    def definition(self, account):
+        return self.known.of_kind(account[0]).get(account[1])
+
+    def quota(self, account, key):
+        definition = self.definition(account)
+        return definition.quotas().get(key) if definition else None
+
+    def parent(self, account):
+        definition = self.definition(account)
+        name = definition and (definition.cohort if account[0] == "queue" else definition.parent)
+        return ("cohort", name) if name else None
+
+    def children(self, account):
+        defined = [("queue", n) for n in self.known.queues] + [
+            ("cohort", n) for n in self.known.cohorts
+        ]
+        return [other for other in defined if self.parent(other) == account]
+
+    def total(self, account, key):
+        quota = self.quota(account, key)
+        lent = (self.total(c, key) - self.private(c, key) for c in self.children(account))
+        return (milli(quota.nominal) if quota else 0) + sum(lent)
+
+    def private(self, account, key):
+        quota, definition = self.quota(account, key), self.definition(account)
+        if quota and account[0] == "queue":
+            is_whole = all(flavor.name in self.known.flavors for flavor in definition.flavors)
+            if definition.stop_policy != "none" or not is_whole:
+                return self.total(account, key)
+        if quota is None or quota.lending_limit is None:
+            return 0
+        return max(0, self.total(account, key) - milli(quota.lending_limit))
+
+    def used(self, account, key):
+        if account[0] == "queue":
+            own = (job for job in self.jobs if job["queue"] == account[1])
+            return sum(self.charge(job).get(key, 0) * job["slots"] for job in own)
+        beyond = (self.used(c, key) - self.private(c, key) for c in self.children(account))
+        return sum(max(0, amount) for amount in beyond)
+
+    def charge(self, job):
+        amounts = {"pods": 1000} | dict(job["resources_milli"])
+        keys = {(f, name): n for f in ("", *job["flavors"]) for name, n in amounts.items()}
+        return {key: n for key, n in keys.items() if self.quota(("queue", job["queue"]), key)}
+
+    def check_grant(self, job):
+        """A cut may leave anything overdrawn, but a grant never draws on what is not there."""
+        for key in self.charge(job):
+            account = ("queue", job["queue"])
+            while account:
+                quota, parent = self.quota(account, key), self.parent(account)
+                beyond = (quota and milli(quota.borrowing_limit)) if parent else 0
+                used = self.used(account, key)
+                assert beyond is None or used <= self.total(account, key) + beyond, (
+                    f"{account} is over its quota"
+                )
+                account = parent if used > self.private(account, key) else None
+
+    def check_usage(self, state):
+        for name, queue in state.trees.queues.items():
+            if queue.config:
+                for key in self.definition(("queue", name)).quotas():
+                    self._check_usage_of(name, queue.config, key)
+
+    def _check_usage_of(self, name, config, key):
+        account = ("queue", name)
+        for counted in config.account.lineage():
+            used = config.tree.actual.used[counted][key]
+            assert used == self.used(account, key), "a charge differs from its recount"
+            account = self.parent(account)
+        planned = 0
+        for job in self.jobs:
+            if job["queue"] == name:
+                staying = job["slots"] if job["evicted_to"] is None else job["evicted_to"]
+                planned += self.charge(job).get(key, 0) * (staying + job["promised"])
+        assert config.tree.planned.used[config.account][key] == planned
+
+
+class PoolRecount:
+    def __init__(self, stored):
+        self.nodes, self.jobs, self.placements = {}, {}, []
+        for key, value in stored.items():
+            record = json.loads(value)
+            if key.startswith("~executor/"):
+                address = key.removeprefix("~executor/")
+                self.nodes |= {(address, node["name"]): node for node in record["nodes"]}
+            elif key.endswith("/work") and not key.startswith("~"):
+                uid = key.removesuffix("/work")
+                self.jobs[uid] = record["work"] | json.loads(stored[f"{uid}/demand"])
+            elif key.count("/") == 4 and not record["stray"]:
+                uid, index, number, address = key.split("/", 3)
+                where = {"uid": uid, "index": int(index), "number": int(number), "address": address}
+                self.placements.append(record | where)
+
+    def node_of(self, placement):
+        return self.nodes[placement["address"], placement["node"]]
+
+    def check_nodes(self):
+        used = Counter()
+        for placement in self.placements:
+            node, needs = self.node_of(placement), self.jobs[placement["uid"]]["needs"]
+            for label, value in needs["node_selector"]:
+                assert node["labels"].get(label) == value, "a node selector was ignored"
+            is_barred = any(effect != "PreferNoSchedule" for *_, effect in node["taints"])
+            assert needs["tolerations"] or not is_barred, "a taint was ignored"
+            where, capacity = (placement["address"], node["name"]), dict(node["resources_milli"])
+            for name, amount in placement["resources_milli"]:
+                used[where, name] += amount
+                assert used[where, name] <= capacity[name], "a node is overfull"
+            for device in placement["gpus"]:
+                used[where, device] += min(dict(placement["resources_milli"])["gpu"], 1000)
+                assert used[where, device] <= 1000, "a GPU is overfull"
+
+    def check_gangs(self, exited_well):
+        runs = defaultdict(dict)
+        for placement in self.placements:
+            if self.jobs[placement["uid"]]["needs"]["gang"] and not placement["stop_as"]:
+                run = runs[placement["uid"], placement["number"]]
+                run[placement["index"]] = self.node_of(placement)
+        for (uid, number), members in runs.items():
+            needs = self.jobs[uid]["needs"]
+            for index in range(needs["gang"]):
+                assert index in members or (uid, index, number) in exited_well, (
+                    "a gang runs in part"
+                )
+            assert len({node["labels"].get(needs["gang_label"]) for node in members.values()}) == 1
+
+    def check_shares(self, state):
+        recounted = Counter()
+        for placement in self.placements:
+            if not placement["stop_as"]:
+                job = self.jobs[placement["uid"]]
+                for name, amount in placement["resources_milli"]:
+                    recounted[job["pool"], job["queue"], name] += amount
+        counted = Counter()
+        for pool in state.pools.values():
+            for queue in pool.queues.values():
+                for name, amount in queue.used.items():
+                    counted[pool.name, queue.name, name] += amount
+            for job in pool.holds.promises:
+                for name, amount in job.needs.resources_milli:
+                    counted[pool.name, job.demand.queue, name] -= amount * pool.holds.promised(job)
+        assert counted == recounted, "a share differs from its recount"
