@@ -3,7 +3,7 @@ KLAMM_TEST_SEEDS ?= 40
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-slow test-simulation test-release test-install test-kubernetes test-containers test-web test-docs chaos fuzz lint bench schemas docs lock clean
+.PHONY: run test test-slow test-simulation test-release test-install test-kubernetes test-containers test-web test-docs chaos fuzz lint bench schemas docs transcripts lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
@@ -57,6 +57,9 @@ schemas: $(READY) ## Regenerate the JSON Schemas and the AsyncAPI document
 
 docs: $(READY) ## Regenerate the reference pages
 	$(BIN)/python -m docs.generate
+
+transcripts: $(READY) ## Write the transcripts in tests/transcripts again
+	KLAMM_TEST_REWRITE=1 $(BIN)/pytest --quiet tests/transcripts
 
 lock: $(READY) ## Pin the dependencies again after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
