@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 def logs(
     job_id: JobId,
-    index: Annotated[int, typer.Option(min=0)] = 0,
+    index: Annotated[int, typer.Option(min=0, help="Whose output to show.")] = 0,
     attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Wait for more until the attempt ends.")

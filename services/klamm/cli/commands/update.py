@@ -21,8 +21,8 @@ def update(
     queue: Annotated[
         str | None, typer.Option(help="Move it to this queue.", autocompletion=queue_names)
     ] = None,
-    priority: int | None = None,
-    parallelism: int | None = None,
+    priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
+    parallelism: Annotated[int | None, typer.Option(help="The most attempts at once.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change the queue, the priority or the parallelism of a job that has not finished.
