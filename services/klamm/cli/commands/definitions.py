@@ -31,7 +31,7 @@ def _add_kind(kind: str, plural: "Plural") -> None:
             print(TABLES[kind](found))
 
     @group.command(
-        help=f"Delete {plural}, unless jobs or queues still use their quota.\n\n\b\nklamm {kind} delete old"
+        help=f"Delete {plural}, unless their quota is in use.\n\n\b\nklamm {kind} delete old"
     )
     def delete(
         names: Annotated[list[str], typer.Argument(metavar="NAME...")], as_json: AsJson = False
