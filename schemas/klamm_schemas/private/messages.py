@@ -38,6 +38,7 @@ class Submission(_Message, frozen=True, tag="submission"):
     submitted: str = field(name="spec")
     """The job as its user wrote it, in JSON. It is kept for a rerun."""
     request_id: str | None
+    user: str | None = None
 
 
 class Order(_Message, frozen=True, tag="order"):
@@ -176,6 +177,10 @@ class Request(_Message, frozen=True, tag="request"):
     preemptible: bool
     excluded: tuple[Flavors, ...] = field(default=(), name="shunned")
     """The flavors of which no node could hold the job."""
+    expected_ms: int | None = None
+    """How long an attempt is expected to run, if anything says."""
+    runtime_ms: int | None = None
+    """How long after its start an attempt is sure to be over."""
 
 
 class Release(_Message, frozen=True, tag="release"):
@@ -188,6 +193,7 @@ class Release(_Message, frozen=True, tag="release"):
     left: int
     grants: int
     """Echoes the latest answer. If there have been more since, `keep` is out of date."""
+    expected_ms: int | None = None
 
 
 class Wait(Struct, frozen=True):
@@ -275,6 +281,8 @@ class Run(_Message, frozen=True, tag="run"):
     work: Work | None = None
     avoid: dict[int, str] = field(default_factory=dict)
     """For a retried index, the node that it would rather not have again."""
+    expected_ms: int | None = None
+    """How long an attempt is expected to run, if anything says."""
 
 
 class WatchNodes(_Message, frozen=True, tag="lookout"):

@@ -103,6 +103,7 @@ class JobRecord(Struct, kw_only=True, gc=False):
     arrival: int
     """Orders jobs by age: about the microsecond of acceptance, and never the same twice."""
     created_at_ms: int
+    user: str | None = None
     finished_at_ms: int | None = None
     seq: int = 0
 
@@ -138,6 +139,8 @@ class JobRecord(Struct, kw_only=True, gc=False):
     """Earlier requests, under flavors whose nodes could not hold the job."""
 
     last_started_at_ms: int = 0
+    run_times_ms: tuple[int, ...] = ()
+    """Of its last few attempts that ran to their own end."""
     preempted: str | None = None
     gang_history: IndexRecord | None = None
     """A gang's failures and delays, which its indexes share."""

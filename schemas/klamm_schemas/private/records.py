@@ -142,6 +142,10 @@ class QuotaJob(Struct, kw_only=True, gc=False):
     """What one attempt asks of a node. `least` stands for the size of a gang."""
     excluded: tuple[Flavors, ...] = field(default=(), name="shunned")
     """The flavors of which no node could hold the job."""
+    expected_ms: int | None = None
+    """How long an attempt is expected to run, if anything says."""
+    runtime_ms: int | None = None
+    """How long after its start an attempt is sure to be over."""
 
     # The first release stores and reads these in place of `needs`. Add no more of them.
     node_selector: tuple[tuple[str, str], ...] = ()
@@ -200,6 +204,8 @@ class Demand(Struct, kw_only=True, gc=False):
     spans: list[Span] = field(default_factory=list)
     avoid: dict[int, str] = field(default_factory=dict)
     unschedulable: Wait | None = field(default=None, name="parked")
+    expected_ms: int | None = None
+    """How long an attempt is expected to run, if anything says."""
 
 
 class PlacementRecord(Struct, kw_only=True, gc=False):

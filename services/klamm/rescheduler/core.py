@@ -40,7 +40,7 @@ _HANDLERS: Handlers[State] = {
     m.Refuse: about_job(claims.on_refuse),
     # From the scheduler.
     m.Started: about_job(attempts.on_started),
-    m.Ended: about_job(attempts.on_ended),
+    m.Ended: attempts.on_ended,
     m.Withdrawn: about_job(attempts.on_withdrawn),
     m.Gone: about_job(attempts.on_gone),
     m.Unschedulable: about_job(scheduler_requests.on_unschedulable),

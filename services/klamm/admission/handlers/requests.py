@@ -31,6 +31,8 @@ def on_request(state: State, request: m.Request, batch: Batch) -> None:
         arrival=request.arrival,
         preemptible=request.preemptible,
         excluded=request.excluded,
+        expected_ms=request.expected_ms,
+        runtime_ms=request.runtime_ms,
     )
     if old is not None:
         state.remove(old)
@@ -62,6 +64,7 @@ def on_release(state: State, release: m.Release, batch: Batch) -> None:
     job.most = release.most
     job.least = min(job.least, release.most)
     job.left = release.left
+    job.expected_ms = release.expected_ms
     _shrink(job, keep)
     state.add(job)
     batch.put(state.key_of(job), job)

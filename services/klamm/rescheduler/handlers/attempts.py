@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from klamm.rescheduler import lifecycle
 from klamm.rescheduler.handlers.events import emit
 from klamm.rescheduler.policy import outcomes, retries
+from klamm.rescheduler.state import State
 from klamm.rescheduler.state.indexes import Indexes
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import Batch
@@ -59,7 +60,11 @@ def on_gone(job: Job, gone: m.Gone, batch: Batch) -> None:
         job.indexes.confirm_death(gone.index, gone.number, batch.now_ms)
 
 
-def on_ended(job: Job, ended: m.Ended, batch: Batch) -> None:
+def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
+    job = state.jobs.by_uid.get(ended.uid)
+    if job is None:
+        return
+    state.changed[ended.uid] = job
     record, indexes = job.record, job.indexes
     if ended.is_paused:
         job.pauses += 1
@@ -67,6 +72,8 @@ def on_ended(job: Job, ended: m.Ended, batch: Batch) -> None:
         return
     if ended.started_at_ms is not None:
         record.running -= 1
+        if _has_run_its_course(job, ended):
+            state.history.note(job, max(0, ended.at_ms - ended.started_at_ms))
 
     follow_up = None
     if ended.state == "succeeded":
@@ -89,6 +96,12 @@ def on_ended(job: Job, ended: m.Ended, batch: Batch) -> None:
     emit(job, event, batch)
     if follow_up:
         emit(job, follow_up, batch)
+
+
+def _has_run_its_course(job: Job, ended: m.Ended) -> bool:
+    """A gang counts once, or one run would push all others out of the history."""
+    is_further_member = job.spec.needs.gang > 0 and ended.index > 0
+    return ended.state in ("succeeded", "failed") and not is_further_member
 
 
 def _succeed(job: Job, indexes: Indexes, index: int, now_ms: int) -> None:

@@ -89,6 +89,8 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
         left=_indexes_left(job),
         preemptible=job.spec.preemptible,
         excluded=excluded,
+        expected_ms=job.expected_ms,
+        runtime_ms=job.spec.rules.runtime_ms,
     )
     batch.send(ADMISSION, claim.root, request)
 
@@ -112,7 +114,9 @@ def release(job: Job, wanted: int, batch: Batch) -> None:
     # A grant may be on its way, so only an eviction keeps fewer than `most`.
     claim.kept = max(claim.slots, live) if is_evicted else most
     left = _indexes_left(job)
-    message = m.Release(record.uid, record.epoch, claim.kept, most, left, claim.grants)
+    message = m.Release(
+        record.uid, record.epoch, claim.kept, most, left, claim.grants, job.expected_ms
+    )
     batch.send(ADMISSION, claim.root, message)
     if ends_eviction:
         claim.eviction = None

@@ -69,6 +69,7 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
         scheduler_requests.follow_route(job, route, batch)
     may_go_on = _stop_all_if_needed(job, route, batch)
     if may_go_on and route:
+        job.expected_ms = state.history.expected_ms(job)
         _stop_surplus(job, route, batch)
         _ask_for_the_rest(job, route, batch)
     scheduler_requests.proceed(job, batch)

@@ -34,7 +34,7 @@ def run(job: Job, route: Route, count: int, batch: Batch) -> None:
     if request and (spans or request.queue != route.queue or request.priority != priority):
         request.queue = route.queue
         request.priority = priority
-        message = m.Run(record.uid, route.queue, priority, spans, work, avoid)
+        message = m.Run(record.uid, route.queue, priority, spans, work, avoid, job.expected_ms)
         batch.send(SCHEDULER, request.pool, message)
 
 

@@ -22,6 +22,7 @@ def on_create(state: State, create: m.Create, batch: Batch) -> None:
         parallelism=submission.parallelism,
         arrival=state.next_arrival(batch.now_ms),
         created_at_ms=batch.now_ms,
+        user=submission.user,
         reason="WaitingForQuota",
         suspended=submission.suspend,
         awaiting=spec.depends_on,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from klamm.model.definitions import DEFINITION_KEYS, Definitions
 from klamm.model.routes import Route, route_of
+from klamm.rescheduler.state.history import History
 from klamm.rescheduler.state.job import Job
 from klamm.rescheduler.state.table import JobTable
 from klamm.rescheduler.state.watches import Watches
@@ -21,6 +22,7 @@ class State:
         """By queue."""
         self.jobs = JobTable()
         self.watches = Watches(dependency_grace_ms)
+        self.history = History()
         self._last_arrival = 0
 
         # What a step has left to do.
@@ -46,6 +48,7 @@ class State:
             self.jobs.add(job)
             self._last_arrival = max(self._last_arrival, job.record.arrival)
             yield job
+        self.history.restore(self.jobs.by_uid.values())
 
     def next_arrival(self, now_ms: int) -> int:
         # Each partition takes its own remainder, so no two jobs of a cluster tie.

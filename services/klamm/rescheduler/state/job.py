@@ -12,7 +12,16 @@ _NO_LABELS: dict[str, str] = {}
 
 
 class Job:
-    __slots__ = ("_indexes", "_labels", "is_outcome_open", "pauses", "record", "spec", "wake_at_ms")
+    __slots__ = (
+        "_indexes",
+        "_labels",
+        "expected_ms",
+        "is_outcome_open",
+        "pauses",
+        "record",
+        "spec",
+        "wake_at_ms",
+    )
 
     def __init__(self, record: JobRecord, spec: JobSpec) -> None:
         self.record = record
@@ -26,6 +35,8 @@ class Job:
         self.pauses = 0
         """The ends in this step for which the scheduler waits to hear what follows."""
         self.wake_at_ms: int | None = None
+        self.expected_ms: int | None = None
+        """How long an attempt is expected to run, as of the step that is under way."""
 
     @classmethod
     def restore(cls, stored: StoredJob) -> "Job":

@@ -17,6 +17,7 @@ def on_run(state: State, run: m.Run, batch: Batch) -> None:
         job = state.add_job(run.uid, run.work, Demand(queue=run.queue, priority=run.priority))
         batch.put(f"{job.uid}/work", WorkRecord(work=run.work))
     job.demand.avoid |= run.avoid
+    job.demand.expected_ms = run.expected_ms
     if not job.demand.spans:
         job.waiting_since_ms = batch.now_ms
     pool = state.changing_pool(job.work.pool)

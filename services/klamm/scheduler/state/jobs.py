@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from klamm.model.run_times import expected_end_ms
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Work
 from klamm_schemas.private.records import Demand, PlacementRecord
@@ -90,3 +91,9 @@ class Placement:
             return 0
         runtime_ms = self.job.work.runtime_ms
         return math.inf if runtime_ms is None else self.since_ms + runtime_ms
+
+    def expected_end_ms(self, now_ms: int) -> int:
+        job = self.job
+        if job is None or self.record.stop_as is not None:
+            return now_ms
+        return expected_end_ms(self.since_ms, job.demand.expected_ms, job.work.runtime_ms, now_ms)
