@@ -32,6 +32,7 @@ from klamm_schemas.values import (
     Resources,
     ShortText,
     Text,
+    User,
     Variable,
 )
 
@@ -166,6 +167,10 @@ class Job(Form):
     """Makes the alias `<namespace>.<queue>` the first choice."""
     labels: Labels = Field(default_factory=dict)
     """Names and values to search by. They are copied to each event."""
+    user: User | None = None
+    """Whose job it is. Run times are predicted from the same user's jobs. It grants nothing, and is
+    not compared for `spec_differs`. Default: your login name from the command and the Python
+    client, and otherwise none."""
 
     command: CommandLine | None = None
     """A list is the program and its arguments. A string runs in `sh -c`."""

@@ -33,3 +33,15 @@ def as_name(value: object) -> str:
             "and start with a letter, a digit or _"
         )
     return name
+
+
+def as_user(value: object) -> str:
+    """Looser than a name, since a login name may hold a space, a backslash or a dollar sign."""
+    user = as_text(value)
+    if not user.strip():
+        raise ValueError("is empty")
+    if len(user) > MAX_NAME_LENGTH:
+        raise ValueError(f"is {len(user)} characters long; the limit is {MAX_NAME_LENGTH}")
+    if not user.isprintable():
+        raise ValueError("holds a character that cannot be printed")
+    return user

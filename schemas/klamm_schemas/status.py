@@ -49,6 +49,7 @@ class JobSummary:
     """Counts attempts, not indexes."""
     created_at: str
     finished_at: str | None
+    user: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

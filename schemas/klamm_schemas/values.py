@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Pl
 
 from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS
-from klamm_schemas.names import as_name, as_text
+from klamm_schemas.names import as_name, as_text, as_user
 from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
 
 T = TypeVar("T")
@@ -69,6 +69,7 @@ def _text_field(reader: Any) -> BeforeValidator:
 
 Text = Annotated[str, _text_field(as_text)]
 Name = Annotated[str, _text_field(as_name)]
+User = Annotated[str, _text_field(as_user)]
 Variable = Annotated[str, BeforeValidator(_as_variable)]
 ResourceName = Annotated[str, BeforeValidator(_as_resource_name)]
 ShortText = Annotated[str, Field(max_length=MAX_LABEL_LENGTH), _text_field(as_text)]

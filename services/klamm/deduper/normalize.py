@@ -51,8 +51,10 @@ def submission_of(command: SubmitJob) -> Submission:
         parallelism=parallelism,
         suspend=job.suspend,
         spec=spec,
-        submitted=job.model_dump_json(exclude_unset=True),
+        # Without the user, since a gateway that does not know the field could not rerun the job.
+        submitted=job.model_dump_json(exclude_unset=True, exclude={"user"}),
         request_id=command.request_id,
+        user=job.user,
     )
 
 

@@ -34,6 +34,7 @@ def summary_of(record: JobRecord, spec: JobSpec) -> JobSummary:
         failed=record.failed,
         created_at=format_instant(record.created_at_ms),
         finished_at=None if finished_at_ms is None else format_instant(finished_at_ms),
+        user=record.user,
     )
 
 

@@ -34,6 +34,7 @@ def _facts(job: JobStatus) -> str:
     facts = {
         "id": f"{job.id} (uid {job.uid})",
         "queue": f"{job.queue}, priority {job.priority}",
+        "user": job.user,
         "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()),
         "state": f"{job.state} ({job.reason})" if job.reason else job.state,
         "message": job.message,
