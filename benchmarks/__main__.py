@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from benchmarks import comparison, costs, decisions, pressure
+from benchmarks import comparison, costs, decisions, pressure, schedule
+from klamm.errors import BadInputError
 from klamm.local.cluster.toolchain import find_toolchain
 from tests.support.isolation import isolate
 
@@ -31,6 +32,7 @@ _OTHERS = {
 
 def main() -> None:
     listing = {"peers": comparison.__doc__} | {name: run.__doc__ for name, run in _OTHERS.items()}
+    listing["schedule"] = schedule.__doc__
     parser = argparse.ArgumentParser(
         prog="make bench",
         description=__doc__,
@@ -40,24 +42,41 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="BENCHMARK", help="default: peers")
     parser.add_argument("--without", action="append", default=[], choices=comparison.PEERS)
     parser.add_argument("--json", action="store_true")
+    schedule.add_options(parser)
     options = parser.parse_args()
     names = options.names or ["peers"]
     if unknown := set(names) - listing.keys():
         parser.error(f"there is no benchmark {min(unknown)}; choose from {', '.join(listing)}")
 
-    find_toolchain(_saying)
-    peers = [name for name in comparison.PEERS if "peers" in names and name not in options.without]
-    programs = {name: comparison.PEERS[name].fetch(_saying) for name in peers}
-    isolate()
     results: dict[str, Any] = {}
-    for name in names:
-        with _all_output_to_stderr():
-            results[name] = comparison.compare(programs) if name == "peers" else _OTHERS[name]()
+
+    def note(name: str, result: dict[str, Any]) -> None:
+        results[name] = result
         if not options.json:
-            print("\n".join(_lines({name: results[name]})), flush=True)
+            print("\n".join(_lines({name: result})), flush=True)
+
+    if "schedule" in names:
+        try:
+            note("schedule", schedule.measure(options))
+        except BadInputError as error:
+            parser.exit(2, f"{parser.prog}: {error}\n")
+    if on_a_cluster := [name for name in names if name != "schedule"]:
+        for name, result in _measure(on_a_cluster, options.without):
+            note(name, result)
     if options.json:
         machine = {"cores": os.cpu_count(), "python": platform.python_version()}
         print(json.dumps({"machine": machine} | results, indent=2))
+
+
+def _measure(names: list[str], without: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    find_toolchain(_saying)
+    peers = [name for name in comparison.PEERS if "peers" in names and name not in without]
+    programs = {name: comparison.PEERS[name].fetch(_saying) for name in peers}
+    isolate()
+    for name in names:
+        with _all_output_to_stderr():
+            result = comparison.compare(programs) if name == "peers" else _OTHERS[name]()
+        yield name, result
 
 
 def _saying(what: str) -> nullcontext[None]:

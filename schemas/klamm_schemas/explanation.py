@@ -58,3 +58,5 @@ class Explanation:
     """Why an attempt was last preempted, and for whom."""
     quota: QuotaFindings | None = None
     nodes: NodeFindings | None = None
+    estimated_start_at: str | None = None
+    """When its next attempt is expected to start. Null if none waits, or nothing says when."""

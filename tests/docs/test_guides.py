@@ -53,3 +53,9 @@ def test_a_change_of_quota_is_simulated(shell):
     printed = shell.run(example("how-to/simulate.md", "tables").text)
     assert {"research", "reports"} <= set(printed.split())
     assert "<svg" in (shell.folder / "use.svg").read_text()
+
+
+def test_a_log_is_replayed(shell):
+    (shell.folder / "examples").symlink_to(DOCS.parent / "examples")
+    printed = shell.run(example("how-to/simulate.md", "log").text)
+    assert {"job-4", "SLOWDOWN"} <= set(printed.split())

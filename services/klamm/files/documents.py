@@ -4,13 +4,14 @@ YAML's own typing would read `007` as 7, `1.10` as 1.1 and `no` as false. So eve
 as the text that was typed, and each field decides what its text means.
 """
 
+import gzip
 import json
 import re
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -85,9 +86,12 @@ def read_text(name: str) -> str:
 
 
 def _contents(name: str) -> bytes:
+    open_file = gzip.open if name.lower().endswith(".gz") else open
     try:
-        with Path(name).open("rb") if name != "-" else sys.stdin.buffer as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
+        with open_file(name, "rb") if name != "-" else sys.stdin.buffer as file:
+            data: bytes = file.read(_MAX_FILE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadInputError(f"{name}: cannot be unpacked: {error}") from None
     except OSError as error:
         raise BadInputError(f"{name}: {error.strerror}") from None
     if len(data) > _MAX_FILE_BYTES:

@@ -1,11 +1,13 @@
 """Builds the scenario of `klamm simulate` from its files and its tables of nodes and jobs."""
 
+from collections.abc import Callable
 from itertools import takewhile
 
 from pydantic import ValidationError
 
 from klamm.errors import BadInputError
 from klamm.files.jobs import read_files
+from klamm.files.swf import is_log, read_log, step_of
 from klamm.files.tables import read_jobs, read_nodes
 from klamm_schemas.commands import Apply, SubmitJob, applying
 from klamm_schemas.forms import describe
@@ -13,23 +15,40 @@ from klamm_schemas.queue import Queue
 from klamm_schemas.scenario import Scenario, Step
 
 
-def read_scenario(files: list[str], nodes: list[str], jobs: list[str]) -> Scenario:
+def read_scenario(
+    files: list[str],
+    nodes: list[str],
+    jobs: list[str],
+    note: Callable[[str], None] = lambda _: None,
+) -> Scenario:
     """Definitions in the files apply at the start, after the scenario's own.
 
     If there are neither definitions nor steps, the queues that the rows name are created.
+    If no nodes are given, they come from the header of the first log.
     """
     for name in files:
         if name.lower().endswith((".csv", ".tsv")):
             raise BadInputError(f"{name}: give a table with --nodes or --jobs")
+        if is_log(name):
+            raise BadInputError(f"{name}: give a log with --jobs")
     contents = read_files(files, as_scenario=True)
     if len(contents.scenarios) > 1:
         count = len(contents.scenarios)
         raise BadInputError(f"{', '.join(files)}: holds {count} scenarios; give one at a time")
-    if not (contents.scenarios or (nodes and jobs)):
+    logs = {name: read_log(name) for name in jobs if is_log(name)}
+    if not (contents.scenarios or logs or (nodes and jobs)):
         raise BadInputError("give a scenario, or both --nodes and --jobs")
     scenario = contents.scenarios[0] if contents.scenarios else Scenario(steps=[])
     groups = [group for name in nodes for group in read_nodes(name)]
-    rows = [step for name in jobs for step in read_jobs(name)]
+    if logs and not groups and not scenario.nodes:
+        groups = [next(iter(logs.values())).nodes()]
+    rows: list[Step] = []
+    for name in jobs:
+        rows += map(step_of, logs[name].jobs) if name in logs else read_jobs(name)
+    for log in logs.values():
+        if log.never_ran:
+            total = log.never_ran + len(log.jobs)
+            note(f"{log.name}: left out {log.never_ran} of {total} jobs, which never ran")
     definitions = contents.definitions
     if not definitions and not scenario.steps:
         names = {step.command.job.queue for step in rows if isinstance(step.command, SubmitJob)}

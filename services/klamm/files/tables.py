@@ -24,8 +24,9 @@ _RESOURCES = ("cpu", "memory", "gpu")
 _OTHER_RESOURCE = "resources."
 _NODE_COLUMNS = ("name", "count", "pool", "labels", "taints", *_RESOURCES)
 _JOB_COLUMNS = (
-    *("id", "at", "duration", "queue", "priority", "preemptible", "completions", "parallelism"),
-    *("gang", "gang_label", "timeout", "node_selector", "tolerations", *_RESOURCES),
+    *("id", "at", "duration", "queue", "user", "priority", "preemptible", "completions"),
+    *("parallelism", "gang", "gang_label", "timeout", "node_selector", "tolerations"),
+    *_RESOURCES,
 )
 _SEPARATOR_LINE = re.compile(r"sep=(.)\n")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")

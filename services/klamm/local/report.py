@@ -1,4 +1,4 @@
-"""The figures of a simulation: utilisation, waits and preemptions."""
+"""The figures of a simulation: utilisation, waits, slowdown and preemptions."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,6 +15,7 @@ from klamm_schemas.scenario import Scenario
 from klamm_schemas.status import JobStatus
 
 _BUCKETS = 120
+_SHORTEST_RUN_S = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class QueueReport:
     jobs: int
     never_started: int
     waits: Waits | None
+    mean_slowdown: float | None
+    """Over the jobs that ran and have finished."""
     preemptions: int
     preempted_s: float
     """How long those attempts had run."""
@@ -57,6 +60,8 @@ class Report:
     """The time from the first submission to `until`, or else to the end of the last attempt."""
     resources: list[ResourceReport]
     queues: list[QueueReport]
+    mean_slowdown: float | None
+    """Over all queues."""
 
 
 class _Series:
@@ -121,7 +126,13 @@ def report_of(scenario: Scenario, jobs: Sequence[tuple[JobStatus, Amounts]]) -> 
         span_s=end_s - from_s,
         resources=resource_reports,
         queues=[_of_queue(name, by_queue[name], series(), end_s) for name in sorted(by_queue)],
+        mean_slowdown=_mean_slowdown(job for job, _ in jobs),
     )
+
+
+def slowdown(wait_s: float, run_s: float) -> float:
+    """Bounded, as is usual: the shortest jobs would otherwise outweigh all the others."""
+    return max(1.0, (wait_s + run_s) / max(run_s, _SHORTEST_RUN_S))
 
 
 def stacked(series: Iterable[Sequence[float]]) -> list[float]:
@@ -131,7 +142,7 @@ def stacked(series: Iterable[Sequence[float]]) -> list[float]:
 def _of_queue(name: str, jobs: list[JobStatus], waiting: _Series, end_s: float) -> QueueReport:
     waits = []
     for job in jobs:
-        started_at = min((a.started_at for a in job.attempts if a.started_at), default=None)
+        started_at = _first_start(job)
         from_s = _seconds(job.created_at)
         until_s = _seconds(started_at or job.finished_at, end_s)
         waiting.add(from_s, until_s, 1)
@@ -143,12 +154,28 @@ def _of_queue(name: str, jobs: list[JobStatus], waiting: _Series, end_s: float) 
         jobs=len(jobs),
         never_started=len(jobs) - len(waits),
         waits=_summarize(waits) if waits else None,
+        mean_slowdown=_mean_slowdown(jobs),
         preemptions=len(preempted),
         preempted_s=sum(
             _seconds(a.ended_at) - _seconds(a.started_at or a.ended_at) for a in preempted
         ),
         waiting_over_time=waiting.means(),
     )
+
+
+def _mean_slowdown(jobs: Iterable[JobStatus]) -> float | None:
+    """A job's run lasts from its first start to its end."""
+    slowdowns = []
+    for job in jobs:
+        started_at = _first_start(job)
+        if started_at and job.finished_at:
+            wait_s = _seconds(started_at) - _seconds(job.created_at)
+            slowdowns.append(slowdown(wait_s, _seconds(job.finished_at) - _seconds(started_at)))
+    return round(fmean(slowdowns), 3) if slowdowns else None
+
+
+def _first_start(job: JobStatus) -> str | None:
+    return min((a.started_at for a in job.attempts if a.started_at), default=None)
 
 
 def _summarize(waits: list[float]) -> Waits:

@@ -18,7 +18,10 @@ app = typer.Typer()
 def simulate(
     files: Files = None,
     nodes: Annotated[list[str] | None, typer.Option(metavar="CSV", help="More nodes.")] = None,
-    jobs: Annotated[list[str] | None, typer.Option(metavar="CSV", help="More jobs.")] = None,
+    jobs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CSV|SWF", help="More jobs: a table, or a log as .swf or .swf.gz."),
+    ] = None,
     plot_file: Annotated[
         Path | None, typer.Option("--plot", metavar="SVG", help="Draw use and waits over time.")
     ] = None,
@@ -29,11 +32,13 @@ def simulate(
 ) -> None:
     """Play a scenario in virtual time, through the real services' logic.
 
-    The files hold a scenario, queues, or both. It reports utilisation, waits and preemptions.
+    The files hold a scenario, queues, or both. It reports utilisation, waits, slowdown and
+    preemptions.
 
     \b
     klamm simulate examples/scenario.yaml
     klamm simulate examples/queues.yaml --nodes examples/nodes.csv --jobs examples/jobs.csv
+    klamm simulate --jobs examples/log.swf
     """
     import sys
 
@@ -47,7 +52,7 @@ def simulate(
     from klamm.local.report import report_of
     from klamm.local.simulation import Simulation
 
-    scenario = read_scenario(files or [], nodes or [], jobs or [])
+    scenario = read_scenario(files or [], nodes or [], jobs or [], print_note)
     simulation = Simulation(scenario)
     simulation.play()
     for refusal in simulation.refusals:

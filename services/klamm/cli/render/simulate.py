@@ -40,7 +40,7 @@ def _resources_table(report: Report, marks: str) -> str:
 
 def _queues_table(report: Report, marks: str) -> str:
     chart_title = f"WAITING OVER {span(report.span_s)}"
-    header = ("QUEUE", "JOBS", "UNSTARTED", "WAIT", "P95", "MAX", "PREEMPTIONS", chart_title)
+    header = ("QUEUE", "JOBS", "UNSTARTED", "WAIT", "P95", "MAX", "SLOWDOWN", "PREEMPTIONS")
     most_waiting = max((max(queue.waiting_over_time) for queue in report.queues), default=0) or 1
     rows = []
     for queue in report.queues:
@@ -51,11 +51,12 @@ def _queues_table(report: Report, marks: str) -> str:
                 queue.jobs,
                 queue.never_started,
                 *_waits(queue),
+                None if queue.mean_slowdown is None else f"{queue.mean_slowdown:.1f}",
                 _preemptions(queue),
                 chart,
             )
         )
-    return table(header, rows)
+    return table((*header, chart_title), rows)
 
 
 def _waits(queue: QueueReport) -> list[str | None]:
