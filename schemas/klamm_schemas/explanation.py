@@ -51,6 +51,7 @@ class Explanation:
     uid: str
     queue: str
     priority: int
+    """The one that counts, which is no higher than the queue's `max_priority`."""
     state: JobState
     reason: str
     message: str
@@ -59,4 +60,4 @@ class Explanation:
     quota: QuotaFindings | None = None
     nodes: NodeFindings | None = None
     estimated_start_at: str | None = None
-    """When its next attempt is expected to start. Null if none waits, or nothing says when."""
+    """When a queued job is expected to start. Null if there is no basis for an estimate."""

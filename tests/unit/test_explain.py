@@ -52,7 +52,7 @@ def test_how_many_nodes_fail_on_what_and_what_is_reserved():
         submit("large", at=1, resources={"cpu": 4}),
         submit("small", at=2, resources={"cpu": 1.5}, completions=2, duration=100),
     ]
-    assert explained("large", *steps, nodes=cluster)[4:] == [
+    assert explained("large", *steps, nodes=cluster)[5:] == [
         "Nodes in pool default: 1 of its attempts wait for one",
         "  3 of 6 nodes: it needs cpu 4",
         "  2 of 6 nodes: cpu 4 is not free",
@@ -98,3 +98,39 @@ def test_the_catalog_has_each_queues_use_borrowing_and_share_while_it_has_work()
     assert (b.admitted_jobs, b.waiting_jobs) == (1, 1)
     done = statuses(None)["a"]
     assert (done.shares, [r.used for r in done.resources]) == ([], ["0"])
+
+
+def test_the_priority_is_the_one_that_counts():
+    lines = explained(
+        "held",
+        queue("q", cpu=1),
+        submit("running", queue="q", duration=100),
+        submit("held", at=1, queue="q", priority=9),
+        queue("q", at=5, cpu=1, max_priority=2),
+    )
+    assert "  it is number 1 of 1 in line, at priority 2" in lines
+
+
+def test_a_job_whose_only_node_is_cordoned_waits_for_one():
+    cordon = {"command": {"type": "cordon", "node": "n-0"}}
+    story = Story(cordon, submit("a", at=1), order("explain", "a", at=2))
+    (explanation,) = story.simulation.explanations
+    assert explanation.nodes.pending == 1
+    assert explanation_page(explanation).splitlines() == [
+        "a is queued: waits for a node: pool default has none that is ready",
+        "",
+        "Nodes in pool default: it waits for one to join, to come back or to be uncordoned",
+    ]
+
+
+def test_the_faults_of_different_nodes_are_told_apart():
+    job = submit("a", resources={"cpu": 3}, node_selector={"zone": "a"})
+    small, elsewhere = nodes(cpu=1, labels={"zone": "a"}), nodes(name="m", cpu=4)
+    assert explained("a", job, nodes=small + elsewhere) == [
+        "a is queued: fits no node of pool default, for reasons that differ from node to node",
+        "",
+        "Nodes in pool default: it waits for nodes that could hold it",
+        "  1 of 2 nodes: it needs cpu 3",
+        "  1 of 2 nodes: it needs the label zone=a",
+    ]
+    assert explained("a", job, nodes=small)[0].endswith("pool default: it needs cpu 3")

@@ -63,7 +63,7 @@ def test_a_packed_log_reads_the_same_and_a_cut_one_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("2 0 -1 10", "has 4 fields, where a job has 18"),
+        ("2 0 -1 10", "a job has 18 fields with spaces between them, not 4"),
         (line(2, run="1,5"), "run time: '1,5' is not a number"),
         (line(2, run="nan"), "run time: 'nan' is not a number"),
         (line(2, run=10**12), "run time: 1000000000000 is more than"),
@@ -102,7 +102,7 @@ def test_the_benchmark_replays_a_log(run):
     jobs = [LoggedJob(1, 0, 600, 6, 900, 1), LoggedJob(2, 10, 300, 8, 600, 2)]
     waits_s, estimates_s = replay(jobs, 8, RUNS[run], explain_every=1)
     assert waits_s == {1: 0, 2: 590}
-    assert list(estimates_s) == [2]
+    assert estimates_s == {2: 891 if RUNS[run].has_limits else None}
     assert figures(jobs, waits_s)["mean_slowdown"] == pytest.approx((1 + 890 / 300) / 2)
 
 

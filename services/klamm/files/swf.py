@@ -113,7 +113,7 @@ def step_of(job: LoggedJob) -> Step:
 def _job(cells: list[str]) -> LoggedJob | None:
     if len(cells) != len(_FIELDS):
         raise ValueError(
-            f"has {len(cells)} fields, where a job has {len(_FIELDS)} with spaces between them; "
+            f"a job has {len(_FIELDS)} fields with spaces between them, not {len(cells)}; "
             "a comment starts with ;"
         )
 

@@ -1,5 +1,6 @@
 """Answers `explain`: why a job has no slots, or not all that it wants, in numbers."""
 
+from klamm.admission.policy import estimates
 from klamm.admission.policy.nomination import why_unschedulable
 from klamm.admission.state import State
 from klamm.admission.state.flavors import Shape
@@ -7,6 +8,7 @@ from klamm.admission.state.queues import QueueConfig, QuotaQueue
 from klamm.admission.state.ranks import rank
 from klamm.model.quota import QuotaKey
 from klamm.runtime.core import RESCHEDULER, Batch
+from klamm_schemas.durations import format_instant
 from klamm_schemas.explanation import QuotaFindings, Shortage
 from klamm_schemas.private.records import QuotaJob
 from klamm_schemas.quantities import format_milli, parse_quantity
@@ -18,7 +20,12 @@ def answer(state: State, batch: Batch) -> None:
     for explain in state.to_explain:
         explanation = explain.explanation
         if job := state.jobs.get(explanation.uid):
-            explanation.quota = _findings(job, state.trees.queues[job.queue])
+            queue = state.trees.queues[job.queue]
+            explanation.quota = _findings(job, queue)
+            if explanation.state == "queued" and (
+                at := estimates.start_ms(job, queue, batch.now_ms)
+            ):
+                explanation.estimated_start_at = format_instant(at)
         batch.send(RESCHEDULER, explanation.id, explain)
     state.to_explain.clear()
 

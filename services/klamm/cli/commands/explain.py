@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def explain(job_id: JobId, as_json: AsJson = False) -> None:
-    """Say in numbers why a job waits, and who preempted it.
+    """Say in numbers why a job waits, when it may start, and who preempted it.
 
     \b
     klamm explain sweep-42

@@ -1,5 +1,7 @@
 """`klamm status` shows one job."""
 
+from contextlib import suppress
+from threading import Thread
 from typing import TYPE_CHECKING
 
 import typer
@@ -9,18 +11,23 @@ from klamm.cli.options import (
     JobId,
     connect,
 )
+from klamm.errors import KlammError
 
 if TYPE_CHECKING:
-    from klamm_schemas.status import AttemptStatus
+    from klamm.client.blocking import Client
+    from klamm_schemas.status import AttemptStatus, JobStatus
 
 app = typer.Typer()
 
 _ATTEMPTS_READ = 1000
+_ESTIMATE_PATIENCE_S = 1.5
 
 
 @app.command()
 def status(job_id: JobId, as_json: AsJson = False) -> None:
     """Show a job: its state, what it waits for, its follow-ups and its attempts.
+
+    For a queued job it also says when it is expected to start, if there is a basis for that.
 
     \b
     klamm status sweep-42
@@ -38,4 +45,21 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
     def read_attempts(from_index: int, count: int) -> list["AttemptStatus"]:
         return client.status(job, attempts=count, from_index=from_index).attempts
 
-    print(status_page(job, read_attempts))
+    print(status_page(job, read_attempts, estimated_start_at(client, job)))
+
+
+def estimated_start_at(client: "Client", job: "JobStatus") -> str | None:
+    """The status comes from Redis, but this needs Kafka and the services, which may be down."""
+    if job.state != "queued":
+        return None
+    answers: list[str | None] = []
+
+    def ask() -> None:
+        with suppress(KlammError):
+            answers.append(client.explain(job).estimated_start_at)
+
+    # A daemon, so that the command does not wait for a late answer when it exits.
+    asking = Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(_ESTIMATE_PATIENCE_S)
+    return answers[0] if answers else None

@@ -8,8 +8,10 @@ def explanation_page(job: Explanation) -> str:
     verb = "has" if job.state in ("succeeded", "failed") else "is"
     headline = f"{job.id} {verb} {job.state}"
     if job.message:
-        headline += f": {job.message}"
+        headline += f": {_message(job)}"
     lines = [headline]
+    if job.estimated_start_at:
+        lines.append(f"It is expected to start at about {job.estimated_start_at}.")
     if job.quota:
         lines += ["", *_quota(job.quota, job)]
     if job.nodes:
@@ -17,6 +19,17 @@ def explanation_page(job: Explanation) -> str:
     if job.preempted:
         lines += ["", f"It was last preempted because {job.preempted}."]
     return "\n".join(map(printable, lines))
+
+
+def _message(job: Explanation) -> str:
+    """A message lists the faults of all nodes, which reads as if each node had them all."""
+    found = job.nodes
+    if found and len(found.faults) > 1:
+        unfit = f"fits no node of pool {found.pool}"
+        # With several flavors it has a part for each, and the findings are of only one.
+        if job.message.startswith(f"{unfit}: ") and "; " not in job.message:
+            return f"{unfit}, for reasons that differ from node to node"
+    return job.message
 
 
 def _quota(found: QuotaFindings, job: Explanation) -> list[str]:
@@ -53,5 +66,13 @@ def _nodes(found: NodeFindings, job: Explanation) -> list[str]:
             f"queue {job.queue} has {found.share:.0%} of the pool, "
             f"and a fair share of {found.fair_share:.0%}"
         )
-    title = f"Nodes in pool {found.pool}: {found.pending or 'none'} of its attempts wait for one"
+    title = f"Nodes in pool {found.pool}: {_what_waits(found, job)}"
     return [title, *(f"  {point}" for point in points)]
+
+
+def _what_waits(found: NodeFindings, job: Explanation) -> str:
+    if job.reason in ("NoNodes", "NoNodeFits"):
+        if found.nodes:
+            return "it waits for nodes that could hold it"
+        return "it waits for one to join, to come back or to be uncordoned"
+    return f"{found.pending or 'none'} of its attempts wait for one"

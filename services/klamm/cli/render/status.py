@@ -14,9 +14,9 @@ _ROWS = 20
 _FAILED_INDEXES = 5
 
 
-def status_page(job: JobStatus, read_attempts: ReadAttempts) -> str:
+def status_page(job: JobStatus, read_attempts: ReadAttempts, start_at: str | None = None) -> str:
     failed = _first_failed(job)
-    parts = [_facts(job), _follow_ups(job)]
+    parts = [_facts(job, start_at), _follow_ups(job)]
     if len(job.attempts) <= _ROWS:
         parts.append(_table(job.attempts))
     else:
@@ -30,7 +30,7 @@ def status_page(job: JobStatus, read_attempts: ReadAttempts) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _facts(job: JobStatus) -> str:
+def _facts(job: JobStatus, start_at: str | None) -> str:
     facts = {
         "id": f"{job.id} (uid {job.uid})",
         "queue": f"{job.queue}, priority {job.priority}",
@@ -38,6 +38,7 @@ def _facts(job: JobStatus) -> str:
         "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()),
         "state": f"{job.state} ({job.reason})" if job.reason else job.state,
         "message": job.message,
+        "estimate": start_at and f"starts in about {until(start_at)}, at {start_at}",
         "created": job.created_at,
         "finished": job.finished_at,
         "attempts": f"{job.running} running, {job.succeeded} succeeded, {job.failed} failed",

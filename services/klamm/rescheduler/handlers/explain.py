@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from klamm.rescheduler.state import State
+from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import Explained
@@ -15,15 +16,17 @@ def begin_all(state: State, batch: Batch) -> None:
     """At the end of the step, when each job's status is up to date."""
     for job, request_id in state.to_explain:
         record = job.record
+        route = state.routes.get(record.queue)
         explanation = Explanation(
             id=record.job_id,
             uid=record.uid,
             queue=record.queue,
-            priority=record.priority,
+            priority=route.priority(record.priority) if route else record.priority,
             state=record.state,
             reason=record.reason,
             message=record.message,
             preempted=record.preempted,
+            estimated_start_at=_follow_up_at(job),
         )
         explain = Explain(explanation, request_id, record.request.pool if record.request else None)
         if record.claim:
@@ -31,6 +34,12 @@ def begin_all(state: State, batch: Batch) -> None:
         else:
             on_explain(state, explain, batch)
     state.to_explain.clear()
+
+
+def _follow_up_at(job: Job) -> str | None:
+    if job.record.reason == "BackingOff" and job.indexes and (follow_up := job.indexes.next_due):
+        return format_instant(follow_up.due_at_ms)
+    return None
 
 
 def on_explain(state: State, explain: Explain, batch: Batch) -> None:

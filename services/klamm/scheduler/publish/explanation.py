@@ -4,14 +4,14 @@ from collections import Counter
 
 from klamm.model import fit
 from klamm.runtime.core import RESCHEDULER, Batch
-from klamm.scheduler.policy import backfill
+from klamm.scheduler.policy import backfill, estimates
 from klamm.scheduler.state import State
 from klamm.scheduler.state.holds import NEVER, Hold
 from klamm.scheduler.state.jobs import Job
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
 from klamm_schemas.durations import format_instant
-from klamm_schemas.explanation import NodeFindings
+from klamm_schemas.explanation import Explanation, NodeFindings
 
 _MOST_FAULTS = 20
 _MOST_NAMED = 3
@@ -21,9 +21,20 @@ def answer(state: State, batch: Batch) -> None:
     for explain in state.to_explain:
         explanation = explain.explanation
         if job := state.jobs.get(explanation.uid):
-            explanation.nodes = _findings(job, state.pools[job.work.pool], batch.now_ms)
+            pool = state.pools[job.work.pool]
+            explanation.nodes = _findings(job, pool, batch.now_ms)
+            if explanation.state == "queued" and explanation.nodes.pending:
+                explanation.estimated_start_at = _estimate(explanation, job, pool, batch.now_ms)
         batch.send(RESCHEDULER, explanation.id, explain)
     state.to_explain.clear()
+
+
+def _estimate(explanation: Explanation, job: Job, pool: Pool, now_ms: int) -> str | None:
+    """A job that waits for quota too starts when it has both."""
+    start_ms = estimates.start_ms(job, pool, now_ms)
+    if start_ms is None:
+        return None
+    return max(format_instant(start_ms), explanation.estimated_start_at or "")
 
 
 def _findings(job: Job, pool: Pool, now_ms: int) -> NodeFindings:
@@ -38,7 +49,8 @@ def _findings(job: Job, pool: Pool, now_ms: int) -> NodeFindings:
                 faults[fault] += 1
     return NodeFindings(
         pool=pool.name,
-        pending=job.pending,
+        # An unschedulable job has taken its attempts back, and asks again once a node would do.
+        pending=max(job.pending, job.members) if job.demand.unschedulable else job.pending,
         place=ahead + 1 if pool.line_of(job) else None,
         waiting=sum(len(line.ranks) for line in lines),
         share=queue.share(pool.nodes.total) if queue else 0,
