@@ -99,6 +99,7 @@ class QuotaUse:
     nominal: str | None
     """Null if the resource is not limited."""
     used: str
+    """The quota that admitted jobs hold, also while they wait for nodes."""
     borrowed: str
 
 
@@ -116,9 +117,15 @@ class QueueStatus:
     """Up to a second old."""
 
     admitted_jobs: int
+    """They hold quota, whether they run or wait for nodes."""
     waiting_jobs: int
+    """They wait for quota, and hold none."""
     resources: list[QuotaUse]
     shares: list[PoolShare]
+    running_jobs: int | None = None
+    """An attempt of each runs. Null while a projector of an earlier release keeps the view."""
+    pending_jobs: int | None = None
+    """They are queued for quota or for nodes. Null whenever `running_jobs` is."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

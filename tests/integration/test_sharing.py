@@ -30,8 +30,9 @@ def test_an_owner_reclaims_what_was_borrowed_across_a_crash_of_admission(cluster
         lambda: [s["share"] for s in status_of(cluster, "guest")["shares"]] == [0.25], "a share"
     )
     wait_until(lambda: status_of(cluster, "guest")["admitted_jobs"], "its use")
+    wait_until(lambda: status_of(cluster, "guest")["running_jobs"], "its job to be counted")
     row = next(r for r in cluster.klamm("queue", "list").stdout.splitlines() if "guest" in r)
-    assert row.split()[:10] == ["guest", "lab", "1", "0", "cpu", "2", "4", "2", "1", "25%"]
+    assert row.split()[:11] == ["guest", "lab", "1", "0", "1", "cpu", "2", "4", "2", "1", "25%"]
 
     cluster["admission"].kill()
     send(cluster, "submit", {"id": "mine", "queue": "owner", "resources": {"cpu": 2}, **waiting})

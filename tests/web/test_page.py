@@ -45,6 +45,8 @@ def test_queues_show_quota_use_and_share_as_they_change(page, client):
     client.submit(queue="ml", command="sleep 300", completions=6, resources={"memory": "1Gi"})
     for text in ("6 of 4 cpu, 2 borrowed", "6Gi of 8Gi memory", "38% of pool default"):
         expect(card).to_contain_text(text)
+    expect(card).to_contain_text("1 running, 0 waiting, 1 admitted")
+    expect(card).to_contain_text("Quota held")
     for chart in ("Use of cpu", "Share of pool default"):
         expect(card.get_by_role("img", name=chart).locator("path")).not_to_have_attribute("d", flat)
 

@@ -8,6 +8,7 @@ from prometheus_client import Gauge
 from redis.exceptions import RedisError
 
 from klamm.view.catalog import Catalog
+from klamm.view.counts import JobCounts
 from klamm.view.store import NotReadyError, Store
 from klamm_schemas.quantities import parse_quantity
 
@@ -17,24 +18,30 @@ _OF_QUOTA = ("queue", "flavor", "resource")
 NOMINAL = Gauge("klamm_quota_nominal", "A queue's own quota.", _OF_QUOTA)
 USED = Gauge("klamm_quota_used", "What a queue is charged, borrowing included.", _OF_QUOTA)
 WAITING = Gauge("klamm_queue_waiting_jobs", "Jobs that wait for quota.", ["queue"])
+RUNNING = Gauge("klamm_queue_running_jobs", "Jobs of which an attempt runs.", ["queue"])
+PENDING = Gauge("klamm_queue_pending_jobs", "Jobs that wait for quota or for nodes.", ["queue"])
 SHARE = Gauge("klamm_queue_share", "Its largest fraction of any resource.", ["queue", "pool"])
 NODES = Gauge("klamm_nodes", "Nodes by state.", ["pool", "state"])
 
 
 async def refresh_gauges(store: Store) -> None:
     """If the view is unavailable, the gauges are cleared so that none is stale."""
-    catalog = None
+    catalog = counts = None
     with suppress(RedisError, NotReadyError, TimeoutError):
         catalog = await asyncio.wait_for(store.catalog(), _TIMEOUT_S)
-    for gauge in (NOMINAL, USED, WAITING, SHARE, NODES):
+        counts = await asyncio.wait_for(store.job_counts(), _TIMEOUT_S)
+    for gauge in (NOMINAL, USED, WAITING, RUNNING, PENDING, SHARE, NODES):
         gauge.clear()
     if catalog:
-        _set(catalog)
+        _set(catalog, counts)
 
 
-def _set(catalog: Catalog) -> None:
+def _set(catalog: Catalog, job_counts: JobCounts | None) -> None:
     for queue, status in catalog.queues():
         WAITING.labels(queue.name).set(status.waiting_jobs)
+        if job_counts:
+            RUNNING.labels(queue.name).set(job_counts.running(queue.name))
+            PENDING.labels(queue.name).set(job_counts.pending(queue.name))
         for use in status.resources:
             labels = queue.name, use.flavor or "", use.resource
             USED.labels(*labels).set(float(parse_quantity(use.used)))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from klamm.runtime.core import Record
+from klamm.view.counts import counter_of
 from klamm.view.history import SPAN_MS, STEP_MS
 from klamm.view.keys import Keys
 from klamm.view.status import position_of
@@ -18,11 +19,11 @@ from klamm_schemas.private.records import SHARE_KEY, USE_KEY
 _DELETED_KEPT_S = 600
 
 Change = tuple[str, ...]
-"""A Redis command, JOB or UNLIST. All text, since Lua would round a large number."""
+"""A Redis command, JOB, UNLIST or COUNT. All text, since Lua would round a large number."""
 
 APPLY = """
 if redis.call('HGET', KEYS[1], 'owner') ~= ARGV[1] then return 0 end
-local ids, arrivals = KEYS[2], KEYS[3]
+local ids, arrivals, counts, counted = unpack(KEYS, 2)
 for _, change in ipairs(cmsgpack.unpack(ARGV[2])) do
   if change[1] == 'JOB' then
     local job, uid, id, arrival = unpack(change, 2, 5)
@@ -36,6 +37,20 @@ for _, change in ipairs(cmsgpack.unpack(ARGV[2])) do
     -- By now the id may name a newer job.
     if id and redis.call('HGET', ids, id) == uid then redis.call('HDEL', ids, id) end
     redis.call('ZREM', arrivals, uid)
+  elseif change[1] == 'COUNT' then
+    local uid, counter = unpack(change, 2)
+    local before = redis.call('HGET', counted, uid) or ''
+    if counter ~= before then
+      if before ~= '' and redis.call('HINCRBY', counts, before, -1) == 0 then
+        redis.call('HDEL', counts, before)
+      end
+      if counter == '' then
+        redis.call('HDEL', counted, uid)
+      else
+        redis.call('HSET', counted, uid, counter)
+        redis.call('HINCRBY', counts, counter, 1)
+      end
+    end
   else
     redis.call(unpack(change))
   end
@@ -49,7 +64,11 @@ class _JobHead(Struct):
 
     version: Literal[1]
     job_id: str
+    uid: str
+    queue: str
     arrival: int
+    state: str = "queued"
+    reason: str = ""
     deleting: bool = False
 
 
@@ -79,7 +98,10 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
         job, fields = keys.job(uid), chain.from_iterable(parts.items())
         if "job" not in parts:
             changes.append(("HSET", job, *fields))
-        elif (head := decode(_JobHead, parts["job"])).deleting:
+            continue
+        head = decode(_JobHead, parts["job"])
+        changes.append(_count(head))
+        if head.deleting:
             changes += [("HSET", job, "id", head.job_id, *fields), ("UNLIST", job, uid)]
         else:
             changes.append(("JOB", job, uid, head.job_id, str(head.arrival), *fields))
@@ -87,6 +109,11 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
         if tombstone.value is None and (name := (tombstone.key or b"").decode()).endswith("/job"):
             changes += _retire(keys, name.removesuffix("/job"))
     return changes
+
+
+def of_stored_jobs(values: Iterable[bytes]) -> list[Change]:
+    """Counts jobs that the view already has."""
+    return [_count(decode(_JobHead, value)) for value in values]
 
 
 def of_events(keys: Keys, records: Iterable[Record]) -> list[Change]:
@@ -170,11 +197,16 @@ def of_usage(keys: Keys, records: Iterable[Record]) -> list[Change]:
     return changes
 
 
+def _count(job: _JobHead) -> Change:
+    return "COUNT", job.uid, counter_of(job.queue, job.state, job.reason)
+
+
 def _retire(keys: Keys, uid: str) -> list[Change]:
     """A deleted job can be read by its uid for a while, by whoever was waiting for it."""
     owned = (keys.job(uid), keys.attempts(uid), keys.logs(uid))
     return [
         ("UNLIST", keys.job(uid), uid),
+        ("COUNT", uid, ""),
         *(("EXPIRE", key, str(_DELETED_KEPT_S)) for key in owned),
     ]
 

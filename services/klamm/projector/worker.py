@@ -25,6 +25,7 @@ from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED,
 _PAUSE_S = 0.02
 """The pause between writes. Under load it makes batches larger, at a delay too short to notice."""
 _MOST_HELD_BATCHES = 20
+_RECOUNTED_AT_ONCE = 1000
 
 
 class _Held(NamedTuple):
@@ -58,6 +59,8 @@ class ProjectorWorker:
     async def serve(self) -> None:
         try:
             saved = await self._take_over()
+            if saved.get(b"counted_by") != saved.get(b"owner"):
+                await self._recount()
             found = await offset_ranges(self._clients, list(self._topic_partitions.values()))
             starts = {
                 tp: max(int(saved.get(topic.encode(), 0)), found[tp].start)
@@ -76,8 +79,10 @@ class ProjectorWorker:
     async def _take_over(self) -> dict[bytes, bytes]:
         """Fences the previous projector, and returns the cursor to resume from."""
         self._owner = secrets.token_hex(8)
-        await self._redis.hset(self._keys.cursor, "owner", self._owner)
-        saved: dict[bytes, bytes] = await self._redis.hgetall(self._keys.cursor)
+        transaction = self._redis.pipeline()
+        transaction.hgetall(self._keys.cursor)
+        transaction.hset(self._keys.cursor, "owner", self._owner)
+        saved: dict[bytes, bytes] = (await transaction.execute())[0]
         if now_ms() - int(saved.get(b"saved_at_ms", 0)) < TOMBSTONES_KEPT_MS // 2:
             return saved
         # Tombstones written since then may be gone, and deleted jobs would stay for ever.
@@ -86,6 +91,17 @@ class ProjectorWorker:
             if key.decode() != self._keys.cursor:
                 await self._redis.unlink(key)
         return {}
+
+    async def _recount(self) -> None:
+        """The previous projector did not keep the counts, or was stopped before it had them."""
+        keys = self._keys
+        await self._change([("UNLINK", keys.counts, keys.counted)])
+        for first in range(0, await self._redis.zcard(keys.arrivals), _RECOUNTED_AT_ONCE):
+            uids = await self._redis.zrange(keys.arrivals, first, first + _RECOUNTED_AT_ONCE - 1)
+            pipeline = self._redis.pipeline(transaction=False)
+            for uid in uids:
+                pipeline.hget(keys.job(uid.decode()), "job")
+            await self._change(changes.of_stored_jobs(filter(None, await pipeline.execute())))
 
     async def _project(self, consumer: Any, ends: dict[str, int]) -> None:
         held: deque[_Held] = deque()
@@ -133,14 +149,18 @@ class ProjectorWorker:
             await asyncio.sleep(_PAUSE_S if is_ready and not held else 0)
 
     async def _save(self, batch: list[Change], positions: dict[str, int], is_ready: bool) -> None:
-        cursor = {**positions, "saved_at_ms": now_ms()}
+        cursor = {**positions, "saved_at_ms": now_ms(), "counted_by": self._owner}
         if is_ready:
             cursor["ready"] = 1
         fields = (str(item) for pair in cursor.items() for item in pair)
         batch.append(("HSET", self._keys.cursor, *fields))
         began_at = time.monotonic()
-        keys = [self._keys.cursor, self._keys.ids, self._keys.arrivals]
-        if not await self._apply(keys, [self._owner, msgpack.encode(batch)]):
-            raise RedisError("the view was flushed, or another projector has taken it over")
+        await self._change(batch)
         self._telemetry.saved(time.monotonic() - began_at)
         self.positions = positions
+
+    async def _change(self, batch: list[Change]) -> None:
+        keys = self._keys
+        names = [keys.cursor, keys.ids, keys.arrivals, keys.counts, keys.counted]
+        if not await self._apply(names, [self._owner, msgpack.encode(batch)]):
+            raise RedisError("the view was flushed, or another projector has taken it over")

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from klamm.model.definitions import Definitions
+from klamm.view.counts import JobCounts
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import address_of
 from klamm_schemas.private.records import (
@@ -48,7 +49,7 @@ class Catalog:
             load={name: used.get(name, 0) / total for name, total in totals.items() if total},
         )
 
-    def queues(self) -> list[tuple[Queue, QueueStatus]]:
+    def queues(self, counts: JobCounts | None = None) -> list[tuple[Queue, QueueStatus]]:
         queues = self.definitions().queues
         uses = {use.queue: use for use in (decode(QueueUse, v) for v in self._under(USE_KEY))}
         found = (decode(QueueShare, value) for value in self._under(SHARE_KEY))
@@ -60,10 +61,14 @@ class Catalog:
         for s in active:
             fair = queues[s.queue].weight / (weights[s.pool] or 1)
             shares[s.queue].append(PoolShare(pool=s.pool, share=s.share, fair_share=fair))
-        return [
-            (queue, _status(queue, uses.get(name, QueueUse(queue=name)), shares[name]))
-            for name, queue in sorted(queues.items())
-        ]
+        listed = []
+        for name, queue in sorted(queues.items()):
+            status = _status(queue, uses.get(name, QueueUse(queue=name)), shares[name])
+            if counts:
+                running, pending = counts.running(name), counts.pending(name)
+                status = replace(status, running_jobs=running, pending_jobs=pending)
+            listed.append((queue, status))
+        return listed
 
     def _under(self, prefix: str) -> list[bytes]:
         return [value for key, value in self._records.items() if key.startswith(prefix)]

@@ -27,7 +27,8 @@ class Keys:
 
     @property
     def cursor(self) -> str:
-        """A hash: the projector's offsets by topic, `owner`, `ready` and `saved_at_ms`."""
+        """A hash: the projector's offsets by topic, `owner`, `counted_by`, `ready` and
+        `saved_at_ms`."""
         return self.prefix + "cursor"
 
     @property
@@ -39,6 +40,20 @@ class Keys:
     def arrivals(self) -> str:
         """The uids, sorted by arrival."""
         return self.prefix + "arrivals"
+
+    @property
+    def counts(self) -> str:
+        """A hash from a counter's name to its number of jobs.
+
+        A projector of an earlier release does not keep it. So it holds only while the cursor's
+        `counted_by` is its `owner`.
+        """
+        return self.prefix + "counts"
+
+    @property
+    def counted(self) -> str:
+        """A hash from uid to the counter that the job adds to."""
+        return self.prefix + "counted"
 
     @property
     def catalog(self) -> str:

@@ -9,6 +9,7 @@ from redis.asyncio import Redis
 
 from klamm.model.definitions import Definitions
 from klamm.view.catalog import Catalog
+from klamm.view.counts import JobCounts
 from klamm.view.keys import Keys
 from klamm.view.status import attempt_of, position_of, status_of, summary_of
 from klamm_schemas.codec import decode
@@ -135,6 +136,17 @@ class Store:
         return Catalog(
             {k.decode(): v for found in await pipeline.execute() for k, v in found.items()}
         )
+
+    async def job_counts(self) -> JobCounts | None:
+        """None unless every partition's projector keeps them."""
+        pipeline = self._redis.pipeline()
+        for keys in self._partitions:
+            pipeline.hmget(keys.cursor, "owner", "counted_by")
+            pipeline.hgetall(keys.counts)
+        found = await pipeline.execute()
+        if all(owner and owner == counted_by for owner, counted_by in found[::2]):
+            return JobCounts(found[1::2])
+        return None
 
     async def definitions(self, keys: Collection[str]) -> Definitions:
         """Reads only the definitions with these keys, so the cost does not grow with the

@@ -14,21 +14,28 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_ABOUT_QUEUES = """
 
-def _add_kind(kind: str, plural: "Plural") -> None:
+A job is RUNNING if an attempt of it runs, and WAITING if it is queued for quota or for nodes. USED
+is the quota that ADMITTED jobs hold, whether they run or wait for nodes."""
+
+
+def _add_kind(kind: str, plural: "Plural", about: str = "") -> None:
     group = typer.Typer(no_args_is_help=True, help=f"List and delete {plural}.")
     app.add_typer(group, name=kind)
 
-    @group.command("list", help=f"List the {plural}.\n\n\b\nklamm {kind} list --json")
+    @group.command("list", help=f"List the {plural}.{about}\n\n\b\nklamm {kind} list --json")
     def list_(as_json: AsJson = False) -> None:
-        from klamm.cli.render.definitions import TABLES
-        from klamm.cli.render.text import print_json
+        from klamm.cli.render.definitions import TABLES, queues_note
+        from klamm.cli.render.text import print_json, print_note
 
         found = connect().definitions(plural)
         if as_json:
             print_json({plural: found})
         else:
             print(TABLES[kind](found))
+            if kind == "queue" and (note := queues_note(found)):
+                print_note(note)
 
     @group.command(
         help=f"Delete {plural}, unless their quota is in use.\n\n\b\nklamm {kind} delete old"
@@ -42,7 +49,7 @@ def _add_kind(kind: str, plural: "Plural") -> None:
         raise typer.Exit(send_and_print(connect(), commands, as_json=as_json))
 
 
-_add_kind("queue", "queues")
+_add_kind("queue", "queues", _ABOUT_QUEUES)
 _add_kind("cohort", "cohorts")
 _add_kind("flavor", "flavors")
 _add_kind("alias", "aliases")

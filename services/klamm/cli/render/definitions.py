@@ -8,11 +8,20 @@ from klamm.cli.render.text import pairs, table
 Definition = dict[str, Any]
 Row = tuple[object, ...]
 
-_QUEUE_HEADER = "NAME COHORT ADMITTED WAITING RESOURCE QUOTA USED BORROWED WEIGHT SHARE"
+_QUEUE_HEADER = "NAME COHORT RUNNING WAITING ADMITTED RESOURCE QUOTA USED BORROWED WEIGHT SHARE"
+_USED_NOTE = "USED is the quota that ADMITTED jobs hold, whether they run or wait for nodes."
 
 
 def _queues_table(queues: list[Definition]) -> str:
     return table(_QUEUE_HEADER.split(), [row for queue in queues for row in _queue_rows(queue)])
+
+
+def queues_note(queues: list[Definition]) -> str | None:
+    """Only if the table could be misread: some job holds quota, and is not known to run."""
+    for queue in queues:
+        if queue["status"]["admitted_jobs"] > (queue["status"].get("running_jobs") or 0):
+            return _USED_NOTE
+    return None
 
 
 def _queue_rows(queue: Definition) -> list[Row]:
@@ -28,10 +37,12 @@ def _queue_rows(queue: Definition) -> list[Row]:
         for r in status["resources"]
     ]
     first_use, *other_uses = uses or [(None, None, None, None)]
-    before = name, queue["cohort"], status["admitted_jobs"], status["waiting_jobs"]
+    # An earlier release does not count them.
+    running, waiting = status.get("running_jobs"), status.get("pending_jobs")
+    before = name, queue["cohort"], running, waiting, status["admitted_jobs"]
     after = f"{queue['weight']:g}", ", ".join(shares) or None
     rows: list[Row] = [(*before, *first_use, *after)]
-    rows += [("", "", "", "", *use, "", "") for use in other_uses]
+    rows += [("", "", "", "", "", *use, "", "") for use in other_uses]
     return rows
 
 

@@ -32,7 +32,7 @@ class Queues:
 @router.get("/queues", response_model=Queues)
 async def list_queues(cluster: Cluster) -> Response:
     """Each queue's definition, with its use under `status`."""
-    queues = (await cluster.store.catalog()).queues()
+    queues = (await cluster.store.catalog()).queues(await cluster.store.job_counts())
     return as_json(
         {"queues": [queue.model_dump(mode="json") | {"status": status} for queue, status in queues]}
     )

@@ -10,7 +10,7 @@ function queuesView(view) {
   view.keep(2000, async (get) => {
     const search = (view.query.search ?? "").toLowerCase();
     const queues = (await get("queues")).queues.filter((q) => q.name.toLowerCase().includes(search));
-    const isIdle = ({ status }) => !status.admitted_jobs && !status.waiting_jobs;
+    const isIdle = ({ status }) => !status.admitted_jobs && !status.waiting_jobs && !status.pending_jobs;
     queues.sort((a, b) => isIdle(a) - isIdle(b));
     const first = view.cursors.at(-1) ?? 0;
     const end = first + QUEUES_PER_PAGE;
@@ -35,12 +35,8 @@ function queueCard(queue, history) {
     null,
     html("h2", null, link("/jobs", { queue: queue.name }, queue.name)),
     faint(facts.filter(Boolean).join(" · ")),
-    html(
-      "p",
-      null,
-      `${figure(status.admitted_jobs)} admitted, `,
-      link("/jobs", { queue: queue.name, state: "queued" }, `${figure(status.waiting_jobs)} waiting`),
-    ),
+    html("p", null, jobCounts(queue)),
+    status.resources.length ? faint("Quota held, also by jobs that wait for nodes") : null,
     status.resources.map(quotaGauge),
     status.shares.map((s) =>
       gauge(s.share, `${percent(s.share)} of pool ${s.pool}, fair ${percent(s.fair_share)}`),
@@ -48,6 +44,17 @@ function queueCard(queue, history) {
   );
   const charts = html("div", { class: "charts" }, queueCharts(history));
   return html("section", { class: "queue", "aria-label": queue.name }, summary, charts);
+}
+
+function jobCounts({ name, status }) {
+  const jobs = (state, count, what) => link("/jobs", { queue: name, state }, `${figure(count)} ${what}`);
+  const admitted = `${figure(status.admitted_jobs)} admitted`;
+  // A projector of an earlier release does not count them.
+  if (status.running_jobs == null) {
+    return [admitted, ", ", jobs("queued", status.waiting_jobs, "waiting for quota")];
+  }
+  const running = jobs("running", status.running_jobs, "running");
+  return [running, ", ", jobs("queued", status.pending_jobs, "waiting"), ", ", admitted];
 }
 
 function quotaGauge({ flavor, resource, nominal, used, borrowed }) {
