@@ -33,6 +33,8 @@ class Accepted(Event):
     """A submit made a new job."""
 
     type: Literal["accepted"] = "accepted"
+    arrival: int = 0
+    """Ranks the job by age: about the microsecond of acceptance, and never the same twice."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.command import KLAMM, klamm, klamm_json
+from tests.support.command import KLAMM, klamm, klamm_json, write_json
 from tests.support.waiting import is_running, lines_of, wait_for_pids, wait_until
 
 # A child in the group, one that leaves it, and one that also hides where it came from.
@@ -181,3 +181,17 @@ def test_gpus_are_named_within_those_that_the_caller_was_given():
 def test_a_job_that_its_queue_refuses_is_bad_input():
     work = '[{"name": "q", "max_priority": 1}, {"command": "true", "queue": "q", "priority": 2}]'
     assert "above queue q's max_priority" in klamm("run", "-", input=work, expect=2).stderr
+
+
+def test_a_job_that_names_no_user_gets_the_login_name(tmp_path):
+    jobs = [{"command": "true"}, {"command": "true", "user": "ada"}]
+    done = klamm_json("run", write_json(tmp_path / "jobs.json", jobs), env={"LOGNAME": "grace"})
+    assert [job["user"] for job in done["jobs"]] == ["grace", "ada"]
+
+
+def test_a_strict_queue_runs_jobs_in_the_files_order(tmp_path):
+    queue = {"type": "queue", "name": "q", "strategy": "strict_fifo", "max_running_jobs": 1}
+    order = [str(number) for number in (5, 7, 0, 2, 9, 4, 6, 1, 3, 8)]
+    jobs = [{"id": name, "queue": "q", "command": f"echo {name} >> ran"} for name in order]
+    klamm("run", write_json(tmp_path / "jobs.json", [queue, *jobs]))
+    assert lines_of(tmp_path / "ran") == order

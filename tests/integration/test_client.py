@@ -169,3 +169,31 @@ def test_a_node_shows_its_load_even_when_cordoned(cluster, client):
     client.cancel(job)
     wait_until(lambda: client.nodes()[0].used == {}, "the load to go")
     cluster.klamm("node", "uncordon", node.name)
+
+
+def test_a_job_gets_the_login_name_unless_it_names_a_user_and_a_rerun_keeps_it(
+    cluster, monkeypatch
+):
+    monkeypatch.setenv("LOGNAME", "LAB\\zoë")
+    with Client(cluster.env["KLAMM_GATEWAY"], TOKEN) as client:
+        jobs = client.submit_all([{"command": "true"}, {"command": "true", "user": "ada"}])
+        assert [client.wait(job).user for job in jobs] == ["LAB\\zoë", "ada"]
+    for job, user in zip(jobs, ["LAB\\zoë", "ada"], strict=True):
+        (again,) = cluster.klamm_json("rerun", job.job_id, env={"LOGNAME": "grace"})["results"]
+        assert f"user:      {user}\n" in cluster.klamm("status", again["job_id"]).stdout
+    assert not [value for _, value in cluster.outsider.read("dead-letters") if b"user" in value]
+
+
+def test_over_http_the_default_user_is_a_header(cluster):
+    def submit(job_id, user):
+        job = {"id": job_id, "command": "true"}
+        return cluster.http.post("/v1/jobs", json=job, headers={"Klamm-User": user})
+
+    assert [submit("hers", "ada").status_code, submit("hers", "grace").status_code] == [201, 200]
+    assert submit("nobodys", "").status_code == 201
+    users = [cluster.http.get(f"/v1/jobs/{name}").json()["user"] for name in ("hers", "nobodys")]
+    assert users == ["ada", None]
+    for user, cause in [("%ff", "is not percent-encoded UTF-8"), ("%20", "is empty")]:
+        refused = submit("bad", user)
+        assert refused.status_code == 422
+        assert refused.json()["detail"] == f"the header klamm-user {cause}"

@@ -131,8 +131,8 @@ class Deployment:
         """With a queue of the same name."""
         self.outsider.send({"type": "apply_queue", "queue": {"name": name, "pool": name}})
 
-    def klamm_json(self, *arguments, **options):
-        return klamm_json(*arguments, env=self.env, **options)
+    def klamm_json(self, *arguments, env=None, **options):
+        return klamm_json(*arguments, env=self.env | (env or {}), **options)
 
 
 def _variables(**settings):

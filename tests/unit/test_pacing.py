@@ -23,3 +23,10 @@ def test_a_steady_load_of_small_transactions_is_spaced_out_within_a_bound():
 
 def test_large_transactions_follow_each_other_at_once():
     assert not any(pauses(100, commit_s=0.2, gap_s=0, size=5000))
+
+
+def test_no_pause_is_made_while_a_sender_waits_for_each_answer():
+    pacing = Pacing()
+    pacing.note_awaited(1000)
+    assert pacing.pause_s(1000, 1000.2, 10) == 0
+    assert pacing.pause_s(1000.4, 1000.6, 10) > 0

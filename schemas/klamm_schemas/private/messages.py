@@ -39,6 +39,8 @@ class Submission(_Message, frozen=True, tag="submission"):
     """The job as its user wrote it, in JSON. It is kept for a rerun."""
     request_id: str | None
     user: str | None = None
+    after: int = 0
+    """The `arrival` of a job that this one must rank behind."""
 
 
 class Order(_Message, frozen=True, tag="order"):

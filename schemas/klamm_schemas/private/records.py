@@ -76,6 +76,8 @@ class WaitingCommand(Struct, frozen=True, array_like=True, gc=False):
     offset: int
     key: bytes | None
     value: bytes | None
+    headers: tuple[tuple[str, bytes], ...] = ()
+    """Only those that Klamm reads."""
 
 
 class Bundle(Struct, frozen=True, kw_only=True):

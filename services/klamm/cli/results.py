@@ -20,6 +20,8 @@ def print_result(result: Result, *, quiet: bool) -> None:
     subject = result.job_id or result.name or result.queue or result.node or "node"
     if result.type == "pending":
         print_note(f"{subject}: Kafka has the command, but no service has answered yet")
+        if result.message:
+            print_note(f"{subject}: {result.message}")
     elif exit_code_of([result]):
         print_note(f"error: {result.message}")
     elif not quiet:

@@ -122,7 +122,7 @@ class AsyncClient:
         self, step: Request, stack: AsyncExitStack
     ) -> tuple[Answer, AsyncIterator["ServerSentEvent"] | None]:
         opening = self._http.stream(
-            step.method, step.path, params=step.parameters, content=step.body
+            step.method, step.path, params=step.parameters, content=step.body, timeout=step.timeouts
         )
         try:
             response = await stack.enter_async_context(opening)

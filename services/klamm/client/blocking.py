@@ -123,7 +123,7 @@ class Client:
         self, step: Request, stack: ExitStack
     ) -> tuple[Answer, Iterator["ServerSentEvent"]]:
         opening = self._http.stream(
-            step.method, step.path, params=step.parameters, content=step.body
+            step.method, step.path, params=step.parameters, content=step.body, timeout=step.timeouts
         )
         try:
             response = stack.enter_context(opening)

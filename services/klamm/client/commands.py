@@ -8,7 +8,16 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from klamm.client.references import JobReference, path_of, split
-from klamm.client.steps import PATIENCE_S, Item, Request, Steps, Stream, ask, parse
+from klamm.client.steps import (
+    ANSWER_TIMEOUT_S,
+    PATIENCE_S,
+    Item,
+    Request,
+    Steps,
+    Stream,
+    ask,
+    parse,
+)
 from klamm.errors import BadInputError, NotFoundError, RejectedError
 from klamm_schemas.ids import with_id
 from klamm_schemas.result import Result, Results
@@ -20,6 +29,8 @@ JobSpec: TypeAlias = "Mapping[str, Any] | Job"
 
 _COMMANDS_PER_REQUEST = 1000
 _BYTES_PER_REQUEST = 4 * 1024 * 1024
+_TIMEOUT_PER_COMMAND_S = 0.25
+"""The gateway passes on the jobs of a `strict_fifo` queue one after another."""
 
 
 def submit(job: "JobSpec | None" = None, /, **fields: Any) -> Steps[Result]:
@@ -37,15 +48,15 @@ def submit_all(jobs: Iterable[JobSpec]) -> Steps[list[Result]]:
     # The ids are made up here, so that a request is safe to repeat.
     commands = [{"type": "submit", "job": with_id(_as_data(job))} for job in jobs]
     results = []
-    for body in _bodies(commands):
-        results += yield from _post(body, PATIENCE_S)
+    for request in _requests(commands):
+        results += yield from _post(request, PATIENCE_S)
     return results
 
 
 def send(commands: Iterable[Mapping[str, Any]]) -> Stream[Result]:
     """Send any commands, as they are written to Kafka. They go as the results are iterated."""
-    for body in _bodies(commands):
-        for result in (yield from _post(body, 0)):
+    for request in _requests(commands):
+        for result in (yield from _post(request, 0)):
             yield Item(result)
 
 
@@ -94,12 +105,12 @@ def rerun(job: JobReference, *, new_id: str | None = None, failed: bool = False)
 
 def _control(verb: str, job: JobReference, **changes: object) -> Steps[Result]:
     job_id, uid = split(job)
-    (body,) = _bodies([{"type": verb, "id": job_id, "uid": uid, **changes}])
-    return _checked((yield from _post(body, 0))[0])
+    (request,) = _requests([{"type": verb, "id": job_id, "uid": uid, **changes}])
+    return _checked((yield from _post(request, 0))[0])
 
 
-def _post(body: bytes, patience_s: float) -> Steps[list[Result]]:
-    answer = yield from ask(Request("POST", "/v1/commands", body=body), patience_s)
+def _post(request: Request, patience_s: float) -> Steps[list[Result]]:
+    answer = yield from ask(request, patience_s)
     return parse(Results, answer).results
 
 
@@ -119,17 +130,22 @@ def _as_data(job: JobSpec) -> dict[str, Any]:
     return job.as_data()
 
 
-def _bodies(commands: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+def _requests(commands: Iterable[Mapping[str, Any]]) -> Iterator[Request]:
     batch: list[bytes] = []
     size = 0
     for command in commands:
         batch.append(json.dumps(command, default=_plain).encode())
         size += len(batch[-1])
         if len(batch) == _COMMANDS_PER_REQUEST or size > _BYTES_PER_REQUEST:
-            yield b"[" + b",".join(batch) + b"]"
+            yield _request(batch)
             batch, size = [], 0
     if batch:
-        yield b"[" + b",".join(batch) + b"]"
+        yield _request(batch)
+
+
+def _request(batch: list[bytes]) -> Request:
+    timeout_s = ANSWER_TIMEOUT_S + len(batch) * _TIMEOUT_PER_COMMAND_S
+    return Request("POST", "/v1/commands", body=b"[" + b",".join(batch) + b"]", timeout_s=timeout_s)
 
 
 def _plain(value: object) -> object:

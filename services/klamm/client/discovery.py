@@ -4,9 +4,13 @@ import json
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
+from klamm.client.login import login_name
+from klamm.client.steps import ANSWER_TIMEOUT_S, CONNECT_TIMEOUT_S
 from klamm.errors import BadInputError, KlammError
 from klamm.identity import identity
+from klamm_schemas.headers import USER
 
 NAMED_TOKEN_PREFIX = "klamm_"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -25,12 +29,15 @@ class Location(NamedTuple):
             raise _bad_address(self.url, error) from None
         if url.scheme not in ("http", "https") or not url.host:
             raise _bad_address(self.url, "write http://host:port")
+        headers = {"Authorization": f"Bearer {self.token}"}
+        if user := login_name():
+            headers[USER] = quote(user)
         return {
             "base_url": url,
             # Each stream holds a connection, and must not keep other calls waiting for one.
             "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
-            "headers": {"Authorization": f"Bearer {self.token}"},
-            "timeout": httpx.Timeout(60, connect=5),
+            "headers": headers,
+            "timeout": httpx.Timeout(ANSWER_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
             # A proxy cannot reach this machine's loopback, and must not see the token.
             "trust_env": url.host not in LOOPBACK,
             # Loading the certificates takes longer than a request.

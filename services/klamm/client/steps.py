@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
+ANSWER_TIMEOUT_S = 60
+CONNECT_TIMEOUT_S = 5
 PATIENCE_S = 10
 """How long a call keeps retrying, if it is safe to repeat."""
 LONG_PATIENCE_S = 300
@@ -49,6 +51,7 @@ class Request:
     path: str
     query: Mapping[str, Any] = field(default_factory=dict)
     body: bytes | None = None
+    timeout_s: float = ANSWER_TIMEOUT_S
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -60,6 +63,11 @@ class Request:
         if size > _LONGEST_QUERY:
             raise BadInputError(f"the filters take {size} bytes; the limit is {_LONGEST_QUERY}")
         return given
+
+    @property
+    def timeouts(self) -> tuple[float, float, float, float]:
+        """To connect, to read, to write and to get a connection from the pool."""
+        return CONNECT_TIMEOUT_S, self.timeout_s, ANSWER_TIMEOUT_S, ANSWER_TIMEOUT_S
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from klamm.deduper.headers import known_headers
 from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.kubernetes import QUEUE_LABEL
@@ -105,7 +106,9 @@ class Backlog:
                 due.append(record)
                 continue
             key = record.key and record.key[:_KEY_BYTES]
-            command = WaitingCommand(record.offset, key, record.value)
+            command = WaitingCommand(
+                record.offset, key, record.value, known_headers(record.headers)
+            )
             subject = _subject(command)
             if subject in self._last_of:
                 lane, _ = self._last_of[subject]
@@ -173,7 +176,8 @@ def _key(bundle: Bundle) -> str:
 
 
 def _size(command: WaitingCommand) -> int:
-    return len(command.value or b"") + len(command.key or b"") + _OVERHEAD_BYTES
+    of_headers = sum(len(name) + len(value) for name, value in command.headers)
+    return len(command.value or b"") + len(command.key or b"") + of_headers + _OVERHEAD_BYTES
 
 
 def _subject(command: WaitingCommand) -> bytes:

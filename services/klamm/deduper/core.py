@@ -45,7 +45,7 @@ class Deduper:
         for message in messages:
             self._handle(message, batch)
         for record in self._backlog.exchange(intake, batch):
-            command = read_record(record.value)
+            command = read_record(record.value, record.headers)
             if isinstance(command, BadCommand):
                 self._reject(command, record, batch)
             elif isinstance(command, m.NodeOrder):
@@ -83,6 +83,7 @@ class Deduper:
 
     def _submit(self, submission: m.Submission, batch: Batch) -> None:
         job_id, digest = submission.job_id, digest_of(submission)
+        batch.is_awaited |= submission.after > 0
         if known := self._jobs.get(job_id):
             repeated = m.Repeated(known.uid, known.digest != digest, submission.request_id)
             batch.send(RESCHEDULER, job_id, repeated)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from klamm.deduper.headers import with_headers
 from klamm.deduper.normalize import submission_of
+from klamm.runtime.core import Headers
 from klamm_schemas.commands import (
     ControlJob,
     ControlNode,
@@ -30,7 +32,9 @@ class BadCommand:
     request_id: str | None = None
 
 
-def read_record(value: bytes | None) -> Submission | Order | Define | NodeOrder | BadCommand:
+def read_record(
+    value: bytes | None, headers: Headers = ()
+) -> Submission | Order | Define | NodeOrder | BadCommand:
     if value is None:
         return BadCommand("the record has no value")
     try:
@@ -50,7 +54,10 @@ def read_record(value: bytes | None) -> Submission | Order | Define | NodeOrder 
             # A manifest can grow as it is read, and one record too large to write stops all.
             if (size := len(submission.submitted.encode())) > MAX_COMMAND_BYTES:
                 return _too_large("the job", size, data)
-            return submission
+            try:
+                return with_headers(submission, headers) if headers else submission
+            except ValueError as error:
+                return _attributed(describe(error), data)
         case ControlJob():
             return Order(command.type, command.id, command.uid, command.request_id)
         case UpdateJob():

@@ -11,7 +11,9 @@ from redis.exceptions import RedisError
 
 from klamm.gateway.commands import CommandSender
 from klamm.gateway.logs import LogReader
+from klamm.gateway.rounds import rounds_of
 from klamm.gateway.stream import EventStreams
+from klamm.gateway.strict_queues import StrictQueues
 from klamm.runtime.kafka.clients import Clients
 from klamm.view.catalog import Catalog
 from klamm.view.store import NotReadyError, Store
@@ -35,10 +37,15 @@ class Backend:
         self.store = Store(redis, layout)
         self.sender = CommandSender(clients, layout.partitions)
         self.logs = LogReader(clients, layout.partitions, self.store)
+        self._strict_queues = StrictQueues(self.store)
 
-    async def execute(self, commands: Sequence[Command], token: str) -> list[Result]:
+    async def execute(
+        self, commands: Sequence[Command], token: str, user: str | None
+    ) -> list[Result]:
         """Sends commands, then waits briefly for the view, so a caller can read what it wrote."""
-        results = await self.sender.send(commands)
+        lines = await self._strict_queues.lines_of(commands)
+        rounds = rounds_of(commands, lines, self.layout.partitions)
+        results = await self.sender.send(commands, user, rounds)
         for result in results:
             log.info(
                 result.type, job_id=result.job_id, uid=result.uid, queue=result.queue, token=token

@@ -4,13 +4,17 @@ import asyncio
 import json
 import secrets
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from klamm.errors import BadInputError, KlammError
+from klamm.runtime.core import Headers
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients, cause_of
 from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.kafka.reading import follow, offset_ranges
@@ -18,6 +22,7 @@ from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.commands import Apply, Command, ControlNode, DeleteDefinition, key_of
+from klamm_schemas.headers import AFTER, USER
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.result import Result
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
@@ -27,6 +32,30 @@ _IDLE_PAUSE_S = 0.25
 _CONNECTION_TIMEOUT_S = 3
 """A gateway that was itself paused looks disconnected until its next fetch returns."""
 _CONNECTION_POLL_S = 0.05
+_OUT_OF_TURN = "it was sent without waiting for the jobs before it, and may pass them"
+
+
+class _Answer(NamedTuple):
+    result: Result
+    event: bytes
+
+
+class _Arrival(Struct):
+    arrival: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class _Outgoing:
+    request_id: str
+    partition: int
+    key: bytes
+    value: bytes
+    pending: Result
+    answer: asyncio.Future[_Answer]
+
+    @property
+    def result(self) -> Result:
+        return self.answer.result().result if self.answer.done() else self.pending
 
 
 class CommandSender:
@@ -36,7 +65,7 @@ class CommandSender:
         self._request_prefix = secrets.token_hex(6)
         """Starts each of this gateway's request ids, so that others' events need no parsing."""
         self._sent = 0
-        self._waiting: dict[str, asyncio.Future[Result]] = {}
+        self._waiting: dict[str, asyncio.Future[_Answer]] = {}
         self._producer: Any = None
         self._progress: ReadProgress | None = None
         self._connection_failed = asyncio.Event()
@@ -87,48 +116,94 @@ class CommandSender:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._command_sent.wait(), _IDLE_PAUSE_S)
 
-    async def send(self, commands: Sequence[Command]) -> list[Result]:
-        """Returns only once Kafka has every command."""
-        writes: Writes = defaultdict(list)
-        unanswered = []
-        for command in commands:
-            self._sent += 1
-            request_id, key = f"{self._request_prefix}-{self._sent}", key_of(command)
-            is_definition = isinstance(command, Apply | DeleteDefinition)
-            partition = 0 if is_definition else partition_of(key, self._partitions)
-            writes[COMMANDS.name, partition].append((key.encode(), _encode(command, request_id)))
-            is_job = not is_definition and not isinstance(command, ControlNode)
-            job_id = key if is_job else None
-            name = key if is_definition else None
-            unanswered.append(
-                Result(type="pending", request_id=request_id, job_id=job_id, name=name)
-            )
+    async def send(
+        self,
+        commands: Sequence[Command],
+        user: str | None = None,
+        rounds: Sequence[Sequence[int]] = (),
+    ) -> list[Result]:
+        """Returns only once Kafka has every command. Jobs that name no user get `user`.
 
-        loop = asyncio.get_running_loop()
-        answers = {str(result.request_id): loop.create_future() for result in unanswered}
-        self._waiting |= answers
+        Each of the `rounds` lists positions of commands, and is sent once the one before it has
+        been answered. By default all go at once.
+        """
+        outgoing = [self._outgoing(command) for command in commands]
+        left = deque([outgoing[position] for position in positions] for positions in rounds)
+        headers = {USER: user.encode()} if user else {}
+        current = left.popleft() if left else outgoing
+        await self._exchange(current, headers)
+        after = 0
+        while left:
+            if all(command.answer.done() for command in current):
+                after = max(after, *(_arrival_of(command.answer.result()) for command in current))
+                current = left.popleft()
+                await self._go_on(current, headers | {AFTER: b"%d" % after}, _ANSWER_TIMEOUT_S)
+            else:
+                # A service is down. The caller is promised that Kafka has the whole list.
+                rest = list(chain.from_iterable(left))
+                left.clear()
+                for command in rest:
+                    command.pending = replace(command.pending, message=_OUT_OF_TURN)
+                await self._go_on(rest, headers, 0)
+        return [
+            replace(sent.result, request_id=command.request_id)
+            for sent, command in zip(outgoing, commands, strict=True)
+        ]
+
+    def _outgoing(self, command: Command) -> _Outgoing:
+        self._sent += 1
+        request_id, key = f"{self._request_prefix}-{self._sent}", key_of(command)
+        is_definition = isinstance(command, Apply | DeleteDefinition)
+        is_job = not is_definition and not isinstance(command, ControlNode)
+        return _Outgoing(
+            request_id=request_id,
+            partition=0 if is_definition else partition_of(key, self._partitions),
+            key=key.encode(),
+            value=_encode(command, request_id),
+            pending=Result(
+                type="pending", job_id=key if is_job else None, name=key if is_definition else None
+            ),
+            answer=asyncio.get_running_loop().create_future(),
+        )
+
+    async def _go_on(
+        self, commands: list[_Outgoing], headers: dict[str, bytes], timeout_s: float
+    ) -> None:
+        try:
+            await self._exchange(commands, headers, timeout_s)
+        except KlammError:
+            raise KlammError(
+                "the gateway lost Kafka after it had sent a part of the list; "
+                "submits with the same ids are safe to repeat"
+            ) from None
+
+    async def _exchange(
+        self,
+        commands: list[_Outgoing],
+        headers: dict[str, bytes],
+        timeout_s: float = _ANSWER_TIMEOUT_S,
+    ) -> None:
+        writes: Writes = defaultdict(list)
+        for command in commands:
+            writes[COMMANDS.name, command.partition].append((command.key, command.value))
+            self._waiting[command.request_id] = command.answer
         self._command_sent.set()
         try:
-            await self._publish(writes)
-            if answers:
-                await asyncio.wait(answers.values(), timeout=_ANSWER_TIMEOUT_S)
+            await self._publish(writes, list(headers.items()))
+            if commands:
+                await asyncio.wait([command.answer for command in commands], timeout=timeout_s)
         finally:
-            for request_id in answers:
-                del self._waiting[request_id]
-        results = []
-        for answer, pending, command in zip(answers.values(), unanswered, commands, strict=True):
-            result = answer.result() if answer.done() else pending
-            results.append(replace(result, request_id=command.request_id))
-        return results
+            for command in commands:
+                del self._waiting[command.request_id]
 
-    async def _publish(self, writes: Writes) -> None:
+    async def _publish(self, writes: Writes, headers: Headers) -> None:
         refused_at = time.monotonic() + _CONNECTION_TIMEOUT_S
         while not self.is_connected:
             if time.monotonic() > refused_at:
                 raise KlammError("the gateway cannot reach Kafka; nothing was sent")
             await asyncio.sleep(_CONNECTION_POLL_S)
         try:
-            await write(self._clients, self._producer, writes)
+            await write(self._clients, self._producer, writes, headers)
         except BROKER_ERRORS as error:
             # A new producer, or the old one would go on trying long after the caller gave up.
             self._connection_failed.set()
@@ -143,7 +218,12 @@ class CommandSender:
             if self._waiting and mark in (record.value or b""):
                 with suppress(FormatError, KeyError, asyncio.InvalidStateError):
                     result = decode(Result, record.value)
-                    self._waiting[str(result.request_id)].set_result(result)
+                    self._waiting[str(result.request_id)].set_result(_Answer(result, record.value))
+
+
+def _arrival_of(answer: _Answer) -> int:
+    """0 unless it accepted a job."""
+    return decode(_Arrival, answer.event).arrival
 
 
 def _encode(command: Command, request_id: str) -> bytes:

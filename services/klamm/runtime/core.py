@@ -47,6 +47,9 @@ SCHEDULER = Service(
 SERVICES = (DEDUPER, RESCHEDULER, ADMISSION, SCHEDULER)
 
 
+Headers = Sequence[tuple[str, bytes | None]]
+
+
 class Record(Protocol):
     """A record as it was read from a topic."""
 
@@ -56,6 +59,8 @@ class Record(Protocol):
     def key(self) -> bytes | None: ...
     @property
     def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Headers: ...
 
 
 class Clock(NamedTuple):
@@ -120,6 +125,8 @@ class Batch:
     """For metrics: the number of jobs, by state and reason."""
     backlog: int | None = None
     """For metrics: the commands that were read, and wait for their turn."""
+    is_awaited: bool = False
+    """Whether a sender has more, and holds it back until this step has taken effect."""
 
     def put(self, key: str, record: object | None) -> None:
         """A record of None deletes the key."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import NamedTuple
 
-from klamm.runtime.core import Clock, CoreFactory, PartitionId, Service
+from klamm.runtime.core import Clock, CoreFactory, Headers, PartitionId, Service
 from klamm.runtime.partition import Partition, Writes
 from klamm_schemas.topics import Topic, partition_of
 
@@ -22,6 +22,7 @@ class MemoryRecord(NamedTuple):
     offset: int
     key: bytes | None
     value: bytes | None
+    headers: Headers = ()
 
 
 class MemoryBus:
@@ -84,13 +85,14 @@ class MemoryBus:
         times = [partition.wake_at_ms for partition in self.partitions.values()]
         return min((time for time in times if time is not None), default=None)
 
-    def append(self, writes: Writes) -> None:
+    def append(self, writes: Writes, headers: Headers = ()) -> None:
+        """Each of the records gets the headers."""
         for place, records in writes.items():
             unread, stored = self.unread.get(place), self.stored.get(place)
             listeners = self._listeners[place[0]]
             for key, value in records:
                 if unread is not None:
-                    unread.append(MemoryRecord(self._offsets[place], key, value))
+                    unread.append(MemoryRecord(self._offsets[place], key, value, headers))
                     self._offsets[place] += 1
                 elif stored is not None and value is not None:
                     stored[key.decode()] = value

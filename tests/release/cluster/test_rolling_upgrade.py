@@ -134,6 +134,10 @@ def test_nothing_is_lost_or_doubled_and_no_instance_crashes(deployment, release)
         for client, gateway in product((old, new), repeat=2):
             upgrade.apply(client, gateway)
         new.run_client(gateway=old, queue="a")
+        # The old deduper passes over the headers with the login name and the order.
+        pair = [{"queue": "strict", "command": "true"}] * 2
+        strict = {"type": "queue", "name": "strict", "strategy": "strict_fifo", "pool": POOLS[0]}
+        new.ask(new, "submit", "--wait", write_json(deployment.folder / "a.json", [strict, *pair]))
 
         new.start(["deduper"])
         upgrade.check_that_all_work()

@@ -37,6 +37,7 @@ def run(
 
     from klamm.cli.render.run import RunConsole
     from klamm.cli.render.text import print_json, print_note
+    from klamm.client.login import login_name
     from klamm.executor.host import runs_containers
     from klamm.executor.node import NodeSettings, local_node
     from klamm.executor.settings import DriverSettings
@@ -50,7 +51,9 @@ def run(
     work = read_work(files, context.obj, "ignore" if ignore_image else "here", has_engine)
     if not work.jobs:
         raise BadInputError(f"{', '.join(files or [])}: there is no job to run")
-    jobs, ids = work.jobs, {job.id for job in work.jobs}
+    login = login_name()
+    jobs = [job.model_copy(update={"user": job.user or login}) for job in work.jobs]
+    ids = {job.id for job in jobs}
     for job in jobs:
         if missing := [parent for parent in job.depends_on if parent not in ids]:
             raise BadInputError(f"job {job.id}: depends_on: {missing[0]} is not among these jobs")

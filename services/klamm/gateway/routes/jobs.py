@@ -7,7 +7,15 @@ from fastapi import APIRouter, Query, Response
 from klamm.errors import BadInputError, KlammError, NotFoundError
 from klamm.gateway.openapi import takes
 from klamm.gateway.rerun import rerun_of
-from klamm.gateway.routes.parameters import Body, Cluster, DryRun, Labels, as_json, no_job
+from klamm.gateway.routes.parameters import (
+    Body,
+    Cluster,
+    DefaultUser,
+    DryRun,
+    Labels,
+    as_json,
+    no_job,
+)
 from klamm.gateway.routes.sending import Send, answers, read_commands
 from klamm.view.index_map import index_map_of
 from klamm.view.status import position_of
@@ -24,20 +32,20 @@ router = APIRouter(tags=["jobs"])
 
 
 @router.post("/jobs", openapi_extra=takes("Job", or_list=True), **answers(Result | Results))
-async def submit(send: Send, body: Body, dry_run: DryRun = False) -> Response:
+async def submit(send: Send, body: Body, user: DefaultUser, dry_run: DryRun = False) -> Response:
     """Submit a job, or a list of jobs. A Kubernetes Job manifest is taken too."""
 
     def command(job: Any) -> dict[str, Any]:
         return {"type": "submit", "job": with_id(job)}
 
     commands = [*map(command, body)] if isinstance(body, list) else command(body)
-    return await send(commands, dry_run=dry_run)
+    return await send(commands, dry_run=dry_run, user=user)
 
 
 @router.post("/commands", openapi_extra=takes("Command", or_list=True), **answers(Result | Results))
-async def command(send: Send, body: Body, dry_run: DryRun = False) -> Response:
+async def command(send: Send, body: Body, user: DefaultUser, dry_run: DryRun = False) -> Response:
     """Carry out a command as it is written to Kafka, or a list of them."""
-    return await send(body, dry_run=dry_run)
+    return await send(body, dry_run=dry_run, user=user)
 
 
 @router.post("/jobs/{job_id}/rerun", **answers())
@@ -53,7 +61,9 @@ async def rerun(
     found = await cluster.store.job_and_spec(job_id, uid)
     if found is None:
         raise no_job(job_id)
-    return await send({"type": "submit", "job": rerun_of(*found, new_id, only_failed=failed)})
+    job, spec = found
+    again = rerun_of(job, spec, new_id, only_failed=failed)
+    return await send({"type": "submit", "job": again}, user=job.record.user)
 
 
 @router.post("/jobs/{job_id}/{verb}", **answers())

@@ -2,15 +2,18 @@
 
 from http import HTTPStatus
 from typing import Annotated, Any
+from urllib.parse import unquote
 
-from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi import Depends, Header, HTTPException, Query, Request, Response
 from pydantic_core import to_json
 
 from klamm.auth.keyring import Token
 from klamm.errors import BadInputError, KlammError, NotFoundError
 from klamm.gateway.backend import Backend
 from klamm_schemas.forms import describe, printable
+from klamm_schemas.headers import USER
 from klamm_schemas.json_text import read_json
+from klamm_schemas.names import as_user
 
 
 async def _backend(request: Request) -> Backend:
@@ -51,10 +54,25 @@ async def _labels(
     return labels
 
 
+async def _default_user(
+    encoded: Annotated[
+        str,
+        Header(alias=USER, description="The user of any job that names none, percent-encoded."),
+    ] = "",
+) -> str | None:
+    try:
+        return as_user(unquote(encoded, errors="strict")) if encoded else None
+    except UnicodeError:
+        raise BadInputError(f"the header {USER} is not percent-encoded UTF-8") from None
+    except ValueError as error:
+        raise BadInputError(f"the header {USER} {error}") from None
+
+
 Cluster = Annotated[Backend, Depends(_backend)]
 Caller = Annotated[Token, Depends(_token)]
 Body = Annotated[Any, Depends(_body)]
 Labels = Annotated[dict[str, str], Depends(_labels)]
+DefaultUser = Annotated[str | None, Depends(_default_user)]
 DryRun = Annotated[bool, Query(description="Check it, and send nothing. The result is `valid`.")]
 
 

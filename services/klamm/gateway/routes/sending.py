@@ -41,14 +41,19 @@ class _Sender:
     cluster: Backend
     token: Token
 
-    async def __call__(self, data: Any, *, dry_run: bool = False) -> Response:
-        """A list is sent only if all of its commands are valid and allowed."""
+    async def __call__(
+        self, data: Any, *, dry_run: bool = False, user: str | None = None
+    ) -> Response:
+        """A list is sent only if all of its commands are valid and allowed.
+
+        Jobs that name no user get `user`.
+        """
         entries = await authorize(self.token, read_commands(data), self.cluster.store)
         commands = [entry for entry in entries if not isinstance(entry, Result)]
         if dry_run:
             results = [Result(type="valid", request_id=command.request_id) for command in commands]
         else:
-            results = await self.cluster.execute(commands, self.token.name)
+            results = await self.cluster.execute(commands, self.token.name, user)
         sent = iter(results)
         results = [entry if isinstance(entry, Result) else next(sent) for entry in entries]
         if isinstance(data, list):

@@ -9,18 +9,24 @@ from klamm_schemas.events import Accepted, Duplicate
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import JobRecord, SubmittedJob
 
+_MOST_SKEW_MS = 60_000
+"""How far another partition's clock may be ahead. Arrivals never go back, so without a bound one
+wrong `after` would put all of this partition's later jobs last."""
+
 
 def on_create(state: State, create: m.Create, batch: Batch) -> None:
     if create.uid in state.jobs.by_uid:
         return
     submission, spec = create.submission, create.submission.spec
+    batch.is_awaited |= submission.after > 0
+    after = min(submission.after, (batch.now_ms + _MOST_SKEW_MS) * 1000)
     record = JobRecord(
         job_id=submission.job_id,
         uid=create.uid,
         queue=state.definitions.resolve(submission.queue, spec.namespace),
         priority=submission.priority,
         parallelism=submission.parallelism,
-        arrival=state.next_arrival(batch.now_ms),
+        arrival=state.next_arrival(batch.now_ms, after),
         created_at_ms=batch.now_ms,
         user=submission.user,
         reason="WaitingForQuota",
@@ -32,7 +38,7 @@ def on_create(state: State, create: m.Create, batch: Batch) -> None:
     state.jobs.add(job)
     batch.put(f"{record.uid}/plan", spec)
     batch.put(f"{record.uid}/spec", SubmittedJob(job=submission.submitted))
-    emit(job, Accepted(), batch, submission.request_id)
+    emit(job, Accepted(arrival=record.arrival), batch, submission.request_id)
     dependencies.on_created(state, job, batch)
 
 

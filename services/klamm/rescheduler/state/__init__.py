@@ -50,10 +50,10 @@ class State:
             yield job
         self.history.restore(self.jobs.by_uid.values())
 
-    def next_arrival(self, now_ms: int) -> int:
+    def next_arrival(self, now_ms: int, after: int = 0) -> int:
         # Each partition takes its own remainder, so no two jobs of a cluster tie.
-        now_us = now_ms * 1000
-        tick = max(now_us // self._partitions, self._last_arrival // self._partitions + 1)
+        now_us, latest = now_ms * 1000, max(self._last_arrival, after)
+        tick = max(now_us // self._partitions, latest // self._partitions + 1)
         self._last_arrival = tick * self._partitions + self._partition
         return self._last_arrival
 

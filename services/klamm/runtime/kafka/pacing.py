@@ -9,12 +9,18 @@ _BURST_S = 0.1
 _LONGEST_PAUSE_S = 0.1
 _LARGE = 500
 """A transaction with this many records and messages gains little from a pause."""
+_AWAITED_S = 0.5
 
 
 class Pacing:
     def __init__(self) -> None:
         self._spent_s = 0.0
         self._at_s = 0.0
+        self._awaited_until_s = 0.0
+
+    def note_awaited(self, now_s: float) -> None:
+        """A sender that waits for each answer sends no more during a pause, so make none."""
+        self._awaited_until_s = now_s + _AWAITED_S
 
     def pause_s(self, began_s: float, ended_s: float, size: int) -> float:
         """How long to wait after a transaction."""
@@ -25,6 +31,6 @@ class Pacing:
             spent_s += ended_s - began_s
         self._spent_s = min(spent_s, _BURST_S + _LONGEST_PAUSE_S * _SHARE_OF_TIME)
         self._at_s = ended_s
-        if not is_small:
+        if not is_small or ended_s < self._awaited_until_s:
             return 0.0
         return max(0, self._spent_s - _BURST_S) / _SHARE_OF_TIME

@@ -125,6 +125,8 @@ class CoreWorker:
                 await self._save(transactions, partition.seal(batch))
                 saved_at, self.positions = time.monotonic(), dict(partition.positions)
                 self._telemetry.saved(saved_at - began_at)
+                if batch.is_awaited:
+                    pacing.note_awaited(saved_at)
                 pause_s = pacing.pause_s(began_at, saved_at, size)
             self._telemetry.decided(batch)
             if pause_s and self._service.is_paced:

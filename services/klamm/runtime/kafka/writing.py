@@ -7,13 +7,17 @@ from typing import Any
 
 from aiokafka.errors import KafkaError
 
+from klamm.runtime.core import Headers
 from klamm.runtime.kafka import patches
 from klamm.runtime.kafka.clients import DEADLINE_S, Clients
 from klamm.runtime.partition import Writes
 
 
-async def write(clients: Clients, producer: Any, writes: Writes) -> None:
-    """Returns once the broker has every record. Batches cost a tenth of what `send` does."""
+async def write(clients: Clients, producer: Any, writes: Writes, headers: Headers = ()) -> None:
+    """Returns once the broker has every record. Each of them gets the headers.
+
+    Batches cost a tenth of what `send` does.
+    """
     acknowledgements = []
     try:
         async with asyncio.timeout(DEADLINE_S):
@@ -21,7 +25,7 @@ async def write(clients: Clients, producer: Any, writes: Writes) -> None:
                 name = clients.name(topic)
                 # Nothing else tells the producer where the topic's leaders are.
                 await producer.partitions_for(name)
-                for batch in _batches(producer, records):
+                for batch in _batches(producer, records, list(headers)):
                     sent = await producer.send_batch(batch, name, partition=partition)
                     acknowledgements.append(sent)
             await asyncio.gather(*acknowledgements)
@@ -30,12 +34,14 @@ async def write(clients: Clients, producer: Any, writes: Writes) -> None:
             sent.cancel()
 
 
-def _batches(producer: Any, records: list[tuple[bytes, bytes | None]]) -> list[Any]:
+def _batches(
+    producer: Any, records: list[tuple[bytes, bytes | None]], headers: Headers
+) -> list[Any]:
     batches = [producer.create_batch()]
     for key, value in records:
-        if batches[-1].append(key=key, value=value, timestamp=None) is None:
+        if batches[-1].append(key=key, value=value, timestamp=None, headers=headers) is None:
             batches.append(producer.create_batch())
-            batches[-1].append(key=key, value=value, timestamp=None)
+            batches[-1].append(key=key, value=value, timestamp=None, headers=headers)
     return batches
 
 

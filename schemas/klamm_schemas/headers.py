@@ -1,0 +1,11 @@
+"""What travels beside a command and not in it.
+
+A release refuses a field that it does not know, but passes over a header. So whatever Klamm adds
+to a submit of its own accord goes here, and the submit still works where an older release reads it.
+"""
+
+USER = "klamm-user"
+"""On a request or a record: the user of any job that names none. HTTP has it percent-encoded."""
+
+AFTER = "klamm-after"
+"""On a record: the `arrival` of a job that this one must rank behind, in decimal."""
