@@ -84,13 +84,14 @@ def decode(kind: type[T], data: bytes | str) -> T:
     try:
         value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     except (DecodeError, UnicodeError, RecursionError) as error:
+        name = getattr(kind, "__name__", "message")
         version = _version_of(data) if hasattr(kind, "version") else None
         if version not in (None, _VERSION):
             raise FormatError(
-                f"a {kind.__name__} has format version {version}, which this release "
+                f"a {name} has format version {version}, which this release "
                 "does not know; upgrade Klamm"
             ) from None
-        raise FormatError(f"a {kind.__name__} cannot be read: {error}") from None
+        raise FormatError(f"a {name} cannot be read: {error}") from None
     return value
 
 

@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from klamm.admission.handlers import decisions as admission
+from klamm.admission.handlers import grants
 from klamm.admission.state import queues
 from klamm.scheduler.handlers import leases
 from tests.simulation.seeds import SEEDS
@@ -52,17 +52,17 @@ def play(monkeypatch):
         decisions[now_ms] += 1
         assert decisions[now_ms] < 500, "it spins"
 
-    admit, lease = admission._admit, leases.lease
+    admit, lease = grants.admit, leases.lease
 
-    def admitting(tree, job, nomination, now_ms):
+    def admitting(tree, job, nomination, now_ms, *rest):
         count(now_ms)
-        admit(tree, job, nomination, now_ms)
+        return admit(tree, job, nomination, now_ms, *rest)
 
     def leasing(state, job, assignments, batch):
         count(batch.now_ms)
         lease(state, job, assignments, batch)
 
-    monkeypatch.setattr(admission, "_admit", admitting)
+    monkeypatch.setattr(grants, "admit", admitting)
     monkeypatch.setattr(leases, "lease", leasing)
 
     def play(seed):

@@ -56,6 +56,9 @@ def crowd(random):
 
 def check_admission(state, now_ms):
     for each in state.trees.queues.values():
+        if each.config.tree.proposals.open:
+            # Each answer has every line tried again.
+            continue
         limit = each.config.definition.max_running_jobs
         for shape, line in each.lines.items():
             if limit is None or each.admitted < limit or shape.held is not None:

@@ -95,7 +95,9 @@ class QuotaRecount:
             if job["queue"] == name:
                 staying = job["slots"] if job["evicted_to"] is None else job["evicted_to"]
                 planned += self.charge(job).get(key, 0) * (staying + job["promised"])
-        assert config.tree.planned.used[config.account][key] == planned
+        # An open proposal has its earmarks in the planned usage, and is not stored.
+        if not config.tree.proposals.open:
+            assert config.tree.planned.used[config.account][key] == planned
 
 
 class PoolRecount:
@@ -159,7 +161,7 @@ class PoolRecount:
             for queue in pool.queues.values():
                 for name, amount in queue.used.items():
                     counted[pool.name, queue.name, name] += amount
-            for job in pool.holds.promises:
+            for job in (promises[0].job for promises in pool.holds.promises.values()):
                 for name, amount in job.needs.resources_milli:
                     counted[pool.name, job.demand.queue, name] -= amount * pool.holds.promised(job)
         assert counted == recounted, "a share differs from its recount"

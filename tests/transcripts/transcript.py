@@ -4,12 +4,14 @@ import json
 
 from klamm.local.scripted import START_MS
 from klamm.runtime.core import SERVICES
+from klamm.runtime.partition import messages_in
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import Report
+from klamm_schemas.private.proposals import PoolChanged, Proof, Propose, WaitingForNodes
 from klamm_schemas.topics import COMMANDS, EVENTS, LEASES, REPORTS
 
-SCENERY = (m.Defined, m.NodeKinds)
+SCENERY = (m.Defined, m.NodeKinds, PoolChanged, WaitingForNodes)
 SHOWN = {
     m.Repeated: ("spec_differs",),
     m.Order: ("verb",),
@@ -18,7 +20,9 @@ SHOWN = {
     m.Request: ("epoch", "least", "most"),
     m.Release: ("keep", "most"),
     m.Grant: ("slots", "flavors", "wait"),
-    m.Evict: ("slots", "preempt_to"),
+    m.Evict: ("slots", "preempt_to", "indexes"),
+    Propose: ("attempts",),
+    Proof: ("attempts",),
     m.Run: ("spans", "avoid"),
     m.Stop: ("indexes", "state"),
     m.Started: ("index", "node"),
@@ -54,7 +58,7 @@ class Transcript:
     def _envelope(self, receiver, value):
         envelope = decode(m.Envelope, value)
         sender = envelope.sender.partition("/")[0]
-        for message in envelope.messages:
+        for message in messages_in(envelope):
             if isinstance(message, m.Create):
                 self._ids[message.uid] = message.submission.job_id
             if not isinstance(message, SCENERY):

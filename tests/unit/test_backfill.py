@@ -4,6 +4,8 @@ from tests.support.stories import Story, nodes, order, queue, submit
 
 RUNNING = submit("running", resources={"cpu": 2}, duration=100, timeout=100)
 LARGE = submit("large", at=1, resources={"cpu": 4})
+BOUND = 3
+"""The longest that a large job waits in these stories, in run times of the small ones."""
 
 
 def small_and_large_start(*steps, **small):
@@ -18,9 +20,9 @@ def test_a_job_passes_only_if_its_timeout_has_it_gone_in_time():
     assert small_and_large_start(RUNNING) == [101, 100]
 
 
-def test_no_job_passes_while_nobody_knows_when_the_room_will_be_free():
+def test_others_use_the_room_while_nobody_knows_that_it_will_be_whole_soon():
     open_ended = submit("running", resources={"cpu": 2}, duration=100)
-    assert small_and_large_start(open_ended, timeout=30) == [101, 100]
+    assert small_and_large_start(open_ended) == [2, 100]
 
 
 def test_a_higher_priority_is_not_held_back_by_a_reservation():
@@ -33,12 +35,12 @@ def test_a_reservation_ends_with_its_job():
 
 def test_a_job_may_use_what_the_reserved_one_will_not_need():
     story = Story(
-        submit("running", resources={"gpu": 1}, duration=100),
+        submit("running", resources={"gpu": 1}, duration=100, timeout=100),
         submit("next", at=1, resources={"gpu": 1, "cpu": 2}),
-        submit("plain", at=2, completions=3, duration=1000),
+        submit("plain", at=2, completions=4, duration=1000),
         nodes=nodes(cpu=5, gpu=1),
     )
-    assert (story.starts("plain"), story.starts("next")) == ([2, 2, 100], [100])
+    assert (story.starts("plain"), story.starts("next")) == ([2, 2, 2, 101], [100])
 
 
 def test_the_node_that_is_sure_to_be_free_first_is_reserved_and_the_others_stay_open():
@@ -58,7 +60,7 @@ def test_a_stream_of_small_jobs_cannot_starve_a_large_one(large, other_queue):
     name = "other" if other_queue else "default"
     stream = (submit(f"small-{n}", at=n, duration=10, queue=name) for n in range(200))
     story = Story(queue("other"), *stream, submit("large", at=7.5, **large), nodes=nodes(2, cpu=4))
-    assert story.starts("large")[0] <= 17
+    assert story.starts("large")[0] <= 7.5 + BOUND * 10
 
 
 def stream(name="default", count=200, every=5, **fields):
@@ -68,12 +70,12 @@ def stream(name="default", count=200, every=5, **fields):
 def test_nor_can_a_queue_that_always_has_the_lower_share_or_an_older_narrow_sweep():
     lasting = submit("lasting", resources={"cpu": 4}, duration="1d")
     story = Story(queue("other"), lasting, *stream("other"), LARGE, nodes=nodes(cpu=8), until=99)
-    assert story.starts("large") == [12]
+    assert story.starts("large")[0] <= 1 + BOUND * 12
     sweep = submit("sweep", completions=99, parallelism=2, duration=10, runs={0: [{"duration": 5}]})
-    assert Story(sweep, LARGE, nodes=nodes(cpu=4)).starts("large") == [10]
+    assert Story(sweep, LARGE, nodes=nodes(cpu=4)).starts("large")[0] <= 1 + BOUND * 10
 
 
-def test_more_nodes_are_reserved_while_nobody_knows_when_the_first_will_be_free():
+def test_a_reservation_goes_to_the_node_that_comes_free_and_not_to_the_emptiest():
     story = Story(
         submit("lasting", node_selector={"kubernetes.io/hostname": "n-0"}, duration="30d"),
         submit(
@@ -88,7 +90,7 @@ def test_more_nodes_are_reserved_while_nobody_knows_when_the_first_will_be_free(
         nodes=nodes(2, cpu=4),
         until="1h",
     )
-    assert 605 <= story.starts("large")[0] < 640
+    assert story.starts("large")[0] <= 2 + BOUND * 12
 
 
 def test_jobs_that_need_different_nodes_each_get_a_reservation():
@@ -103,4 +105,4 @@ def test_jobs_that_need_different_nodes_each_get_a_reservation():
         nodes=nodes(name="x", cpu=4) + nodes(name="y", cpu=4),
         until=99,
     )
-    assert story.starts("large") == [12]
+    assert story.starts("large")[0] <= 1 + BOUND * 12

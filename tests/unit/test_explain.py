@@ -57,7 +57,7 @@ def test_how_many_nodes_fail_on_what_and_what_is_reserved():
         "  3 of 6 nodes: it needs cpu 4",
         "  2 of 6 nodes: cpu 4 is not free",
         "  1 of 6 nodes: it needs a toleration of odd:NoSchedule",
-        "  it has reserved n-1, and has room there by 2026-01-01T00:02:10.000Z",
+        "  it has reserved n-1, and expects room there at 2026-01-01T00:02:10.000Z",
         "  it is number 1 of 2 in its queue's line for nodes",
         "  queue default has 43% of the pool, and a fair share of 100%",
     ]

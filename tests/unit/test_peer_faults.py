@@ -101,7 +101,7 @@ def test_kueue_5243_a_job_that_no_node_can_hold_evicts_nobody_and_keeps_no_quota
     assert (story.preempted(), story.starts("later")) == ([], [1001])
 
 
-def test_kueue_5243_nor_does_a_job_evict_again_when_the_room_it_freed_is_scattered():
+def test_kueue_5243_the_victims_are_those_of_one_node():
     sizes = [(f"job-{node}-{gpus}", node, gpus) for node in range(4) for gpus in (6, 2)]
     story = Story(
         queue("q", quota={"gpu": {"nominal": 32}}, preemption=LOWER),
@@ -111,7 +111,7 @@ def test_kueue_5243_nor_does_a_job_evict_again_when_the_room_it_freed_is_scatter
         until=500,
     )
     assert story.starts("whole") == [10]
-    assert story.preempted() == ["job-0-2", "job-1-2", "job-2-2", "job-3-2", "job-3-6"]
+    assert story.preempted() == ["job-3-2", "job-3-6"]
 
 
 def test_kueue_1555_a_deleted_job_that_waited_leaves_every_index():

@@ -108,24 +108,24 @@ def test_an_older_job_takes_quota_from_a_newer_equal_only_under_that_policy():
     assert (victims("lower_priority"), victims("lower_or_newer_equal_priority")) == ([], ["new"])
 
 
-def test_growth_never_preempts_for_quota():
+def test_growth_preempts_as_a_first_slot_does():
     story = Story(
         queue("q", cpu=2, preemption=LOWER),
         job("low"),
         job("wide", at=1, priority=1, completions=2),
     )
-    assert (story.preempted(), story.starts("wide")) == ([], [1, 100])
+    assert (story.preempted(), story.starts("wide")) == (["low"], [1, 1])
 
 
 def test_a_preemptor_does_not_wait_for_slots_that_are_being_yielded_slowly():
     story = Story(
         queue("q", cpu=4, preemption=LOWER),
         job("sweep", completions=40, duration=1000),
-        job("eager", at=1, priority=1, completions=40, duration=1000),
+        job("eager", at=1, completions=40, duration=1000),
         job("urgent", at=2, priority=2),
         until=3,
     )
-    assert (story.starts("urgent"), story.preempted()) == ([2], ["sweep"] * 2)
+    assert (story.starts("urgent"), story.preempted()) == ([2], ["sweep"])
 
 
 def test_nobody_is_preempted_on_nodes_where_the_job_would_not_fit_anyway():

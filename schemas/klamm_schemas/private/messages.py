@@ -6,12 +6,13 @@ an unknown uid, a stale epoch or a superseded attempt changes nothing.
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.proposals import Extra
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.queue import Kind
 from klamm_schemas.status import EndState, FinalState
@@ -183,6 +184,10 @@ class Request(_Message, frozen=True, tag="request"):
     """How long an attempt is expected to run, if anything says."""
     runtime_ms: int | None = None
     """How long after its start an attempt is sure to be over."""
+    was_admitted: bool = False
+    """If so, it does not count toward `max_queued_jobs`."""
+    has_moved: bool = False
+    """It comes from another queue, and is held to `max_queued_jobs` as a new job is."""
 
 
 class Release(_Message, frozen=True, tag="release"):
@@ -229,6 +234,8 @@ class Evict(_Message, frozen=True, tag="evict"):
     cause: str
     flavors: Flavors = ()
     grants: int = 0
+    indexes: tuple[int, ...] = ()
+    """Their attempts are stopped first, since the preemptor needs their nodes."""
 
 
 class Refuse(_Message, frozen=True, tag="refuse"):
@@ -245,6 +252,7 @@ class NodeKinds(_Message, frozen=True, tag="outline"):
     pool: str
     nodes: list[tuple[NodeSpec, int]] | None
     """Null if there are too many kinds to tell."""
+    answers_proposals: bool = False
 
 
 # Attempts.
@@ -382,7 +390,7 @@ class Unschedulable(_Message, frozen=True, tag="parked"):
     wait: Wait | None
 
 
-Message = (
+PlainMessage = (
     Submission
     | Order
     | Create
@@ -419,6 +427,9 @@ Message = (
 )
 
 
+Message = PlainMessage | Extra
+
+
 class Envelope(Struct, frozen=True, kw_only=True):
     """One record of an inbox."""
 
@@ -427,4 +438,6 @@ class Envelope(Struct, frozen=True, kw_only=True):
     """A service and its partition, such as `rescheduler/2`."""
     seq: int
     """Counts the envelopes from this sender to this inbox partition, from 1."""
-    messages: list[Message]
+    messages: list[PlainMessage]
+    extras: list[Raw] = field(default_factory=list)
+    """Messages that a release which does not know them passes over. They follow the others."""

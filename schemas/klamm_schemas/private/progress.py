@@ -111,6 +111,8 @@ class JobRecord(Struct, kw_only=True, gc=False):
     reason: str = ""
     message: str = ""
     suspended: bool = False
+    moved_from: str | None = None
+    """The queue that it goes back to if its new one is full."""
     outcome: Outcome | None = None
     """Decided, though attempts may still be stopping."""
     deleting: bool = False

@@ -136,6 +136,15 @@ class QuotaJob(Struct, kw_only=True, gc=False):
     preempted_to: int | None = None
     cause: str = ""
     """Of the eviction."""
+    preempted_indexes: tuple[int, ...] = ()
+    """Those whose nodes its preemptors need."""
+    floor: int = 0
+    """The slots that it need not yield to later jobs of its queue and priority."""
+    was_admitted: bool = False
+    prefers: Flavors | None = None
+    """The flavors whose nodes have room for it, while it gives up others for them."""
+    lent_until_ms: int = 0
+    """It has lent its quota, since it is not expected to have nodes before then."""
     priority: int
     arrival: int
     admitted_at_ms: int = 0

@@ -1,17 +1,18 @@
 """Admission's core: it takes in requests and releases, then admits what it can in each tree.
 
-A job's record in `assigned-queues` is the only word on what it is charged. The charge rises when
+A job's record in `assigned-queues` alone says what it is charged. The charge rises when
 admission grants slots and falls only when the rescheduler releases them, so it always covers the
 attempts that are live.
 """
 
 from collections.abc import Mapping, Sequence
 
-from klamm.admission.handlers import decisions, definitions, requests
+from klamm.admission.handlers import decisions, definitions, proposals, requests
 from klamm.admission.publish import answers, explanation, use
 from klamm.admission.state import State
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
 from klamm_schemas.private import messages as m
+from klamm_schemas.private.proposals import PoolChanged, Proof, WaitingForNodes
 
 _DECISIONS_PER_STEP = 5000
 
@@ -22,6 +23,9 @@ _HANDLERS: Handlers[State] = {
     m.Defined: definitions.on_defined,
     m.Retire: definitions.on_retire,
     m.NodeKinds: definitions.on_node_kinds,
+    Proof: proposals.on_proof,
+    PoolChanged: proposals.on_pool_changed,
+    WaitingForNodes: proposals.on_waiting_for_nodes,
 }
 
 
@@ -41,8 +45,10 @@ class Admission:
         if state.are_trees_outdated:
             definitions.rebuild_trees(state)
 
-        # No newcomer may be refused only because the step ended before its turn.
-        decisions.admit(state, _DECISIONS_PER_STEP + len(messages), clock.now_ms)
+        proposals.ask_who_waits(state, batch)
+        decisions.commit_proofs(state, clock.now_ms)
+        # The budget covers every new job, or `max_queued_jobs` could refuse one that would fit.
+        decisions.admit(state, _DECISIONS_PER_STEP + len(messages), batch)
         requests.refuse_overflow(state, batch)
 
         answers.send(state, batch)

@@ -133,6 +133,8 @@ class Simulation:
     def _on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "accepted":
             self._steps_by_uid[event["uid"]] = self._scenario.steps[int(event["request_id"])]
+        elif event["type"] == "rejected" and event["request_id"] is None:
+            self.refusals.append(f"job {event['job_id']}: {event['message']}")
         elif event["type"] in ("rejected", "not_found", "duplicate"):
             step = self._scenario.steps[int(event["request_id"])]
             what = f"{step.command.type} {key_of(step.command)}" if step.command else ""

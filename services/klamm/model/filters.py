@@ -4,8 +4,7 @@ A filter returns None if the node will do. Otherwise it returns what the job lac
 that finish the sentence "it needs ...". Placement, preemption, reservations, admission and
 `klamm explain` all go through `FILTERS`, so a new constraint is one more function in that list.
 
-A filter looks only at its two arguments, since its answer is kept until the nodes change. Admission
-applies the filters to kinds of nodes, which have no name and no hostname label: see `node_kinds`.
+A filter looks only at its two arguments, since its answer is kept until the nodes change.
 """
 
 from collections.abc import Callable

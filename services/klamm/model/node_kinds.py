@@ -1,8 +1,8 @@
 """A pool's nodes by kind, which is all that admission knows of them.
 
 Nodes are of one kind if they differ only in their name, their address and their hostname label.
-Admission evicts nobody for a job that no kind could hold. What the kinds cannot tell counts in the
-job's favour, and is left to the scheduler.
+They spare admission a proposal for a job that plainly fits no node. What they cannot tell counts in
+the job's favour, and is left to the scheduler's proof.
 """
 
 from collections import Counter
@@ -31,9 +31,11 @@ def kinds_of(pool: str, nodes: Iterable[NodeSpec]) -> NodeKinds:
         key = encode(kind)
         kinds.setdefault(key, kind)
         counts[key] += 1
-    message = NodeKinds(pool, [(kinds[key], count) for key, count in counts.items()])
+    message = NodeKinds(
+        pool, [(kinds[key], count) for key, count in counts.items()], answers_proposals=True
+    )
     if len(encode(message)) > _MOST_BYTES:
-        return NodeKinds(pool, None)
+        return NodeKinds(pool, None, answers_proposals=True)
     return message
 
 
@@ -41,8 +43,11 @@ def why_no_kind_fits(
     by_pool: Mapping[str, NodeKinds], needs: Needs, attempts: int, route: Route, flavors: Flavors
 ) -> Wait | None:
     """Why no nodes on these flavors could hold this many attempts at once."""
-    needs = replace(
-        needs,
+    # Any other constraint might turn on a node's name, so it is left out.
+    needs = Needs(
+        resources_milli=needs.resources_milli,
+        features=needs.features,
+        tolerations=needs.tolerations,
         node_selector=tuple(pair for pair in needs.node_selector if pair[0] != HOSTNAME),
         gang=attempts,
         gang_label=None if needs.gang_label == HOSTNAME else needs.gang_label,

@@ -2,9 +2,9 @@
 
 | The victim is                 | The policy that decides | For quota    | For nodes             |
 |-------------------------------|-------------------------|--------------|-----------------------|
-| in the preemptor's queue      | `within_queue`          | as it is set | a lower priority      |
-| in another queue of its tree  | `reclaim_within_cohort` | as it is set | a lower priority (1)  |
-| in a queue above its share    | `for_fair_share`        | never        | no higher priority    |
+| in the preemptor's queue      | `within_queue`          | what it says | a lower priority      |
+| under the same root cohort    | `reclaim_within_cohort` | what it says | a lower priority (1)  |
+| in a queue above fair share   | `for_fair_share`        | never        | no higher priority    |
 
 (1) Under `any`, a queue that stays within its nominal quota also takes an equal priority from a
 queue that borrows.
@@ -16,7 +16,7 @@ Three conditions hold besides:
 
 - Another queue keeps what is within its nominal quota: see `quota.slots_within_nominal`.
 - A preemptor that ends up borrowing needs `borrow_within_cohort` to take from another queue.
-- The victim is `preemptible`, and has had its queue's `min_runtime`.
+- The victim is `preemptible`, has had its queue's `min_runtime`, and is not about to end anyway.
 """
 
 import math
@@ -29,6 +29,9 @@ Rule = Literal[
 ]
 
 FAIR_SHARE_RULE: Rule = "lower_or_equal_priority"
+
+_LONGEST_TO_END_MS = 60_000
+_END_TO_BE_HEARD_MS = 1000
 
 
 class Contender(Protocol):
@@ -47,8 +50,12 @@ def can_preempt(policy: Preemption) -> bool:
     )
 
 
-def rule_for_quota(policy: Preemption, *, is_same_queue: bool) -> Rule:
-    return policy.within_queue if is_same_queue else policy.reclaim_within_cohort
+def rule_for_quota(policy: Preemption, *, is_same_queue: bool, is_growing: bool = False) -> Rule:
+    """A job that has slots takes no more from its equals, to which it may just have yielded."""
+    rule = policy.within_queue if is_same_queue else policy.reclaim_within_cohort
+    if is_growing and rule == "lower_or_newer_equal_priority":
+        return "lower_priority"
+    return rule
 
 
 def rule_for_nodes(policy: Preemption, *, is_same_queue: bool, is_reclaiming: bool = False) -> Rule:
@@ -86,6 +93,19 @@ def can_preempt_while_borrowing(policy: Preemption) -> bool:
 
 def allows_while_borrowing(policy: Preemption, preemptor: Contender, victim: Contender) -> bool:
     return policy.borrow_within_cohort.allows(preemptor.priority, victim.priority)
+
+
+def nearly_done_until_ms(since_ms: int, expected_ms: int | None, now_ms: int) -> int | None:
+    """Work within the last hundredth of its expected time is left to end, for a minute at most.
+
+    Returns until when. None says that it is not nearly done, or has outlived its prediction.
+    """
+    if expected_ms is None:
+        return None
+    left_ms = since_ms + expected_ms - now_ms
+    if 0 <= left_ms <= min(expected_ms // 100, _LONGEST_TO_END_MS):
+        return now_ms + left_ms + _END_TO_BE_HEARD_MS
+    return None
 
 
 def protected_until_ms(since_ms: int, min_runtime_ms: int, now_ms: int) -> int | None:

@@ -23,6 +23,10 @@ class WhatIf:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.roll_back()
+
+    def roll_back(self) -> None:
+        """For changes that must last longer than a block does."""
         while self._undo:
             undo, arguments = self._undo.pop()
             undo(*arguments)

@@ -37,7 +37,7 @@ _HANDLERS: Handlers[State] = {
     # From admission.
     m.Grant: about_job(claims.on_answer),
     m.Evict: about_job(claims.on_answer),
-    m.Refuse: about_job(claims.on_refuse),
+    m.Refuse: claims.on_refuse,
     # From the scheduler.
     m.Started: about_job(attempts.on_started),
     m.Ended: attempts.on_ended,

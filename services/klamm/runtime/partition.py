@@ -7,12 +7,16 @@ is noticed.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+
+from msgspec import Raw, Struct
 
 from klamm.runtime.core import Batch, Clock, CoreFactory, PartitionId, Record, Service
 from klamm.runtime.errors import GapError
 from klamm_schemas.codec import FormatError, decode, encode
 from klamm_schemas.private.messages import Envelope, Message
+from klamm_schemas.private.proposals import Extra, ExtraMessage
 from klamm_schemas.private.records import CHECKPOINT_KEY, Checkpoint
 from klamm_schemas.topics import partition_of
 
@@ -29,6 +33,25 @@ class _AnyEnvelope:
     version: int
     sender: str
     seq: int
+
+
+class _SealedEnvelope(Struct, kw_only=True):
+    """An `Envelope` whose messages are encoded already, since their sizes decide where to split."""
+
+    version: int
+    sender: str
+    seq: int
+    messages: list[Raw]
+    extras: list[Raw]
+
+
+def messages_in(envelope: Envelope) -> list[Message]:
+    messages: list[Message] = list(envelope.messages)
+    for extra in envelope.extras:
+        # One that cannot be read is of a later release, which counts on its being passed over.
+        with suppress(FormatError):
+            messages.append(decode(Extra, bytes(extra)))  # type: ignore[arg-type]
+    return messages
 
 
 def refuse_gap(gap: GapError) -> None:
@@ -92,11 +115,15 @@ class Partition:
             writes[topic.name, partition_of(route, count)].append(_encoded(key, value))
 
         links: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+        extras: dict[tuple[str, int], list[bytes]] = defaultdict(list)
         for service, to, message in batch.sent:
             partition = to if isinstance(to, int) else partition_of(to, count)
-            links[service.inbox.name, partition].append(encode(message))
+            outgoing = extras if isinstance(message, ExtraMessage) else links
+            outgoing[service.inbox.name, partition].append(encode(message))
         for link, bodies in links.items():
-            writes[link] += self._envelopes(link, bodies)
+            writes[link] += (self._envelope(link, part, []) for part in _split(bodies))
+        for link, bodies in extras.items():
+            writes[link] += (self._envelope(link, [], part) for part in _split(bodies))
 
         state = writes[self.service.state.name, self.id.number]
         state += [_encoded(key, value) for key, value in batch.state.items()]
@@ -111,31 +138,32 @@ class Partition:
             missing = f"{last + 1} to {envelope.seq - 1}"
             self._on_gap(GapError(f"{self.name} lacks envelopes {missing} of {envelope.sender}"))
         self._checkpoint.received[envelope.sender] = envelope.seq
-        return envelope.messages
+        return messages_in(envelope)
 
-    def _envelopes(
-        self, link: tuple[str, int], bodies: list[bytes]
-    ) -> Iterator[tuple[bytes, bytes]]:
-        receiver = f"{link[0]}/{link[1]}"
-        for part in _split(bodies):
-            seq = self._checkpoint.sent[receiver] = self._checkpoint.sent.get(receiver, 0) + 1
-            # The messages are encoded already, since their sizes decide where to split.
-            empty = encode(Envelope(sender=self.name, seq=seq, messages=[]))
-            yield self.name.encode(), empty.removesuffix(b"]}") + b",".join(part) + b"]}"
+    def _envelope(
+        self, link: tuple[str, int], messages: list[Raw], extras: list[Raw]
+    ) -> tuple[bytes, bytes]:
+        topic, partition = link
+        receiver = f"{topic}/{partition}"
+        seq = self._checkpoint.sent[receiver] = self._checkpoint.sent.get(receiver, 0) + 1
+        sealed = _SealedEnvelope(
+            version=1, sender=self.name, seq=seq, messages=messages, extras=extras
+        )
+        return self.name.encode(), encode(sealed)
 
 
 def _encoded(key: str, value: object | None) -> tuple[bytes, bytes | None]:
     return key.encode(), None if value is None else encode(value)
 
 
-def _split(bodies: list[bytes]) -> Iterator[list[bytes]]:
-    part: list[bytes] = []
+def _split(bodies: list[bytes]) -> Iterator[list[Raw]]:
+    part: list[Raw] = []
     size = 0
     for body in bodies:
         if part and size + len(body) > _ENVELOPE_BYTES:
             yield part
             part, size = [], 0
-        part.append(body)
+        part.append(Raw(body))
         size += len(body)
     yield part
 

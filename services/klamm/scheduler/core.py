@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from klamm.model.numbers import earliest
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
-from klamm.scheduler.handlers import decisions, definitions, maintenance, reports, requests
+from klamm.scheduler.handlers import (
+    decisions,
+    definitions,
+    maintenance,
+    proposals,
+    reports,
+    requests,
+)
 from klamm.scheduler.publish import explanation, node_load, usage
 from klamm.scheduler.publish.node_kinds import NodeKindsPublisher
 from klamm.scheduler.publish.shares import SharePublisher
+from klamm.scheduler.publish.shortages import ShortagePublisher
 from klamm.scheduler.state import State
 from klamm_schemas.private import messages as m
+from klamm_schemas.private.proposals import AskWhoWaits, Propose
 
 DEFAULT_NODE_TIMEOUT_MS = 30_000
 
@@ -21,6 +30,8 @@ _HANDLERS: Handlers[State] = {
     m.Forget: requests.on_forget,
     m.WatchNodes: requests.on_watch_nodes,
     m.Explain: requests.on_explain,
+    Propose: proposals.on_propose,
+    AskWhoWaits: proposals.on_ask_who_waits,
     m.NodeOrder: maintenance.on_node_order,
     m.Defined: definitions.on_defined,
 }
@@ -38,6 +49,7 @@ class Scheduler:
         self.state = State(node_timeout_ms, is_metered=is_metered)
         self._shares = SharePublisher(self.state.pools)
         self._node_kinds = NodeKindsPublisher(self.state.pools, partition.count)
+        self._shortages = ShortagePublisher(self.state)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self.state.restore(records)
@@ -54,12 +66,15 @@ class Scheduler:
         for pool in state.pools_to_schedule(clock.now_ms):
             self._node_kinds.note(pool)
             decisions.schedule(state, pool, batch)
+            proposals.answer(state, pool, batch)
+            self._shortages.note(pool)
             self._shares.note(pool, batch)
 
         explanation.answer(state, batch)
         next_publications_ms = (
             self._shares.publish(batch),
             self._node_kinds.publish(batch),
+            self._shortages.publish(batch),
             node_load.publish(state.loads, batch),
             usage.publish(state.meters, batch) if state.meters else None,
         )

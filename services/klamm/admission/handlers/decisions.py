@@ -1,26 +1,49 @@
 """Runs cycles over each tree that changed, until one changes nothing, and carries them out."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from klamm.admission.handlers.evictions import evict
-from klamm.admission.policy import order
-from klamm.admission.policy.cycle import Admit, Cycle, Decision, Hurry, KeepPromise, keep_promises
-from klamm.admission.policy.nomination import Mode, Nomination
+from klamm.admission.handlers import grants, proposals
+from klamm.admission.policy import order, reservations
+from klamm.admission.policy.cycle import Admit, Cycle, Decision, keep_promises, move_to_room
+from klamm.admission.policy.nomination import confirm
 from klamm.admission.policy.preemption import Victim
 from klamm.admission.state import State
+from klamm.admission.state.proposals import Proposal
 from klamm.admission.state.queues import QuotaTree
-from klamm.admission.state.waiting_index import WaitingIndex
+from klamm.model.backfill import REPLAN_MS
+from klamm.model.numbers import earliest
+from klamm.runtime.core import Batch
+from klamm_schemas.private.proposals import Proof
 from klamm_schemas.private.records import QuotaJob
 
+_FEW_HOLDERS = 256
+"""With more in a tree, its reservations are too costly to work out after every grant."""
 
-def admit(state: State, budget: int, now_ms: int) -> None:
+
+def commit_proofs(state: State, now_ms: int) -> None:
+    for proof in state.proofs:
+        job = state.jobs.get(proof.uid)
+        config = state.trees.queues[job.queue].config if job else None
+        asked = config.tree.proposals.open.get(proof.uid) if config else None
+        if (
+            config
+            and asked
+            and (asked.job.epoch, asked.question.flavors) == (proof.epoch, proof.flavors)
+        ):
+            _commit(state, config.tree, proposals.close(config.tree, proof.uid), proof, now_ms)
+            state.retry(config.tree)
+    state.proofs.clear()
+
+
+def admit(state: State, budget: int, batch: Batch) -> None:
     """It stops after the cycle in which more jobs than the budget have changed."""
     for root, tree in list(state.timed_trees.items()):
-        if tree.wake_at_ms is None or tree.wake_at_ms <= now_ms:
+        if tree.wake_at_ms is None or tree.wake_at_ms <= batch.now_ms:
             del state.timed_trees[root]
             state.retry(tree)
     for root, tree in list(state.changed_trees.items()):
-        for changed in _run_cycles(state.trees.indexes[root], now_ms):
+        for changed in _run_cycles(state, tree, batch):
             state.answer_later(changed)
             budget -= len(changed)
             if budget <= 0:
@@ -34,91 +57,100 @@ def admit(state: State, budget: int, now_ms: int) -> None:
             return
 
 
-def _run_cycles(index: WaitingIndex, now_ms: int) -> Iterator[list[QuotaJob]]:
+def _run_cycles(state: State, tree: QuotaTree, batch: Batch) -> Iterator[list[QuotaJob]]:
     """Yields the jobs that each cycle has changed. The caller may stop after any."""
-    tree = index.tree
+    index, now_ms = state.trees.indexes[tree.root], batch.now_ms
     while True:
         index.invalidate_changed()
         if tree.should_retry:
             tree.should_retry = False
             tree.wake_at_ms = None
             index.retry_all()
-        yield _carry_out(tree, keep_promises(tree, now_ms), now_ms)
+        first = chain(keep_promises(tree, now_ms), move_to_room(tree, now_ms))
+        yield _carry_out(state, tree, first, batch)
 
         queues = order.unindexed_queues(index)
-        has_moved = True
+        has_moved, has_passed_over = True, False
         while order.add_indexed_queues(index, queues) or (queues and has_moved):
+            _replan_if_due(tree, has_passed_over, now_ms)
             cycle = Cycle(tree, queues, now_ms)
-            yield _carry_out(tree, cycle.decisions(), now_ms)
+            yield _carry_out(state, tree, cycle.decisions(), batch)
             queues, has_moved = cycle.queues_with_heads, cycle.has_moved
+            has_passed_over = has_passed_over or cycle.has_passed_over
         if not tree.should_retry:
             return
 
 
-def _carry_out(tree: QuotaTree, decisions: Iterable[Decision], now_ms: int) -> list[QuotaJob]:
+def _replan_if_due(tree: QuotaTree, has_passed_over: bool, now_ms: int) -> None:
+    planned = tree.reservations
+    before = planned.current
+    is_wanted_now = has_passed_over and planned.is_outdated and tree.holders <= _FEW_HOLDERS
+    if is_wanted_now or now_ms >= planned.replan_at_ms:
+        planned.current = reservations.plan(tree, now_ms)
+        planned.is_outdated = False
+        planned.replan_at_ms = now_ms + max(REPLAN_MS, tree.holders // 2)
+    elif not all(_still_waits(tree, each.job) for each in before):
+        planned.current = [each for each in planned.current if _still_waits(tree, each.job)]
+        planned.is_outdated = True
+    if before and planned.current is not before and has_passed_over:
+        # Those that the old ones held back may be free to go.
+        tree.should_retry = True
+
+
+def _still_waits(tree: QuotaTree, job: QuotaJob) -> bool:
+    is_known = tree.queues[job.queue].jobs.get(job.uid) is job
+    return is_known and not (job.slots or job.promised)
+
+
+def _carry_out(
+    state: State, tree: QuotaTree, decisions: Iterable[Decision], batch: Batch
+) -> list[QuotaJob]:
     changed: list[QuotaJob] = []
     for decision in decisions:
-        match decision:
-            case Admit(job, nomination):
-                _admit(tree, job, nomination, now_ms)
-                changed += [victim.job for victim in nomination.victims]
-            case KeepPromise(job, slots):
-                _keep_promise(tree, job, slots, now_ms)
-            case Hurry(job, victims):
-                _hurry(tree, job, victims)
-                changed += [victim.job for victim in victims]
-        changed.append(decision.job)
+        job = decision.job
+        if not isinstance(decision, Admit):
+            grants.keep_promise(tree, job, decision.slots, batch.now_ms)
+            changed.append(job)
+        elif question := decision.nomination.question:
+            proposals.propose(tree, job, decision.nomination, question, state.partition, batch)
+        else:
+            changed += grants.admit(tree, job, decision.nomination, batch.now_ms)
     return changed
 
 
-def _admit(tree: QuotaTree, job: QuotaJob, nomination: Nomination, now_ms: int) -> None:
-    for victim in nomination.victims:
-        if victim.is_promise:
-            with tree.changing(victim.job):
-                victim.job.promised = max(0, victim.job.promised - victim.slots)
-        else:
-            stops = victim.slots if nomination.mode == Mode.PREEMPTS else 0
-            evict(tree, victim.job, _cause(job, victim.job), yields=victim.slots, stops=stops)
+def _commit(state: State, tree: QuotaTree, asked: Proposal, proof: Proof, now_ms: int) -> None:
+    job, question = asked.job, asked.question
+    queue, config = tree.queues[job.queue], tree.config_of(job)
+    if job.evicted_to is not None:
+        return
+    nomination = None
+    if proof.attempts >= job.least or (proof.attempts and job.slots):
+        proved = _proved_victims(tree, asked, proof)
+        nomination = confirm(job, config, question, proof.attempts, proved, now_ms)
+    if nomination:
+        state.answer_later(grants.admit(tree, job, nomination, now_ms, proof.until_ms))
+        return
 
-    with tree.changing(job):
-        job.flavors = nomination.choice.flavors
-        if nomination.mode == Mode.FITS:
-            _grant(job, nomination.slots, now_ms)
-            return
-        job.promised = nomination.slots
-        if nomination.mode == Mode.WAITS_FOR_YIELD:
-            tree.asked_to_yield[job.uid] += 1
-        elif not all(victim.is_promise for victim in nomination.victims):
-            job.preemptions += 1
-    # Its victims may free more than it needs, or nothing that it must wait for.
-    tree.should_retry = True
+    retry_at_ms = earliest(asked.retry_at_ms, proof.until_ms)
+    tree.proposals.refused[question] = retry_at_ms and max(retry_at_ms, now_ms + REPLAN_MS)
+    lacks_room = not (proof.attempts or proof.is_unschedulable or job.slots)
+    if question.purpose == "preempt" and lacks_room:
+        queue.lacking_room[job.uid] = job
 
 
-def _keep_promise(tree: QuotaTree, job: QuotaJob, slots: int, now_ms: int) -> None:
-    with tree.changing(job):
-        job.promised -= slots
-        _grant(job, slots, now_ms)
-    # Its slots could not be taken while they were only promised.
-    tree.should_retry = True
-
-
-def _hurry(tree: QuotaTree, job: QuotaJob, victims: list[Victim]) -> None:
-    for victim in victims:
-        evict(tree, victim.job, _cause(job, victim.job), stops=victim.slots)
-    # It stands in no line while it has a promise, so its shape may change.
-    job.preemptions += 1
-
-
-def _grant(job: QuotaJob, slots: int, now_ms: int) -> None:
-    if not job.slots:
-        job.admitted_at_ms = now_ms
-    job.slots += slots
-    job.grants += 1
-
-
-def _cause(job: QuotaJob, victim: QuotaJob) -> str:
-    if job.queue == victim.queue:
-        return (
-            f"job {job.job_id}, of priority {job.priority}, needed its quota in queue {job.queue}"
-        )
-    return f"job {job.job_id} of queue {job.queue} reclaimed quota that it had borrowed"
+def _proved_victims(tree: QuotaTree, asked: Proposal, proof: Proof) -> list[Victim]:
+    """Without those that have gone by themselves meanwhile. For a loan, all the lenders."""
+    is_loan = asked.question.purpose == "borrow"
+    named = {uid: [] for uid in asked.candidates} if is_loan else proof.victims
+    victims = []
+    for uid, indexes in named.items():
+        queue = asked.candidates.get(uid)
+        job = tree.queues[queue].jobs.get(uid) if queue else None
+        if job is None:
+            continue
+        is_hurry = asked.question.purpose == "hurry"
+        takeable = job.not_preempted - job.staying if is_hurry else job.staying
+        slots = takeable if is_loan or job.least > 1 else min(takeable, len(indexes))
+        if slots > 0:
+            victims.append(Victim(job, tree.config_of(job), slots, indexes=tuple(indexes)))
+    return victims

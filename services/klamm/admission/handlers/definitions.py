@@ -1,6 +1,6 @@
 """Definitions or nodes have changed, or the deduper is about to move queues to another root."""
 
-from klamm.admission.handlers import evictions
+from klamm.admission.handlers import evictions, proposals
 from klamm.admission.policy.reasons import why_waiting
 from klamm.admission.state import State
 from klamm.admission.state.flavors import Shape
@@ -40,7 +40,8 @@ def on_node_kinds(state: State, kinds: m.NodeKinds, batch: Batch) -> None:
     state.trees.node_kinds[kinds.pool] = kinds
     batch.put(NODE_KINDS_KEY + kinds.pool, NodeKindsRecord(kinds=kinds))
     for tree in state.trees.by_root.values():
-        if tree.waiting:
+        # The scheduler may have been restored, and so have forgotten what it was asked.
+        if proposals.forget_pool(tree, kinds.pool) or tree.waiting:
             state.retry(tree)
 
 
@@ -58,6 +59,8 @@ def rebuild_trees(state: State) -> None:
         state.changed_trees.pop(root, None)
         if old := state.trees.remove(root):
             queues |= old.queues
+            for uid in list(old.proposals.open):
+                proposals.close(old, uid)
             _take_back_promises(state, old)
 
     reasons_before = {name: _reasons(queue) for name, queue in queues.items()}

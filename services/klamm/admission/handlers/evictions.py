@@ -8,14 +8,23 @@ from klamm.model.numbers import divide_up
 from klamm_schemas.private.records import QuotaJob
 
 
-def evict(tree: QuotaTree, job: QuotaJob, cause: str, *, yields: int = 0, stops: int = 0) -> None:
-    """It keeps `yields` fewer slots, and `stops` more of its attempts are preempted."""
+def evict(
+    tree: QuotaTree,
+    job: QuotaJob,
+    cause: str,
+    *,
+    yields: int = 0,
+    stops: int = 0,
+    indexes: tuple[int, ...] = (),
+) -> None:
+    """It keeps `yields` fewer slots, and `stops` more attempts are preempted: these ones first."""
     with tree.changing(job):
         # The cause is told to the attempts that are preempted, so a mere yield keeps theirs.
         if stops or job.preempted_to is None:
             job.cause = cause
         if stops:
             job.preempted_to = job.not_preempted - stops
+            job.preempted_indexes += indexes
         job.evicted_to = job.staying - yields
         job.promised = 0
 

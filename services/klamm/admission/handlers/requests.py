@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from klamm.admission.handlers import proposals
 from klamm.admission.state import State
 from klamm.admission.state.ranks import rank
 from klamm.runtime.core import RESCHEDULER, Batch
@@ -33,14 +34,15 @@ def on_request(state: State, request: m.Request, batch: Batch) -> None:
         excluded=request.excluded,
         expected_ms=request.expected_ms,
         runtime_ms=request.runtime_ms,
+        was_admitted=request.was_admitted,
     )
     if old is not None:
-        state.remove(old)
+        _remove(state, old)
         if old.queue == job.queue:
             _carry_over(old, job)
     state.add(job)
     state.to_answer[job.uid] = job
-    if request.epoch == 1:
+    if request.epoch == 1 or request.has_moved:
         state.newcomers.append(job.uid)
 
 
@@ -48,7 +50,7 @@ def on_release(state: State, release: m.Release, batch: Batch) -> None:
     job = state.jobs.get(release.uid)
     if job is None or job.epoch != release.epoch:
         return
-    state.remove(job)
+    _remove(state, job)
     if not release.most:
         state.to_answer.pop(job.uid, None)
         batch.delete(state.key_of(job))
@@ -77,18 +79,26 @@ def on_explain(state: State, explain: m.Explain, batch: Batch) -> None:
 
 def refuse_overflow(state: State, batch: Batch) -> None:
     """After the cycles: hold the step's newcomers to `max_queued_jobs`, the last in rank first."""
-    newcomers = [state.jobs[uid] for uid in state.newcomers if uid in state.jobs]
+    newcomers = [state.jobs[uid] for uid in dict.fromkeys(state.newcomers) if uid in state.jobs]
     state.newcomers.clear()
-    waiting = [job for job in newcomers if not (job.slots or job.promised)]
+    waiting = [job for job in newcomers if not (job.slots or job.promised or job.grants)]
     for job in sorted(waiting, key=rank, reverse=True):
         queue = state.trees.queues[job.queue]
         limit = queue.config.definition.max_queued_jobs if queue.config else None
-        if limit is not None and len(queue.jobs) - queue.admitted > limit:
+        if limit is not None and queue.queued > limit and job.uid not in queue.proposing:
             state.remove(job)
             del state.to_answer[job.uid]
             batch.delete(state.key_of(job))
             cause = f"queue {job.queue} is full: its max_queued_jobs is {limit}"
             batch.send(RESCHEDULER, job.job_id, m.Refuse(job.uid, job.epoch, cause))
+
+
+def _remove(state: State, job: QuotaJob) -> None:
+    """The job is about to change, so an answer about it would come too late."""
+    queue = state.trees.queues[job.queue]
+    if queue.config and job.uid in queue.proposing:
+        proposals.close(queue.config.tree, job.uid)
+    state.remove(job)
 
 
 def _carry_over(old: QuotaJob, job: QuotaJob) -> None:
@@ -101,6 +111,9 @@ def _carry_over(old: QuotaJob, job: QuotaJob) -> None:
     job.evicted_to = old.evicted_to
     job.preempted_to = old.preempted_to
     job.cause = old.cause
+    job.preempted_indexes = old.preempted_indexes
+    job.prefers = old.prefers
+    job.lent_until_ms = old.lent_until_ms
     if (job.priority, job.least, job.excluded) == (old.priority, old.least, old.excluded):
         job.promised = old.promised
     _shrink(job, job.most)
@@ -112,6 +125,7 @@ def _shrink(job: QuotaJob, keep: int) -> None:
     job.promised = min(job.promised, job.most - job.slots)
     if job.preempted_to is not None and job.slots <= job.preempted_to:
         job.preempted_to = None
+        job.preempted_indexes = ()
     if job.evicted_to is not None and job.slots <= job.evicted_to:
         job.evicted_to = None
         job.cause = ""

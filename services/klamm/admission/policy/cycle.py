@@ -8,9 +8,16 @@ for the next, and goes on to the end of the cycle.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from klamm.admission.policy.nomination import Mode, Nomination, nominate
+from klamm.admission.policy import reservations
+from klamm.admission.policy.nomination import (
+    Mode,
+    Nomination,
+    nominate,
+    nominate_hurry,
+    nominate_move,
+)
 from klamm.admission.policy.order import QueueOrder
-from klamm.admission.policy.preemption import Victim, VictimSearch, take
+from klamm.admission.policy.preemption import take
 from klamm.admission.state.flavors import Shape
 from klamm.admission.state.queues import QueueConfig, QuotaTree
 from klamm.admission.state.ranks import rank
@@ -20,7 +27,7 @@ from klamm_schemas.private.records import QuotaJob
 
 
 class Admit(NamedTuple):
-    """Grant the slots, or take them from the victims and promise them."""
+    """Grant the slots, or take them from the victims and promise them, or first ask for a proof."""
 
     job: QuotaJob
     nomination: Nomination
@@ -33,14 +40,7 @@ class KeepPromise(NamedTuple):
     slots: int
 
 
-class Hurry(NamedTuple):
-    """Preempt attempts that were left to end by themselves, since the job may have their slots."""
-
-    job: QuotaJob
-    victims: list[Victim]
-
-
-Decision = Admit | KeepPromise | Hurry
+Decision = Admit | KeepPromise
 
 
 def keep_promises(tree: QuotaTree, now_ms: int) -> Iterator[Decision]:
@@ -51,10 +51,25 @@ def keep_promises(tree: QuotaTree, now_ms: int) -> Iterator[Decision]:
         slots = min(job.promised, tree.actual.room(config.account, charge))
         if slots >= least:
             yield KeepPromise(job, slots)
-        elif job.promised and not job.slots and tree.yielding:
-            eviction = VictimSearch(job, config, charge, least, tree.actual, now_ms).hurry()
-            if eviction and eviction.victims:
-                yield Hurry(job, eviction.victims)
+            continue
+        may_hurry = job.promised and not job.slots and tree.yielding
+        if may_hurry and (nomination := nominate_hurry(job, config, now_ms)):
+            yield Admit(job, nomination)
+
+
+def move_to_room(tree: QuotaTree, now_ms: int) -> Iterator[Admit]:
+    """Before the cycles: look for other flavors for the jobs that have found no node at all."""
+    for queue in tree.short_of_nodes.values():
+        config = queue.config
+        if config is None or not (config.is_open and config.definition.flavors):
+            continue
+        for pending in list(queue.waiting_for_nodes.values()):
+            for uid, attempts in list(pending.items()):
+                job = queue.jobs.get(uid)
+                if job is None or not 0 < job.slots == job.staying <= attempts:
+                    continue
+                if nomination := nominate_move(job, config, now_ms):
+                    yield Admit(job, nomination)
 
 
 class _Entry(NamedTuple):
@@ -66,22 +81,26 @@ class _Entry(NamedTuple):
 class Cycle:
     def __init__(self, tree: QuotaTree, orders: list[QueueOrder], now_ms: int) -> None:
         self._tree = tree
+        self._now_ms = now_ms
         self._entries: list[_Entry] = []
         for order in orders:
-            if job := order.next_job():
-                self._entries.append(_Entry(job, nominate(job, order.config, now_ms), order))
+            for job, barred in order.turns():
+                nomination = nominate(job, order.config, now_ms, barred)
+                self._entries.append(_Entry(job, nomination, order))
         self._entries.sort(key=lambda entry: (entry.nomination.height, rank(entry.job)))
         self._changed_queues: set[str] = set()
-        self._has_reserved = False
+        self._has_held_back = False
         self.has_moved = False
         """Whether another cycle could come out differently."""
+        self.has_passed_over = False
+        """Whether a job has had to wait that could start later."""
 
     @property
     def queues_with_heads(self) -> list[QueueOrder]:
-        return [entry.order for entry in self._entries]
+        return list(dict.fromkeys(entry.order for entry in self._entries))
 
     def decisions(self) -> Iterator[Decision]:
-        with WhatIf() as reservations:
+        with WhatIf() as held_back:
             for job, nomination, order in self._entries:
                 if job.evicted_to is not None:
                     continue
@@ -89,13 +108,13 @@ class Cycle:
                     yield from self._admit(job, nomination, order)
                     continue
                 if nomination.mode == Mode.LACKS_VICTIMS:
-                    self._reserve(nomination, order.config, reservations)
-                self._pass_over(job, order)
+                    self._hold_back(nomination, order.config, held_back)
+                self._pass_over(job, nomination, order)
 
     def _admit(self, job: QuotaJob, nomination: Nomination, order: QueueOrder) -> Iterator[Admit]:
-        if self._changed_queues or self._has_reserved:
+        if self._changed_queues or self._has_held_back:
             slots = self._slots_left(job, nomination)
-            if not slots:
+            if not slots or (nomination.question and slots < nomination.slots):
                 # What went before has taken its place. It is nominated anew in the next cycle.
                 return
             nomination = nomination._replace(slots=slots)
@@ -110,24 +129,26 @@ class Cycle:
         if any(victim.job.queue in self._changed_queues for victim in nomination.victims):
             return 0
         tree = self._tree
-        account, charge = tree.config_of(job).account, nomination.choice.charge
+        config = tree.config_of(job)
+        account, charge = config.account, nomination.choice.charge
         with WhatIf() as what_if:
             for victim in nomination.victims:
                 take(victim, victim.slots, tree.planned, what_if)
             room = tree.planned.room(account, charge)
         if nomination.mode == Mode.FITS:
             room = min(room, tree.actual.room(account, charge))
+            room = reservations.spare(job, config, charge, nomination.height, room, self._now_ms)
         return min(nomination.slots, room) if room >= job.smallest_grant else 0
 
-    def _reserve(self, nomination: Nomination, config: QueueConfig, reservations: WhatIf) -> None:
+    def _hold_back(self, nomination: Nomination, config: QueueConfig, held_back: WhatIf) -> None:
         """For this cycle, keep others from borrowing what the queue might not get back."""
         if config.definition.preemption.reclaim_within_cohort == "any":
             return
-        charge = self._reservable(nomination, config)
-        reservations.add(self._tree.planned.add, config.account, charge, 1)
-        self._has_reserved = True
+        charge = self._to_hold_back(nomination, config)
+        held_back.add(self._tree.planned.add, config.account, charge, 1)
+        self._has_held_back = True
 
-    def _reservable(self, nomination: Nomination, config: QueueConfig) -> Charge:
+    def _to_hold_back(self, nomination: Nomination, config: QueueConfig) -> Charge:
         account = config.account
         parts = []
         for key, amount in nomination.choice.charge:
@@ -139,10 +160,13 @@ class Cycle:
             parts.append((key, max(0, wanted)))
         return tuple(parts)
 
-    def _pass_over(self, job: QuotaJob, order: QueueOrder) -> None:
+    def _pass_over(self, job: QuotaJob, nomination: Nomination, order: QueueOrder) -> None:
         """Its line is set aside, unless it is to block those behind it."""
         shape, config = Shape.of(job), order.config
         blocks = config.is_strict and not job.slots and config.flavors.usable(shape)
         if not blocks:
             order.queue.inadmissible.add(shape)
             self.has_moved = True
+        if nomination.mode != Mode.NEVER and not job.slots:
+            self.has_passed_over = True
+            order.shortest_first()

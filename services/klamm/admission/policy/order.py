@@ -1,18 +1,39 @@
 """Whose turn it is in each waiting queue of a tree."""
 
 import heapq
+from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from klamm.admission.state.flavors import Shape
 from klamm.admission.state.queues import QueueConfig, QuotaQueue
 from klamm.admission.state.ranks import Rank, rank
 from klamm.admission.state.waiting_index import WaitingIndex
+from klamm.model.backfill import backfill_order
 from klamm_schemas.private.records import QuotaJob
+from klamm_schemas.private.spec import Flavors
 
 
 class _Head(NamedTuple):
+    negated_priority: int
+    is_growing: bool
+    backfill_order: int
+    """The same for all, until a job of the queue has had to wait."""
     rank: Rank
+    number: int
+    """Breaks the tie with an entry of the same job that is out of date."""
     shape: Shape
+
+
+class Turn(NamedTuple):
+    job: QuotaJob
+    barred: frozenset[str] = frozenset()
+    """In a `strict_fifo` queue, the flavors for which a job ahead of it waits."""
+
+
+def flavors_at_stake(flavors: Flavors) -> frozenset[str]:
+    """Jobs that use no flavor compete for the one with the empty name."""
+    return frozenset(flavors or [""])
 
 
 class QueueOrder:
@@ -21,8 +42,10 @@ class QueueOrder:
     def __init__(self, queue: QuotaQueue, config: QueueConfig) -> None:
         self.queue = queue
         self.config = config
+        self._is_backfilling = False
+        self._numbers = count()
         self._heads = [
-            _Head(line[0], shape)
+            self._head(line[0], shape)
             for shape, line in queue.lines.items()
             if shape not in queue.inadmissible
         ]
@@ -30,30 +53,71 @@ class QueueOrder:
 
     def add_line(self, shape: Shape) -> None:
         if line := self.queue.lines.get(shape):
-            heapq.heappush(self._heads, _Head(line[0], shape))
+            heapq.heappush(self._heads, self._head(line[0], shape))
 
-    def next_job(self) -> QuotaJob | None:
+    def shortest_first(self) -> None:
+        """A job has to wait, so the others only fill the gaps."""
+        if self._is_backfilling or self.config.is_strict:
+            return
+        self._is_backfilling = True
+        lines = self.queue.lines
+        shapes = dict.fromkeys(head.shape for head in self._heads if head.shape in lines)
+        self._heads = sorted(self._head(lines[shape][0], shape) for shape in shapes)
+
+    def turns(self) -> list[Turn]:
+        definition = self.config.definition
+        if self.config.is_strict and definition.flavors and definition.max_running_jobs is None:
+            return self._first_for_each_flavor()
+        job = self._next_job()
+        return [Turn(job)] if job else []
+
+    def _head(self, first: Rank, shape: Shape) -> _Head:
+        order = 0
+        if self._is_backfilling:
+            order = backfill_order(first.arrival, self.queue.jobs[first.uid].expected_ms)
+        return _Head(
+            first.negated_priority, first.is_growing, order, first, next(self._numbers), shape
+        )
+
+    def _first_for_each_flavor(self) -> list[Turn]:
+        queue, turns = self.queue, []
+        barred: frozenset[str] = frozenset()
+        for first, shape in sorted((line[0], shape) for shape, line in queue.lines.items()):
+            if shape in queue.inadmissible:
+                continue
+            for _, flavors in self._expecting_slots_before(first):
+                barred |= flavors_at_stake(flavors)
+            choices = [flavors_at_stake(each.flavors) for each in self.config.flavors.usable(shape)]
+            if not choices or not all(choice & barred for choice in choices):
+                turns.append(Turn(queue.jobs[first.uid], barred))
+            barred = barred.union(*choices)
+        return turns
+
+    def _next_job(self) -> QuotaJob | None:
         queue = self.queue
         while self._heads:
-            first, shape = self._heads[0]
+            first, shape = self._heads[0].rank, self._heads[0].shape
             line = queue.lines.get(shape)
             if line is None or shape in queue.inadmissible:
                 heapq.heappop(self._heads)
             elif line[0] != first:
-                heapq.heapreplace(self._heads, _Head(line[0], shape))
+                heapq.heapreplace(self._heads, self._head(line[0], shape))
             elif shape.held is None and queue.is_at_max_running_jobs:
                 queue.inadmissible.add(shape)
-            elif self.config.is_strict and self._is_behind_a_promise(first):
+            elif self.config.is_strict and any(self._expecting_slots_before(first)):
                 return None
             else:
                 return queue.jobs[first.uid]
         return None
 
-    def _is_behind_a_promise(self, first: Rank) -> bool:
-        return any(
-            job.queue == self.queue.name and not job.slots and rank(job) < first
-            for job in self.config.tree.promised.values()
-        )
+    def _expecting_slots_before(self, first: Rank) -> Iterator[tuple[QuotaJob, Flavors]]:
+        """The jobs ahead that stand in no line, since they have a promise or a proposal."""
+        tree = self.config.tree
+        expecting = [(job, job.flavors) for job in tree.promised.values()]
+        expecting += [(each.job, each.question.flavors) for each in tree.proposals.open.values()]
+        for job, flavors in expecting:
+            if job.queue == self.queue.name and not job.slots and rank(job) < first:
+                yield job, flavors
 
 
 def unindexed_queues(index: WaitingIndex) -> list[QueueOrder]:

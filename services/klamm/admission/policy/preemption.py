@@ -6,7 +6,7 @@ only use for further indexes: those yield as their attempts end, and no work is 
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from klamm.model import preemption as rules
 from klamm.model.quota import Charge
 from klamm.model.what_if import WhatIf
 from klamm_schemas.private.records import QuotaJob
+from klamm_schemas.private.spec import Amounts
 
 
 class Victim(NamedTuple):
@@ -29,6 +30,10 @@ class Victim(NamedTuple):
     """The slots are only promised to the job, and cost it nothing to lose."""
     bars_borrowing: bool = False
     """It may be taken only by a job that ends up within its nominal quota."""
+    is_lender: bool = False
+    """Its attempts wait for nodes, so it can lend these slots even within its nominal quota."""
+    indexes: tuple[int, ...] = ()
+    """Of the attempts whose nodes are needed."""
 
     @property
     def smallest_part(self) -> int:
@@ -40,6 +45,7 @@ class Eviction(NamedTuple):
     victims: list[Victim]
     height: int
     """How far up the tree the job then borrows from."""
+    may_borrow: bool
 
 
 def take(victim: Victim, slots: int, usage: QuotaUsage, what_if: WhatIf) -> None:
@@ -88,7 +94,49 @@ class VictimSearch:
                 return False
         return True
 
-    def preempt(self) -> Eviction | None:
+    def preempt(self, proved: Sequence[Victim] = ()) -> Eviction | None:
+        """`proved` are the victims that the scheduler has named. They go first, and all go."""
+        candidates, borrowing_tried = self._preemptible()
+        for may_borrow in borrowing_tried:
+            if eviction := self._fewest(candidates(), may_borrow=may_borrow, proved=proved):
+                return eviction
+        return None
+
+    def permitted(self, eviction: Eviction) -> Iterator[Victim]:
+        """All that the job could preempt on the terms of this eviction, the cheapest first."""
+        candidates, _ = self._preemptible()
+        for victim in candidates():
+            if not (victim.is_promise or (eviction.may_borrow and victim.bars_borrowing)):
+                yield victim
+
+    def short_milli(self) -> Amounts:
+        account = self.config.account
+        return tuple(
+            (key[1], amount * self.slots - self.usage.available(account, key))
+            for key, amount in self._short
+        )
+
+    def borrowed_milli(self, other: QueueConfig) -> Amounts:
+        """What another queue borrows of that which the job is short of."""
+        used, total = self.usage.used[other.account], other.account.total
+        return tuple((key[1], used[key] - total[key]) for key, _ in self._short)
+
+    def borrow(self, only_from: Container[str] | None = None) -> Eviction | None:
+        """From jobs that hold quota and wait for nodes, the last in rank first."""
+        pending: dict[str, int] = {}
+        lenders = []
+        for queue in self._tree.short_of_nodes.values():
+            for of_pool in queue.waiting_for_nodes.values():
+                pending |= of_pool
+                lenders += [queue.jobs[uid] for uid in of_pool if uid in queue.jobs]
+        if only_from is not None:
+            lenders = [job for job in lenders if job.uid in only_from]
+        lenders.sort(key=rank, reverse=True)
+        found = self._victims(lenders, lambda job: min(pending[job.uid], self._staying(job)))
+        return self._fewest((each._replace(is_lender=True) for each in found), may_borrow=True)
+
+    def _preemptible(self) -> tuple[Callable[[], Iterator[Victim]], list[bool]]:
+        """The candidates, and in which order to try with borrowing and without."""
         account, policy = self.config.account, self._policy
         used = self.usage.used[account]
         is_own_full = any(used[key] >= account.total[key] for key in self._short_keys)
@@ -109,13 +157,12 @@ class VictimSearch:
         else:
             borrowing_tried = [True, False]
         own = [self._tree.queues[self.job.queue]]
-        for may_borrow in borrowing_tried:
-            candidates = chain(
-                self._promises(), self._holders(debtors), self._holders(others), self._holders(own)
-            )
-            if eviction := self._fewest(candidates, may_borrow=may_borrow):
-                return eviction
-        return None
+
+        def candidates() -> Iterator[Victim]:
+            holders = (self._holders(queues) for queues in (debtors, others, own))
+            return chain(self._promises(), *holders)
+
+        return candidates, borrowing_tried
 
     def ask_to_yield(self) -> Eviction | None:
         jobs: Iterable[QuotaJob] = self._tree.renewing.values()
@@ -124,7 +171,7 @@ class VictimSearch:
         spare = self._victims(sorted(jobs, key=rank, reverse=True), self._slots_to_yield)
         return self._fewest(chain(self._promises(), spare), may_borrow=True)
 
-    def hurry(self) -> Eviction | None:
+    def hurry(self, proved: Sequence[Victim] = ()) -> Eviction | None:
         """For a job that has its promise: preempt slots that were left to yield in their time."""
         leaving = sorted(self._tree.leaving.values(), key=seniority)
         with WhatIf() as what_if:
@@ -135,15 +182,25 @@ class VictimSearch:
             takeable = filter(self._may_take, leaving)
             found = self._victims(takeable, lambda job: job.not_preempted - job.staying)
             slow = [self._with_condition(victim) for victim in found]
-            return self._fewest(slow, may_borrow=True) or self._fewest(slow, may_borrow=False)
+            for may_borrow in (True, False):
+                if eviction := self._fewest(slow, may_borrow=may_borrow, proved=proved):
+                    return eviction
+        return None
 
     # The fewest that will do.
 
-    def _fewest(self, candidates: Iterable[Victim], *, may_borrow: bool) -> Eviction | None:
+    def _fewest(
+        self, candidates: Iterable[Victim], *, may_borrow: bool, proved: Sequence[Victim] = ()
+    ) -> Eviction | None:
         """Take slots in order until the job fits, then put back all that it can do without."""
         with WhatIf() as what_if:
+            if not all(self._take_whole(victim, may_borrow, what_if) for victim in proved):
+                return None
+            gone = {victim.job.uid: victim.slots for victim in proved}
             taken: list[Victim] = []
             for victim in candidates:
+                if victim.job.uid in gone and not victim.is_promise:
+                    victim = victim._replace(slots=victim.slots - gone[victim.job.uid])
                 if self._fits(may_borrow):
                     break
                 if may_borrow and victim.bars_borrowing:
@@ -158,12 +215,24 @@ class VictimSearch:
                 if slots := self._put_back_while_it_fits(victim, may_borrow, what_if):
                     needed.append(victim._replace(slots=slots))
             height = self.usage.borrowing_height(self.config.account, self.charge, self.slots)
-        return Eviction(needed, height)
+        return Eviction([*proved, *needed], height, may_borrow)
+
+    def _take_whole(self, victim: Victim, may_borrow: bool, what_if: WhatIf) -> bool:
+        """Returns whether the rules still allow that."""
+        if not self._may_take(victim.job):
+            return False
+        if may_borrow and self._with_condition(victim).bars_borrowing:
+            return False
+        for _ in range(0, victim.slots, victim.smallest_part):
+            if not self._is_exposed(victim.config):
+                return False
+            take(victim, victim.smallest_part, self.usage, what_if)
+        return True
 
     def _take_until_it_fits(self, victim: Victim, may_borrow: bool, what_if: WhatIf) -> int:
         """Returns how many of the victim's slots it has taken."""
         taken, part = 0, victim.smallest_part
-        while taken < victim.slots and self._is_exposed(victim.config):
+        while taken < victim.slots and (victim.is_lender or self._is_exposed(victim.config)):
             take(victim, part, self.usage, what_if)
             taken += part
             if self._fits(may_borrow):
@@ -222,7 +291,7 @@ class VictimSearch:
 
     def _holders(self, queues: list[QuotaQueue]) -> Iterator[Victim]:
         jobs = heapq.merge(*map(self._takeable, queues), key=seniority)
-        return map(self._with_condition, self._victims(jobs, lambda job: job.staying))
+        return map(self._with_condition, self._victims(jobs, self._staying))
 
     def _takeable(self, queue: QuotaQueue) -> Iterator[QuotaJob]:
         highest = rules.highest_victim_priority(self._rule_for(queue.name), self.job.priority)
@@ -235,7 +304,9 @@ class VictimSearch:
     # What the rules allow.
 
     def _rule_for(self, queue: str) -> rules.Rule:
-        return rules.rule_for_quota(self._policy, is_same_queue=queue == self.job.queue)
+        return rules.rule_for_quota(
+            self._policy, is_same_queue=queue == self.job.queue, is_growing=self.job.slots > 0
+        )
 
     def _may_take(self, victim: QuotaJob) -> bool:
         if not (
@@ -243,7 +314,11 @@ class VictimSearch:
         ):
             return False
         min_runtime_ms = self._tree.config_of(victim).route.min_runtime_ms
-        if until_ms := rules.protected_until_ms(victim.admitted_at_ms, min_runtime_ms, self.now_ms):
+        since_ms = victim.admitted_at_ms
+        until_ms = rules.protected_until_ms(since_ms, min_runtime_ms, self.now_ms)
+        if until_ms is None and victim.grants == 1 and victim.left <= victim.slots:
+            until_ms = rules.nearly_done_until_ms(since_ms, victim.expected_ms, self.now_ms)
+        if until_ms:
             self._tree.wake_by(until_ms)
             return False
         return True
@@ -256,13 +331,21 @@ class VictimSearch:
         )
         return victim._replace(bars_borrowing=not is_unconditional)
 
+    def _staying(self, job: QuotaJob) -> int:
+        """Without the slots that an open proposal counts on."""
+        return job.staying - self._tree.proposals.earmarked[job.uid]
+
     def _slots_to_yield(self, other: QuotaJob) -> int:
-        """A sweep yields all to a higher priority or an owner, and all but one to a newcomer."""
-        if other.priority < self.job.priority or self._is_debtor(self._tree.config_of(other)):
-            return other.staying
-        if other.priority == self.job.priority and not self.job.slots:
-            return other.staying - 1
-        return 0
+        job, staying = self.job, self._staying(other)
+        if other.priority < job.priority or self._is_debtor(self._tree.config_of(other)):
+            return staying
+        if other.priority > job.priority or rank(job).is_growing:
+            return 0
+        if other.queue == job.queue and other.arrival > job.arrival:
+            return staying
+        if job.slots:
+            return 0
+        return staying - (max(1, other.floor) if other.queue == job.queue else 1)
 
     def _is_debtor(self, other: QueueConfig) -> bool:
         """Whether the job has room within a part of the tree that the other queue is outside."""

@@ -28,5 +28,12 @@ def _answer(job: QuotaJob, wait: Wait | None) -> Grant | Evict:
     if job.evicted_to is None:
         return Grant(job.uid, job.epoch, job.slots, wait, job.flavors, job.grants)
     return Evict(
-        job.uid, job.epoch, job.evicted_to, job.preempted_to, job.cause, job.flavors, job.grants
+        job.uid,
+        job.epoch,
+        job.evicted_to,
+        job.preempted_to,
+        job.cause,
+        job.flavors,
+        job.grants,
+        job.preempted_indexes,
     )

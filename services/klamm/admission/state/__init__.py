@@ -10,6 +10,7 @@ from klamm.runtime.interning import interned
 from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
 from klamm_schemas.private.messages import Explain
+from klamm_schemas.private.proposals import Proof
 from klamm_schemas.private.records import (
     NODE_KINDS_KEY,
     RETIREMENT_KEY,
@@ -21,7 +22,7 @@ from klamm_schemas.private.records import (
 
 class State:
     def __init__(self, partition: int, owns: Callable[[str], bool]) -> None:
-        self._partition = partition
+        self.partition = partition
         self.definitions = Definitions()
         self.trees = QuotaTrees(self.definitions, owns)
         self.are_trees_outdated = True
@@ -38,6 +39,9 @@ class State:
         """The uids of the jobs whose first request it has brought."""
         self.to_answer: dict[str, QuotaJob] = {}
         self.to_explain: list[Explain] = []
+        self.proofs: list[Proof] = []
+        self.pools_to_ask: list[str] = []
+        """After a restore: those that are to say again who waits for their nodes."""
 
     def restore_definitions(self, records: Mapping[str, bytes]) -> None:
         self.definitions.restore(records)
@@ -49,13 +53,15 @@ class State:
             if key.startswith(NODE_KINDS_KEY):
                 kinds = decode(NodeKindsRecord, value).kinds
                 self.trees.node_kinds[kinds.pool] = kinds
+                if kinds.answers_proposals:
+                    self.pools_to_ask.append(kinds.pool)
             elif not key.startswith("~"):
                 self.add(decode(QuotaJob, value))
 
     def key_of(self, job: QuotaJob) -> str:
         # A deleted job may still be stopping when its id is used again, and a moved job's
         # tombstone may be written after its record in another partition.
-        return f"{job.job_id}/{job.uid}/{self._partition}"
+        return f"{job.job_id}/{job.uid}/{self.partition}"
 
     def add(self, job: QuotaJob) -> None:
         self.jobs[job.uid] = job
@@ -70,6 +76,7 @@ class State:
         del self.jobs[job.uid]
         queue = self.trees.queue(job.queue)
         queue.remove(job)
+        queue.lacking_room.pop(job.uid, None)
         self.changed_queues.add(job.queue)
         if queue.config:
             # A job that was only waiting may have been in the way too, or the head of its line.

@@ -52,6 +52,10 @@ class Account:
             if quota.borrowing_limit is not None:
                 self.borrowing_limit[key] = to_milli(quota.borrowing_limit)
 
+    def most_slots(self, charge: Charge) -> int:
+        """What a queue could have if nothing else ran in its tree."""
+        return QuotaUsage().room(self, charge)
+
     def lineage(self) -> Iterator["Account"]:
         """Itself, then the cohorts above it."""
         account: Account | None = self
@@ -65,6 +69,12 @@ class QuotaUsage:
 
     def __init__(self) -> None:
         self.used: dict[Account, dict[QuotaKey, int]] = defaultdict(lambda: defaultdict(int))
+
+    def copy(self) -> "QuotaUsage":
+        usage = QuotaUsage()
+        for account, used in self.used.items():
+            usage.used[account].update(used)
+        return usage
 
     def add(self, queue: Account, charge: Charge, slots: int) -> None:
         for key, amount in charge:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
+from klamm.model.backfill import run_time_class
 from klamm.model.quota import PODS, Charge, NominalQuota
 from klamm_schemas.private.records import QuotaJob
 from klamm_schemas.private.spec import Amounts, Flavors, Needs
@@ -25,13 +26,19 @@ class Shape(NamedTuple):
     held: Flavors | None
     """Set if it has slots already, and can only grow on these."""
     may_preempt: bool
-    """Policies can form a ring in which jobs preempt each other in turn. This ends it."""
+    """False once it has preempted several times in vain. Some policies let jobs preempt each
+    other in a circle, which would otherwise never end."""
+    runtime_ms: int | None
+    run_time_class: int | None
 
     @classmethod
     def of(cls, job: QuotaJob) -> "Shape":
         held = job.flavors if job.slots else None
         may_preempt = job.preemptions < _MOST_PREEMPTIONS
-        return cls(job.needs, job.excluded, job.smallest_grant, held, may_preempt)
+        length = run_time_class(job.expected_ms)
+        return cls(
+            job.needs, job.excluded, job.smallest_grant, held, may_preempt, job.runtime_ms, length
+        )
 
 
 class FlavorChoice(NamedTuple):

@@ -13,9 +13,11 @@ from sortedcontainers import SortedList
 
 from klamm.admission.state.accounts import Account, QuotaUsage
 from klamm.admission.state.flavors import FlavorOptions, Shape
+from klamm.admission.state.proposals import Proposals, Question
 from klamm.admission.state.ranks import Rank, Seniority, rank, seniority
+from klamm.admission.state.reservations import Reservations
 from klamm.model.definitions import Definitions
-from klamm.model.numbers import earliest
+from klamm.model.numbers import divide_up, earliest
 from klamm.model.quota import Charge, NominalQuota
 from klamm.model.routes import route_of
 from klamm.runtime.errors import InvariantError
@@ -48,6 +50,8 @@ class QuotaTree:
     waiting: dict[str, "QuotaQueue"] = field(default_factory=dict)
     changed: dict[str, "QuotaQueue"] = field(default_factory=dict)
     """Those that have changed since the waiting index was last brought up to date."""
+    short_of_nodes: dict[str, "QuotaQueue"] = field(default_factory=dict)
+    """Those with jobs that hold quota and wait for nodes."""
 
     # Jobs, by uid.
     promised: dict[str, QuotaJob] = field(default_factory=dict)
@@ -57,6 +61,12 @@ class QuotaTree:
     """Those of them with slots that they give up only as attempts end by themselves."""
     renewing: dict[str, QuotaJob] = field(default_factory=dict)
     """Those that would start further indexes on the slots that they hold."""
+
+    holders: int = 0
+    """How many jobs have slots or a promise."""
+
+    proposals: Proposals = field(default_factory=Proposals)
+    reservations: Reservations = field(default_factory=Reservations)
 
     should_retry: bool = True
     """Whether something has happened that an inadmissible shape may have been waiting for."""
@@ -78,6 +88,24 @@ class QuotaTree:
             return True
         self.wake_by(self.asked_since_ms + _ASKING_WINDOW_MS)
         return False
+
+    def is_refused(self, question: Question, now_ms: int) -> bool:
+        """Whether the scheduler has said no, and nothing has changed since."""
+        refused = self.proposals.refused
+        if question not in refused:
+            return False
+        retry_at_ms = refused[question]
+        if retry_at_ms is None:
+            return True
+        if retry_at_ms > now_ms:
+            self.wake_by(retry_at_ms)
+            return True
+        del refused[question]
+        return False
+
+    def answers_proposals(self, pool: str) -> bool:
+        """The scheduler of the first release does not, so admission decides alone beside it."""
+        return pool in self.node_kinds and self.node_kinds[pool].answers_proposals
 
     def config_of(self, job: QuotaJob) -> "QueueConfig":
         config = self.queues[job.queue].config
@@ -111,6 +139,19 @@ class QueueConfig:
     def charge(self, job: QuotaJob) -> Charge:
         return self.nominal.charge(job.resources_milli, job.flavors)
 
+    def pool_of(self, job: QuotaJob, flavors: Flavors) -> str:
+        pool, _ = self.route.destination(job.needs, flavors)
+        return pool
+
+    def floor(self, job: QuotaJob) -> int:
+        """What a job with slots keeps against later ones: all, or half of what it could have."""
+        if self.is_strict:
+            return job.most
+        charge = self.charge(job)
+        could_have = QuotaUsage().nominal_room(self.account, charge)
+        could_have = could_have or self.account.most_slots(charge)
+        return divide_up(max(1, min(job.most, could_have)), 2)
+
 
 class QuotaQueue:
     def __init__(self, name: str) -> None:
@@ -124,7 +165,15 @@ class QuotaQueue:
         self.holders: SortedList[Seniority] = SortedList()
         """The jobs that have slots."""
         self.admitted = 0
-        """How many jobs have slots, or a promise of some."""
+        """How many jobs have slots, or a promise of some, or a proposal that is open."""
+        self.queued = 0
+        """How many jobs have never been admitted, which is what `max_queued_jobs` limits."""
+        self.proposing: set[str] = set()
+        """The uids of the jobs that stand in no line while the scheduler is asked about them."""
+        self.lacking_room: dict[str, QuotaJob] = {}
+        """The jobs that have victims, whose nodes would not give them room."""
+        self.waiting_for_nodes: dict[str, dict[str, int]] = {}
+        """By pool and uid: how many attempts of the jobs with slots have found no room."""
         self.slots: Counter[tuple[Amounts, Flavors]] = Counter()
 
     @property
@@ -143,6 +192,8 @@ class QuotaQueue:
         tree.changed[self.name] = self
         if self.lines:
             tree.waiting[self.name] = self
+        if self.waiting_for_nodes:
+            tree.short_of_nodes[self.name] = self
         for holder in self.holders:
             _count_in_tree(config, self.jobs[holder.uid], 1)
 
@@ -150,8 +201,10 @@ class QuotaQueue:
         self.jobs[job.uid] = job
         if job.slots:
             self.holders.add(seniority(job))
+            if self.config and job.most > 1:
+                job.floor = self.config.floor(job)
         self._count(job, 1)
-        if _wants_more(job):
+        if _wants_more(job) and job.uid not in self.proposing:
             self._join_line(job)
 
     def remove(self, job: QuotaJob) -> None:
@@ -159,7 +212,7 @@ class QuotaQueue:
         if job.slots:
             self.holders.remove(seniority(job))
         self._count(job, -1)
-        if _wants_more(job):
+        if _wants_more(job) and job.uid not in self.proposing:
             self._leave_line(job)
 
     def _count(self, job: QuotaJob, sign: int) -> None:
@@ -174,6 +227,10 @@ class QuotaQueue:
             self.admitted += sign
             if self.config:
                 _count_in_tree(self.config, job, sign)
+        elif job.uid in self.proposing:
+            self.admitted += sign
+        elif not (job.was_admitted or job.grants):
+            self.queued += sign
 
     def _join_line(self, job: QuotaJob) -> None:
         shape, own = Shape.of(job), rank(job)
@@ -200,6 +257,7 @@ class QuotaQueue:
 
 def _count_in_tree(config: QueueConfig, job: QuotaJob, sign: int) -> None:
     tree, charge, staying = config.tree, config.charge(job), job.staying
+    tree.holders += sign
     tree.actual.add(config.account, charge, sign * job.slots)
     tree.planned.add(config.account, charge, sign * (staying + job.promised))
     for jobs, belongs in (

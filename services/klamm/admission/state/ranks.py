@@ -6,7 +6,7 @@ from klamm_schemas.private.records import QuotaJob
 
 
 class Rank(Struct, frozen=True, order=True, gc=False):
-    """The least is served first. Growth ranks behind the waiting jobs of equal priority."""
+    """The least is served first. Growth beyond a job's floor ranks behind its waiting equals."""
 
     negated_priority: int
     is_growing: bool
@@ -27,7 +27,8 @@ class Seniority(Struct, frozen=True, order=True, gc=False):
 
 
 def rank(job: QuotaJob) -> Rank:
-    return Rank(-job.priority, job.slots > 0, job.arrival, job.uid)
+    is_growing = job.slots > 0 and job.slots >= job.floor
+    return Rank(-job.priority, is_growing, job.arrival, job.uid)
 
 
 def seniority(job: QuotaJob) -> Seniority:

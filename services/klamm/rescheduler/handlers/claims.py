@@ -13,10 +13,11 @@ cross. Three rules keep that true:
 from klamm.model.routes import Route
 from klamm.rescheduler import lifecycle
 from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
 from klamm.runtime.interning import interned
-from klamm_schemas.events import Admitted
+from klamm_schemas.events import Admitted, Rejected
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Claim, Outcome
 
@@ -25,6 +26,8 @@ def on_answer(job: Job, answer: m.Grant | m.Evict, batch: Batch) -> None:
     record, claim = job.record, job.record.claim
     if claim is None or answer.epoch != record.epoch:
         return
+    if claim.queue == record.queue:
+        record.moved_from = None
     held_before = claim.slots
     claim.answered = True
     claim.slots = min(answer.slots, claim.most)
@@ -49,10 +52,27 @@ def on_answer(job: Job, answer: m.Grant | m.Evict, batch: Batch) -> None:
             lifecycle.note_first_admission(record, batch.now_ms)
 
 
-def on_refuse(job: Job, refuse: m.Refuse, batch: Batch) -> None:
+def on_refuse(state: State, refuse: m.Refuse, batch: Batch) -> None:
+    if job := state.jobs.by_uid.get(refuse.uid):
+        state.changed[refuse.uid] = job
+        state.jobs.remove(job)
+        _leave_full_queue(job, refuse, batch)
+        state.jobs.add(job)
+
+
+def _leave_full_queue(job: Job, refuse: m.Refuse, batch: Batch) -> None:
     record = job.record
-    if record.claim and refuse.epoch == record.epoch:
-        record.claim = None
+    if record.claim is None or refuse.epoch != record.epoch:
+        return
+    refused_queue = record.claim.queue
+    record.claim = None
+    if refused_queue != record.queue:
+        # It has been moved on meanwhile, and asks there.
+        return
+    if record.moved_from is not None:
+        record.queue, record.moved_from = record.moved_from, None
+        emit(job, Rejected(message=f"{refuse.cause}; the job stays in queue {record.queue}"), batch)
+    else:
         outcome = Outcome("failed", "QueueFull", refuse.cause)
         lifecycle.apply(record, "decided", batch.now_ms, outcome)
 
@@ -91,6 +111,8 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
         excluded=excluded,
         expected_ms=job.expected_ms,
         runtime_ms=job.spec.rules.runtime_ms,
+        was_admitted=record.active_ms is not None and record.moved_from is None,
+        has_moved=record.moved_from is not None,
     )
     batch.send(ADMISSION, claim.root, request)
 

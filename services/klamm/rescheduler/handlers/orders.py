@@ -85,6 +85,9 @@ def _update(job: Job, order: Order, known: Definitions) -> Event:
             message=f"job {record.job_id} has running attempts, which are charged to queue "
             f"{record.queue}; suspend it, move it, then resume it"
         )
+    if name != record.queue:
+        previous = record.moved_from or record.queue
+        record.moved_from = None if previous == name else previous
     record.queue = name
     record.priority = priority
     if order.parallelism is not None:

@@ -132,7 +132,7 @@ def _stop_surplus(job: Job, route: Route, batch: Batch) -> None:
             )
         if claim.preempt_at_ms is None:
             keep, cause = claim.eviction.preempt_to, claim.eviction.cause
-            scheduler_requests.stop(job, keep, "preempted", cause, batch)
+            scheduler_requests.stop(job, keep, "preempted", cause, batch, claim.eviction.indexes)
     if job.is_winding_down:
         scheduler_requests.withdraw_once(job, batch)
 

@@ -38,10 +38,12 @@ def run(job: Job, route: Route, count: int, batch: Batch) -> None:
         batch.send(SCHEDULER, request.pool, message)
 
 
-def stop(job: Job, keep: int, stop_as: m.StopState, cause: str, batch: Batch) -> None:
-    """Stop the live attempts beyond the first `keep`."""
+def stop(
+    job: Job, keep: int, stop_as: m.StopState, cause: str, batch: Batch, first: tuple[int, ...] = ()
+) -> None:
+    """Stop all but `keep` of the live attempts, beginning with those of the `first` indexes."""
     request = job.record.request
-    if job.indexes and request and (indexes := job.indexes.stop_beyond(keep)):
+    if job.indexes and request and (indexes := job.indexes.stop_beyond(keep, first)):
         batch.send(SCHEDULER, request.pool, m.Stop(job.record.uid, indexes, stop_as, cause))
 
 

@@ -11,9 +11,9 @@ gathers them from the jobs that have not been deleted.
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 
+from klamm.model.run_times import predict_ms, remember
 from klamm.rescheduler.state.job import Job
 
-_ATTEMPTS_KEPT = 3
 _MOST_KINDS = 30_000
 
 
@@ -29,17 +29,12 @@ class History:
 
     def note(self, job: Job, run_time_ms: int) -> None:
         record = job.record
-        record.run_times_ms = (*record.run_times_ms, run_time_ms)[-_ATTEMPTS_KEPT:]
+        record.run_times_ms = remember(record.run_times_ms, run_time_ms)
         self._add(job, (run_time_ms,))
 
     def expected_ms(self, job: Job) -> int | None:
-        """Never more than its timeout allows, and just that if there is no history."""
-        longest_ms = job.spec.rules.runtime_ms
         run_times_ms = job.record.run_times_ms or self._of_similar_jobs(job)
-        if not run_times_ms:
-            return longest_ms
-        mean_ms = sum(run_times_ms) // len(run_times_ms)
-        return mean_ms if longest_ms is None else min(mean_ms, longest_ms)
+        return predict_ms(run_times_ms, job.spec.rules.runtime_ms)
 
     def _of_similar_jobs(self, job: Job) -> tuple[int, ...]:
         for kind in _kinds(job):
@@ -50,7 +45,7 @@ class History:
     def _add(self, job: Job, run_times_ms: tuple[int, ...]) -> None:
         for kind in _kinds(job):
             earlier_ms = self._run_times_ms.pop(kind, ())
-            self._run_times_ms[kind] = (earlier_ms + run_times_ms)[-_ATTEMPTS_KEPT:]
+            self._run_times_ms[kind] = remember(earlier_ms, *run_times_ms)
         while len(self._run_times_ms) > _MOST_KINDS:
             self._run_times_ms.popitem(last=False)
 

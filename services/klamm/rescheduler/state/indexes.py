@@ -10,6 +10,7 @@ Memory and records follow the indexes in flight, plus two bits for each that is 
 
 import heapq
 from bisect import bisect_left, insort
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -122,11 +123,13 @@ class Indexes:
             _extend(spans, index, number)
         return spans, avoid
 
-    def stop_beyond(self, keep: int) -> list[int]:
-        """Mark the highest live indexes as stopping, until only `keep` are not."""
+    def stop_beyond(self, keep: int, first: Iterable[int] = ()) -> list[int]:
+        """Mark live indexes as stopping until only `keep` are not: these, then the highest."""
         if len(self.live) - len(self._stopping) <= keep:
             return []
-        surplus = sorted(self.live.keys() - self._stopping)[keep:]
+        staying = self.live.keys() - self._stopping
+        named = staying.intersection(first)
+        surplus = [*sorted(staying - named), *sorted(named)][keep:]
         self._stopping.update(surplus)
         for index in surplus:
             self._move(index, "stopping")

@@ -78,6 +78,8 @@ def _end(
         how = "failed" if ended_as == "failed" else f"was {ended_as}"
         member = next(iter(job.placements.values()))
         leases.revoke(state, member, "stopped", f"index {attempt.index} of its gang {how}", batch)
+    if ended_as == "succeeded":
+        state.pools[job.work.pool].note_run_time(job, batch.now_ms - placement.since_ms)
     not_before_ms = None
     if ended_as == "lost":
         not_before_ms = _replaceable_at_ms(job, placement, seen_ms, batch.now_ms)

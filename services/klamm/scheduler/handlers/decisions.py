@@ -4,10 +4,16 @@ from collections.abc import Iterable
 from itertools import islice
 
 from klamm.runtime.core import Batch
-from klamm.scheduler.handlers import leases, requests
-from klamm.scheduler.policy import reservations
-from klamm.scheduler.policy.cycle import Cycle, Decision, DropHold, Place, Preempt, keep_promises
-from klamm.scheduler.policy.reservations import Reserve
+from klamm.scheduler.handlers import leases, proposals, requests
+from klamm.scheduler.policy.cycle import (
+    Cycle,
+    Decision,
+    DropHold,
+    Place,
+    Preempt,
+    Reserve,
+    keep_promises,
+)
 from klamm.scheduler.state import State
 from klamm.scheduler.state.pool import Pool
 
@@ -29,12 +35,13 @@ def schedule(state: State, pool: Pool, batch: Batch) -> None:
     pool.wake_at_ms = None
     freed = pool.freed_nodes()
     pool.open_shapes_that_fit(freed)
+    proposals.expire_claims(pool, freed, batch.now_ms)
     budget = _carry_out(state, pool, keep_promises(pool, freed), budget, batch)
     if budget <= 0:
         return
     pool.freed.clear()
 
-    _update_reservations(pool)
+    _drop_stale_reservations(pool)
     pool.update_index(batch.now_ms)
     cycle = Cycle(pool, batch.now_ms)
     budget = _carry_out(state, pool, cycle.decisions(), budget, batch)
@@ -49,6 +56,8 @@ def _carry_out(
     for decision in decisions:
         match decision:
             case Place(job, assignments):
+                if line := pool.line_of(job):
+                    line.served_at_ms = batch.now_ms
                 leases.lease(state, job, assignments, batch)
                 budget -= len(assignments)
             case Preempt(promise, victims):
@@ -56,10 +65,11 @@ def _carry_out(
                 for placement, cause in victims:
                     leases.revoke(state, placement, "preempted", cause, batch)
                 budget -= _PREEMPTION_COST
-            case Reserve(reservation, replaces):
-                for hold in replaces:
+            case Reserve(reservations):
+                for hold in list(pool.holds.reservations.values()):
                     pool.remove_hold(hold)
-                pool.add_hold(reservation)
+                for hold in reservations:
+                    pool.add_hold(hold)
             case DropHold(hold):
                 pool.remove_hold(hold)
         if budget <= 0:
@@ -67,10 +77,8 @@ def _carry_out(
     return budget
 
 
-def _update_reservations(pool: Pool) -> None:
+def _drop_stale_reservations(pool: Pool) -> None:
     for line, reservation in list(pool.holds.reservations.items()):
-        if line.ranks:
-            reservation.job = line.head
-            reservation.start_ms = reservations.start_ms_of(reservation)
-        else:
+        if not line.ranks or line.head is not reservation.job:
             pool.remove_hold(reservation)
+            pool.replan_at_ms = 0

@@ -2,7 +2,7 @@
 
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm.runtime.errors import InvariantError
-from klamm.scheduler.handlers import leases
+from klamm.scheduler.handlers import leases, proposals
 from klamm.scheduler.state import State, spans
 from klamm.scheduler.state.jobs import Job
 from klamm_schemas.private import messages as m
@@ -18,10 +18,10 @@ def on_run(state: State, run: m.Run, batch: Batch) -> None:
         batch.put(f"{job.uid}/work", WorkRecord(work=run.work))
     job.demand.avoid |= run.avoid
     job.demand.expected_ms = run.expected_ms
-    if not job.demand.spans:
-        job.waiting_since_ms = batch.now_ms
     pool = state.changing_pool(job.work.pool)
     pool.set_demand(job, sorted(job.demand.spans + run.spans), run.queue, run.priority)
+    if job.uid in pool.holds.claims:
+        proposals.take_up_claims(pool, job)
     batch.put(f"{job.uid}/demand", job.demand)
 
 

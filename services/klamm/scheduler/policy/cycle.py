@@ -4,14 +4,14 @@ Decisions are yielded one at a time. The caller carries out each before it asks 
 may stop after any placement or preemption.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from klamm.model.backfill import REPLAN_MS
 from klamm.scheduler.policy import placement, reservations
 from klamm.scheduler.policy.order import FairOrder
 from klamm.scheduler.policy.placement import Assignment
 from klamm.scheduler.policy.preemption import VictimSearch
-from klamm.scheduler.policy.reservations import Reserve
 from klamm.scheduler.policy.shares import ShareSnapshot
 from klamm.scheduler.state.holds import Hold
 from klamm.scheduler.state.jobs import Job, Placement
@@ -23,9 +23,6 @@ _LONG_SEARCH_NODES = 200
 _MANY_QUEUES = 32
 _SEARCH_BACKOFF_MS = 1000
 _SEARCH_BACKOFF_MS_PER_QUEUE = 5
-_MOST_PASSED = 64
-_QUEUES_PER_CYCLE = 8
-"""With more that wait, only every so many cycles look for overdue lines, which takes them all."""
 
 
 class Place(NamedTuple):
@@ -40,6 +37,12 @@ class Preempt(NamedTuple):
 
     promise: Hold
     victims: list[tuple[Placement, str]]
+
+
+class Reserve(NamedTuple):
+    """These replace all reservations that there were."""
+
+    reservations: list[Hold]
 
 
 class DropHold(NamedTuple):
@@ -79,9 +82,7 @@ class Cycle:
         self._pool = pool
         self._now_ms = now_ms
         self._shares: ShareSnapshot | None = None
-        self._passed: list[Line] = []
-        """The lines that have found no room since the last reservations were made."""
-        self._overdue: list[Line] | None = None
+        self._has_passed = False
         self.has_moved_holds = False
         """If so, a line that was passed may now have room."""
 
@@ -92,11 +93,9 @@ class Cycle:
             return
         order = FairOrder(pool)
         for line in order:
-            assignments = self._find_room(line)
-            # Only now, since a pool that is simply full has nothing to reserve.
-            if assignments and (yield from self._reserve_for_those_passed_by(line)):
-                assignments = self._find_room(line)
-            if assignments:
+            if self._should_replan(line):
+                yield self._replan()
+            if assignments := self._find_room(line):
                 yield from self._serve(line, order)
                 yield Place(line.head, assignments)
             elif line.queue.can_preempt and (preempt := self._find_victims(line)):
@@ -104,16 +103,44 @@ class Cycle:
                 yield preempt
                 yield from _keep(preempt.promise)
             elif pool.open_shapes or may_preempt:
-                self._passed.append(line)
+                self._has_passed = True
             else:
                 return
 
     def _serve(self, line: Line, order: FairOrder) -> Iterator[Decision]:
         order.served()
         self._shares = None
-        if reservation := self._pool.holds.reservations.get(line):
+        pool = self._pool
+        reservation = pool.holds.reservations.get(line)
+        was_first = len(pool.waiting) == 1 and not (self._has_passed or line.head.has_had_a_node)
+        if (reservation or was_first) and len(pool.waiting) <= _MANY_QUEUES:
+            # It takes room that the forecasts have counted on, or another job is now the oldest.
+            pool.replan_at_ms = 0
+        if reservation:
             self.has_moved_holds = True
             yield DropHold(reservation)
+
+    def _should_replan(self, line: Line) -> bool:
+        """Only when a job may pass another, since a pool that is full has nothing to reserve."""
+        pool = self._pool
+        if self._now_ms < pool.replan_at_ms or line.shape not in pool.open_shapes:
+            return False
+        # A sweep that is older than all others has not waited as long as they have.
+        is_not_oldest = line.head.has_had_a_node and len(line.queue.lines) > 1
+        may_pass = self._has_passed or is_not_oldest or len(pool.waiting) > 1
+        return may_pass or bool(pool.holds.reservations)
+
+    def _replan(self) -> Reserve:
+        pool = self._pool
+        pool.replan_at_ms = self._now_ms + max(REPLAN_MS, len(pool.waiting))
+        planned = reservations.plan(pool, self._now_ms)
+        has_held_back = self._has_passed and bool(pool.holds.reservations)
+        # An indexed queue joins the order for its reservation only at the start of a cycle.
+        if has_held_back or any(
+            hold.job.demand.queue not in pool.index.unindexed for hold in planned
+        ):
+            self.has_moved_holds = True
+        return Reserve(planned)
 
     def _find_room(self, line: Line) -> list[Assignment]:
         pool = self._pool
@@ -122,50 +149,11 @@ class Cycle:
         found = placement.find(line, pool, self._now_ms)
         if not found.has_room:
             pool.open_shapes.discard(line.shape)
+        elif not found.assignments:
+            # A reservation whose job cannot start when it was expected to may be worth it no more.
+            for reservation in pool.holds.reservations.values():
+                pool.wake_by(max(int(reservation.start_ms), self._now_ms + REPLAN_MS))
         return found.assignments
-
-    # Reservations.
-
-    def _reserve_for_those_passed_by(self, line: Line) -> Generator[Decision, None, bool]:
-        """Returns whether it made any reservation."""
-        if self._overdue is None:
-            self._overdue = self._find_overdue()
-        while self._overdue and _has_waited_longer(self._overdue[-1], line):
-            self._passed.append(self._overdue.pop())
-        passed = [other for other in self._passed[:_MOST_PASSED] if other.ranks]
-        self._passed.clear()
-
-        has_reserved = False
-        for other in passed:
-            if reserve := reservations.reserve(other, self._pool, self._now_ms):
-                has_reserved = self.has_moved_holds = True
-                yield reserve
-        return has_reserved
-
-    def _find_overdue(self) -> list[Line]:
-        """The lines without room whose queues are within their share, the oldest last.
-
-        Their turn may come late, and yet always after some job that has just arrived.
-        """
-        pool = self._pool
-        pool.cycles_since_overdue += 1
-        if pool.cycles_since_overdue * _QUEUES_PER_CYCLE < len(pool.waiting):
-            return []
-        pool.cycles_since_overdue = 0
-        blocked = [
-            line
-            for queue in pool.waiting.values()
-            for line in queue.lines.values()
-            if line.shape not in pool.open_shapes and not line.shape.unschedulable
-        ]
-        if not blocked:
-            return []
-        weights = sum(queue.weight for queue in pool.queues.values())
-        total = pool.nodes.total
-        overdue = [line for line in blocked if line.queue.weighted_share(total) * weights <= 1]
-        return sorted(overdue, key=_urgency)
-
-    # Preemption.
 
     def _find_victims(self, line: Line) -> Preempt | None:
         pool = self._pool
@@ -206,17 +194,3 @@ class Cycle:
             backoff_ms = max(_SEARCH_BACKOFF_MS, _SEARCH_BACKOFF_MS_PER_QUEUE * len(pool.waiting))
             pool.next_search_ms = self._now_ms + backoff_ms
         line.next_search_ms = pool.next_search_ms
-
-
-class _Urgency(NamedTuple):
-    priority: int
-    negated_waiting_since_ms: int
-
-
-def _urgency(line: Line) -> _Urgency:
-    return _Urgency(line.head.priority, -line.head.waiting_since_ms)
-
-
-def _has_waited_longer(line: Line, other: Line) -> bool:
-    """Or has a higher priority. A line that has emptied counts too, so that it is dropped."""
-    return not line.ranks or _urgency(line) > _urgency(other)

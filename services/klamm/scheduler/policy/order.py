@@ -2,7 +2,8 @@
 
 Higher priority goes first. Within a priority comes a job that has a reservation, then the queue
 with the lowest dominant share for its weight, then the oldest job. A borrower goes last among
-them while a queue that would only preempt it again is waiting.
+them while a queue that would only preempt it again is waiting. Once a job of a queue has had to
+wait, the queue's others are tried shortest first, unless it is `strict_fifo`.
 
 Indexed queues join as their turn comes. Once a line is passed, the indexed ones of its kind are
 left out: they would find no room either, unless some is held for them.
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from klamm.model.backfill import backfill_order
 from klamm.scheduler.state.pool import Pool
 from klamm.scheduler.state.queues import Line, LineKind, PoolQueue
 from klamm.scheduler.state.waiting_index import IndexedLine, Turn
@@ -23,6 +25,8 @@ class _LineEntry(Struct, order=True):
 
     negated_priority: int
     lacks_reservation: bool
+    backfill_order: int
+    """The same for all, until a line of the queue has had to wait."""
     arrival: int
     uid: str
     line: Line
@@ -52,6 +56,7 @@ class FairOrder:
         self._queues: list[_QueueEntry] = []
         self._joined: set[PoolQueue] = set()
         self._passed: set[LineKind] = set()
+        self._backfilling: set[PoolQueue] = set()
         self._cursors = [
             _Cursor(entries[0], 0, kind)
             for kind, entries in pool.index.by_kind.items()
@@ -69,8 +74,8 @@ class FairOrder:
             self._join(queue)
         for line in pool.holds.reservations:
             self._join(line.queue)
-        for job in pool.holds.pauses:
-            if paused := pool.line_of(job):
+        for pauses in pool.holds.pauses.values():
+            if paused := pool.line_of(pauses[0].job):
                 self._join(paused.queue)
 
         while True:
@@ -83,9 +88,16 @@ class FairOrder:
             yield line
             if not self._was_served:
                 self._passed.add(line.kind)
+                lines = self._shortest_first(line.queue, lines)
             elif line.ranks:
                 heapq.heappush(lines, self._line_entry(line))
             self._push(line.queue, lines)
+
+    def _shortest_first(self, queue: PoolQueue, lines: list[_LineEntry]) -> list[_LineEntry]:
+        if queue.is_strict or queue in self._backfilling:
+            return lines
+        self._backfilling.add(queue)
+        return sorted(self._line_entry(entry.line) for entry in lines)
 
     def _join_indexed_queues(self) -> None:
         """Those that could come before all that have joined."""
@@ -113,7 +125,12 @@ class FairOrder:
     def _line_entry(self, line: Line) -> _LineEntry:
         head = line.ranks[0]
         lacks_reservation = line not in self._pool.holds.reservations
-        return _LineEntry(head.negated_priority, lacks_reservation, head.arrival, head.uid, line)
+        order = 0
+        if line.queue in self._backfilling:
+            order = backfill_order(head.arrival, line.head.demand.expected_ms)
+        return _LineEntry(
+            head.negated_priority, lacks_reservation, order, head.arrival, head.uid, line
+        )
 
     def _push(self, queue: PoolQueue, lines: list[_LineEntry]) -> None:
         if not lines:

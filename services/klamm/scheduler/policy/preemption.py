@@ -17,7 +17,15 @@ from klamm.model import preemption as rules
 from klamm.model.numbers import earliest
 from klamm.model.what_if import WhatIf
 from klamm.scheduler.policy.shares import ShareSnapshot
-from klamm.scheduler.policy.trial import Trial, Victim
+from klamm.scheduler.policy.trial import Trial
+from klamm.scheduler.policy.victims import (
+    Cost,
+    Victim,
+    cost_of,
+    largest_first,
+    nearly_done_until_ms,
+    victim_of,
+)
 from klamm.scheduler.state.jobs import Job, Placement
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
@@ -26,24 +34,14 @@ from klamm.scheduler.state.queues import Line, PoolQueue
 _PREEMPTIONS_COMPARED = 16
 
 
-class _Cost(NamedTuple):
-    highest_priority: float
-    waste: float
-    victims: int
-
-
 class Preemption(NamedTuple):
     members: Counter[Node]
     """How many of the job's attempts go to each node."""
     victims: list[Victim]
 
     @property
-    def cost(self) -> _Cost:
-        return _Cost(
-            highest_priority=max((v.job.priority for v in self.victims), default=-math.inf),
-            waste=sum(victim.waste for victim in self.victims),
-            victims=len(self.victims),
-        )
+    def cost(self) -> Cost:
+        return cost_of(self.victims)
 
 
 class VictimSearch:
@@ -64,7 +62,7 @@ class VictimSearch:
         """Those of them that may lose attempts for fair share, each with its share before."""
         self.nodes_tried = 0
         self.wake_at_ms: int | None = None
-        """When the first attempt that was spared for its `min_runtime` has had it."""
+        """When the first attempt that was spared for now may be preempted."""
 
     def best(self) -> Preemption | None:
         found: list[Preemption] = []
@@ -75,7 +73,7 @@ class VictimSearch:
                 return None
             for nodes in self._groups_of_nodes():
                 self.nodes_tried += len(nodes)
-                if preemption := self._try(nodes):
+                if preemption := self._cheapest_on(nodes):
                     found.append(preemption)
                     if not preemption.victims or len(found) == _PREEMPTIONS_COMPARED:
                         break
@@ -146,11 +144,21 @@ class VictimSearch:
 
     # Whom to take there.
 
-    def _try(self, nodes: list[Node]) -> Preemption | None:
-        """Take the cheapest victims until the job fits, then spare all that it can do without."""
+    def _cheapest_on(self, nodes: list[Node]) -> Preemption | None:
+        candidates = self._candidates(nodes)
+        found = self._try(nodes, candidates)
+        if found and found.cost.attempts > 1:
+            # Fewer and larger victims may do instead.
+            larger = self._try(nodes, largest_first(candidates, self._job.needs))
+            if larger and larger.cost < found.cost:
+                return larger
+        return found
+
+    def _try(self, nodes: list[Node], candidates: list[Victim]) -> Preemption | None:
+        """Take victims in this order until the job fits, then spare all that it can do without."""
         with WhatIf() as what_if:
             trial = Trial(self._line, self._pool, nodes, self._above_share, what_if)
-            taken = [] if trial.fits else self._take_until_it_fits(trial, nodes)
+            taken = [] if trial.fits else self._take_until_it_fits(trial, candidates)
             needed = []
             for victim in reversed(taken):
                 trial.put_back(victim)
@@ -162,9 +170,9 @@ class VictimSearch:
                 return Preemption(trial.members(), needed)
         return None
 
-    def _take_until_it_fits(self, trial: Trial, nodes: list[Node]) -> list[Victim]:
+    def _take_until_it_fits(self, trial: Trial, candidates: list[Victim]) -> list[Victim]:
         taken = []
-        for victim in self._candidates(nodes):
+        for victim in candidates:
             if not (trial.would_gain_from(victim) and self._may_take(victim)):
                 continue
             trial.take(victim)
@@ -192,18 +200,14 @@ class VictimSearch:
                 gangs.add(job)
                 members = list(job.placements.values())
             since_ms = max(member.since_ms for member in members)
-            if until_ms := rules.protected_until_ms(since_ms, queue.min_runtime_ms, self._now_ms):
+            until_ms = rules.protected_until_ms(since_ms, queue.min_runtime_ms, self._now_ms)
+            until_ms = until_ms or nearly_done_until_ms(job, members, self._pool, self._now_ms)
+            if until_ms:
                 self.wake_at_ms = earliest(self.wake_at_ms, until_ms)
             else:
-                victims.append(Victim(job, members, self._waste(job, members)))
+                victims.append(victim_of(job, members, self._pool, self._now_ms))
         victims.reverse()
         return sorted(victims, key=lambda victim: (victim.job.priority, victim.waste))
-
-    def _waste(self, job: Job, members: list[Placement]) -> float:
-        total = self._pool.nodes.total
-        shares = (amount / total[name] for name, amount in job.needs.resources_milli if total[name])
-        run_ms = sum(max(0, self._now_ms - member.since_ms) for member in members)
-        return run_ms * max(shares, default=0)
 
     # What the rules allow.
 

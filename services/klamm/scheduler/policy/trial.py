@@ -2,23 +2,14 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 
 from klamm.model.room import Room
 from klamm.model.what_if import WhatIf
-from klamm.scheduler.state.jobs import Job, Placement
+from klamm.scheduler.policy.victims import Victim
+from klamm.scheduler.state.jobs import Placement
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
 from klamm.scheduler.state.queues import Line, PoolQueue
-
-
-class Victim(NamedTuple):
-    """One attempt, or a whole gang."""
-
-    job: Job
-    placements: list[Placement]
-    waste: float
-    """The work that would be lost: milliseconds, times its share of the pool."""
 
 
 class Trial:
@@ -38,7 +29,7 @@ class Trial:
         self._pool = pool
         self._above_share = above_share
         self._what_if = what_if
-        self._rooms = {node: node.room_at(0) for node in nodes}
+        self._rooms = {node: node.room_without(lambda each: each.is_leaving) for node in nodes}
         self._copies = Counter({node: self._copies_on(node) for node in nodes})
         self._total = self._copies.total()
 

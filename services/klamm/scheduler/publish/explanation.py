@@ -6,7 +6,7 @@ from klamm.model import fit
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm.scheduler.policy import backfill, estimates
 from klamm.scheduler.state import State
-from klamm.scheduler.state.holds import NEVER, Hold
+from klamm.scheduler.state.holds import Hold
 from klamm.scheduler.state.jobs import Job
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
@@ -82,14 +82,12 @@ def _notes(job: Job, pool: Pool) -> list[str]:
             room[node.domain(needs)] += node.room.copies(needs.resources_milli)
         most = min(max(room.values(), default=0), needs.gang)
         notes.append(f"there is room for {most} of the gang's {needs.gang} attempts")
-    if promises := pool.holds.promises.get(job):
+    if promises := pool.holds.promises.get(job.uid):
         notes.append(f"it waits for the attempts that it preempted to leave {_names(promises)}")
     reservation = next((h for h in pool.holds.reservations.values() if h.job is job), None)
     if reservation:
-        when = "once their attempts end, which have no timeout"
-        if reservation.start_ms != NEVER:
-            when = f"by {format_instant(int(reservation.start_ms))}"
-        notes.append(f"it has reserved {_names([reservation])}, and has room there {when}")
+        when = format_instant(int(reservation.start_ms))
+        notes.append(f"it has reserved {_names([reservation])}, and expects room there at {when}")
     return notes
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from klamm.model.backfill import arrival_ms
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.runtime.interning import interned
@@ -97,7 +98,7 @@ class State:
     def add_job(self, uid: str, work: Work, demand: Demand) -> Job:
         work = replace(work, pool=interned(work.pool), needs=interned(work.needs))
         demand.queue = interned(demand.queue)
-        job = self.jobs[uid] = Job(uid, work, demand)
+        job = self.jobs[uid] = Job(uid, work, demand, waiting_since_ms=arrival_ms(work.arrival))
         pool = self.changing_pool(work.pool)
         pool.recent_shapes.note(work.needs.resources_milli)
         pool.enqueue(job)
@@ -113,6 +114,8 @@ class State:
         self.loads.add(executor.address, record)
         if job:
             job.placements[attempt.index] = placement
+            # At least a moment after its arrival, which marks it as having had a node.
+            job.waiting_since_ms = max(record.leased_at_ms, arrival_ms(job.arrival) + 1)
             executor.leases_by_job[attempt.uid] += 1
         return placement
 

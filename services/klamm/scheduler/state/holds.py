@@ -3,47 +3,69 @@
 - A promise keeps what a job's victims are vacating.
 - A reservation keeps what frees up for a job that others are passing.
 - A pause keeps what an attempt has left, until its job has had the time to ask for the next index.
+- A claim keeps what a proof has counted on, until the job has its quota. Then it is a promise.
+- A loan is the reservation of a job that has lent its quota, and so stands in no line.
 
-Holds are not stored: after a restore they are made again from the same facts.
+Holds are not stored. After a restore they are made again from the same facts, but for claims and
+loans, whose jobs then take their turn like any other.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from klamm.scheduler.state.jobs import Job
+from klamm.model.backfill import Forecast
+from klamm.scheduler.state.jobs import Job, Placement
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.queues import Line
-
-NEVER = float("inf")
 
 
 @dataclass(eq=False)
 class Hold:
-    kind: Literal["promise", "reservation", "pause"]
+    kind: Literal["promise", "reservation", "pause", "claim", "loan"]
     job: Job
     members: Counter[Node]
     """For how many attempts it keeps room on each node."""
     line: Line | None = None
-    """Of a reservation, which passes to whichever job is the head of its line."""
-    start_ms: float = 0
-    """By when the job is sure to have its room."""
-    made_at_ms: int = 0
-    doublings: int = 0
+    """Of a reservation."""
+    forecast: Forecast | None = None
+    """Of a reservation or a loan. The other kinds may need their room at any moment."""
+    expires_at_ms: int = 0
+    """Of a claim or a loan."""
+    victims: list[Placement] = field(default_factory=list)
+    """Of a claim: the attempts that admission is about to have stopped."""
+
+    @property
+    def start_ms(self) -> float:
+        return self.forecast.start_ms if self.forecast else 0
 
     def binds(self, line: Line) -> bool:
-        """Whether the head of the line must respect it. A pause is brief, and binds all others."""
+        """Whether the head of the line must respect it."""
+        job, other = self.job, line.head
         if self.kind == "pause":
-            return self.job is not line.head
-        return self.line is not line and self.job.priority >= line.head.priority
+            # It is brief, and binds all others.
+            return job is not other
+        if self.forecast is None:
+            return job.priority >= other.priority
+        if job is other:
+            return False
+        if job.demand.queue == other.demand.queue:
+            if (other.priority, -other.waiting_since_ms) > (job.priority, -job.waiting_since_ms):
+                return False
+            if line.queue.is_strict:
+                return True
+        return self.forecast.holds_back(job.priority, other.priority)
 
 
 class Holds:
     def __init__(self) -> None:
         self.on: dict[Node, list[Hold]] = {}
         self.reservations: dict[Line, Hold] = {}
-        self.promises: dict[Job, list[Hold]] = {}
-        self.pauses: dict[Job, list[Hold]] = {}
+        # The others are by the uid of their job.
+        self.promises: dict[str, list[Hold]] = {}
+        self.pauses: dict[str, list[Hold]] = {}
+        self.claims: dict[str, list[Hold]] = {}
+        """With the loans."""
 
     def add(self, hold: Hold) -> None:
         for node in hold.members:
@@ -51,7 +73,7 @@ class Holds:
         if hold.line:
             self.reservations[hold.line] = hold
         else:
-            self._by_job(hold).setdefault(hold.job, []).append(hold)
+            self._by_uid(hold).setdefault(hold.job.uid, []).append(hold)
 
     def remove(self, hold: Hold) -> None:
         for node in hold.members:
@@ -61,13 +83,17 @@ class Holds:
         if hold.line:
             del self.reservations[hold.line]
             return
-        by_job = self._by_job(hold)
-        by_job[hold.job].remove(hold)
-        if not by_job[hold.job]:
-            del by_job[hold.job]
+        by_uid = self._by_uid(hold)
+        by_uid[hold.job.uid].remove(hold)
+        if not by_uid[hold.job.uid]:
+            del by_uid[hold.job.uid]
 
     def end_pauses(self, job: Job, count: int | None = None) -> None:
-        for hold in self.pauses.get(job, [])[:count]:
+        for hold in self.pauses.get(job.uid, [])[:count]:
+            self.remove(hold)
+
+    def end_claims(self, uid: str) -> None:
+        for hold in list(self.claims.get(uid, ())):
             self.remove(hold)
 
     def binding(self, node: Node, line: Line) -> list[Hold]:
@@ -75,7 +101,9 @@ class Holds:
 
     def promised(self, job: Job) -> int:
         """For how many of the job's waiting attempts room is being cleared."""
-        return len(self.promises[job]) * job.members if job in self.promises else 0
+        return len(self.promises.get(job.uid, ())) * job.members
 
-    def _by_job(self, hold: Hold) -> dict[Job, list[Hold]]:
-        return self.promises if hold.kind == "promise" else self.pauses
+    def _by_uid(self, hold: Hold) -> dict[str, list[Hold]]:
+        if hold.kind == "promise":
+            return self.promises
+        return self.pauses if hold.kind == "pause" else self.claims

@@ -1,11 +1,11 @@
 """A job, and its attempts that are on nodes."""
 
-import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from klamm.model.backfill import Length, arrival_ms
 from klamm.model.run_times import expected_end_ms
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Work
@@ -36,7 +36,9 @@ class Job:
     placements: dict[int, "Placement"] = field(default_factory=dict)
     """By index."""
     waiting_since_ms: int = 0
-    """When it last had no attempt that waited for a node."""
+    """When it arrived, or last got a node."""
+    run_times_ms: tuple[int, ...] = ()
+    """Of its last attempts. A sweep that has asked for all at once sends no new prediction."""
 
     @property
     def needs(self) -> Needs:
@@ -49,6 +51,15 @@ class Job:
     @property
     def arrival(self) -> int:
         return self.work.arrival
+
+    @property
+    def has_had_a_node(self) -> bool:
+        return self.waiting_since_ms != arrival_ms(self.work.arrival)
+
+    @property
+    def length(self) -> Length:
+        demand, work = self.demand, self.work
+        return Length(demand.queue, work.needs, demand.expected_ms, work.runtime_ms)
 
     @property
     def rank(self) -> Rank:
@@ -83,14 +94,6 @@ class Placement:
     @property
     def since_ms(self) -> int:
         return max(self.record.leased_at_ms, self.record.started_at_ms or 0)
-
-    @property
-    def until_ms(self) -> float:
-        """When it is sure to be gone."""
-        if self.job is None or self.is_leaving:
-            return 0
-        runtime_ms = self.job.work.runtime_ms
-        return math.inf if runtime_ms is None else self.since_ms + runtime_ms
 
     def expected_end_ms(self, now_ms: int) -> int:
         job = self.job

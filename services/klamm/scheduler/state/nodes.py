@@ -1,7 +1,7 @@
 """The open nodes of one pool, sorted so that the best fit is found without a scan."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from msgspec import Struct
 from sortedcontainers import SortedList
@@ -48,11 +48,10 @@ class Node:
         """All of its devices if none is in use, and otherwise none."""
         return 0 if self.room.in_use else self.room.devices
 
-    def room_at(self, at_ms: float) -> Room:
-        """What is sure to be free by then. Attempts that are leaving count as gone at any time."""
+    def room_without(self, is_gone: Callable[[Placement], bool]) -> Room:
         room = self.room.copy()
         for placement in self.placements.values():
-            if placement.until_ms <= at_ms:
+            if is_gone(placement):
                 room.take(placement.record.resources_milli, placement.record.gpus, -1)
         return room
 

@@ -6,8 +6,10 @@ costs nothing to keep waiting.
 
 from collections.abc import Iterator
 
+from klamm.model.backfill import run_time_class
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
+from klamm.model.run_times import predict_ms, remember
 from klamm.scheduler.state.holds import Hold, Holds
 from klamm.scheduler.state.jobs import Job, NodeKey, Placement
 from klamm.scheduler.state.nodes import Node, Nodes
@@ -15,7 +17,10 @@ from klamm.scheduler.state.queues import Line, LineKind, PoolQueue, Shape
 from klamm.scheduler.state.recent_shapes import RecentShapes
 from klamm.scheduler.state.waiting_index import WaitingIndex
 from klamm_schemas.private.messages import Span, Wait
+from klamm_schemas.private.proposals import Propose
 from klamm_schemas.private.spec import Needs
+
+_MOST_RUN_TIMES = 10_000
 
 
 class Pool:
@@ -26,6 +31,8 @@ class Pool:
         self.nodes_changed = False
         self.holds = Holds()
         self.recent_shapes = RecentShapes()
+        self.last_run_ms: dict[tuple[str, Needs], int] = {}
+        """By queue and needs. It stands in for a prediction where a job began without any."""
         self.leaving: dict[Placement, None] = {}
         """The placements that have been told to stop, in that order."""
         self.leader_ports: set[int] = set()
@@ -43,10 +50,17 @@ class Pool:
         self._line_of: dict[Job, Line] = {}
         self._to_review: dict[Job, None] = {}
 
+        self.proposals: list[Propose] = []
+        """Those that are to be answered in this step."""
+        self.proposers: set[int] = set()
+        """The partitions of admission that have had an answer since they last heard of a change."""
+        self.placements_changed = False
+
         # What a cycle notes, to save the next ones work. Losing any of it changes no placement.
         self.open_shapes: set[Shape] = set()
         """The shapes for which there may be room."""
-        self.cycles_since_overdue = 0
+        self.replan_at_ms = 0
+        """When the reservations are next worked out, if anybody wants room then."""
         self.next_search_ms = 0
         """When the lines that back off search for victims again."""
         self.wake_at_ms: int | None = None
@@ -126,7 +140,7 @@ class Pool:
             self.dequeue(job)
         demand.spans = spans
         while (promised := self.holds.promised(job)) and (is_moving or promised > job.pending):
-            self._take_back_promise(self.holds.promises[job][-1])
+            self._take_back_promise(self.holds.promises[job.uid][-1])
         if is_moving:
             self._move(job, queue, priority)
         self.enqueue(job)
@@ -166,7 +180,7 @@ class Pool:
         if job in self._line_of:
             return
         queue = self.waiting[job.demand.queue] = self.changing_queue(job.demand.queue)
-        kind = LineKind(shape, job.work.runtime_ms)
+        kind = LineKind(shape, job.work.runtime_ms, run_time_class(job.demand.expected_ms))
         if kind not in queue.lines:
             queue.lines[kind] = Line(queue, kind)
         line = self._line_of[job] = queue.lines[kind]
@@ -206,6 +220,7 @@ class Pool:
 
     def add_placement(self, placement: Placement) -> None:
         self.nodes.add_placement(placement)
+        self.placements_changed = True
         if placement.record.leader_port is not None:
             self.leader_ports.add(placement.record.leader_port)
         if placement.job and not placement.is_leaving:
@@ -224,9 +239,18 @@ class Pool:
         self.mark_leaving(placement)
         del self.leaving[placement]
         self.nodes.remove_placement(placement)
+        self.placements_changed = True
         if placement.record.leader_port is not None:
             self.leader_ports.discard(placement.record.leader_port)
         self.freed[placement.node] = None
+
+    def note_run_time(self, job: Job, run_time_ms: int) -> None:
+        if len(self.last_run_ms) > _MOST_RUN_TIMES:
+            self.last_run_ms.clear()
+        self.last_run_ms[job.demand.queue, job.needs] = run_time_ms
+        if job.work.is_wide:
+            job.run_times_ms = remember(job.run_times_ms, run_time_ms)
+            job.demand.expected_ms = predict_ms(job.run_times_ms, job.work.runtime_ms)
 
     # Nodes.
 

@@ -34,17 +34,19 @@ class Shape:
 class LineKind(NamedTuple):
     shape: Shape
     runtime_ms: int | None
+    run_time_class: int | None
 
 
 @dataclass(slots=True, eq=False)
 class Line:
-    """A queue's waiting jobs of one shape and timeout. If its head cannot start, none can."""
+    """A queue's waiting jobs that are alike in shape, timeout and expected run time."""
 
     queue: "PoolQueue"
     kind: LineKind
     ranks: SortedList[Rank] = field(default_factory=SortedList)
     next_search_ms: int = 0
     """No search for victims is made before then, since the last was costly and found none."""
+    served_at_ms: int = 0
 
     @property
     def shape(self) -> Shape:
@@ -53,6 +55,12 @@ class Line:
     @property
     def head(self) -> Job:
         return self.kind.shape.jobs[self.ranks[0].uid]
+
+    @classmethod
+    def of_one(cls, job: Job, queue: "PoolQueue") -> "Line":
+        """For asking what a job would get that stands in no line."""
+        kind = LineKind(Shape(job.needs, None, {job.uid: job}), job.work.runtime_ms, None)
+        return cls(queue, kind, SortedList([job.rank]))
 
 
 class PoolQueue:
@@ -72,6 +80,7 @@ class PoolQueue:
         self.root = definitions.root_of(queue)
         self.weight = queue.weight
         self.exact_weight = Fraction(str(queue.weight))
+        self.is_strict = queue.strategy == "strict_fifo"
         self.policy = queue.preemption
         self.can_preempt = preemption.can_preempt(queue.preemption)
         self.min_runtime_ms = to_ms(queue.min_runtime)
@@ -132,6 +141,10 @@ class PoolQueue:
         return share / self.exact_weight if self.weight else math.inf
 
     # Its nominal quota, as far as its attempts in this pool use it.
+
+    @property
+    def has_quota(self) -> bool:
+        return bool(self._nominal.amounts)
 
     def has_quota_for(self, job: Job) -> bool:
         """Whether it has a quota of anything that the job takes."""
