@@ -21,8 +21,8 @@ def spare(node: Node, line: Line, holds: Holds, now_ms: int) -> int:
     if not delayed:
         return copies
 
-    start_ms = max(now_ms, min(hold.start_ms for hold in delayed))
-    room_then = node.room_without(lambda placement: placement.expected_end_ms(now_ms) <= start_ms)
+    start_ms = min(hold.start_ms for hold in delayed)
+    room_then = node.room_without(lambda placement: placement.is_due_by(start_ms, now_ms))
     wanted = dict(resources)
     for hold in delayed:
         held = hold.job.needs.resources_milli

@@ -100,3 +100,11 @@ class Placement:
         if job is None or self.record.stop_as is not None:
             return now_ms
         return expected_end_ms(self.since_ms, job.demand.expected_ms, job.work.runtime_ms, now_ms)
+
+    def is_due_by(self, at_ms: float, now_ms: int) -> bool:
+        """Whether it should be gone by then. A guess from its age alone does not count."""
+        job = self.job
+        if job is None or self.record.stop_as is not None:
+            return True
+        lengths_ms = (job.demand.expected_ms, job.work.runtime_ms)
+        return any(each and now_ms <= self.since_ms + each <= at_ms for each in lengths_ms)
