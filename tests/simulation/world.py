@@ -26,11 +26,11 @@ HEARTBEAT_MS = 1000
 
 
 class UnrulyBus(MemoryBus):
-    def __init__(self, random):
+    def __init__(self, random, *, is_metered):
         self.random = random
         self.links = defaultdict(deque)
         self.delivered = {}
-        made = cores(NODE_TIMEOUT_MS, dependency_grace_ms=5000, is_metered=True)
+        made = cores(NODE_TIMEOUT_MS, dependency_grace_ms=5000, is_metered=is_metered)
         super().__init__(made, random, PARTITIONS)
 
     def append(self, writes):
@@ -114,10 +114,12 @@ class RepeatingLinks(MemoryLinks):
 
 
 class World:
-    def __init__(self, seed):
+    driver_type = RememberingDriver
+
+    def __init__(self, seed, *, is_metered=True):
         self.random = Random(seed)
         self.timeline = Timeline()
-        self.bus = UnrulyBus(self.random)
+        self.bus = UnrulyBus(self.random, is_metered=is_metered)
         self.links = RepeatingLinks(self.bus)
         self.stalled = set()
         self.nodes = {}
@@ -140,7 +142,7 @@ class World:
             pool,
             NodeSpec(name, to_amounts(resources), labels, ("watchdogs",), taints),
         )
-        self.drivers[address] = RememberingDriver(self)
+        self.drivers[address] = self.driver_type(self)
         self.restart_executor(address)
         self._heartbeat(address)
 
