@@ -31,17 +31,19 @@ each_limit = pytest.mark.parametrize("limit", RESERVATIONS)
 
 
 @each_seed
-def test_no_eviction_without_a_start(seed):
-    evictions_lead_to_starts(seed, preemptors=1)
+@pytest.mark.parametrize("preemptors", [1, 4])
+def test_no_eviction_without_a_start(seed, preemptors):
+    evictions_lead_to_starts(seed, preemptors)
 
 
 @each_seed
-def test_room_decides_among_flavors(seed):
-    room_decides_among_flavors(seed, room="at once")
+@pytest.mark.parametrize("room", ["at once", "later"])
+def test_room_decides_among_flavors(seed, room):
+    room_decides_among_flavors(seed, room)
 
 
 @each_seed
-@pytest.mark.parametrize("takers", ["short", "long"])
+@pytest.mark.parametrize("takers", ["short", "long", "both"])
 def test_a_job_that_waits_for_nodes_lends_its_quota_and_keeps_its_turn(seed, takers):
     waiting_jobs_lend_their_quota(seed, takers)
 
