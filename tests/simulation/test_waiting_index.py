@@ -72,7 +72,10 @@ def check_scheduler(state, now_ms):
             continue
         for each in pool.waiting.values():
             for line in each.lines.values():
-                assert not placement.find(line, pool, now_ms).assignments, "a line was overlooked"
+                for node, _ in placement.find(line, pool, now_ms).assignments:
+                    # One line of a kind is tried for reserved room, though predictions differ.
+                    holds = pool.holds.on.get(node, ())
+                    assert any(hold.forecast for hold in holds), "a line was overlooked"
 
 
 @pytest.fixture

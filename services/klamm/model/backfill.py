@@ -44,6 +44,8 @@ class Forecast(NamedTuple):
     """The time that it has waited, over the time for which its room would be idle."""
     ages_ms: Mapping[Length, int]
     """Of the oldest attempt of each length that is in its way."""
+    is_for_loan: bool = False
+    """A lender gives up what it has, so a timeout counts for it before any prediction."""
 
     @classmethod
     def of(
@@ -74,7 +76,8 @@ class Forecast(NamedTuple):
         takes_ms = length.expected_ms
         # A prediction that a like attempt has outlived is plainly wrong.
         is_refuted = takes_ms is not None and self.ages_ms.get(length, 0) > takes_ms
-        if is_refuted or self.merit >= DISTRUST:
+        has_better_word = self.is_for_loan and length.runtime_ms is not None
+        if is_refuted or has_better_word or self.merit >= DISTRUST:
             takes_ms = length.runtime_ms
         return takes_ms is not None and now_ms + rounds * takes_ms <= self.start_ms
 

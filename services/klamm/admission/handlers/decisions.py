@@ -131,6 +131,9 @@ def _commit(state: State, tree: QuotaTree, asked: Proposal, proof: Proof, now_ms
         state.answer_later(grants.admit(tree, job, nomination, now_ms, proof.until_ms))
         return
 
+    if question.purpose == "borrow" and not proof.attempts and proof.until_ms is None:
+        tree.proposals.refused[question.for_any_queue()] = None
+        return
     retry_at_ms = earliest(asked.retry_at_ms, proof.until_ms)
     tree.proposals.refused[question] = retry_at_ms and max(retry_at_ms, now_ms + REPLAN_MS)
     lacks_room = not (proof.attempts or proof.is_unschedulable or job.slots)

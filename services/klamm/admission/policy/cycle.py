@@ -136,6 +136,8 @@ class Cycle:
                 take(victim, victim.slots, tree.planned, what_if)
             room = tree.planned.room(account, charge)
         if nomination.mode == Mode.FITS:
+            if tree.is_unsettled:
+                return 0
             room = min(room, tree.actual.room(account, charge))
             room = reservations.spare(job, config, charge, nomination.height, room, self._now_ms)
         return min(nomination.slots, room) if room >= job.smallest_grant else 0

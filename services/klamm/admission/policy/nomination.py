@@ -167,6 +167,8 @@ def _nominate_on(
         return _nominate_with_victims(choice, job, config, height, most, now_ms)
     planned_room = reservations.spare(job, config, charge, height, planned_room, now_ms)
     room = min(planned_room, tree.actual.room(account, charge))
+    if room >= least and tree.is_unsettled:
+        return Nomination(Mode.WAITS_FOR_RELEASE, height, choice, min(room, most))
     if room >= least:
         return Nomination(Mode.FITS, height, choice, min(room, most))
     if planned_room < least:
@@ -213,8 +215,12 @@ def _loan(choice: FlavorChoice, search: _Search, least: int, most: int) -> Nomin
     smallest = search(least)
     job, config = smallest.job, smallest.config
     question = _question("borrow", job, config, choice)
-    if question is None or not _may_ask(question, job, config, smallest.now_ms):
+    # One is asked for at a time. In a full pool, the first answer then serves many queues.
+    if question is None or config.tree.proposals.has_loan:
         return None
+    for each in (question, question.for_any_queue()):
+        if not _may_ask(each, job, config, smallest.now_ms):
+            return None
     found = _most(search, lambda each: each.borrow(), least, most)
     if found is None:
         return None

@@ -14,7 +14,7 @@ from klamm.admission.state.flavors import FlavorChoice, Shape
 from klamm.admission.state.queues import QueueConfig, QuotaTree
 from klamm.admission.state.ranks import Rank, rank
 from klamm.admission.state.reservations import Reservation
-from klamm.model.backfill import MOST_CANDIDATES, REPLAN_MS, Forecast, Length, arrival_ms
+from klamm.model.backfill import MOST_CANDIDATES, PATIENCE, REPLAN_MS, Forecast, Length, arrival_ms
 from klamm.model.node_kinds import why_no_kind_fits
 from klamm.model.numbers import divide_up
 from klamm.model.quota import Charge
@@ -167,6 +167,9 @@ def _reservation(
     height = usage.borrowing_height(account, charge, slots)
     usage.add(account, charge, slots)
     forecast = Forecast.of(start_ms, now_ms - arrival_ms(job.arrival), idle_ms, in_the_way)
+    if job.lent_until_ms:
+        # The quota was its own, so it need not earn it again by waiting.
+        forecast = forecast._replace(merit=max(forecast.merit, PATIENCE), is_for_loan=True)
     return Reservation(job, charge, height, forecast, usage)
 
 

@@ -22,6 +22,10 @@ class Question(NamedTuple):
     flavors: Flavors
     pool: str
 
+    def for_any_queue(self) -> "Question":
+        """Where the answer was that no node has room, it does not matter who asked."""
+        return self._replace(queue="")
+
 
 class Proposal(NamedTuple):
     job: QuotaJob
@@ -47,6 +51,10 @@ class Proposals:
     @property
     def is_full(self) -> bool:
         return len(self.open) >= _MOST_OPEN
+
+    @property
+    def has_loan(self) -> bool:
+        return any(each.question.purpose == "borrow" for each in self.open.values())
 
     def earmark(self, uid: str, slots: int) -> None:
         self.earmarked[uid] += slots

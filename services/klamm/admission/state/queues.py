@@ -89,6 +89,11 @@ class QuotaTree:
         self.wake_by(self.asked_since_ms + _ASKING_WINDOW_MS)
         return False
 
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether quota that is promised could seem free, by victims that are not yet proved."""
+        return bool(self.promised and self.proposals.earmarked)
+
     def is_refused(self, question: Question, now_ms: int) -> bool:
         """Whether the scheduler has said no, and nothing has changed since."""
         refused = self.proposals.refused

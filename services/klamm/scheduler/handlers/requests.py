@@ -43,7 +43,7 @@ def on_withdraw(state: State, withdraw: m.Withdraw, batch: Batch) -> None:
 
 def on_proceed(state: State, proceed: m.Proceed, batch: Batch) -> None:
     if job := state.jobs.get(proceed.uid):
-        state.changing_pool(job.work.pool).holds.end_pauses(job, proceed.pauses)
+        state.changing_pool(job.work.pool).end_pauses(job, proceed.pauses)
 
 
 def on_forget(state: State, forget: m.Forget, batch: Batch) -> None:
@@ -54,7 +54,7 @@ def on_forget(state: State, forget: m.Forget, batch: Batch) -> None:
         raise InvariantError(f"job {job.uid} was forgotten while it had live attempts")
     pool = state.changing_pool(job.work.pool)
     pool.dequeue(job)
-    pool.holds.end_pauses(job)
+    pool.end_pauses(job)
     batch.delete(f"{job.uid}/work")
     batch.delete(f"{job.uid}/demand")
 

@@ -77,6 +77,9 @@ class FairOrder:
         for pauses in pool.holds.pauses.values():
             if paused := pool.line_of(pauses[0].job):
                 self._join(paused.queue)
+        for claims in pool.holds.claims.values():
+            if lender := pool.line_of(claims[0].job):
+                self._join(lender.queue)
 
         while True:
             self._join_indexed_queues()

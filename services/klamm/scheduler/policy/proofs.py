@@ -39,6 +39,9 @@ def _free_spots(proposal: Propose, line: Line, state: State, now_ms: int) -> lis
 
 def _prove_loan(proposal: Propose, line: Line, state: State, now_ms: int) -> Finding:
     """The lenders cannot start while their quota is away, on whichever nodes the job runs."""
+    spots = _free_spots(proposal, line, state, now_ms)
+    if not spots:
+        return Finding([], [])
     loans, starts_ms, is_refused = [], [], False
     for uid in proposal.lenders:
         lender = state.jobs.get(uid)
@@ -49,13 +52,14 @@ def _prove_loan(proposal: Propose, line: Line, state: State, now_ms: int) -> Fin
             return Finding([], [])
         waited_ms = now_ms - lender.waiting_since_ms
         forecast, members = reservations.forecast(lender, pool, waited_ms, now_ms)
-        loan = Hold("loan", lender, members, forecast=forecast)
+        loan = Hold("loan", lender, members, forecast=forecast._replace(is_for_loan=True))
         if loan.binds(line) and backfill.would_delay(line.head, loan, now_ms):
             is_refused = True
         loans.append(loan)
         starts_ms.append(int(forecast.start_ms))
-    spots = [] if is_refused else _free_spots(proposal, line, state, now_ms)
-    return Finding(spots, loans if spots else [], min(starts_ms))
+    if is_refused:
+        return Finding([], [], min(starts_ms))
+    return Finding(spots, loans, min(starts_ms))
 
 
 def _prove_preemption(

@@ -28,9 +28,9 @@ class ShortagePublisher:
 
     def note(self, pool: Pool) -> None:
         """Call this after the pool is scheduled."""
-        if pool.placements_changed and pool.proposers:
+        if pool.room_changed and pool.proposers:
             self._changed_pools.add(pool.name)
-        pool.placements_changed = False
+        pool.room_changed = False
         for name in pool.changed_queues:
             queue = pool.waiting.get(name)
             if (queue and queue.has_quota) or (pool.name, name) in self._roots:

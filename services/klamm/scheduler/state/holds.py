@@ -88,10 +88,6 @@ class Holds:
         if not by_uid[hold.job.uid]:
             del by_uid[hold.job.uid]
 
-    def end_pauses(self, job: Job, count: int | None = None) -> None:
-        for hold in self.pauses.get(job.uid, [])[:count]:
-            self.remove(hold)
-
     def end_claims(self, uid: str) -> None:
         for hold in list(self.claims.get(uid, ())):
             self.remove(hold)

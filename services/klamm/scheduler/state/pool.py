@@ -54,7 +54,7 @@ class Pool:
         """Those that are to be answered in this step."""
         self.proposers: set[int] = set()
         """The partitions of admission that have had an answer since they last heard of a change."""
-        self.placements_changed = False
+        self.room_changed = False
 
         # What a cycle notes, to save the next ones work. Losing any of it changes no placement.
         self.open_shapes: set[Shape] = set()
@@ -211,6 +211,12 @@ class Pool:
             self.requeue(hold.job)
         else:
             self.holds.remove(hold)
+        if hold.forecast is None:
+            self.room_changed = True
+
+    def end_pauses(self, job: Job, count: int | None = None) -> None:
+        for hold in self.holds.pauses.get(job.uid, [])[:count]:
+            self.remove_hold(hold)
 
     def _take_back_promise(self, hold: Hold) -> None:
         self.holds.remove(hold)
@@ -220,7 +226,7 @@ class Pool:
 
     def add_placement(self, placement: Placement) -> None:
         self.nodes.add_placement(placement)
-        self.placements_changed = True
+        self.room_changed = True
         if placement.record.leader_port is not None:
             self.leader_ports.add(placement.record.leader_port)
         if placement.job and not placement.is_leaving:
@@ -239,7 +245,7 @@ class Pool:
         self.mark_leaving(placement)
         del self.leaving[placement]
         self.nodes.remove_placement(placement)
-        self.placements_changed = True
+        self.room_changed = True
         if placement.record.leader_port is not None:
             self.leader_ports.discard(placement.record.leader_port)
         self.freed[placement.node] = None
