@@ -58,9 +58,11 @@ class _ConnectedDriver(RememberingDriver):
 class Cluster(World):
     driver_type = _ConnectedDriver
 
-    def __init__(self, seed):
+    def __init__(self, seed, spared=()):
         super().__init__(seed, is_metered=False)
         self.invariants = Invariants(self.bus)
+        self._spared = spared
+        """The services that never crash."""
         self.jobs = {}
         self.evictions = []
         """The `attempt_ended` events of preempted attempts."""
@@ -122,7 +124,8 @@ class Cluster(World):
         owners = [
             partition
             for partition in bus.partitions.values()
-            if any(key[0] != "~" for key in bus.stored[_place_of_state(partition)])
+            if partition.service not in self._spared
+            and any(key[0] != "~" for key in bus.stored[_place_of_state(partition)])
         ]
         match random.randrange(9):
             case 0 | 1 if owners:

@@ -99,7 +99,7 @@ def _replan_if_due(tree: QuotaTree, has_passed_over: bool, now_ms: int) -> None:
 
 def _still_waits(tree: QuotaTree, job: QuotaJob) -> bool:
     is_known = tree.queues[job.queue].jobs.get(job.uid) is job
-    return is_known and not (job.slots or job.promised)
+    return is_known and not (job.staying or job.promised)
 
 
 def _carry_out(

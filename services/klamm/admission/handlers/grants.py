@@ -97,6 +97,9 @@ def _lend(tree: QuotaTree, lender: Victim, taker: QuotaJob, until_ms: int, now_m
     # Timeouts overstate, so it asks for its quota again after at most as long as it has waited.
     waited_ms = now_ms - arrival_ms(job.arrival)
     job.lent_until_ms = min(until_ms, now_ms + max(_SHORTEST_LOAN_MS, waited_ms))
+    if not job.staying:
+        # It may free more than the taker needs, and the rest must not go to just any job.
+        tree.reservations.replan_at_ms = 0
 
 
 def _give_up_waiting_slots(tree: QuotaTree, job: QuotaJob, slots: int, cause: str) -> None:

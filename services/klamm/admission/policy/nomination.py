@@ -194,10 +194,11 @@ def _nominate_with_victims(
     def search(slots: int) -> VictimSearch:
         return VictimSearch(job, config, choice.charge, slots, tree.planned, now_ms)
 
-    smallest = search(least)
-    if tree.short_of_nodes and (loan := _loan(choice, search, least, most)):
+    if tree.short_of_nodes and (loan := _loan(job, config, choice, search, most, now_ms)):
         return loan
-    may_preempt = smallest.may_preempt()
+    if reservations.would_delay_a_lender(job, config, choice.charge, height, now_ms):
+        return Nomination(Mode.WAITS, height)
+    may_preempt = search(least).may_preempt()
     if may_preempt and (preemption := _preemption(choice, search, least, most)):
         return preemption
     if tree.may_ask_to_yield(job, now_ms) and (found := _most(search, _ask_to_yield, least, most)):
@@ -211,17 +212,22 @@ def _nominate_with_victims(
 _Search = Callable[[int], VictimSearch]
 
 
-def _loan(choice: FlavorChoice, search: _Search, least: int, most: int) -> Nomination | None:
-    smallest = search(least)
-    job, config = smallest.job, smallest.config
+def _loan(
+    job: QuotaJob,
+    config: QueueConfig,
+    choice: FlavorChoice,
+    search: _Search,
+    most: int,
+    now_ms: int,
+) -> Nomination | None:
     question = _question("borrow", job, config, choice)
     # One is asked for at a time. In a full pool, the first answer then serves many queues.
     if question is None or config.tree.proposals.has_loan:
         return None
     for each in (question, question.for_any_queue()):
-        if not _may_ask(each, job, config, smallest.now_ms):
+        if not _may_ask(each, job, config, now_ms):
             return None
-    found = _most(search, lambda each: each.borrow(), least, most)
+    found = _most(search, lambda each: each.borrow(), job.smallest_grant, most)
     if found is None:
         return None
     widest, eviction = found

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from klamm.admission.state.accounts import QuotaUsage
 from klamm.admission.state.flavors import FlavorChoice, Shape
 from klamm.admission.state.queues import QueueConfig, QuotaTree
-from klamm.admission.state.ranks import Rank, rank
+from klamm.admission.state.ranks import Rank
 from klamm.admission.state.reservations import Reservation
 from klamm.model.backfill import MOST_CANDIDATES, PATIENCE, REPLAN_MS, Forecast, Length, arrival_ms
 from klamm.model.node_kinds import why_no_kind_fits
@@ -31,7 +31,13 @@ class _End(NamedTuple):
 def plan(tree: QuotaTree, now_ms: int) -> list[Reservation]:
     heads = list(_heads(tree))
     lowest_priority = -max((first.negated_priority for first, _, _ in heads), default=0)
-    blocked = _blocked(tree, heads)
+    # A lender stands in no line until it has released its slots.
+    blocked = [
+        (job, [FlavorChoice(job.flavors, tree.config_of(job).charge(job), None)])
+        for job in tree.leaving.values()
+        if job.lent_until_ms and not job.staying
+    ]
+    blocked += _blocked(tree, heads)
     ends: list[_End] | None = None
     made: list[Reservation] = []
     for job, choices in blocked:
@@ -62,6 +68,18 @@ def spare(
     return slots
 
 
+def would_delay_a_lender(
+    job: QuotaJob, config: QueueConfig, charge: Charge, height: int, now_ms: int
+) -> bool:
+    """If so, it must not take the slots from the job that they were lent to."""
+    return any(
+        each.forecast.is_for_loan
+        and _binds(each, job, charge, height)
+        and would_delay(job, each, now_ms)
+        for each in config.tree.reservations.current
+    )
+
+
 def would_delay(job: QuotaJob, reservation: Reservation, now_ms: int) -> bool:
     """A job with more indexes than slots would keep them for longer than one attempt."""
     rounds = max(1, divide_up(job.left, job.most))
@@ -77,7 +95,8 @@ def _binds(reservation: Reservation, job: QuotaJob, charge: Charge, height: int)
     if job is holder or not _overlap(charge, reservation.charge):
         return False
     if job.queue == holder.queue:
-        if rank(job) < rank(holder) and not job.slots:
+        is_ahead = (-job.priority, job.arrival) < (-holder.priority, holder.arrival)
+        if is_ahead and not job.slots:
             return False
     elif height < reservation.height:
         # No job waits for one that would borrow its quota.
@@ -130,23 +149,27 @@ def _expected_ends(tree: QuotaTree, now_ms: int) -> list[_End]:
     for queue in tree.queues.values():
         for holder in queue.holders:
             job = queue.jobs[holder.uid]
-            ends.append(_End(_expected_release_ms(job, now_ms), job.uid, job))
+            ends.append(_End(_expected_release_ms(job, job.admitted_at_ms, now_ms), job.uid, job))
+    for job in tree.promised.values():
+        if not job.slots:
+            ends.append(_End(_expected_release_ms(job, now_ms, now_ms), job.uid, job))
     return sorted(ends)
 
 
-def _expected_release_ms(job: QuotaJob, now_ms: int) -> int:
-    if job.left <= job.slots:
-        return expected_end_ms(job.admitted_at_ms, job.expected_ms, job.runtime_ms, now_ms)
+def _expected_release_ms(job: QuotaJob, since_ms: int, now_ms: int) -> int:
+    slots = job.slots or job.promised
+    if job.left <= slots:
+        return expected_end_ms(since_ms, job.expected_ms, job.runtime_ms, now_ms)
     # It goes on to further indexes, and admission does not know when its attempts began.
-    each_ms = now_ms - job.admitted_at_ms if job.expected_ms is None else job.expected_ms
-    return now_ms + max(REPLAN_MS, divide_up(job.left, job.slots) * each_ms)
+    each_ms = now_ms - since_ms if job.expected_ms is None else job.expected_ms
+    return now_ms + max(REPLAN_MS, divide_up(job.left, slots) * each_ms)
 
 
 def _reservation(
     job: QuotaJob, config: QueueConfig, choice: FlavorChoice, ends: list[_End], now_ms: int
 ) -> Reservation | None:
     tree, account, charge = config.tree, config.account, choice.charge
-    slots, usage = job.smallest_grant, tree.planned.copy()
+    slots, usage = job.least, tree.planned.copy()
     start_ms, idle_ms = now_ms, 0.0
     has_room = False
     in_the_way = []
@@ -157,8 +180,8 @@ def _reservation(
             idle_ms += _free_fraction(usage, config, charge, slots) * (at_ms - start_ms)
             start_ms = at_ms
         other_config = tree.config_of(other)
-        usage.add(other_config.account, other_config.charge(other), -other.staying)
-        in_the_way.append((_length(other), now_ms - other.admitted_at_ms))
+        usage.add(other_config.account, other_config.charge(other), -other.staying - other.promised)
+        in_the_way.append((_length(other), now_ms - other.admitted_at_ms if other.slots else 0))
         has_room = usage.room(account, charge) >= slots
     if not has_room:
         return None

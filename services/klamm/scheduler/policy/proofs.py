@@ -13,6 +13,8 @@ from klamm.scheduler.state.pool import Pool
 from klamm.scheduler.state.queues import Line
 from klamm_schemas.private.proposals import Propose, Victims
 
+_TOLERATED_DELAY_MS = 600_000
+
 
 class Finding(NamedTuple):
     spots: list[Spot]
@@ -53,13 +55,22 @@ def _prove_loan(proposal: Propose, line: Line, state: State, now_ms: int) -> Fin
         waited_ms = now_ms - lender.waiting_since_ms
         forecast, members = reservations.forecast(lender, pool, waited_ms, now_ms)
         loan = Hold("loan", lender, members, forecast=forecast._replace(is_for_loan=True))
-        if loan.binds(line) and backfill.would_delay(line.head, loan, now_ms):
-            is_refused = True
+        is_refused = is_refused or _is_bad_loan(loan, line, now_ms)
         loans.append(loan)
         starts_ms.append(int(forecast.start_ms))
     if is_refused:
         return Finding([], [], min(starts_ms))
     return Finding(spots, loans, min(starts_ms))
+
+
+def _is_bad_loan(loan: Hold, line: Line, now_ms: int) -> bool:
+    """Until the lender has earned a reservation, only a job that is plainly too long is refused."""
+    job = line.head
+    if loan.binds(line):
+        return backfill.would_delay(job, loan, now_ms)
+    if job.demand.expected_ms is None or job.priority > loan.job.priority:
+        return False
+    return backfill.would_delay(job, loan, now_ms - _TOLERATED_DELAY_MS)
 
 
 def _prove_preemption(
