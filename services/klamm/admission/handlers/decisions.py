@@ -132,7 +132,7 @@ def _commit(state: State, tree: QuotaTree, asked: Proposal, proof: Proof, now_ms
         return
 
     if question.purpose == "borrow" and not proof.attempts and proof.until_ms is None:
-        tree.proposals.refused[question.for_any_queue()] = None
+        tree.proposals.refused[question.for_anyone()] = None
         return
     retry_at_ms = earliest(asked.retry_at_ms, proof.until_ms)
     tree.proposals.refused[question] = retry_at_ms and max(retry_at_ms, now_ms + REPLAN_MS)

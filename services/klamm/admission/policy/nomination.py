@@ -224,7 +224,7 @@ def _loan(
     # One is asked for at a time. In a full pool, the first answer then serves many queues.
     if question is None or config.tree.proposals.has_loan:
         return None
-    for each in (question, question.for_any_queue()):
+    for each in (question, question.for_anyone()):
         if not _may_ask(each, job, config, now_ms):
             return None
     found = _most(search, lambda each: each.borrow(), job.smallest_grant, most)

@@ -22,9 +22,10 @@ class Question(NamedTuple):
     flavors: Flavors
     pool: str
 
-    def for_any_queue(self) -> "Question":
-        """Where the answer was that no node has room, it does not matter who asked."""
-        return self._replace(queue="")
+    def for_anyone(self) -> "Question":
+        """Where the answer was that no node has room, only the needs matter."""
+        shape = self.shape._replace(slots=1, held=None, runtime_ms=None, run_time_class=None)
+        return self._replace(queue="", priority=0, shape=shape)
 
 
 class Proposal(NamedTuple):

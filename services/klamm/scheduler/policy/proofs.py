@@ -41,8 +41,7 @@ def _free_spots(proposal: Propose, line: Line, state: State, now_ms: int) -> lis
 
 def _prove_loan(proposal: Propose, line: Line, state: State, now_ms: int) -> Finding:
     """The lenders cannot start while their quota is away, on whichever nodes the job runs."""
-    spots = _free_spots(proposal, line, state, now_ms)
-    if not spots:
+    if not any(state.pools[proposal.pool].nodes.with_room(line.shape.needs)):
         return Finding([], [])
     loans, starts_ms, is_refused = [], [], False
     for uid in proposal.lenders:
@@ -58,9 +57,8 @@ def _prove_loan(proposal: Propose, line: Line, state: State, now_ms: int) -> Fin
         is_refused = is_refused or _is_bad_loan(loan, line, now_ms)
         loans.append(loan)
         starts_ms.append(int(forecast.start_ms))
-    if is_refused:
-        return Finding([], [], min(starts_ms))
-    return Finding(spots, loans, min(starts_ms))
+    spots = [] if is_refused else _free_spots(proposal, line, state, now_ms)
+    return Finding(spots, loans if spots else [], min(starts_ms))
 
 
 def _is_bad_loan(loan: Hold, line: Line, now_ms: int) -> bool:
