@@ -27,7 +27,7 @@ class Phase(Enum):
 ACTIVE, SUSPENDED, ENDING, FINISHED, DELETED = Phase
 
 # Each cell is the phase that follows. None says that the event is late or repeated: a user's
-# command is then rejected, and Klamm's own news is ignored.
+# command is then rejected, and an event from within Klamm is ignored.
 # fmt: off
 TRANSITIONS: dict[Event, tuple[Phase | None, ...]] = {
     # The job is: ACTIVE     SUSPENDED  ENDING    FINISHED
@@ -39,9 +39,9 @@ TRANSITIONS: dict[Event, tuple[Phase | None, ...]] = {
     "delete":    (ENDING,    ENDING,    ENDING,   DELETED),
     # An attempt, a deadline, a dependency or a full queue has given the job its outcome.
     "decided":   (ENDING,    ENDING,    None,     None),
-    # An attempt that ended in the same step gives it one that ranks higher.
+    # An attempt that ended in the same step gives it an outcome that takes precedence.
     "outranked": (None,      None,      ENDING,   None),
-    # None of its attempts is live.
+    # Its last live attempt has gone.
     "drained":   (None,      None,      FINISHED, None),
 }
 # fmt: on

@@ -35,7 +35,7 @@ def schedule(state: State, pool: Pool, batch: Batch) -> None:
     pool.wake_at_ms = None
     freed = pool.freed_nodes()
     pool.open_shapes_that_fit(freed)
-    proposals.expire_claims(pool, freed, batch.now_ms)
+    proposals.expire_earmarks(pool, freed, batch.now_ms)
     budget = _carry_out(state, pool, keep_promises(pool, freed), budget, batch)
     if budget <= 0:
         return

@@ -16,7 +16,7 @@ from klamm_schemas.private.messages import Work
 from klamm_schemas.private.proposals import AskWhoWaits, Proof, Propose
 from klamm_schemas.private.records import Demand
 
-_CLAIM_MS = 10_000
+_EARMARK_MS = 10_000
 """How long room is held for a job to come, not counting the time that its victims take to stop."""
 
 
@@ -32,12 +32,12 @@ def on_ask_who_waits(state: State, ask: AskWhoWaits, batch: Batch) -> None:
 
 def answer(state: State, pool: Pool, batch: Batch) -> None:
     for proposal in pool.proposals:
-        if proposal.uid in pool.holds.claims:
-            state.changing_pool(pool.name).holds.end_claims(proposal.uid)
+        if proposal.uid in pool.holds.earmarks:
+            state.changing_pool(pool.name).holds.end_earmarks(proposal.uid)
         job = _job_of(proposal)
         line = Line.of_one(job, pool.changing_queue(proposal.queue))
         finding = proofs.prove(proposal, line, state, batch.now_ms)
-        _claim(pool, job, finding.spots, batch.now_ms)
+        _earmark(pool, job, finding.spots, batch.now_ms)
         for loan in finding.loans:
             _keep_turn(state.changing_pool(loan.job.work.pool), loan)
         victims: dict[str, list[int]] = defaultdict(list)
@@ -58,28 +58,28 @@ def answer(state: State, pool: Pool, batch: Batch) -> None:
     pool.proposals.clear()
 
 
-def take_up_claims(pool: Pool, job: Job) -> None:
+def take_up_earmarks(pool: Pool, job: Job) -> None:
     """The job has its quota, and asks for attempts. Room that is free already goes first."""
-    for claim in sorted(pool.holds.claims[job.uid], key=_is_being_cleared):
-        if claim.kind == "loan":
-            pool.remove_hold(claim)
+    for earmark in sorted(pool.holds.earmarks[job.uid], key=_is_being_cleared):
+        if earmark.kind == "loan":
+            pool.remove_hold(earmark)
             pool.replan_at_ms = 0
-        elif claim.job.needs != job.needs:
-            pool.remove_hold(claim)
+        elif earmark.job.needs != job.needs:
+            pool.remove_hold(earmark)
         elif job.pending - pool.holds.promised(job) >= job.members:
-            pool.remove_hold(claim)
-            pool.add_hold(Hold("promise", job, claim.members))
-            pool.freed |= dict.fromkeys(node.key for node in claim.members)
+            pool.remove_hold(earmark)
+            pool.add_hold(Hold("promise", job, earmark.members))
+            pool.freed |= dict.fromkeys(node.key for node in earmark.members)
 
 
-def expire_claims(pool: Pool, freed: list[Node], now_ms: int) -> None:
+def expire_earmarks(pool: Pool, freed: list[Node], now_ms: int) -> None:
     """Admission may have dropped the proof, or the job may be gone."""
-    for holds in list(pool.holds.claims.values()):
+    for holds in list(pool.holds.earmarks.values()):
         for hold in list(holds):
             is_stopping = any(victim in pool.leaving for victim in hold.victims)
             has_just_stopped = bool(hold.victims) and any(node in hold.members for node in freed)
             if is_stopping or (has_just_stopped and not _is_being_cleared(hold)):
-                hold.expires_at_ms = now_ms + _CLAIM_MS
+                hold.expires_at_ms = now_ms + _EARMARK_MS
             if not _is_being_cleared(hold):
                 hold.victims = []
             if hold.expires_at_ms <= now_ms:
@@ -88,13 +88,13 @@ def expire_claims(pool: Pool, freed: list[Node], now_ms: int) -> None:
                 pool.wake_by(hold.expires_at_ms)
 
 
-def _is_being_cleared(claim: Hold) -> bool:
+def _is_being_cleared(earmark: Hold) -> bool:
     return any(
-        victim.attempt in node.placements for victim in claim.victims for node in claim.members
+        victim.attempt in node.placements for victim in earmark.victims for node in earmark.members
     )
 
 
-def _claim(pool: Pool, job: Job, spots: list[Spot], now_ms: int) -> None:
+def _earmark(pool: Pool, job: Job, spots: list[Spot], now_ms: int) -> None:
     """One for each attempt, or one for a gang."""
     for first in range(0, len(spots), job.members):
         together = spots[first : first + job.members]
@@ -102,8 +102,10 @@ def _claim(pool: Pool, job: Job, spots: list[Spot], now_ms: int) -> None:
         victims = [placement for spot in together for placement in spot.victims]
         if members:
             stopped_at_ms = max((_stoppable_at_ms(each, pool) for each in victims), default=0)
-            expires_at_ms = max(now_ms, stopped_at_ms) + _CLAIM_MS
-            pool.add_hold(Hold("claim", job, members, expires_at_ms=expires_at_ms, victims=victims))
+            expires_at_ms = max(now_ms, stopped_at_ms) + _EARMARK_MS
+            pool.add_hold(
+                Hold("earmark", job, members, expires_at_ms=expires_at_ms, victims=victims)
+            )
             pool.wake_by(expires_at_ms)
 
 
@@ -116,8 +118,8 @@ def _stoppable_at_ms(victim: Placement, pool: Pool) -> int:
 
 
 def _keep_turn(pool: Pool, loan: Hold) -> None:
-    pool.holds.end_claims(loan.job.uid)
-    loan.expires_at_ms = int(loan.start_ms) + _CLAIM_MS
+    pool.holds.end_earmarks(loan.job.uid)
+    loan.expires_at_ms = int(loan.start_ms) + _EARMARK_MS
     pool.add_hold(loan)
     pool.wake_by(loan.expires_at_ms)
 

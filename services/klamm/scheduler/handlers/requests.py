@@ -20,8 +20,8 @@ def on_run(state: State, run: m.Run, batch: Batch) -> None:
     job.demand.expected_ms = run.expected_ms
     pool = state.changing_pool(job.work.pool)
     pool.set_demand(job, sorted(job.demand.spans + run.spans), run.queue, run.priority)
-    if job.uid in pool.holds.claims:
-        proposals.take_up_claims(pool, job)
+    if job.uid in pool.holds.earmarks:
+        proposals.take_up_earmarks(pool, job)
     batch.put(f"{job.uid}/demand", job.demand)
 
 

@@ -62,8 +62,8 @@ class Clearing:
         self._now_ms = now_ms
         self.retry_at_ms: int | None = None
         """When the first attempt that was spared for now may be preempted."""
-        claims = chain.from_iterable(pool.holds.claims.values())
-        self._leaving = [*pool.leaving, *chain.from_iterable(hold.victims for hold in claims)]
+        earmarks = chain.from_iterable(pool.holds.earmarks.values())
+        self._leaving = [*pool.leaving, *chain.from_iterable(hold.victims for hold in earmarks)]
         self._candidates: dict[Node, list[Victim]] = defaultdict(list)
         for victim in self._victims(state):
             for key in dict.fromkeys(placement.node for placement in victim.placements):

@@ -77,8 +77,8 @@ class FairOrder:
         for pauses in pool.holds.pauses.values():
             if paused := pool.line_of(pauses[0].job):
                 self._join(paused.queue)
-        for claims in pool.holds.claims.values():
-            if lender := pool.line_of(claims[0].job):
+        for earmarks in pool.holds.earmarks.values():
+            if lender := pool.line_of(earmarks[0].job):
                 self._join(lender.queue)
 
         while True:

@@ -3,10 +3,10 @@
 - A promise keeps what a job's victims are vacating.
 - A reservation keeps what frees up for a job that others are passing.
 - A pause keeps what an attempt has left, until its job has had the time to ask for the next index.
-- A claim keeps what a proof has counted on, until the job has its quota. Then it is a promise.
+- An earmark keeps what a proof has counted on, until the job has its quota. Then it is a promise.
 - A loan is the reservation of a job that has lent its quota, and so stands in no line.
 
-Holds are not stored. After a restore they are made again from the same facts, but for claims and
+Holds are not stored. After a restore they are made again from the same facts, but for earmarks and
 loans, whose jobs then take their turn like any other.
 """
 
@@ -22,7 +22,7 @@ from klamm.scheduler.state.queues import Line
 
 @dataclass(eq=False)
 class Hold:
-    kind: Literal["promise", "reservation", "pause", "claim", "loan"]
+    kind: Literal["promise", "reservation", "pause", "earmark", "loan"]
     job: Job
     members: Counter[Node]
     """For how many attempts it keeps room on each node."""
@@ -31,9 +31,9 @@ class Hold:
     forecast: Forecast | None = None
     """Of a reservation or a loan. The other kinds may need their room at any moment."""
     expires_at_ms: int = 0
-    """Of a claim or a loan."""
+    """Of an earmark or a loan."""
     victims: list[Placement] = field(default_factory=list)
-    """Of a claim: the attempts that admission is about to have stopped."""
+    """Of an earmark: the attempts that admission is about to have stopped."""
 
     @property
     def start_ms(self) -> float:
@@ -64,7 +64,7 @@ class Holds:
         # The others are by the uid of their job.
         self.promises: dict[str, list[Hold]] = {}
         self.pauses: dict[str, list[Hold]] = {}
-        self.claims: dict[str, list[Hold]] = {}
+        self.earmarks: dict[str, list[Hold]] = {}
         """With the loans."""
 
     def add(self, hold: Hold) -> None:
@@ -88,8 +88,8 @@ class Holds:
         if not by_uid[hold.job.uid]:
             del by_uid[hold.job.uid]
 
-    def end_claims(self, uid: str) -> None:
-        for hold in list(self.claims.get(uid, ())):
+    def end_earmarks(self, uid: str) -> None:
+        for hold in list(self.earmarks.get(uid, ())):
             self.remove(hold)
 
     def binding(self, node: Node, line: Line) -> list[Hold]:
@@ -102,4 +102,4 @@ class Holds:
     def _by_uid(self, hold: Hold) -> dict[str, list[Hold]]:
         if hold.kind == "promise":
             return self.promises
-        return self.pauses if hold.kind == "pause" else self.claims
+        return self.pauses if hold.kind == "pause" else self.earmarks
