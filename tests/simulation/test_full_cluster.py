@@ -32,10 +32,7 @@ each_limit = pytest.mark.parametrize("limit", RESERVATIONS)
 
 @each_seed
 @pytest.mark.parametrize("preemptors", [1, 4])
-def test_no_eviction_without_a_start(seed, preemptors, request):
-    if (seed, preemptors) == (12, 4):
-        reason = "a rival that is granted while a proposal is open can take the room"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_no_eviction_without_a_start(seed, preemptors):
     evictions_lead_to_starts(seed, preemptors)
 
 

@@ -6,7 +6,7 @@ from klamm.admission.policy.nomination import Mode, Nomination
 from klamm.admission.policy.preemption import take
 from klamm.admission.state import State
 from klamm.admission.state.proposals import Proposal, Question
-from klamm.admission.state.queues import QuotaTree
+from klamm.admission.state.queues import QueueConfig, QuotaTree
 from klamm.model.what_if import WhatIf
 from klamm.runtime.core import SCHEDULER, Batch
 from klamm_schemas.private.proposals import (
@@ -69,6 +69,7 @@ def propose(
             take(victim, victim.slots, tree.planned, earmarks)
             if not victim.is_promise:
                 earmarks.add(tree.proposals.earmark, victim.job.uid, victim.slots)
+        _withhold_surplus(config, nomination, earmarks)
     candidates = {victim.job.uid: victim.job.queue for victim in nomination.candidates}
     tree.proposals.open[job.uid] = Proposal(job, question, candidates, earmarks, tree.wake_at_ms)
     with tree.changing(job):
@@ -95,6 +96,19 @@ def propose(
         lenders=tuple(candidates) if nomination.mode == Mode.BORROWS else (),
     )
     batch.send(SCHEDULER, question.pool, proposal)
+
+
+def _withhold_surplus(config: QueueConfig, nomination: Nomination, earmarks: WhatIf) -> None:
+    """The victims may stay after all, so nobody may count on what they would free beyond need."""
+    planned = config.tree.planned
+    wanted = dict(nomination.choice.charge)
+    for victim in nomination.victims:
+        for key, amount in victim.config.charge(victim.job):
+            surplus = amount * victim.slots
+            if key in wanted:
+                surplus = min(surplus, planned.available(config.account, key))
+            if surplus > 0:
+                earmarks.add(planned.add, victim.config.account, ((key, surplus),), 1)
 
 
 def close(tree: QuotaTree, uid: str) -> Proposal:

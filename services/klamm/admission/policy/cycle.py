@@ -48,7 +48,7 @@ def keep_promises(tree: QuotaTree, now_ms: int) -> Iterator[Decision]:
     for job in sorted(tree.promised.values(), key=rank):
         config = tree.config_of(job)
         charge, least = config.charge(job), job.smallest_grant
-        slots = min(job.promised, tree.actual.room(config.account, charge))
+        slots = min(job.promised, tree.free_slots(job, config.account, charge))
         if slots >= least:
             yield KeepPromise(job, slots)
             continue
@@ -136,9 +136,7 @@ class Cycle:
                 take(victim, victim.slots, tree.planned, what_if)
             room = tree.planned.room(account, charge)
         if nomination.mode == Mode.FITS:
-            if tree.is_unsettled:
-                return 0
-            room = min(room, tree.actual.room(account, charge))
+            room = min(room, tree.free_slots(job, account, charge))
             room = reservations.spare(job, config, charge, nomination.height, room, self._now_ms)
         return min(nomination.slots, room) if room >= job.smallest_grant else 0
 

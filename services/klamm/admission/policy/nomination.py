@@ -166,9 +166,7 @@ def _nominate_on(
     if planned_room < least:
         return _nominate_with_victims(choice, job, config, height, most, now_ms)
     planned_room = reservations.spare(job, config, charge, height, planned_room, now_ms)
-    room = min(planned_room, tree.actual.room(account, charge))
-    if room >= least and tree.is_unsettled:
-        return Nomination(Mode.WAITS_FOR_RELEASE, height, choice, min(room, most))
+    room = min(planned_room, tree.free_slots(job, account, charge))
     if room >= least:
         return Nomination(Mode.FITS, height, choice, min(room, most))
     if planned_room < least:

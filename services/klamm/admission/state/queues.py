@@ -20,6 +20,7 @@ from klamm.model.definitions import Definitions
 from klamm.model.numbers import divide_up, earliest
 from klamm.model.quota import Charge, NominalQuota
 from klamm.model.routes import route_of
+from klamm.model.what_if import WhatIf
 from klamm.runtime.errors import InvariantError
 from klamm_schemas.private.messages import NodeKinds
 from klamm_schemas.private.records import QuotaJob
@@ -59,6 +60,8 @@ class QuotaTree:
     """Those that have been evicted from some slots, and have yet to release them."""
     yielding: dict[str, QuotaJob] = field(default_factory=dict)
     """Those of them with slots that they give up only as attempts end by themselves."""
+    stopping: dict[str, QuotaJob] = field(default_factory=dict)
+    """Those of them with attempts that have been told to stop."""
     renewing: dict[str, QuotaJob] = field(default_factory=dict)
     """Those that would start further indexes on the slots that they hold."""
 
@@ -89,10 +92,21 @@ class QuotaTree:
         self.wake_by(self.asked_since_ms + _ASKING_WINDOW_MS)
         return False
 
-    @property
-    def is_unsettled(self) -> bool:
-        """Whether quota that is promised could seem free, by victims that are not yet proved."""
-        return bool(self.promised and self.proposals.earmarked)
+    def free_slots(self, job: QuotaJob, account: Account, charge: Charge) -> int:
+        """What the job could be granted now.
+
+        Victims stop one by one. What the first have freed is kept for the earlier promises, which
+        could otherwise be left to wait for a slow yield.
+        """
+        if not (self.stopping and self.promised):
+            return self.actual.room(account, charge)
+        with WhatIf() as what_if:
+            for other in self.promised.values():
+                if (-other.priority, other.arrival) < (-job.priority, job.arrival):
+                    config = self.config_of(other)
+                    kept = config.account, config.charge(other)
+                    what_if.add(self.actual.add, *kept, other.promised)
+            return self.actual.room(account, charge)
 
     def is_refused(self, question: Question, now_ms: int) -> bool:
         """Whether the scheduler has said no, and nothing has changed since."""
@@ -269,6 +283,7 @@ def _count_in_tree(config: QueueConfig, job: QuotaJob, sign: int) -> None:
         (tree.promised, job.promised > 0),
         (tree.leaving, job.evicted_to is not None),
         (tree.yielding, job.not_preempted > staying),
+        (tree.stopping, job.not_preempted < job.slots),
         (tree.renewing, job.left > job.slots > 0),
     ):
         if belongs and sign > 0:

@@ -98,15 +98,12 @@ def _earmark(pool: Pool, job: Job, spots: list[Spot], now_ms: int) -> None:
     """One for each attempt, or one for a gang."""
     for first in range(0, len(spots), job.members):
         together = spots[first : first + job.members]
-        members = Counter(spot.node for spot in together if spot.node)
+        members = Counter(spot.node for spot in together)
         victims = [placement for spot in together for placement in spot.victims]
-        if members:
-            stopped_at_ms = max((_stoppable_at_ms(each, pool) for each in victims), default=0)
-            expires_at_ms = max(now_ms, stopped_at_ms) + _EARMARK_MS
-            pool.add_hold(
-                Hold("earmark", job, members, expires_at_ms=expires_at_ms, victims=victims)
-            )
-            pool.wake_by(expires_at_ms)
+        stopped_at_ms = max((_stoppable_at_ms(each, pool) for each in victims), default=0)
+        expires_at_ms = max(now_ms, stopped_at_ms) + _EARMARK_MS
+        pool.add_hold(Hold("earmark", job, members, expires_at_ms=expires_at_ms, victims=victims))
+        pool.wake_by(expires_at_ms)
 
 
 def _stoppable_at_ms(victim: Placement, pool: Pool) -> int:

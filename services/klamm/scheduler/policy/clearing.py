@@ -27,8 +27,7 @@ from klamm_schemas.private.proposals import Victims
 class Spot(NamedTuple):
     """Room for one attempt."""
 
-    node: Node | None
-    """None if the job is to make its room itself, once it has quota."""
+    node: Node
     victims: list[Placement]
 
 

@@ -107,4 +107,4 @@ def _spots_by_the_rules_for_nodes(line: Line, pool: Pool, now_ms: int) -> list[S
     preemption = VictimSearch(line, pool, shares, now_ms).best()
     if preemption is None:
         return []
-    return [Spot(None, []) for _ in preemption.members.elements()]
+    return [Spot(node, []) for node in preemption.members.elements()]
