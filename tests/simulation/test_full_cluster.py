@@ -10,6 +10,7 @@ from klamm.admission.handlers import decisions
 from klamm.admission.policy import nomination
 from klamm.admission.policy import reservations as quota_reservations
 from klamm.admission.policy.preemption import VictimSearch
+from klamm.admission.state.queues import QuotaTree
 from klamm.model.backfill import Forecast
 from klamm.scheduler.policy import backfill
 from klamm.scheduler.policy import reservations as node_reservations
@@ -34,6 +35,14 @@ each_limit = pytest.mark.parametrize("limit", RESERVATIONS)
 @pytest.mark.parametrize("preemptors", [1, 4])
 def test_no_eviction_without_a_start(seed, preemptors):
     evictions_lead_to_starts(seed, preemptors)
+
+
+@pytest.mark.parametrize("seed", [80, 111])
+def test_victims_that_stop_one_by_one_leave_their_quota_to_the_preemptor(seed, monkeypatch):
+    evictions_lead_to_starts(seed, 4)
+    monkeypatch.setattr(QuotaTree, "free_slots", lambda tree, _, *what: tree.actual.room(*what))
+    with pytest.raises(AssertionError, match="an eviction without a start"):
+        evictions_lead_to_starts(seed, 4)
 
 
 @each_seed

@@ -121,6 +121,19 @@ def test_quota_is_lent_only_to_work_that_is_over_before_the_lender_has_nodes(tim
     assert story.starts("small") + story.starts("lender") == starts
 
 
+@pytest.mark.parametrize("at", [15, 200])
+def test_a_job_with_a_long_timeout_gets_no_loan_though_its_like_were_short(at):
+    story = Story(
+        queue("q", cpu=2),
+        submit("stranger", 0, 3000, timeout=3001, **on("n-0")),
+        submit("lender", 10, 10, queue="q", resources={"cpu": 2}, **on("n-0")),
+        submit("short", 20, 100, queue="q", timeout=110, **on("o-0")),
+        submit("slow", at, "1d", queue="q", timeout="2d", **on("o-0")),
+        nodes=nodes(cpu=2) + nodes(name="o", cpu=4),
+    )
+    assert [story.starts(name) for name in ("short", "lender", "slow")] == [[20], [3000], [3010]]
+
+
 def test_beside_a_scheduler_of_the_first_release_admission_decides_alone(monkeypatch):
     kinds_of = node_kinds.kinds_of
 
