@@ -55,6 +55,17 @@ def test_a_run_time_is_the_mean_of_the_last_three_of_the_most_similar_jobs(resto
     }
 
 
+def test_a_timeout_tells_a_users_kinds_of_work_apart():
+    story = Story(
+        submit("trial", 0, 10, user="ada", timeout="1h"),
+        submit("training", 100, 5000, user="ada", timeout="1d"),
+        submit("next-trial", 6000, user="ada", timeout="1h", suspend=True),
+        submit("wider", 6000, user="ada", timeout="1d", resources={"cpu": 2}, suspend=True),
+        until=6001,
+    )
+    assert expectations(story) == {"next-trial": 10_000, "wider": 5_000_000}
+
+
 @pytest.mark.parametrize(
     ("expected_s", "timeout_s", "age_s", "ends_s"),
     [(100, None, 50, 100), (100, None, 105, 111), (100, None, 200, 400), (None, 300, 200, 300)],
@@ -99,6 +110,31 @@ def test_wrong_predictions_do_not_starve_a_large_job(play):
         *(submit(f"small-{n}", 4, 600) for n in range(200)),
     )
     assert story.starts("large")[0] <= 6 * 600
+
+
+def test_short_jobs_still_fill_the_gap_before_a_job_that_has_waited_for_long(play):
+    story = play(
+        submit("was-short", 0, 10, user="ada"),
+        submit("was-long", 0, 900, user="bob"),
+        submit("lasting", 1000, 100_000, resources={"cpu": 3}, timeout=100_000, stop_grace=0),
+        submit("large", 1001, resources={"cpu": 4}),
+        submit("long", 100_000, 900, user="bob"),
+        submit("short", 100_000, 10, user="ada"),
+    )
+    starts = [story.starts(name) for name in ("short", "large", "long")]
+    assert starts == [[100_000], [101_000], [101_001]]
+
+
+@pytest.mark.parametrize(("days", "passes"), [(2, True), (4, False)])
+def test_a_job_that_has_waited_for_days_is_passed_only_by_a_timeout(play, days, passes):
+    ends = days * 86_400
+    story = play(
+        submit("was-short", 0, 10, user="ada", timeout="1d"),
+        submit("lasting", 20, ends - 20, resources={"cpu": 3}, timeout=ends, user="bob"),
+        submit("large", 21, resources={"cpu": 4}),
+        submit("short", ends - 3600, 10, user="ada", timeout="1d"),
+    )
+    assert (story.starts("short") == [ends - 3600]) == passes
 
 
 def test_a_job_that_cannot_start_for_a_day_idles_nothing(play):

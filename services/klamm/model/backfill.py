@@ -14,8 +14,12 @@ from klamm_schemas.private.spec import Needs
 PATIENCE = 5
 """How many times its cost a job must have waited, to hold back others of its priority."""
 PATIENCE_WITH_LOWER_PRIORITY = 2
-DISTRUST = 8 * PATIENCE
-"""From this merit on, a job may pass only by its timeout. Wrong predictions cannot starve then."""
+DISTRUST = 4 * PATIENCE
+"""Beyond this merit, predictions are stretched in proportion, so wrong ones cannot starve a job.
+
+They are never just set aside. In a long backlog every job has such a merit, and to empty the
+cluster for each in turn would make the backlog longer still.
+"""
 
 REPLAN_MS = 1000
 MOST_CANDIDATES = 8
@@ -25,6 +29,9 @@ UNKNOWN_RUN_TIME_MS = 600_000
 
 _CREDIT_MS = 600_000
 """Counts as waited if all that is in the way has a timeout, since the cost then has a bound."""
+_OVERDUE_MS = 3 * 86_400_000
+"""A wait that has outlasted a weekend is not to be risked on a prediction."""
+_LEAST_STRETCHED_MS = 1000
 _SHORTNESS_WEIGHT = 100
 
 
@@ -46,6 +53,8 @@ class Forecast(NamedTuple):
     """Of the oldest attempt of each length that is in its way."""
     is_for_loan: bool = False
     """A lender gives up what it has, so a timeout counts for it before any prediction."""
+    is_overdue: bool = False
+    """So it does for a job that has waited for days."""
 
     @classmethod
     def of(
@@ -61,7 +70,8 @@ class Forecast(NamedTuple):
             ages_ms[length] = max(age_ms, ages_ms.get(length, 0))
         if ages_ms and all(length.runtime_ms is not None for length in ages_ms):
             waited_ms += _CREDIT_MS
-        return cls(start_ms, max(0, waited_ms) / max(1, idle_ms), ages_ms)
+        merit = max(0, waited_ms) / max(1, idle_ms)
+        return cls(start_ms, merit, ages_ms, is_overdue=waited_ms >= _OVERDUE_MS)
 
     def holds_back(self, priority: int, other_priority: int) -> bool:
         """Whether a job of this priority keeps its room from one of the other."""
@@ -73,13 +83,20 @@ class Forecast(NamedTuple):
 
     def lets_pass(self, length: Length, now_ms: int, rounds: int = 1) -> bool:
         """Whether so many attempts in a row, from now, are over before the room is needed."""
-        takes_ms = length.expected_ms
-        # A prediction that a like attempt has outlived is plainly wrong.
-        is_refuted = takes_ms is not None and self.ages_ms.get(length, 0) > takes_ms
-        has_better_word = self.is_for_loan and length.runtime_ms is not None
-        if is_refuted or has_better_word or self.merit >= DISTRUST:
-            takes_ms = length.runtime_ms
+        takes_ms = self._takes_ms(length)
         return takes_ms is not None and now_ms + rounds * takes_ms <= self.start_ms
+
+    def _takes_ms(self, length: Length) -> float | None:
+        expected_ms, runtime_ms = length.expected_ms, length.runtime_ms
+        if runtime_ms is not None and (self.is_for_loan or self.is_overdue):
+            return runtime_ms
+        # A prediction that a like attempt has outlived is plainly wrong.
+        if expected_ms is None or self.ages_ms.get(length, 0) > expected_ms:
+            return runtime_ms
+        if self.merit <= DISTRUST:
+            return expected_ms
+        stretched_ms = max(expected_ms, _LEAST_STRETCHED_MS) * self.merit / DISTRUST
+        return stretched_ms if runtime_ms is None else min(stretched_ms, runtime_ms)
 
 
 def run_time_class(expected_ms: int | None) -> int | None:

@@ -1,8 +1,9 @@
 """How long recent attempts ran, from which a job's next attempt is predicted.
 
 The prediction is the mean of the last three attempts of the most similar jobs that have any: the
-job itself, then those of the same user and needs, of the same user, and of the same queue. Jobs
-with no user count as one user's in each queue.
+job itself, then those of the same user, timeout and needs, of the same user and timeout, of the
+same user, and of the same queue. Users overstate a timeout, but they choose it by the kind of work.
+Jobs with no user count as one user's in each queue.
 
 The history has no records of its own. Each job's record keeps its own last run times, and a restore
 gathers them from the jobs that have not been deleted.
@@ -52,10 +53,11 @@ class History:
 
 def _kinds(job: Job) -> tuple[Hashable, ...]:
     """From the most similar to the least."""
-    user, queue, needs = job.record.user, job.record.queue, job.spec.needs
-    if user is None:
-        return ("queue", queue, needs), ("queue", queue)
-    return ("user", user, needs), ("user", user), ("queue", queue)
+    user, in_queue = job.record.user, ("queue", job.record.queue)
+    owner = in_queue if user is None else ("user", user)
+    runtime_ms = job.spec.rules.runtime_ms
+    kinds = (owner, runtime_ms, job.spec.needs), (owner, runtime_ms), owner
+    return kinds if user is None else (*kinds, in_queue)
 
 
 def _last_end_ms(job: Job) -> int:
