@@ -54,6 +54,7 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "private/placements": records.WorkRecord
     | records.Demand
     | records.PlacementRecord
+    | records.HoldRecord
     | records.ExecutorRecord
     | usage.Meter
     | _SERVICE_STATE,

@@ -58,11 +58,9 @@ class _ConnectedDriver(RememberingDriver):
 class Cluster(World):
     driver_type = _ConnectedDriver
 
-    def __init__(self, seed, spared=()):
+    def __init__(self, seed):
         super().__init__(seed, is_metered=False)
         self.invariants = Invariants(self.bus)
-        self._spared = spared
-        """The services that never crash."""
         self.jobs = {}
         self.evictions = []
         """The `attempt_ended` events of preempted attempts."""
@@ -116,7 +114,7 @@ class Cluster(World):
 
     def clock(self, partition):
         """The scheduler is never sure that it has read all reports, so it misses no heartbeat."""
-        return Clock(self.timeline.now_ms, START_MS, START_MS)
+        return Clock(self.timeline.now_ms, self.read_from_ms, START_MS)
 
     def fault(self):
         random, bus = self.random, self.bus
@@ -124,16 +122,17 @@ class Cluster(World):
         owners = [
             partition
             for partition in bus.partitions.values()
-            if partition.service not in self._spared
-            and any(key[0] != "~" for key in bus.stored[_place_of_state(partition)])
+            if any(key[0] != "~" for key in bus.stored[_place_of_state(partition)])
         ]
         match random.randrange(9):
             case 0 | 1 if owners:
                 partition = random.choice(owners)
                 bus.restore(partition.service, partition.id.number)
+                self._note_restore(partition)
             case 2 | 3 if owners:
                 partition = random.choice(owners)
                 bus.crash_before_commit(partition, self.clock(partition))
+                self._note_restore(partition)
             case 4 | 5:
                 bus.repeat()
             case _ if bus.links:

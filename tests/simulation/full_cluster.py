@@ -18,8 +18,7 @@ LONGEST_WAIT_S = 10 * SMALL_S
 
 
 def evictions_lead_to_starts(seed, preemptors):
-    # A scheduler that is restored forgets for whom room was being cleared, so a rival may take it.
-    cluster = Cluster(seed, spared=[SCHEDULER] if preemptors > 1 else [])
+    cluster = Cluster(seed)
     random = cluster.random
     count, cpu = random.randint(3, 4), random.choice([2, 4])
     blocked, *others = cluster.add_nodes(count, cpu)

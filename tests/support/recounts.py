@@ -108,7 +108,9 @@ class PoolRecount:
             if key.startswith("~executor/"):
                 address = key.removeprefix("~executor/")
                 self.nodes |= {(address, node["name"]): node for node in record["nodes"]}
-            elif key.endswith("/work") and not key.startswith("~"):
+            elif key.startswith("~"):
+                continue
+            elif key.endswith("/work"):
                 uid = key.removesuffix("/work")
                 self.jobs[uid] = record["work"] | json.loads(stored[f"{uid}/demand"])
             elif key.count("/") == 4 and not record["stray"]:

@@ -1,8 +1,8 @@
 """What admission and the scheduler tell each other when quota or nodes are short.
 
-Admission proposes, the scheduler proves, and admission commits. None of this is stored. These
-messages travel as an envelope's `extras`, which an older release passes over, and admission sends
-them only to a scheduler whose `NodeKinds` say that it answers.
+Admission proposes, the scheduler proves, and admission commits. Only the room that a proof holds
+is stored. These messages travel as an envelope's `extras`, which an older release passes over, and
+admission sends them only to a scheduler whose `NodeKinds` say that it answers.
 """
 
 from msgspec import Struct, field

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from klamm_schemas.codec import AnyDefinition
-from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.leases import AttemptId, NodeSpec
 from klamm_schemas.private.messages import (
     Define,
     NodeKinds,
@@ -30,6 +30,9 @@ USE_KEY = "~use/"
 SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
 LOAD_KEY = "~load/"
+HOLD_KEY = "~hold/"
+
+StoredHoldKind = Literal["promise", "earmark", "loan"]
 
 _NOT_STORED = Needs(())
 
@@ -237,6 +240,27 @@ class PlacementRecord(Struct, kw_only=True, gc=False):
     stop_cause: str = ""
     stray: bool = False
     """Reported to exist although it has no lease. Its job hears nothing of it."""
+
+
+class HoldRecord(Struct, frozen=True, kw_only=True):
+    """In `placements`, under `~hold/<pool>/<number>/<executor>/<node>`: what one promise, earmark
+    or loan keeps of one node. The first release passes over it, and never deletes it."""
+
+    version: Literal[1] = 1
+    kind: StoredHoldKind
+    attempts: int
+    uid: str
+    work: Work
+    """Without its `launch`. The scheduler has no other record of a job that holds no quota."""
+    queue: str
+    priority: int
+    waiting_since_ms: int
+    expires_at_ms: int = 0
+    victims: list[AttemptId] = field(default_factory=list)
+    """Of an earmark: those on this node."""
+    start_ms: float = 0
+    """Of a loan, as is `merit`: when the lender is expected to have its room."""
+    merit: float = 0
 
 
 class ExecutorRecord(Struct, kw_only=True):

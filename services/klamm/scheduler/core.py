@@ -65,11 +65,12 @@ class Scheduler:
 
         for pool in state.pools_to_schedule(clock.now_ms):
             self._node_kinds.note(pool)
-            decisions.schedule(state, pool, batch)
+            decisions.schedule(state, pool, clock, batch)
             proposals.answer(state, pool, batch)
             self._shortages.note(pool)
             self._shares.note(pool, batch)
 
+        state.stored_holds.store(batch)
         explanation.answer(state, batch)
         next_publications_ms = (
             self._shares.publish(batch),

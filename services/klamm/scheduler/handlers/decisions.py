@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from klamm.runtime.core import Batch
+from klamm.runtime.core import Batch, Clock
 from klamm.scheduler.handlers import leases, proposals, requests
 from klamm.scheduler.policy.cycle import (
     Cycle,
@@ -23,7 +23,7 @@ _PREEMPTION_COST = 10
 """In decisions."""
 
 
-def schedule(state: State, pool: Pool, batch: Batch) -> None:
+def schedule(state: State, pool: Pool, clock: Clock, batch: Batch) -> None:
     """The pool stays among the changed ones unless all that could be decided has been."""
     budget = _DECISIONS_PER_STEP
     for job, unschedulable in islice(pool.jobs_to_review(), budget):
@@ -35,7 +35,7 @@ def schedule(state: State, pool: Pool, batch: Batch) -> None:
     pool.wake_at_ms = None
     freed = pool.freed_nodes()
     pool.open_shapes_that_fit(freed)
-    proposals.expire_earmarks(pool, freed, batch.now_ms)
+    proposals.expire_earmarks(pool, freed, clock)
     budget = _carry_out(state, pool, keep_promises(pool, freed), budget, batch)
     if budget <= 0:
         return

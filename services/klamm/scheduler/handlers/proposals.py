@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from klamm.model.backfill import arrival_ms
-from klamm.runtime.core import ADMISSION, Batch
+from klamm.runtime.core import ADMISSION, Batch, Clock
 from klamm.scheduler.policy import proofs
 from klamm.scheduler.policy.clearing import Spot
 from klamm.scheduler.state import State
@@ -72,10 +72,13 @@ def take_up_earmarks(pool: Pool, job: Job) -> None:
             pool.freed |= dict.fromkeys(node.key for node in earmark.members)
 
 
-def expire_earmarks(pool: Pool, freed: list[Node], now_ms: int) -> None:
+def expire_earmarks(pool: Pool, freed: list[Node], clock: Clock) -> None:
     """Admission may have dropped the proof, or the job may be gone."""
+    now_ms = clock.now_ms
     for holds in list(pool.holds.earmarks.values()):
         for hold in list(holds):
+            # The job could not come while the scheduler was away.
+            hold.expires_at_ms = max(hold.expires_at_ms, clock.read_from_ms + _EARMARK_MS)
             is_stopping = any(victim in pool.leaving for victim in hold.victims)
             has_just_stopped = bool(hold.victims) and any(node in hold.members for node in freed)
             if is_stopping or (has_just_stopped and not _is_being_cleared(hold)):

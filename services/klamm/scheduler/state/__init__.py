@@ -15,6 +15,7 @@ from klamm.scheduler.state.loads import Loads
 from klamm.scheduler.state.meters import Meters
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
+from klamm.scheduler.state.stored_holds import StoredHolds
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Explain, Work
@@ -35,6 +36,7 @@ class State:
         self.pools: dict[str, Pool] = {}
         self.changed_pools: dict[str, Pool] = {}
         """Those in which something may be left to decide."""
+        self.stored_holds = StoredHolds(self.pools, self.jobs)
         self.loads = Loads()
         self.meters = Meters() if is_metered else None
         self.to_explain: list[Explain] = []
@@ -60,6 +62,7 @@ class State:
             self.add_placement(executor, AttemptId(uid, int(index), int(number)), record)
             if self.meters:
                 self.meters.resume(executor.record.pool, record)
+        self.stored_holds.restore(records)
         self.loads.restored()
 
     def _restore_executors(self, records: Mapping[str, bytes]) -> None:
@@ -134,17 +137,29 @@ class State:
 
     @contextmanager
     def changing_nodes(self, executor: Executor) -> Iterator[None]:
-        """Within the block, the caller may change which of the executor's nodes are open."""
+        """Within the block, the caller may change which of the executor's nodes are open.
+
+        Those that stay as they were keep their holds.
+        """
         pool = self.changing_pool(executor.record.pool)
-        for spec in executor.open_nodes:
-            pool.remove_node(NodeKey(executor.record.name, spec.name))
+        before = executor.open_nodes
         yield
+        after = {spec.name: spec for spec in executor.open_nodes}
+        for spec in before:
+            if after.get(spec.name) != spec:
+                pool.remove_node(NodeKey(executor.record.name, spec.name))
         self._add_nodes(executor)
 
     def _add_nodes(self, executor: Executor) -> None:
+        """Those of its open nodes that the pool lacks."""
         pool = self.changing_pool(executor.record.pool)
         pool.nodes_changed = True
+        added = set()
         for spec in executor.open_nodes:
-            pool.nodes.add(Node(executor.record.name, spec))
+            key = NodeKey(executor.record.name, spec.name)
+            if key not in pool.nodes.by_key:
+                pool.nodes.add(Node(executor.record.name, spec))
+                added.add(key)
         for placement in executor.placements.values():
-            pool.nodes.add_placement(placement)
+            if placement.node in added:
+                pool.nodes.add_placement(placement)

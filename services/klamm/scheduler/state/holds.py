@@ -6,18 +6,22 @@
 - An earmark keeps what a proof has counted on, until the job has its quota. Then it is a promise.
 - A loan is the reservation of a job that has lent its quota, and so stands in no line.
 
-Holds are not stored. After a restore they are made again from the same facts, but for earmarks and
-loans, whose jobs then take their turn like any other.
+Promises, earmarks and loans are stored, since attempts are stopped and quota is given up on the
+strength of them: see `stored_holds`. After a restore, reservations are made again from the same
+facts, and pauses are over.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from klamm.model.backfill import Forecast
 from klamm.scheduler.state.jobs import Job, Placement
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.queues import Line
+from klamm_schemas.private.records import StoredHoldKind
+
+_STORED_KINDS = get_args(StoredHoldKind)
 
 
 @dataclass(eq=False)
@@ -34,6 +38,8 @@ class Hold:
     """Of an earmark or a loan."""
     victims: list[Placement] = field(default_factory=list)
     """Of an earmark: the attempts that admission is about to have stopped."""
+    number: int | None = None
+    """Names its records, once it has any."""
 
     @property
     def start_ms(self) -> float:
@@ -66,8 +72,13 @@ class Holds:
         self.pauses: dict[str, list[Hold]] = {}
         self.earmarks: dict[str, list[Hold]] = {}
         """With the loans."""
+        self.to_store: dict[Hold, bool] = {}
+        """Those that have come or gone in this step, each with whether it is still there."""
+        self.next_number = 0
 
     def add(self, hold: Hold) -> None:
+        if hold.kind in _STORED_KINDS and hold.number is None:
+            self.to_store[hold] = True
         for node in hold.members:
             self.on.setdefault(node, []).append(hold)
         if hold.line:
@@ -76,6 +87,8 @@ class Holds:
             self._by_uid(hold).setdefault(hold.job.uid, []).append(hold)
 
     def remove(self, hold: Hold) -> None:
+        if hold.kind in _STORED_KINDS:
+            self.to_store[hold] = False
         for node in hold.members:
             self.on[node].remove(hold)
             if not self.on[node]:
