@@ -70,7 +70,7 @@ class Scheduler:
             self._shortages.note(pool)
             self._shares.note(pool, batch)
 
-        state.stored_holds.store(batch)
+        decisions.store_holds(state, batch)
         explanation.answer(state, batch)
         next_publications_ms = (
             self._shares.publish(batch),

@@ -49,6 +49,14 @@ def schedule(state: State, pool: Pool, clock: Clock, batch: Batch) -> None:
         del state.changed_pools[pool.name]
 
 
+def store_holds(state: State, batch: Batch) -> None:
+    for key, record in state.stored_holds.take_changes():
+        if record is None:
+            batch.delete(key)
+        else:
+            batch.put(key, record)
+
+
 def _carry_out(
     state: State, pool: Pool, decisions: Iterable[Decision], budget: int, batch: Batch
 ) -> int:

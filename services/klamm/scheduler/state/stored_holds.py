@@ -12,7 +12,6 @@ from typing import cast
 from msgspec.structs import replace
 
 from klamm.model.backfill import Forecast
-from klamm.runtime.core import Batch
 from klamm.scheduler.state.holds import Hold
 from klamm.scheduler.state.jobs import Job, NodeKey, Placement
 from klamm.scheduler.state.nodes import Node
@@ -28,10 +27,13 @@ class StoredHolds:
         self._jobs = jobs
         self._outdated_keys: list[str] = []
 
-    def store(self, batch: Batch) -> None:
-        """Call this at the end of a step. A hold that came and went within it costs no record."""
+    def take_changes(self) -> Iterator[tuple[str, HoldRecord | None]]:
+        """Call this at the end of a step. A hold that came and went within it costs no record.
+
+        A key that comes without a record is to be deleted.
+        """
         while self._outdated_keys:
-            batch.delete(self._outdated_keys.pop())
+            yield self._outdated_keys.pop(), None
         for pool in self._pools.values():
             holds = pool.holds
             for hold, is_there in holds.to_store.items():
@@ -39,10 +41,10 @@ class StoredHolds:
                     hold.number = holds.next_number
                     holds.next_number += 1
                     for node_key, record in _records(hold):
-                        batch.put(_key(pool.name, hold.number, node_key), record)
+                        yield _key(pool.name, hold.number, node_key), record
                 elif hold.number is not None:
                     for node in hold.members:
-                        batch.delete(_key(pool.name, hold.number, node.key))
+                        yield _key(pool.name, hold.number, node.key), None
             holds.to_store.clear()
 
     def restore(self, records: Mapping[str, bytes]) -> None:
