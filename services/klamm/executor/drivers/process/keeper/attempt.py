@@ -3,7 +3,6 @@
 import errno
 import math
 import os
-import shutil
 import signal
 import subprocess
 import threading
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from klamm.executor.drivers.common.causes import CUT_OFF, HEAD_START_S, OUT_OF_MEMORY, timed_out
 from klamm.executor.drivers.common.output import Output
-from klamm.executor.drivers.process.keeper import orphans
+from klamm.executor.drivers.process.keeper import orphans, scratch
 from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
 
 _UNKILLABLE_AFTER_S = 10
@@ -74,7 +73,7 @@ class Attempt:
         """The state and the message to report, once the keeper has begun to stop it."""
         self._kill_at: float | None = None
         self._terminated: set[int] = set()
-        self._scratch = Path("scratch", name.replace("/", "-")) if request.scratch else None
+        self._scratch = scratch.SCRATCH / name.replace("/", "-") if request.scratch else None
         self._directory = str(Path(self._scratch or "", request.directory))
         self._cgroups = AttemptCgroups(request.groups)
         try:
@@ -177,7 +176,7 @@ class Attempt:
                 self._scratch.rmdir()
             except OSError:
                 # It may be huge, and other attempts' deadlines cannot wait for it.
-                threading.Thread(target=shutil.rmtree, args=(self._scratch, True)).start()
+                threading.Thread(target=scratch.remove, args=(self._scratch,)).start()
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
         environment = self._request.environment

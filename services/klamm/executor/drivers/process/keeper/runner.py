@@ -2,7 +2,6 @@
 
 import os
 import selectors
-import shutil
 import signal
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from klamm.executor.drivers.common.causes import CUT_OFF, LONGEST_MESSAGE, SHUT_DOWN
 from klamm.executor.drivers.common.output import Output
-from klamm.executor.drivers.process.keeper import orphans
+from klamm.executor.drivers.process.keeper import orphans, scratch
 from klamm.executor.drivers.process.keeper.attempt import Attempt, CannotStartError, LaunchRequest
 from klamm.executor.drivers.process.keeper.journal import Entry, Journal
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
@@ -199,7 +198,7 @@ class Runner:
         kill_leftovers(Path())
         for name in [name for name, entry in self._journal.entries.items() if entry.end is None]:
             self._end(name, "lost", None, "its node or its executor's keeper restarted")
-        shutil.rmtree("scratch", ignore_errors=True)
+        scratch.remove_leftovers()
 
 
 def _is_due(attempt: Attempt, now: float) -> bool:
