@@ -8,13 +8,17 @@ Keys in `leases` start with the executor's address, `<pool>/<executor>`:
     <address>/<uid>/<index>/<number>   Lease; its tombstone says that the attempt must not exist
 """
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
+from klamm_schemas.limits import MAX_GPUS
 from klamm_schemas.private.spec import Amounts, Feature
 from klamm_schemas.status import EndState
 from klamm_schemas.taints import Taints
+
+_ExitCode = Annotated[int, Meta(ge=-(2**32), le=2**32)]
+_Devices = Annotated[tuple[Annotated[int, Meta(ge=0, le=2**31)], ...], Meta(max_length=MAX_GPUS)]
 
 
 class AttemptId(NamedTuple):
@@ -92,7 +96,7 @@ class Present(Struct, frozen=True):
     attempt: AttemptId
     node: str
     resources_milli: Amounts
-    gpus: tuple[int, ...] = ()
+    gpus: _Devices = ()
 
 
 class Inventory(Struct, frozen=True):
@@ -110,7 +114,7 @@ class Start(Struct, frozen=True):
 class End(Struct, frozen=True):
     attempt: AttemptId
     state: EndState
-    exit_code: int | None
+    exit_code: _ExitCode | None
     message: str
     at_ms: int
 
@@ -121,8 +125,8 @@ class Report(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     pool: str
     executor: str
-    generation: int
-    seq: int
+    generation: Annotated[int, Meta(ge=0)]
+    seq: Annotated[int, Meta(ge=1, le=2**63 - 1)]
     """Rises within a generation, so that a repeated inventory is not taken for the latest."""
     starts: list[Start] = field(default_factory=list)
     ends: list[End] = field(default_factory=list)

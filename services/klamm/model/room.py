@@ -80,6 +80,9 @@ class Room:
 
     def _take_gpus(self, gpus: Gpus, amount: int) -> None:
         for device in gpus:
+            # An attempt can outlast its device, which must then not be shared with another.
+            if device >= self.devices:
+                continue
             self.in_use[device] = self.in_use.get(device, 0) + amount
             if not self.in_use[device]:
                 del self.in_use[device]

@@ -18,6 +18,8 @@ from klamm_schemas.topics import Topic
 
 S = TypeVar("S")
 
+_KEPT_CAUSE_LENGTH = 4000
+"""A cause may quote the record."""
 _KEPT_KEY_BYTES = 1024
 _KEPT_VALUE_BYTES = 256 * 1024
 
@@ -149,7 +151,7 @@ class Batch:
             topic=source.name,
             partition=partition.number,
             offset=record.offset,
-            cause=cause,
+            cause=cause[:_KEPT_CAUSE_LENGTH],
             key=_excerpt(record.key, _KEPT_KEY_BYTES),
             value=_excerpt(record.value, _KEPT_VALUE_BYTES),
             size_bytes=len(record.value or b""),

@@ -13,6 +13,8 @@ from klamm_schemas.private.leases import End, Start
 
 _RETURNED_DELAY_MS = 5000
 """After a lease that a node could not start, or a lone sick node would be tried without pause."""
+_LONGEST_MESSAGE = 2000
+"""A longer one is cut and not refused, since its attempt would otherwise never end."""
 
 
 def on_start(executor: Executor, start: Start, batch: Batch) -> None:
@@ -20,8 +22,7 @@ def on_start(executor: Executor, start: Start, batch: Batch) -> None:
     if placement is None or placement.job is None or placement.record.started_at_ms is not None:
         return
     record = placement.record
-    # A node's clock that is ahead would shield its attempts from preemption for that long.
-    record.started_at_ms = min(start.at_ms, batch.now_ms)
+    record.started_at_ms = _believable_ms(start.at_ms, batch.now_ms)
     batch.put(leases.placement_key(executor, start.attempt), record)
     started = m.Started(*start.attempt, record.node, record.started_at_ms)
     batch.send(RESCHEDULER, placement.job.work.job_id, started)
@@ -69,7 +70,7 @@ def _end(
     if job.uid not in executor.leases_by_job:
         leases.write(executor, job.uid, None, batch)
 
-    ended_as, message = end.state, end.message
+    ended_as, message = end.state, end.message[:_LONGEST_MESSAGE]
     if ended_as == "stopped":
         # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
         ended_as = record.stop_as or "lost"
@@ -90,11 +91,17 @@ def _end(
         exit_code=end.exit_code,
         message=message,
         started_at_ms=record.started_at_ms,
-        at_ms=min(end.at_ms, batch.now_ms),
+        at_ms=_believable_ms(end.at_ms, batch.now_ms),
         not_before_ms=not_before_ms,
         is_paused=ended_as == "succeeded" and _pause(state, job, placement),
     )
     batch.send(RESCHEDULER, job.work.job_id, ended)
+
+
+def _believable_ms(at_ms: int, now_ms: int) -> int:
+    """A node's clock that is ahead would shield its attempts from preemption for that long, and
+    Docker gives the year 1 for a time that it does not know."""
+    return at_ms if 0 <= at_ms <= now_ms else now_ms
 
 
 def _replaceable_at_ms(job: Job, lost: Placement, seen_ms: int | None, now_ms: int) -> int | None:

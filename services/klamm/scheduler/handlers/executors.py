@@ -14,9 +14,12 @@ from klamm_schemas.topics import CATALOG, LEASES
 
 def store(executor: Executor, batch: Batch) -> None:
     key = EXECUTOR_KEY + executor.address
-    nodes = [_status_of(node, executor) for node in executor.record.nodes]
     batch.put(key, executor.record)
-    batch.publish(CATALOG, key, NodeList(nodes=nodes))
+    batch.publish(CATALOG, key, node_list(executor))
+
+
+def node_list(executor: Executor) -> NodeList:
+    return NodeList(nodes=[_status_of(node, executor) for node in executor.record.nodes])
 
 
 def delete(address: str, batch: Batch) -> None:

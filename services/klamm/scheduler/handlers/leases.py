@@ -32,6 +32,9 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
         executor = state.executors.registered(address_of(pool.name, node.key.executor))
         attempt = AttemptId(job.uid, *spans.take_first(job.demand.spans))
         job.demand.avoid.pop(attempt.index, None)
+        if stray := executor.placements.get(attempt):
+            # Its executor has claimed to have it, before it was leased.
+            state.remove_placement(executor, stray)
         if not executor.leases_by_job[job.uid]:
             describe_job(executor, job, batch)
         generation = executor.record.generation

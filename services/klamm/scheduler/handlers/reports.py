@@ -7,10 +7,10 @@ is listened to, and only until it is lost.
 from datetime import timedelta
 
 from klamm.runtime.core import Batch, Clock, PartitionId, Record
-from klamm.scheduler.handlers import attempts, executors, leases
+from klamm.scheduler.handlers import attempts, executors, intake, leases
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
-from klamm_schemas.codec import FormatError, decode
+from klamm_schemas.codec import FormatError
 from klamm_schemas.durations import format_duration
 from klamm_schemas.private.leases import Inventory, Registration, Report, address_of
 from klamm_schemas.private.records import ExecutorRecord
@@ -23,7 +23,7 @@ def on_record(
     state: State, record: Record, partition: PartitionId, clock: Clock, batch: Batch
 ) -> None:
     try:
-        report = _read(record, partition)
+        report = intake.read_report(state, record, partition)
     except FormatError as error:
         batch.dead_letter(REPORTS, partition, record, str(error))
     else:
@@ -38,17 +38,6 @@ def notice_silence(state: State, clock: Clock, batch: Batch) -> None:
     for address in state.executors.drop_long_lost(clock.now_ms):
         executors.delete(address, batch)
     batch.check_at_ms = state.executors.next_timeout_ms(clock.read_from_ms)
-
-
-def _read(record: Record, partition: PartitionId) -> Report:
-    report = decode(Report, record.value or b"")
-    if not partition.owns(report.pool):
-        raise FormatError(f"pool {report.pool} belongs to another partition")
-    if report.inventory:
-        names = [node.name for node in report.inventory.nodes]
-        if len(set(names)) < len(names):
-            raise FormatError("two of its nodes have the same name")
-    return report
 
 
 def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None:
