@@ -1,5 +1,6 @@
 from klamm.executor.watchdog import Watchdog
 from klamm_schemas.private.leases import Registration
+from klamm_schemas.topics import PLACEMENTS
 from tests.support.stories import Story, exits, order, seconds, submit
 
 NODES = [{"name": "n", "count": 2, "resources": {"cpu": 2}}]
@@ -60,6 +61,22 @@ def test_a_cordoned_node_finishes_what_it_has_and_takes_no_more_until_it_is_unco
         node_order("uncordon", 50),
     )
     assert ([a.state for a in story["old"].attempts], story.starts("new")) == (["succeeded"], [50])
+
+
+def test_a_cordon_outlasts_a_node_that_is_forgotten():
+    day = 86_400
+    steps = [node_order("cordon", 1), cut(2, 3 * day), submit("wakes", at=2 * day)]
+    assert not Story(*steps, until=2.5 * day).catalog.get("~executor/default/n-0")
+    assert Story(*steps, node_order("uncordon", 4 * day)).starts("wakes") == [4 * day]
+
+
+def test_a_forgotten_node_can_be_uncordoned_and_then_leaves_nothing_behind():
+    day = 86_400
+    steps = [node_order("cordon", 1), cut(2), submit("wakes", at=2 * day)]
+    assert "~executor/default/n-0" in Story(*steps).stored(PLACEMENTS)
+    story = Story(*steps, node_order("uncordon", 3 * day))
+    assert story.of_type("node_uncordoned")
+    assert "~executor/default/n-0" not in story.stored(PLACEMENTS)
 
 
 def test_a_drain_moves_attempts_at_no_cost():

@@ -273,6 +273,8 @@ class ExecutorRecord(Struct, kw_only=True):
     nodes: list[NodeSpec]
     cordoned: list[str] = field(default_factory=list)
     lost_at_ms: int | None = None
+    is_forgotten: bool = False
+    """It has been lost for so long that only its cordons are kept."""
 
 
 class NodeList(Struct, frozen=True, kw_only=True):

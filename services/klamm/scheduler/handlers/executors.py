@@ -3,6 +3,7 @@
 from typing import Literal
 
 from klamm.runtime.core import Batch
+from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
 from klamm_schemas.private.leases import NodeSpec, Registration
 from klamm_schemas.private.records import EXECUTOR_KEY, NodeList
@@ -22,8 +23,16 @@ def node_list(executor: Executor) -> NodeList:
     return NodeList(nodes=[_status_of(node, executor) for node in executor.record.nodes])
 
 
-def delete(address: str, batch: Batch) -> None:
-    batch.delete(EXECUTOR_KEY + address)
+def forget(state: State, executor: Executor, batch: Batch) -> None:
+    """All but its cordons, since a machine can be under repair for weeks."""
+    address, record = executor.address, executor.record
+    if record.cordoned:
+        record.nodes, record.is_forgotten = [], True
+        state.executors.note_news(executor, batch.now_ms)
+        batch.put(EXECUTOR_KEY + address, record)
+    else:
+        state.executors.remove(address)
+        batch.delete(EXECUTOR_KEY + address)
     batch.publish(CATALOG, EXECUTOR_KEY + address, None)
     batch.publish(LEASES, address, None)
 

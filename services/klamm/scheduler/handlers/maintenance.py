@@ -1,4 +1,4 @@
-"""Cordoning and draining nodes. A cordon lasts across restarts of its executor."""
+"""Cordoning and draining nodes. A cordon lasts however long its executor is away."""
 
 from klamm.runtime.core import Batch
 from klamm.scheduler.handlers import executors, leases
@@ -24,7 +24,10 @@ def on_node_order(state: State, order: NodeOrder, batch: Batch) -> None:
             cordoned.append(order.node)
         with state.changing_nodes(executor):
             executor.record.cordoned = cordoned
-        executors.store(executor, batch)
+        if executor.record.is_forgotten:
+            executors.forget(state, executor, batch)
+        else:
+            executors.store(executor, batch)
         if order.verb == "drain":
             _drain(state, executor, order.node, batch)
 

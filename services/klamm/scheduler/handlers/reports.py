@@ -35,8 +35,8 @@ def notice_silence(state: State, clock: Clock, batch: Batch) -> None:
         timeout = format_duration(timedelta(milliseconds=state.executors.timeout_ms))
         cause = f"its node was silent for {timeout}"
         _lose(state, executor, cause, _last_seen_ms(executor, clock), batch)
-    for address in state.executors.drop_long_lost(clock.now_ms):
-        executors.delete(address, batch)
+    for executor in state.executors.long_lost(clock.now_ms):
+        executors.forget(state, executor, batch)
     batch.check_at_ms = state.executors.next_timeout_ms(clock.read_from_ms)
 
 
@@ -75,6 +75,7 @@ def _register(state: State, executor: Executor | None, report: Report, batch: Ba
     with state.changing_nodes(executor):
         executor.record.generation = report.generation
         executor.record.lost_at_ms = None
+        executor.record.is_forgotten = False
     executor.seq = 0
     executors.store(executor, batch)
     # A new process reads nothing older than its registration.

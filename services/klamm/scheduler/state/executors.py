@@ -38,7 +38,11 @@ class Executor:
         return [node for node in self.record.nodes if node.name not in self.record.cordoned]
 
     def has_node(self, pool: str, name: str) -> bool:
-        return self.record.pool == pool and any(node.name == name for node in self.record.nodes)
+        """A cordoned node counts also while it is away, so that it can be uncordoned."""
+        record = self.record
+        if record.pool != pool:
+            return False
+        return name in record.cordoned or any(node.name == name for node in record.nodes)
 
 
 class Executors:
@@ -47,9 +51,10 @@ class Executors:
         # Both are in order of time, so only the first of each can be due.
         self._live: OrderedDict[str, Executor] = OrderedDict()
         self._lost: OrderedDict[str, Executor] = OrderedDict()
+        self._forgotten: dict[str, Executor] = {}
 
     def get(self, address: str) -> Executor | None:
-        return self._live.get(address) or self._lost.get(address)
+        return self._live.get(address) or self._lost.get(address) or self._forgotten.get(address)
 
     def registered(self, address: str) -> Executor:
         executor = self.get(address)
@@ -58,19 +63,25 @@ class Executors:
         return executor
 
     def with_node(self, pool: str, name: str) -> list[Executor]:
-        executors = (*self._live.values(), *self._lost.values())
+        executors = (*self._live.values(), *self._lost.values(), *self._forgotten.values())
         return [executor for executor in executors if executor.has_node(pool, name)]
 
     def note_news(self, executor: Executor, now_ms: int) -> None:
-        """The executor has just reported, or has just been lost."""
+        """The executor has just reported, or has just been lost or forgotten."""
         address = executor.address
         executor.last_report_at_ms = now_ms
-        self._live.pop(address, None)
-        self._lost.pop(address, None)
-        if executor.is_lost:
+        self.remove(address)
+        if executor.record.is_forgotten:
+            self._forgotten[address] = executor
+        elif executor.is_lost:
             self._lost[address] = executor
         else:
             self._live[address] = executor
+
+    def remove(self, address: str) -> None:
+        self._live.pop(address, None)
+        self._lost.pop(address, None)
+        self._forgotten.pop(address, None)
 
     def next_timeout_ms(self, read_from_ms: int) -> int | None:
         """Silence counts only from when the scheduler began to read reports without a break."""
@@ -86,14 +97,13 @@ class Executors:
                 return
             yield _first(self._live)
 
-    def drop_long_lost(self, now_ms: int) -> Iterator[str]:
-        """Yields the address of each."""
+    def long_lost(self, now_ms: int) -> Iterator[Executor]:
+        """The caller forgets each before it asks for the next."""
         while self._lost:
             lost_at_ms = _first(self._lost).record.lost_at_ms or 0
             if now_ms < lost_at_ms + _LOST_KEPT_MS:
                 return
-            address, _ = self._lost.popitem(last=False)
-            yield address
+            yield _first(self._lost)
 
 
 def _first(executors: OrderedDict[str, Executor]) -> Executor:
