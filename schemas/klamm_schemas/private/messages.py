@@ -262,6 +262,12 @@ StopState = Literal["stopped", "preempted"]
 Span = tuple[int, int, int]
 """The first index, the last index, and the number of their attempts."""
 
+FailedOn = dict[int, tuple[str, ...]]
+"""For each retried index, the last few nodes on which it failed, the latest last."""
+
+MOST_IN_FAILED_ON = 1000
+"""So that no record grows with a job. Further retries only prefer another node."""
+
 
 class Work(Struct, frozen=True, gc=False):
     """What a scheduler must know of a job. Sent with its first `Run`, kept until `Forget`."""
@@ -293,6 +299,7 @@ class Run(_Message, frozen=True, tag="run"):
     """For a retried index, the node that it would rather not have again."""
     expected_ms: int | None = None
     """How long an attempt is expected to run, if anything says."""
+    failed_on: FailedOn = field(default_factory=dict)
 
 
 class WatchNodes(_Message, frozen=True, tag="lookout"):
@@ -364,6 +371,8 @@ class Ended(_Message, frozen=True, tag="ended"):
     """Of a lost attempt: its replacement is a follow-up, and is due no sooner."""
     is_paused: bool = False
     """Its room is kept until a `Proceed`."""
+    is_returned: bool = False
+    """It is lost because its node could not run it."""
 
 
 class Gone(_Message, frozen=True, tag="gone"):

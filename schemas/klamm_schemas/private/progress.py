@@ -87,6 +87,8 @@ class IndexRecord(Struct, kw_only=True, gc=False):
     """Until then its lost attempt may still be running."""
     node: str | None = None
     """Where its last attempt failed or was lost."""
+    failed_on: tuple[str, ...] = ()
+    """The last few nodes on which it failed, or that could not run it. The latest is last."""
     delays_ms: tuple[int, ...] = ()
     """The last two."""
     retried_at_ms: tuple[int, ...] = ()

@@ -11,6 +11,7 @@ from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.private.leases import AttemptId, NodeSpec
 from klamm_schemas.private.messages import (
     Define,
+    FailedOn,
     NodeKinds,
     Span,
     StopState,
@@ -220,6 +221,7 @@ class Demand(Struct, kw_only=True, gc=False):
     unschedulable: Wait | None = field(default=None, name="parked")
     expected_ms: int | None = None
     """How long an attempt is expected to run, if anything says."""
+    failed_on: FailedOn = field(default_factory=dict)
 
 
 class PlacementRecord(Struct, kw_only=True, gc=False):

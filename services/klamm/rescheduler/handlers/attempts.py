@@ -27,6 +27,7 @@ from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import IndexRecord, Outcome
 
 _BY_RULE = "PodFailurePolicy"
+_FAILED_NODES_KEPT = 4
 
 
 def on_started(job: Job, started: m.Started, batch: Batch) -> None:
@@ -123,6 +124,9 @@ def _end_without_success(
     if ended.state in ("failed", "lost"):
         history.node = ended.node
         history.fenced_until_ms = ended.not_before_ms or 0
+    if (ended.state == "failed" or ended.is_returned) and not record.is_gang_broken:
+        others = (node for node in history.failed_on if node != ended.node)
+        history.failed_on = (*others, ended.node)[-_FAILED_NODES_KEPT:]
     if ended.state == "lost":
         history.losses += 1
     if ended.state == "preempted":

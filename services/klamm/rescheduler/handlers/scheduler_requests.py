@@ -23,18 +23,17 @@ def run(job: Job, route: Route, count: int, batch: Batch) -> None:
     """Ask for `count` more attempts, and pass on a change of queue or priority."""
     record, request = job.record, job.record.request
     priority = route.priority(record.priority)
-    spans: list[m.Span] = []
-    avoid: dict[int, str] = {}
     work = None
-    if count > 0:
-        spans, avoid = job.starting_indexes().start(count)
+    spans, avoid, failed_on = job.starting_indexes().start(count) if count > 0 else ([], {}, {})
     if spans and request is None:
         request = record.request = _new_request(job, route, priority)
         work = _work(job, request, job.spec.launch)
     if request and (spans or request.queue != route.queue or request.priority != priority):
         request.queue = route.queue
         request.priority = priority
-        message = m.Run(record.uid, route.queue, priority, spans, work, avoid, job.expected_ms)
+        message = m.Run(
+            record.uid, route.queue, priority, spans, work, avoid, job.expected_ms, failed_on
+        )
         batch.send(SCHEDULER, request.pool, message)
 
 

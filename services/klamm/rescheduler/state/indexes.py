@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from klamm_schemas.index_sets import intervals_of
-from klamm_schemas.private.messages import Span
+from klamm_schemas.private.messages import MOST_IN_FAILED_ON, FailedOn, Span
 from klamm_schemas.private.progress import (
     CHUNK_SIZE,
     Chunk,
@@ -26,6 +26,14 @@ from klamm_schemas.private.progress import (
     selection_of,
 )
 from klamm_schemas.private.spec import JobSpec
+
+
+class Wanted(NamedTuple):
+    """Attempts to ask a scheduler for, as in a `Run`."""
+
+    spans: list[Span]
+    avoid: dict[int, str]
+    failed_on: FailedOn
 
 
 class FollowUp(NamedTuple):
@@ -105,10 +113,9 @@ class Indexes:
             self._records[index] = IndexRecord()
         return self._records[index]
 
-    def start(self, count: int) -> tuple[list[Span], dict[int, str]]:
-        """Make the lowest `count` indexes that can run live. Also returns the nodes to avoid."""
-        spans: list[Span] = []
-        avoid: dict[int, str] = {}
+    def start(self, count: int) -> Wanted:
+        """Make the lowest `count` indexes that can run live."""
+        spans, avoid, failed_on = wanted = Wanted([], {}, {})
         for _ in range(count):
             if self._ready:
                 index = heapq.heappop(self._ready)
@@ -116,12 +123,14 @@ class Indexes:
                 number = record.number
                 if record.node:
                     avoid[index] = record.node
+                if record.failed_on and len(failed_on) < MOST_IN_FAILED_ON:
+                    failed_on[index] = record.failed_on
                 self._move(index, "live")
             else:
                 index, number = self._next_unreached(), 1
             self.live[index] = number
             _extend(spans, index, number)
-        return spans, avoid
+        return wanted
 
     def stop_beyond(self, keep: int, first: Iterable[int] = ()) -> list[int]:
         """Mark live indexes as stopping until only `keep` are not: these, then the highest."""

@@ -93,6 +93,7 @@ def _end(
         started_at_ms=record.started_at_ms,
         at_ms=_believable_ms(end.at_ms, batch.now_ms),
         not_before_ms=not_before_ms,
+        is_returned=end.state == "lost" and seen_ms is None and record.started_at_ms is None,
         is_paused=ended_as == "succeeded" and _pause(state, job, placement),
     )
     batch.send(RESCHEDULER, job.work.job_id, ended)

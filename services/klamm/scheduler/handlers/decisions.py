@@ -43,9 +43,10 @@ def schedule(state: State, pool: Pool, clock: Clock, batch: Batch) -> None:
 
     _drop_stale_reservations(pool)
     pool.update_index(batch.now_ms)
+    pool.has_moved_jobs = False
     cycle = Cycle(pool, batch.now_ms)
     budget = _carry_out(state, pool, cycle.decisions(), budget, batch)
-    if budget > 0 and not cycle.has_moved_holds:
+    if budget > 0 and not (cycle.has_moved_holds or pool.has_moved_jobs):
         del state.changed_pools[pool.name]
 
 

@@ -11,6 +11,7 @@ from klamm.scheduler.policy.placement import Assignment
 from klamm.scheduler.state import State, spans
 from klamm.scheduler.state.executors import Executor
 from klamm.scheduler.state.jobs import Job, Placement
+from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
 from klamm_schemas.private.leases import AttemptId, Gang, Lease, LeasedJob, Present, address_of
 from klamm_schemas.private.messages import StopState
@@ -30,8 +31,7 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
         gang = Gang(needs.gang, leader.address or leader.name, _leader_port(job, pool))
     for node, gpus in assignments:
         executor = state.executors.registered(address_of(pool.name, node.key.executor))
-        attempt = AttemptId(job.uid, *spans.take_first(job.demand.spans))
-        job.demand.avoid.pop(attempt.index, None)
+        attempt = _take_attempt(job, node, pool)
         if stray := executor.placements.get(attempt):
             # Its executor has claimed to have it, before it was leased.
             state.remove_placement(executor, stray)
@@ -53,6 +53,22 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
         batch.put(placement_key(executor, attempt), record)
     batch.put(f"{job.uid}/demand", job.demand)
     pool.requeue(job)
+
+
+def _take_attempt(job: Job, node: Node, pool: Pool) -> AttemptId:
+    """The one with the lowest index, of those that do not wait for another node."""
+    demand = job.demand
+    index, _, _ = demand.spans[0]
+    if demand.failed_on and not job.needs.gang:
+        willing = (
+            each
+            for each in spans.indexes(demand.spans)
+            if node.spec.name not in pool.retries.avoided_by_index(job, each)
+        )
+        index = next(willing, index)
+    demand.avoid.pop(index, None)
+    demand.failed_on.pop(index, None)
+    return AttemptId(job.uid, index, spans.take(demand.spans, index))
 
 
 def describe_job(executor: Executor, job: Job, batch: Batch) -> None:

@@ -1,5 +1,7 @@
 """What the rescheduler asks of the scheduler, and what it takes back."""
 
+from itertools import islice
+
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm.runtime.errors import InvariantError
 from klamm.scheduler.handlers import leases, proposals
@@ -17,6 +19,9 @@ def on_run(state: State, run: m.Run, batch: Batch) -> None:
         job = state.add_job(run.uid, run.work, Demand(queue=run.queue, priority=run.priority))
         batch.put(f"{job.uid}/work", WorkRecord(work=run.work))
     job.demand.avoid |= run.avoid
+    if run.failed_on:
+        room = m.MOST_IN_FAILED_ON - len(job.demand.failed_on)
+        job.demand.failed_on.update(islice(run.failed_on.items(), room))
     job.demand.expected_ms = run.expected_ms
     pool = state.changing_pool(job.work.pool)
     pool.set_demand(job, sorted(job.demand.spans + run.spans), run.queue, run.priority)
@@ -96,6 +101,7 @@ def _withdraw(
         for first, last, _ in taken:
             for index in range(first, last + 1):
                 demand.avoid.pop(index, None)
+                demand.failed_on.pop(index, None)
     batch.send(RESCHEDULER, job.work.job_id, m.Withdrawn(job.uid, taken))
     state.changing_pool(job.work.pool).set_demand(job, kept, demand.queue, demand.priority)
     batch.put(f"{job.uid}/demand", demand)

@@ -42,7 +42,8 @@ class _Turn(NamedTuple):
 def start_ms(job: Job, pool: Pool, now_ms: int) -> int | None:
     if job.demand.unschedulable or not job.pending:
         return None
-    suitable = [node for node in pool.nodes.by_key.values() if node.could_hold(job.needs)]
+    usable = [node for node in pool.nodes.by_key.values() if node.spec.name not in job.avoided]
+    suitable = [node for node in usable if node.could_hold(job.needs)]
     rivals = _rival_lines(pool, suitable)
     turns = heapq.merge(*(_turns(queue, lines, pool) for queue, lines in rivals.items()))
     jobs = [turn.job for turn in islice(turns, MOST_WAITERS)]
@@ -55,7 +56,7 @@ def start_ms(job: Job, pool: Pool, now_ms: int) -> int | None:
         unlisted = max(0, ahead - len(jobs))
         jobs.append(job)
     waiters = [_waiter(each) for each in jobs]
-    nodes = list(dict.fromkeys(chain(suitable, pool.nodes.by_key.values())))
+    nodes = list(dict.fromkeys(chain(suitable, usable)))
     outlook = Outlook(
         capacity=lambda: _ScratchNodes(nodes),
         ends=_ends(nodes, now_ms),

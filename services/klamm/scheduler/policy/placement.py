@@ -3,9 +3,10 @@
 A node goes through these steps, in this order:
 
 1. It must have the resources free, and pass each of `klamm.model.filters.FILTERS`.
-2. Its room must not be held for another job: see `backfill`.
-3. If one of `LAST_RESORTS` applies, it is used only when no other node will do.
-4. Of the rest, the one with the lowest `SCORES` wins, and of equals the one that fits best.
+2. It must not be one that a retry keeps off: see `state.retries`.
+3. Its room must not be held for another job: see `backfill`.
+4. If one of `LAST_RESORTS` applies, it is used only when no other node will do.
+5. Of the rest, the one with the lowest `SCORES` wins, and of equals the one that fits best.
 
 A gang skips the scores. It goes to the domain with the least to spare, on as few nodes as it can.
 """
@@ -79,7 +80,7 @@ def assign(members: Counter[Node], resources_milli: Amounts) -> list[Assignment]
 
 
 def _find_for_one(line: Line, pool: Pool, now_ms: int) -> Found:
-    needs, demand = line.shape.needs, line.head.demand
+    needs, demand, avoided = line.shape.needs, line.head.demand, line.kind.avoided
     index, _, _ = demand.spans[0]
     failed_on = (demand.avoid.get(index),)
     has_room = False
@@ -87,6 +88,8 @@ def _find_for_one(line: Line, pool: Pool, now_ms: int) -> Found:
     costs: dict[Node, list[float]] = {}
     for node in pool.nodes.with_room(needs, skip_equals_of=costs):
         has_room = True
+        if avoided and node.spec.name in avoided:
+            continue
         if node in pool.holds.on and not backfill.spare(node, line, pool.holds, now_ms):
             continue
         if _is_last_resort(node, needs, failed_on):
@@ -113,6 +116,8 @@ def _find_for_gang(line: Line, pool: Pool, now_ms: int) -> Found:
     for node in pool.nodes.with_room(needs):
         domain = node.domain(needs)
         room[domain] += node.room.copies(needs.resources_milli)
+        if node.spec.name in line.kind.avoided:
+            continue
         if count := backfill.spare(node, line, pool.holds, now_ms):
             spare[domain][node] = count
 

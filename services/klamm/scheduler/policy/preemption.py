@@ -116,10 +116,10 @@ class VictimSearch:
 
     def _groups_of_nodes(self) -> Iterator[list[Node]]:
         """Each is tried by itself: a domain for a gang, and otherwise a single node."""
-        needs, nodes = self._job.needs, self._pool.nodes
+        needs, avoided, nodes = self._job.needs, self._job.avoided, self._pool.nodes
         if needs.gang:
             domains: dict[str, list[Node]] = defaultdict(list)
-            for member in nodes.that_could_hold(needs):
+            for member in nodes.that_could_hold(needs, without=avoided):
                 domains[member.domain(needs)].append(member)
             yield from domains.values()
             return
@@ -129,7 +129,7 @@ class VictimSearch:
                 continue
             seen.add(placement.node)
             node = nodes.by_key.get(placement.node)
-            if node and node.could_hold(needs):
+            if node and node.could_hold(needs) and node.spec.name not in avoided:
                 yield [node]
 
     def _exposed_placements(self) -> Iterator[Placement]:

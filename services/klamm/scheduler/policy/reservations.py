@@ -157,6 +157,8 @@ def _reservation(line: Line, pool: Pool, now_ms: int, *, is_above_share: bool) -
 def _has_room(job: Job, pool: Pool) -> bool:
     room: Counter[str] = Counter()
     for node in pool.nodes.with_room(job.needs):
+        if node.spec.name in job.avoided:
+            continue
         domain = node.domain(job.needs)
         room[domain] += node.room.copies(job.needs.resources_milli)
         if room[domain] >= job.members:
@@ -170,7 +172,7 @@ def _has_room(job: Job, pool: Pool) -> bool:
 def _best_openings(job: Job, pool: Pool, now_ms: int) -> list[_Opening]:
     """In the domain that has room first: the last to open by then, which idles the least."""
     needs, members = job.needs, job.members
-    nodes = pool.nodes.that_could_hold(needs)
+    nodes = pool.nodes.that_could_hold(needs, without=job.avoided)
     if not needs.gang:
         nodes = islice(nodes, _NODES_CONSIDERED)
     by_domain: dict[str, list[_Opening]] = defaultdict(list)

@@ -65,6 +65,8 @@ def _fault(node: Node, job: Job, pool: Pool, now_ms: int) -> str | None:
     """The step of placement at which the node drops out."""
     if fault := fit.fault(node.spec, job.needs):
         return f"it needs {fault}"
+    if node.spec.name in job.avoided:
+        return "an earlier attempt failed there"
     if lack := node.room.lack(job.needs.resources_milli):
         return f"{fit.format_amount(*lack)} is not free"
     line = pool.line_of(job)
@@ -79,7 +81,8 @@ def _notes(job: Job, pool: Pool) -> list[str]:
     if needs.gang and job.demand.spans:
         room: Counter[str] = Counter()
         for node in pool.nodes.with_room(needs):
-            room[node.domain(needs)] += node.room.copies(needs.resources_milli)
+            if node.spec.name not in job.avoided:
+                room[node.domain(needs)] += node.room.copies(needs.resources_milli)
         most = min(max(room.values(), default=0), needs.gang)
         notes.append(f"there is room for {most} of the gang's {needs.gang} attempts")
     if promises := pool.holds.promises.get(job.uid):

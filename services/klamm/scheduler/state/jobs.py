@@ -12,6 +12,8 @@ from klamm_schemas.private.messages import Work
 from klamm_schemas.private.records import Demand, PlacementRecord
 from klamm_schemas.private.spec import Needs
 
+NO_NODES: frozenset[str] = frozenset()
+
 
 class NodeKey(NamedTuple):
     """Names a node within its pool."""
@@ -39,6 +41,8 @@ class Job:
     """When it arrived, or last got a node."""
     run_times_ms: tuple[int, ...] = ()
     """Of its last attempts. A sweep that has asked for all at once sends no new prediction."""
+    avoided: frozenset[str] = NO_NODES
+    """The names of the nodes that all its waiting attempts keep off, having failed there."""
 
     @property
     def needs(self) -> Needs:

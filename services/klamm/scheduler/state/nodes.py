@@ -124,17 +124,18 @@ class Nodes:
                     jump_to = Slack(free.gpu, free.cpu, free.memory + 1)
                     break
 
-    def that_could_hold(self, needs: Needs) -> Iterator[Node]:
-        """The emptiest first."""
-        return (node for node in self._emptiest() if node.could_hold(needs))
+    def that_could_hold(self, needs: Needs, without: Container[str] = ()) -> Iterator[Node]:
+        """The emptiest first. `without` has the names of nodes to leave out."""
+        return (node for node in self._emptiest(without) if node.could_hold(needs))
 
-    def why_unschedulable(self, needs: Needs) -> Wait | None:
+    def why_unschedulable(self, needs: Needs, without: Container[str] = ()) -> Wait | None:
         # The search ends at the first that fits, which is likeliest among the emptiest.
-        one_of_each = ((node.spec, 1) for node in self._emptiest())
+        one_of_each = ((node.spec, 1) for node in self._emptiest(without))
         return fit.why_unschedulable(self._pool, one_of_each, needs)
 
-    def _emptiest(self) -> Iterator[Node]:
-        return (self.by_key[slack.node] for slack in reversed(self._by_slack))
+    def _emptiest(self, without: Container[str]) -> Iterator[Node]:
+        keys = (slack.node for slack in reversed(self._by_slack))
+        return (self.by_key[key] for key in keys if key.name not in without)
 
     def _take(self, node: Node, placement: Placement, sign: int) -> None:
         self._unindex(node)

@@ -15,6 +15,7 @@ from klamm.scheduler.state.jobs import Job, NodeKey, Placement
 from klamm.scheduler.state.nodes import Node, Nodes
 from klamm.scheduler.state.queues import Line, LineKind, PoolQueue, Shape
 from klamm.scheduler.state.recent_shapes import RecentShapes
+from klamm.scheduler.state.retries import Retries
 from klamm.scheduler.state.waiting_index import WaitingIndex
 from klamm_schemas.private.messages import Span, Wait
 from klamm_schemas.private.proposals import Propose
@@ -30,6 +31,7 @@ class Pool:
         self.nodes = Nodes(name)
         self.nodes_changed = False
         self.holds = Holds()
+        self.retries = Retries(self.nodes)
         self.recent_shapes = RecentShapes()
         self.last_run_ms: dict[tuple[str, Needs], int] = {}
         """By queue and needs. It stands in for a prediction where a job began without any."""
@@ -49,6 +51,8 @@ class Pool:
         self._shape_of: dict[Job, Shape] = {}
         self._line_of: dict[Job, Line] = {}
         self._to_review: dict[Job, None] = {}
+        self.has_moved_jobs = False
+        """Whether a job has changed its line, so that a cycle under way may have missed it."""
 
         self.proposals: list[Propose] = []
         """Those that are to be answered in this step."""
@@ -120,6 +124,7 @@ class Pool:
             return
         self._leave_line(job)
         self._to_review.pop(job, None)
+        self.retries.jobs.pop(job, None)
         del shape.jobs[job.uid]
         if not shape.jobs:
             del self._shapes[shape.needs]
@@ -154,6 +159,9 @@ class Pool:
             self.nodes_changed = False
             self.open_shapes = set(self._shapes.values())
             self.changed_queues.update(self.queues)
+            self.retries.note_nodes_changed()
+            for job in list(self.retries.jobs):
+                self._update_line(job, self._shape_of[job])
             for shape in self._shapes.values():
                 unschedulable = self.nodes.why_unschedulable(shape.needs)
                 if unschedulable != shape.unschedulable:
@@ -177,14 +185,26 @@ class Pool:
         if not job.demand.spans or (promised and promised >= job.pending):
             self._leave_line(job)
             return
+        if job.demand.failed_on or job.avoided:
+            self._update_avoided(job)
         if job in self._line_of:
             return
         queue = self.waiting[job.demand.queue] = self.changing_queue(job.demand.queue)
-        kind = LineKind(shape, job.work.runtime_ms, run_time_class(job.demand.expected_ms))
+        length_class = run_time_class(job.demand.expected_ms)
+        kind = LineKind(shape, job.work.runtime_ms, length_class, job.avoided)
         if kind not in queue.lines:
             queue.lines[kind] = Line(queue, kind)
         line = self._line_of[job] = queue.lines[kind]
         line.ranks.add(job.rank)
+
+    def _update_avoided(self, job: Job) -> None:
+        """A retry that waits for another node has its own line, and so holds up no other job."""
+        self.retries.jobs[job] = None
+        avoided = self.retries.avoided_by_job(job)
+        if avoided != job.avoided:
+            job.avoided = avoided
+            self._leave_line(job)
+            self.has_moved_jobs = True
 
     def _leave_line(self, job: Job) -> None:
         line = self._line_of.pop(job, None)

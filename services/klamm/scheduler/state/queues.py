@@ -12,7 +12,7 @@ from sortedcontainers import SortedList
 from klamm.model import preemption
 from klamm.model.definitions import Definitions
 from klamm.model.quota import Charge, NominalQuota, QuotaKey, slots_within_nominal
-from klamm.scheduler.state.jobs import Job, Placement, Rank
+from klamm.scheduler.state.jobs import NO_NODES, Job, Placement, Rank
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Wait
@@ -35,11 +35,13 @@ class LineKind(NamedTuple):
     shape: Shape
     runtime_ms: int | None
     run_time_class: int | None
+    avoided: frozenset[str] = NO_NODES
 
 
 @dataclass(slots=True, eq=False)
 class Line:
-    """A queue's waiting jobs that are alike in shape, timeout and expected run time."""
+    """A queue's waiting jobs that are alike in shape, timeout, expected run time, and the nodes
+    that they keep off."""
 
     queue: "PoolQueue"
     kind: LineKind

@@ -1,19 +1,27 @@
 """Sorted lists of attempts by range."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from klamm_schemas.private.messages import Span
 
 
-def take_first(spans: list[Span]) -> tuple[int, int]:
-    """Remove the attempt with the lowest index. Returns its index and number."""
-    first, last, number = spans[0]
-    if first == last:
-        del spans[0]
-    else:
-        spans[0] = (first + 1, last, number)
-    return first, number
+def indexes(spans: list[Span]) -> Iterator[int]:
+    for first, last, _ in spans:
+        yield from range(first, last + 1)
+
+
+def take(spans: list[Span], index: int) -> int:
+    """Remove the attempt of an index, which is one of the lowest. Returns its number."""
+    position = 0
+    while spans[position][1] < index:
+        position += 1
+    first, last, number = spans.pop(position)
+    if index < last:
+        spans.insert(position, (index + 1, last, number))
+    if first < index:
+        spans.insert(position, (first, index - 1, number))
+    return number
 
 
 def split(spans: list[Span], indexes: Iterable[int]) -> tuple[list[Span], list[Span]]:
