@@ -72,6 +72,10 @@ class NodeStatus:
     resources: dict[str, str]
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[str] = field(default_factory=list)
+    quarantine_cause: str | None = None
+    """Why the scheduler has taken the node out of service. It stays while the node is on trial."""
+    quarantined_until: str | None = None
+    """When its trial begins. Until then its state is `cordoned`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

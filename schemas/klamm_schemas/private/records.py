@@ -265,6 +265,18 @@ class HoldRecord(Struct, frozen=True, kw_only=True):
     merit: float = 0
 
 
+class Quarantine(Struct, frozen=True, kw_only=True):
+    """A node that takes no attempts for a while, or is being tried again after that."""
+
+    case: str
+    """Names the work whose success on the node would end its trial."""
+    cause: str
+    length_ms: int
+    until_ms: int
+    """The end of the quarantine, or of the trial."""
+    is_on_trial: bool = False
+
+
 class ExecutorRecord(Struct, kw_only=True):
     """In `placements`, under `~executor/<address>`."""
 
@@ -277,6 +289,8 @@ class ExecutorRecord(Struct, kw_only=True):
     lost_at_ms: int | None = None
     is_forgotten: bool = False
     """It has been lost for so long that only its cordons are kept."""
+    quarantines: dict[str, Quarantine] = field(default_factory=dict)
+    """By node."""
 
 
 class NodeList(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from klamm.executor.driver import Observer, Task
-from klamm.executor.drivers.common.causes import CUT_OFF
+from klamm.model.node_faults import CUT_OFF
 from klamm_schemas.private.leases import AttemptId, End, Start
 from klamm_schemas.status import EndState
 

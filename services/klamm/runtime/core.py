@@ -125,6 +125,8 @@ class Batch:
     """For metrics: what a job has just waited for, and for how many milliseconds."""
     census: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """For metrics: the number of jobs, by state and reason."""
+    quarantined: dict[str, int] = field(default_factory=dict)
+    """For metrics: the number of quarantined nodes, in each pool whose nodes have changed."""
     backlog: int | None = None
     """For metrics: the commands that were read, and wait for their turn."""
     is_awaited: bool = False

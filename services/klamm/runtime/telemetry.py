@@ -27,6 +27,7 @@ PREEMPTIONS = Counter("klamm_preemptions", "Attempts preempted or drained.", ["q
 LOST_ATTEMPTS = Counter("klamm_lost_attempts", "Attempts lost.", ["queue"])
 FOLLOW_UPS = Counter("klamm_follow_ups", "Delayed retries scheduled.", ["queue"])
 JOBS = Gauge("klamm_jobs", "Jobs that exist.", ["state", "reason", "partition"])
+QUARANTINED = Gauge("klamm_quarantined_nodes", "Nodes found to be bad.", ["pool", "partition"])
 WAITS = Histogram(
     "klamm_wait_seconds", "From a job's acceptance.", ["until"], buckets=_WAIT_BUCKETS_S
 )
@@ -74,6 +75,8 @@ class Telemetry:
             _waits(until).observe(waited_ms / 1000)
         for (state, reason), count in batch.census.items():
             self._set(JOBS, count, state, reason)
+        for pool, count in batch.quarantined.items():
+            self._set(QUARANTINED, count, pool)
         if batch.backlog is not None:
             self._set(BACKLOG, batch.backlog)
         log_all([*_lines_of_messages(batch.sent), *self._lines_of(batch.published)])

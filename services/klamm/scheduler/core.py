@@ -9,6 +9,7 @@ from klamm.scheduler.handlers import (
     definitions,
     maintenance,
     proposals,
+    quarantine,
     reports,
     requests,
 )
@@ -62,9 +63,12 @@ class Scheduler:
         for message in messages:
             dispatch(_HANDLERS, state, message, batch)
         reports.notice_silence(state, clock, batch)
+        quarantine.notice_time(state, batch)
 
         for pool in state.pools_to_schedule(clock.now_ms):
             self._node_kinds.note(pool)
+            if pool.nodes_changed:
+                batch.quarantined[pool.name] = len(state.quarantines.in_force(pool.name))
             decisions.schedule(state, pool, clock, batch)
             proposals.answer(state, pool, batch)
             self._shortages.note(pool)
@@ -79,5 +83,6 @@ class Scheduler:
             node_load.publish(state.loads, batch),
             usage.publish(state.meters, batch) if state.meters else None,
         )
-        batch.wake_at_ms = state.wake_at_ms(clock.now_ms, earliest(*next_publications_ms))
+        at_the_latest_ms = earliest(*next_publications_ms, state.quarantines.next_trial_ms)
+        batch.wake_at_ms = state.wake_at_ms(clock.now_ms, at_the_latest_ms)
         return batch

@@ -48,5 +48,5 @@ def _add_node_verb(verb: str, summary: str) -> None:
 
 
 _add_node_verb("cordon", "Place nothing more on a node. What runs there goes on.")
-_add_node_verb("uncordon", "Let a cordoned or drained node take attempts again.")
+_add_node_verb("uncordon", "Let a cordoned, drained or quarantined node take attempts again.")
 _add_node_verb("drain", "Cordon a node and stop its attempts, which run again at no cost.")

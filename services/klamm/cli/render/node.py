@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from klamm.cli.render.text import pairs, table
+from klamm_schemas.forms import printable
 from klamm_schemas.status import LoadedNode
 
 _HEADER = ("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "LABELS", "TAINTS")
@@ -13,7 +14,7 @@ def nodes_table(nodes: list[LoadedNode]) -> str:
         (
             node.name,
             node.pool,
-            node.state,
+            "quarantined" if _is_quarantined(node) else node.state,
             pairs(node.resources),
             node.attempts,
             pairs(node.used),
@@ -22,7 +23,21 @@ def nodes_table(nodes: list[LoadedNode]) -> str:
         )
         for node in nodes
     ]
-    return table(_HEADER, rows)
+    notes = [note for node in nodes if (note := _quarantine(node))]
+    return "\n".join([table(_HEADER, rows), *([""] if notes else []), *notes])
+
+
+def _is_quarantined(node: LoadedNode) -> bool:
+    return node.quarantined_until is not None and node.state != "lost"
+
+
+def _quarantine(node: LoadedNode) -> str | None:
+    if node.quarantine_cause is None or node.state == "lost":
+        return None
+    cause = printable(node.quarantine_cause)
+    if node.quarantined_until:
+        return f"{node.name} is quarantined until {node.quarantined_until}, because {cause}"
+    return f"{node.name} is on trial. It was quarantined because {cause}"
 
 
 def _custom_labels(labels: Mapping[str, str]) -> dict[str, str]:

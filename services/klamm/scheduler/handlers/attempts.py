@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from klamm.runtime.core import RESCHEDULER, Batch
-from klamm.scheduler.handlers import leases
+from klamm.scheduler.handlers import leases, quarantine
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
 from klamm.scheduler.state.holds import Hold
@@ -17,7 +19,7 @@ _LONGEST_MESSAGE = 2000
 """A longer one is cut and not refused, since its attempt would otherwise never end."""
 
 
-def on_start(executor: Executor, start: Start, batch: Batch) -> None:
+def on_start(state: State, executor: Executor, start: Start, batch: Batch) -> None:
     placement = executor.placements.get(start.attempt)
     if placement is None or placement.job is None or placement.record.started_at_ms is not None:
         return
@@ -26,6 +28,7 @@ def on_start(executor: Executor, start: Start, batch: Batch) -> None:
     batch.put(leases.placement_key(executor, start.attempt), record)
     started = m.Started(*start.attempt, record.node, record.started_at_ms)
     batch.send(RESCHEDULER, placement.job.work.job_id, started)
+    quarantine.on_success(state, executor, placement, "start", batch)
 
 
 def on_end(state: State, executor: Executor, end: End, batch: Batch) -> None:
@@ -38,8 +41,18 @@ def on_end(state: State, executor: Executor, end: End, batch: Batch) -> None:
         was_given_up = end.state == "lost"
     if was_given_up and (job := state.jobs.get(end.attempt.uid)):
         batch.send(RESCHEDULER, job.work.job_id, m.Gone(*end.attempt))
-    if placement:
-        _end(state, executor, placement, end, None, batch)
+    if placement is None:
+        return
+    is_returned = end.state == "lost" and placement.record.started_at_ms is None
+    if end.state == "succeeded":
+        quarantine.on_success(state, executor, placement, "run", batch)
+    elif end.state in ("failed", "lost"):
+        is_fault_of_node = quarantine.on_failure(state, executor, placement, end, batch)
+        if is_fault_of_node and end.state == "failed":
+            cause = end.message or f"exit code {end.exit_code}"
+            end = replace(end, state="lost", message=f"its node is known to be bad: {cause}")
+            is_returned = True
+    _end(state, executor, placement, end, None, batch, is_returned=is_returned)
 
 
 def give_up(
@@ -57,6 +70,8 @@ def _end(
     end: End,
     seen_ms: int | None,
     batch: Batch,
+    *,
+    is_returned: bool = False,
 ) -> None:
     attempt, record, job = placement.attempt, placement.record, placement.job
     state.remove_placement(executor, placement)
@@ -93,7 +108,7 @@ def _end(
         started_at_ms=record.started_at_ms,
         at_ms=_believable_ms(end.at_ms, batch.now_ms),
         not_before_ms=not_before_ms,
-        is_returned=end.state == "lost" and seen_ms is None and record.started_at_ms is None,
+        is_returned=is_returned,
         is_paused=ended_as == "succeeded" and _pause(state, job, placement),
     )
     batch.send(RESCHEDULER, job.work.job_id, ended)

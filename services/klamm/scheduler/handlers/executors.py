@@ -5,6 +5,7 @@ from typing import Literal
 from klamm.runtime.core import Batch
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
+from klamm_schemas.durations import format_instant
 from klamm_schemas.private.leases import NodeSpec, Registration
 from klamm_schemas.private.records import EXECUTOR_KEY, NodeList
 from klamm_schemas.quantities import format_milli
@@ -26,6 +27,8 @@ def node_list(executor: Executor) -> NodeList:
 def forget(state: State, executor: Executor, batch: Batch) -> None:
     """All but its cordons, since a machine can be under repair for weeks."""
     address, record = executor.address, executor.record
+    record.quarantines.clear()
+    state.quarantines.note(executor)
     if record.cordoned:
         record.nodes, record.is_forgotten = [], True
         state.executors.note_news(executor, batch.now_ms)
@@ -48,6 +51,10 @@ def write_registration(executor: Executor, timeout_ms: int, batch: Batch) -> Non
 
 
 def _status_of(node: NodeSpec, executor: Executor) -> NodeStatus:
+    quarantine = executor.record.quarantines.get(node.name)
+    until = None
+    if quarantine and not quarantine.is_on_trial:
+        until = format_instant(quarantine.until_ms)
     return NodeStatus(
         name=node.name,
         pool=executor.record.pool,
@@ -56,10 +63,13 @@ def _status_of(node: NodeSpec, executor: Executor) -> NodeStatus:
         resources={name: format_milli(milli) for name, milli in node.resources_milli},
         labels=node.labels,
         taints=[format_taint(taint) for taint in node.taints],
+        quarantine_cause=quarantine.cause if quarantine else None,
+        quarantined_until=until,
     )
 
 
 def _state_of(node: NodeSpec, executor: Executor) -> Literal["ready", "cordoned", "lost"]:
     if executor.is_lost:
         return "lost"
-    return "cordoned" if node.name in executor.record.cordoned else "ready"
+    # Also for a quarantine, since the first release can read no other state.
+    return "cordoned" if executor.is_closed(node.name) else "ready"

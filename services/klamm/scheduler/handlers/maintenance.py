@@ -1,7 +1,7 @@
 """Cordoning and draining nodes. A cordon lasts however long its executor is away."""
 
 from klamm.runtime.core import Batch
-from klamm.scheduler.handlers import executors, leases
+from klamm.scheduler.handlers import executors, leases, quarantine
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
 from klamm_schemas.durations import format_instant
@@ -24,6 +24,8 @@ def on_node_order(state: State, order: NodeOrder, batch: Batch) -> None:
             cordoned.append(order.node)
         with state.changing_nodes(executor):
             executor.record.cordoned = cordoned
+        if order.verb == "uncordon":
+            quarantine.release(state, executor, order.node, batch)
         if executor.record.is_forgotten:
             executors.forget(state, executor, batch)
         else:

@@ -54,7 +54,7 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
         return
 
     for start in report.starts:
-        attempts.on_start(executor, start, batch)
+        attempts.on_start(state, executor, start, batch)
     for end in report.ends:
         attempts.on_end(state, executor, end, batch)
     if report.inventory is not None and report.seq > executor.seq:

@@ -23,6 +23,7 @@ def answer(state: State, batch: Batch) -> None:
         if job := state.jobs.get(explanation.uid):
             pool = state.pools[job.work.pool]
             explanation.nodes = _findings(job, pool, batch.now_ms)
+            explanation.nodes.notes.extend(_quarantines(job, state))
             if explanation.state == "queued" and explanation.nodes.pending:
                 explanation.estimated_start_at = _estimate(explanation, job, pool, batch.now_ms)
         batch.send(RESCHEDULER, explanation.id, explain)
@@ -91,6 +92,21 @@ def _notes(job: Job, pool: Pool) -> list[str]:
     if reservation:
         when = format_instant(int(reservation.start_ms))
         notes.append(f"it has reserved {_names([reservation])}, and expects room there at {when}")
+    return notes
+
+
+def _quarantines(job: Job, state: State) -> list[str]:
+    """Of the nodes that could hold the job."""
+    if not (job.demand.spans or job.demand.unschedulable):
+        return []
+    notes = []
+    for executor, name, quarantine in state.quarantines.in_force(job.work.pool):
+        named = (node for node in executor.record.nodes if node.name == name)
+        if any(fit.fault(node, job.needs) is None for node in named):
+            until = format_instant(quarantine.until_ms)
+            notes.append(f"node {name} is quarantined until {until}, because {quarantine.cause}")
+    if len(notes) > _MOST_NAMED:
+        notes[_MOST_NAMED:] = [f"so are {len(notes) - _MOST_NAMED} more nodes"]
     return notes
 
 

@@ -15,6 +15,7 @@ from klamm.scheduler.state.loads import Loads
 from klamm.scheduler.state.meters import Meters
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
+from klamm.scheduler.state.quarantines import Quarantines
 from klamm.scheduler.state.stored_holds import StoredHolds
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import AttemptId
@@ -32,6 +33,7 @@ class State:
     def __init__(self, node_timeout_ms: int, *, is_metered: bool) -> None:
         self.definitions = Definitions()
         self.executors = Executors(node_timeout_ms)
+        self.quarantines = Quarantines()
         self.jobs: dict[str, Job] = {}
         self.pools: dict[str, Pool] = {}
         self.changed_pools: dict[str, Pool] = {}
@@ -74,6 +76,7 @@ class State:
         for record in sorted(stored, key=lambda record: record.lost_at_ms or 0):
             executor = Executor(record)
             self.executors.note_news(executor, now_ms=0)
+            self.quarantines.note(executor)
             self._add_nodes(executor)
 
     # Pools.

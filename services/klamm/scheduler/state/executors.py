@@ -35,7 +35,11 @@ class Executor:
         """Those that take new attempts."""
         if self.is_lost:
             return []
-        return [node for node in self.record.nodes if node.name not in self.record.cordoned]
+        return [node for node in self.record.nodes if not self.is_closed(node.name)]
+
+    def is_closed(self, node: str) -> bool:
+        quarantine = self.record.quarantines.get(node)
+        return node in self.record.cordoned or bool(quarantine and not quarantine.is_on_trial)
 
     def has_node(self, pool: str, name: str) -> bool:
         """A cordoned node counts also while it is away, so that it can be uncordoned."""

@@ -7,12 +7,22 @@ from msgspec import Struct
 
 from klamm.model.backfill import Length, arrival_ms
 from klamm.model.run_times import expected_end_ms
+from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Work
 from klamm_schemas.private.records import Demand, PlacementRecord
 from klamm_schemas.private.spec import Needs
 
 NO_NODES: frozenset[str] = frozenset()
+
+_LONGEST_PROGRAM = 100
+
+
+class _Command(Struct):
+    """The part of a `Launch` that names its program."""
+
+    command: str | list[str] | None = None
+    image: str | None = None
 
 
 class NodeKey(NamedTuple):
@@ -43,6 +53,20 @@ class Job:
     """Of its last attempts. A sweep that has asked for all at once sends no new prediction."""
     avoided: frozenset[str] = NO_NODES
     """The names of the nodes that all its waiting attempts keep off, having failed there."""
+    _program: str | None = None
+
+    @property
+    def program(self) -> str:
+        """The first word of its command, and its image."""
+        if self._program is None:
+            launch = decode(_Command, self.work.launch or "{}")
+            command = launch.command or []
+            words = command.split() if isinstance(command, str) else command
+            # Not a variable that is set before it, whose value is none of other users' business.
+            first = next((word for word in words if "=" not in word), None)
+            parts = [part[:_LONGEST_PROGRAM] for part in (first, launch.image) if part]
+            self._program = " in ".join(parts) or "a command"
+        return self._program
 
     @property
     def needs(self) -> Needs:

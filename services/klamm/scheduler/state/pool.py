@@ -10,6 +10,7 @@ from klamm.model.backfill import run_time_class
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.model.run_times import predict_ms, remember
+from klamm.scheduler.state.evidence import Evidence
 from klamm.scheduler.state.holds import Hold, Holds
 from klamm.scheduler.state.jobs import Job, NodeKey, Placement
 from klamm.scheduler.state.nodes import Node, Nodes
@@ -32,6 +33,7 @@ class Pool:
         self.nodes_changed = False
         self.holds = Holds()
         self.retries = Retries(self.nodes)
+        self.evidence = Evidence()
         self.recent_shapes = RecentShapes()
         self.last_run_ms: dict[tuple[str, Needs], int] = {}
         """By queue and needs. It stands in for a prediction where a job began without any."""

@@ -1,6 +1,5 @@
 """Why an attempt ended, in the same words from every driver."""
 
-CUT_OFF = "its node was cut off for longer than stop_after_disconnect"
 OUT_OF_MEMORY = "it was killed because it ran out of memory"
 SHUT_DOWN = "its executor shut down"
 LONGEST_MESSAGE = 500

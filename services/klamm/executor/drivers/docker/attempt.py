@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from klamm.executor.driver import Task
-from klamm.executor.drivers.common.causes import CUT_OFF, OUT_OF_MEMORY, SHUT_DOWN, timed_out
+from klamm.executor.drivers.common.causes import OUT_OF_MEMORY, SHUT_DOWN, timed_out
 from klamm.executor.drivers.common.containers import (
     CANNOT_CREATE,
     ContainerLog,
@@ -27,6 +27,7 @@ from klamm.executor.drivers.docker.engine import (
     stop_reason_of,
 )
 from klamm.executor.drivers.docker.relay import relay
+from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
 
 _NO_ENGINE = "its node's Docker engine did not answer"

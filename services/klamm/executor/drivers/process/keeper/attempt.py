@@ -10,10 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from klamm.executor.drivers.common.causes import CUT_OFF, HEAD_START_S, OUT_OF_MEMORY, timed_out
+from klamm.executor.drivers.common.causes import HEAD_START_S, OUT_OF_MEMORY, timed_out
 from klamm.executor.drivers.common.output import Output
 from klamm.executor.drivers.process.keeper import orphans, scratch
 from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
+from klamm.model.node_faults import CUT_OFF, NO_SCRATCH_SPACE
 
 _UNKILLABLE_AFTER_S = 10
 _FAULTS_OF_THE_NODE = (
@@ -83,9 +84,7 @@ class Attempt:
                     self._scratch.parent.chmod(0o711)
                     os.chown(self._scratch, *request.user[:2])
         except OSError as error:
-            raise CannotStartError(
-                f"its node has no scratch space: {error.strerror}", None
-            ) from None
+            raise CannotStartError(f"{NO_SCRATCH_SPACE}: {error.strerror}", None) from None
         try:
             self._process = self._spawn()
         except OSError as error:

@@ -9,13 +9,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from klamm.executor.drivers.common.causes import CUT_OFF, LONGEST_MESSAGE, SHUT_DOWN
+from klamm.executor.drivers.common.causes import LONGEST_MESSAGE, SHUT_DOWN
 from klamm.executor.drivers.common.output import Output
 from klamm.executor.drivers.process.keeper import orphans, scratch
 from klamm.executor.drivers.process.keeper.attempt import Attempt, CannotStartError, LaunchRequest
 from klamm.executor.drivers.process.keeper.journal import Entry, Journal
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm.identity import identity
+from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
 
 _READ_BYTES = 64 * 1024
