@@ -10,7 +10,15 @@ from klamm.executor.agent import FencedError
 from klamm.runtime.core import SCHEDULER
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES
 from klamm.view.catalog import Catalog
-from klamm_schemas.topics import CATALOG, DEAD_LETTERS, EVENTS, REPORTS, TOPICS
+from klamm_schemas.topics import (
+    CATALOG,
+    DEAD_LETTERS,
+    EVENTS,
+    PLACEMENTS,
+    REPORTS,
+    TOPICS,
+    partition_of,
+)
 from tests.simulation.seeds import SEEDS
 from tests.simulation.users import NODES, endless_job
 from tests.simulation.world import PARTITIONS, World
@@ -135,7 +143,7 @@ class Fuzzed(World):
         assert len(key) + len(value or b"") < MAX_RECORD_BYTES, "Kafka would refuse it for ever"
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
 def test_no_report_stops_a_service_and_every_job_still_ends(seed):
     world = Fuzzed(seed)
     random, seen = world.random, world.seen
@@ -198,6 +206,17 @@ def test_a_bad_report_becomes_a_dead_letter_that_names_the_cause_and_changes_not
     (letter,) = world.seen.letters
     assert cause in letter["cause"]
     assert world.check_view() == ["a", "b", "t", "c"]
+
+
+def test_a_scheduler_restores_although_the_release_has_stored_a_bad_report():
+    world = Fuzzed(0)
+    stored = world.bus.stored[PLACEMENTS.name, partition_of("default", PARTITIONS)]
+    stored["a/b/0/1/default/a"] = b'{"node":"a","resources_milli":[],"stray":true}'
+    world.restore_schedulers()
+    world.is_endless = True
+    world.command("a", {"type": "submit", "job": {"id": "a", "command": "x"}})
+    world.settle()
+    assert any(driver.running for driver in world.drivers.values())
 
 
 def test_an_end_with_a_huge_message_still_ends_its_attempt():

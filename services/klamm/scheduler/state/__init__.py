@@ -60,6 +60,9 @@ class State:
                 placed.append((key, decode(PlacementRecord, value)))
         for key, record in sorted(placed, key=lambda item: item[1].leased_at_ms):
             uid, index, number, address = key.split("/", 3)
+            if record.stray and not self.executors.get(address):
+                # The first release also stored strays whose uid has a slash in it.
+                continue
             executor = self.executors.registered(address)
             self.add_placement(executor, AttemptId(uid, int(index), int(number)), record)
             if self.meters:
