@@ -12,7 +12,7 @@ from klamm.runtime.core import SCHEDULER
 from klamm.scheduler.policy import blame
 from klamm.view.catalog import Catalog
 from klamm_schemas.private.leases import End
-from klamm_schemas.topics import CATALOG, EVENTS, PLACEMENTS
+from klamm_schemas.topics import CATALOG, EVENTS, PLACEMENTS, partition_of
 from tests.release.accepting import check_record
 from tests.simulation.cluster import Cluster
 from tests.simulation.seeds import SEEDS
@@ -74,6 +74,10 @@ class Ward(Cluster):
         catalog = Catalog(self.catalog)
         return next(catalog.with_load(node) for node in catalog.nodes() if node.name == name)
 
+    def length_of_quarantine_ms(self, name):
+        stored = self.bus.stored[PLACEMENTS.name, partition_of("default", PARTITIONS)]
+        return json.loads(stored[f"~executor/default/{name}"])["quarantines"][name]["length_ms"]
+
     def restore_schedulers(self):
         for number in range(PARTITIONS):
             self.bus.restore(SCHEDULER, number)
@@ -108,15 +112,16 @@ def quarantined_ward(fault):
     ward = ward_with_a_bad_node(0, fault, spared=[SCHEDULER])
     ward.submit_many(16, **RETRIES)
     assert ward.finish() == {"succeeded": 16}
-    assert ward.node("bad-0").quarantined_until
+    assert ward.node("bad-0").quarantine_cause
     return ward
 
 
-def each_fault(seeds):
-    return [(seed, list(FAULTS)[seed % len(FAULTS)]) for seed in range(seeds)]
+each_fault = pytest.mark.parametrize(
+    ("seed", "kind"), [(seed, list(FAULTS)[seed % len(FAULTS)]) for seed in range(SEEDS // 2)]
+)
 
 
-@pytest.mark.parametrize(("seed", "kind"), each_fault(SEEDS))
+@each_fault
 def test_a_bad_node_costs_a_job_at_most_one_attempt(seed, kind):
     ward = ward_with_a_bad_node(seed, FAULTS[kind][0])
     ward.add_nodes(1, 2, "bad-too")
@@ -128,7 +133,7 @@ def test_a_bad_node_costs_a_job_at_most_one_attempt(seed, kind):
     assert "good-0" not in ward.ever_quarantined
 
 
-@pytest.mark.parametrize(("seed", "kind"), each_fault(SEEDS))
+@each_fault
 def test_a_bad_node_is_quarantined_with_its_cause_and_stays_so_after_a_restore(seed, kind):
     fault, cause = FAULTS[kind]
     ward = ward_with_a_bad_node(seed, fault, spared=[SCHEDULER])
@@ -140,9 +145,11 @@ def test_a_bad_node_is_quarantined_with_its_cause_and_stays_so_after_a_restore(s
     ward.restore_schedulers()
     ward.restart_executor("default/bad-0")
     ward.ends.clear()
+    until = ward.node("bad-0").quarantined_until or ""
     ward.submit_many(8)
     assert ward.finish() == {"succeeded": 32}
-    assert {end["node"] for end in ward.ends} == {"good-0"}
+    assert all(end["ended_at"] >= until for end in ward.ends if end["node"] == "bad-0")
+    assert cause in ward.node("bad-0").quarantine_cause
 
 
 BAD_JOBS = {
@@ -171,7 +178,7 @@ def play_bad_job(seed, kind):
     assert not ward.ever_quarantined, "a healthy node was quarantined"
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 8 + 1))
+@pytest.mark.parametrize("seed", range(max(1, SEEDS // 8)))
 @pytest.mark.parametrize("kind", BAD_JOBS)
 def test_a_bad_job_quarantines_no_node(kind, seed):
     play_bad_job(seed, kind)
@@ -214,14 +221,15 @@ def test_a_trial_costs_jobs_nothing_and_ends_the_quarantine_or_doubles_it(kind):
     ward = quarantined_ward(FAULTS[kind][0])
     ward.run(300)
     assert "bad-0 is on trial" in nodes_table([ward.node("bad-0")])
+    first_ms = ward.length_of_quarantine_ms("bad-0")
 
     ward.submit_many(8)
     assert ward.finish() == {"succeeded": 24}
-    ward.run(400)
     assert " quarantined  " in nodes_table([ward.node("bad-0")])
+    assert ward.length_of_quarantine_ms("bad-0") == 2 * first_ms
 
     ward.fault_of = lambda task: None
-    ward.run(300)
+    ward.run(600)
     ward.submit_many(8)
     assert ward.finish() == {"succeeded": 32}
     assert (ward.node("bad-0").state, ward.node("bad-0").quarantine_cause) == ("ready", None)

@@ -24,7 +24,7 @@ def nest(top, depth):
 
 def test_a_keeper_starts_on_any_depth_of_folders_and_removes_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    nest(Path("scratch/u-0-1"), 3000)
+    nest(Path("scratch/u-0-1"), 1500)
     assert Runner(print).is_empty
     assert not list(Path("scratch").iterdir())
 

@@ -21,6 +21,8 @@ from klamm_schemas.private.leases import End, address_of
 from klamm_schemas.private.records import Quarantine
 
 _FIRST_MS = 300_000
+_FIRST_WITHOUT_SCRATCH_MS = 30_000
+"""Shorter, since a trial shows at once whether the disk has room, and starts nothing if not."""
 _LONGEST_MS = 3_600_000
 _TRIAL_MS = 24 * 3_600_000
 _LONGEST_CAUSE = 300
@@ -125,7 +127,8 @@ def _impose(
         return
     if earlier is None and len(quarantines) >= _MOST_OF_AN_EXECUTOR:
         return
-    length_ms = min(2 * earlier.length_ms, _LONGEST_MS) if earlier else _FIRST_MS
+    first_ms = _FIRST_WITHOUT_SCRATCH_MS if case == _ANY_START else _FIRST_MS
+    length_ms = min(2 * earlier.length_ms, _LONGEST_MS) if earlier else first_ms
     quarantine = Quarantine(
         case=case,
         cause=cause[:_LONGEST_CAUSE],
