@@ -7,11 +7,12 @@ from klamm.runtime.core import SERVICES
 from klamm.runtime.partition import messages_in
 from klamm_schemas.codec import decode
 from klamm_schemas.private import messages as m
+from klamm_schemas.private.cycles import Ancestry, AskAncestry, Probe
 from klamm_schemas.private.leases import Report
 from klamm_schemas.private.proposals import PoolChanged, Proof, Propose, WaitingForNodes
 from klamm_schemas.topics import COMMANDS, EVENTS, LEASES, REPORTS
 
-SCENERY = (m.Defined, m.NodeKinds, PoolChanged, WaitingForNodes)
+SCENERY = (m.Defined, m.NodeKinds, PoolChanged, WaitingForNodes, AskAncestry, Ancestry, Probe)
 SHOWN = {
     m.Repeated: ("spec_differs",),
     m.Order: ("verb",),

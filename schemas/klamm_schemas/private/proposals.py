@@ -7,13 +7,9 @@ admission sends them only to a scheduler whose `NodeKinds` say that it answers.
 
 from msgspec import Struct, field
 
+from klamm_schemas.private.cycles import CycleMessage
+from klamm_schemas.private.extras import ExtraMessage
 from klamm_schemas.private.spec import Amounts, Flavors, Needs
-
-
-class ExtraMessage(Struct, frozen=True, kw_only=True, tag_field="type"):
-    @property
-    def type(self) -> str:
-        return str(self.__struct_config__.tag)
 
 
 class Victims(Struct, frozen=True, kw_only=True):
@@ -88,4 +84,4 @@ class AskWhoWaits(ExtraMessage, frozen=True, kw_only=True, tag="ask_who_waits"):
     pool: str
 
 
-Extra = Propose | Proof | PoolChanged | WaitingForNodes | AskWhoWaits
+Extra = Propose | Proof | PoolChanged | WaitingForNodes | AskWhoWaits | CycleMessage

@@ -11,9 +11,11 @@ from klamm.rescheduler.handlers import (
     about_job,
     attempts,
     claims,
+    cycles,
     definitions,
     dependencies,
     explain,
+    old_probes,
     orders,
     reconcile,
     scheduler_requests,
@@ -23,6 +25,7 @@ from klamm.rescheduler.policy.timers import wake_at_ms_after_restore
 from klamm.rescheduler.state import State
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
 from klamm_schemas.private import messages as m
+from klamm_schemas.private.cycles import Ancestry, AskAncestry, Probe
 
 DEFAULT_DEPENDENCY_GRACE_MS = 60_000
 
@@ -49,7 +52,10 @@ _HANDLERS: Handlers[State] = {
     # From the rescheduler's own partitions.
     m.Watch: dependencies.on_watch,
     m.Unwatch: dependencies.on_unwatch,
-    m.Watched: about_job(dependencies.on_watched),
+    m.Watched: dependencies.on_watched,
+    AskAncestry: cycles.on_ask,
+    Ancestry: cycles.on_ancestry,
+    Probe: cycles.on_probe,
 }
 
 
@@ -71,7 +77,12 @@ class Rescheduler:
         for message in messages:
             dispatch(_HANDLERS, state, message, batch)
         dependencies.expire_watches(state, batch)
+        dependencies.probe_for_old_watches(state, batch)
         reconcile.changed_and_due_jobs(state, batch)
         explain.begin_all(state, batch)
-        batch.wake_at_ms = earliest(state.jobs.wake_at_ms, state.watches.wake_at_ms)
+        old_probes.send_due(state, batch)
+        more_at_ms = cycles.send_due(state, batch)
+        batch.wake_at_ms = earliest(
+            state.jobs.wake_at_ms, state.watches.wake_at_ms, state.old_probes.wake_at_ms, more_at_ms
+        )
         return batch

@@ -15,8 +15,9 @@ from msgspec import Raw, Struct
 from klamm.runtime.core import Batch, Clock, CoreFactory, PartitionId, Record, Service
 from klamm.runtime.errors import GapError
 from klamm_schemas.codec import FormatError, decode, encode
+from klamm_schemas.private.extras import ExtraMessage
 from klamm_schemas.private.messages import Envelope, Message
-from klamm_schemas.private.proposals import Extra, ExtraMessage
+from klamm_schemas.private.proposals import Extra
 from klamm_schemas.private.records import CHECKPOINT_KEY, Checkpoint
 from klamm_schemas.topics import partition_of
 

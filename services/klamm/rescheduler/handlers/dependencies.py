@@ -2,15 +2,12 @@
 
 A dependent job registers a watch on its parent's partition. The watch binds to the uid that has
 the id, and is answered once, when that job has finished or has not appeared in time.
-
-A watch is also a probe for cycles. A parent that itself waits passes it on to its own parents, but
-only if its uid is the higher. So the one probe that gets round a cycle is that of its lowest
-member, and since uids are random, the others die within a few hops.
 """
 
 from msgspec.structs import replace
 
 from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers import cycles, old_probes
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.rescheduler.state.watches import key_of
@@ -19,15 +16,17 @@ from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Outcome, WatchRecord
 
 _EXPIRIES_PER_STEP = 2000
-_CYCLE = "DependencyCycle"
 
 
 def on_created(state: State, job: Job, batch: Batch) -> None:
     record = job.record
     for parent_id in record.awaiting:
         batch.send(RESCHEDULER, parent_id, m.Watch(parent_id, record.job_id, record.uid))
+    if record.awaiting:
+        cycles.ask_parents(state.suspects.add(record), batch)
     for watch in state.watches.bound_to(record.job_id, None):
-        on_watch(state, watch, batch)
+        _bind(state, watch, batch)
+        state.suspects.tell([watch])
 
 
 def on_finished(state: State, job: Job, batch: Batch) -> None:
@@ -39,29 +38,32 @@ def on_finished(state: State, job: Job, batch: Batch) -> None:
         watch = m.Watch(parent_id, record.job_id, record.uid)
         batch.send(RESCHEDULER, parent_id, m.Unwatch(watch))
     record.awaiting = ()
-    state.watches.probed.pop(record.uid, None)
+    state.suspects.remove(record.uid)
 
 
 # The side of the job that waits.
 
 
-def on_watched(job: Job, answer: m.Watched, batch: Batch) -> None:
-    record = job.record
-    if answer.parent_id not in record.awaiting or record.outcome:
+def on_watched(state: State, answer: m.Watched, batch: Batch) -> None:
+    job = state.jobs.by_uid.get(answer.uid)
+    if job is None or job.record.outcome or answer.parent_id not in job.record.awaiting:
         return
+    state.changed[answer.uid] = job
+    record = job.record
     record.awaiting = tuple(other for other in record.awaiting if other != answer.parent_id)
     if outcome := _failure_from(answer):
         lifecycle.apply(record, "decided", batch.now_ms, outcome)
     else:
         record.dependencies_met += 1
+        cycles.acquit(state, answer.uid, answer.parent_id)
 
 
 def _failure_from(answer: m.Watched) -> Outcome | None:
     because = f"it depends on {answer.parent_id}, which"
     if answer.state is None:
         return Outcome("failed", "DependencyMissing", f"{because} does not exist")
-    if answer.reason == _CYCLE:
-        return Outcome("failed", _CYCLE, f"{because} depends on a cycle of jobs")
+    if answer.reason == cycles.REASON:
+        return Outcome("failed", cycles.REASON, f"{because} depends on a cycle of jobs")
     if answer.state == "failed":
         return Outcome("failed", "DependencyFailed", f"{because} failed")
     if answer.state == "cancelled":
@@ -73,17 +75,9 @@ def _failure_from(answer: m.Watched) -> Outcome | None:
 
 
 def on_watch(state: State, watch: m.Watch, batch: Batch) -> None:
-    _drop(state, watch, batch)
-    parent = state.jobs.by_id.get(watch.parent_id)
-    if parent is None:
-        expires_at_ms = batch.now_ms + state.watches.grace_ms
-        _store(state, WatchRecord(watch=watch, expires_at_ms=expires_at_ms), batch)
-    elif parent.is_finished:
-        _answer(watch, parent.record.outcome, batch)
-    else:
-        if not watch.is_probe:
-            _store(state, WatchRecord(watch=watch, parent_uid=parent.record.uid), batch)
-        _probe(state, parent, watch, batch)
+    if not watch.is_probe:
+        state.old_probes.expect_question(watch, batch.now_ms)
+    _bind(state, watch, batch)
 
 
 def on_unwatch(state: State, unwatch: m.Unwatch, batch: Batch) -> None:
@@ -107,26 +101,35 @@ def expire_watches(state: State, batch: Batch) -> None:
         _answer(watch, None, batch)
 
 
-def _probe(state: State, parent: Job, watch: m.Watch, batch: Batch) -> None:
-    record = parent.record
-    if record.outcome or not record.awaiting or record.uid < watch.uid:
-        return
-    if record.uid == watch.uid:
-        outcome = Outcome("failed", _CYCLE, "it depends on itself, through other jobs")
-        lifecycle.apply(record, "decided", batch.now_ms, outcome)
-        state.changed[record.uid] = parent
-    elif watch.uid not in state.watches.probed[record.uid]:
-        state.watches.probed[record.uid].add(watch.uid)
-        for parent_id in record.awaiting:
-            batch.send(RESCHEDULER, parent_id, replace(watch, parent_id=parent_id, is_probe=True))
+def probe_for_old_watches(state: State, batch: Batch) -> None:
+    """The first release counts on each of its watches being taken for a probe."""
+    for watch in state.old_probes.take_unasked(batch.now_ms):
+        _bind(state, replace(watch, is_probe=True), batch)
+
+
+def _bind(state: State, watch: m.Watch, batch: Batch) -> None:
+    parent = state.jobs.by_id.get(watch.parent_id)
+    if parent is None:
+        expires_at_ms = batch.now_ms + state.watches.grace_ms
+        _store(state, WatchRecord(watch=watch, expires_at_ms=expires_at_ms), batch)
+    elif watch.is_probe:
+        _drop(state, watch, batch)
+        old_probes.on_probe(state, parent.record.uid, watch, batch)
+    elif parent.is_finished:
+        _drop(state, watch, batch)
+        _answer(watch, parent.record.outcome, batch)
+    else:
+        _store(state, WatchRecord(watch=watch, parent_uid=parent.record.uid), batch)
 
 
 def _store(state: State, record: WatchRecord, batch: Batch) -> None:
+    state.watches.remove(record.watch)
     state.watches.add(record)
     batch.put(key_of(record.watch), record)
 
 
 def _drop(state: State, watch: m.Watch, batch: Batch) -> None:
+    state.old_probes.expect_no_question(watch)
     if state.watches.remove(watch):
         batch.delete(key_of(watch))
 

@@ -7,6 +7,8 @@ from klamm.model.definitions import DEFINITION_KEYS, Definitions
 from klamm.model.routes import Route, route_of
 from klamm.rescheduler.state.history import History
 from klamm.rescheduler.state.job import Job
+from klamm.rescheduler.state.old_probes import OldProbes
+from klamm.rescheduler.state.suspects import Suspects
 from klamm.rescheduler.state.table import JobTable
 from klamm.rescheduler.state.watches import Watches
 from klamm_schemas.codec import decode
@@ -22,6 +24,8 @@ class State:
         """By queue."""
         self.jobs = JobTable()
         self.watches = Watches(dependency_grace_ms)
+        self.suspects = Suspects()
+        self.old_probes = OldProbes()
         self.history = History()
         self._last_arrival = 0
 
@@ -38,7 +42,9 @@ class State:
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         for key, value in records.items():
             if key.startswith(WATCH_KEY):
-                self.watches.add(decode(WatchRecord, value))
+                record = decode(WatchRecord, value)
+                self.watches.add(record)
+                self.suspects.tell([record.watch])
             elif not key.startswith(DEFINITION_KEYS):
                 uid, part = key.split("/", 1)
                 parts[uid][part] = value
@@ -46,6 +52,8 @@ class State:
             _, of_job = parts.popitem()
             job = Job.restore(StoredJob.read(of_job))
             self.jobs.add(job)
+            if job.record.awaiting:
+                self.suspects.to_ask.append(self.suspects.add(job.record))
             self._last_arrival = max(self._last_arrival, job.record.arrival)
             yield job
         self.history.restore(self.jobs.by_uid.values())

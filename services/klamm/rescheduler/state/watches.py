@@ -16,8 +16,12 @@ class _Expiry(NamedTuple):
 
 
 def key_of(watch: Watch) -> str:
-    key = f"{WATCH_KEY}{watch.parent_id}/{watch.uid}"
+    key = _key(watch.parent_id, watch.uid)
     return f"{key}/probe" if watch.is_probe else key
+
+
+def _key(parent_id: str, uid: str) -> str:
+    return f"{WATCH_KEY}{parent_id}/{uid}"
 
 
 class Watches:
@@ -26,8 +30,6 @@ class Watches:
         """How long a watch waits for a parent that does not exist."""
         self.grace_until_ms: int | None = None
         """No watch expires before then, since its parent may only be waiting to be read."""
-        self.probed: dict[str, set[str]] = defaultdict(set)
-        """By uid, the probes that each waiting job has passed on. Losing this only repeats some."""
         self._by_parent_id: dict[str, dict[str, WatchRecord]] = defaultdict(dict)
         self._expiries: SortedList[_Expiry] = SortedList()
 
@@ -55,6 +57,9 @@ class Watches:
         if record and record.expires_at_ms is not None:
             self._expiries.remove(_Expiry(record.expires_at_ms, watch.parent_id, key))
         return record is not None
+
+    def get(self, parent_id: str, uid: str) -> WatchRecord | None:
+        return self._by_parent_id.get(parent_id, {}).get(_key(parent_id, uid))
 
     def bound_to(self, job_id: str, uid: str | None) -> list[Watch]:
         """With no uid, those that wait for a job of that id to appear."""
