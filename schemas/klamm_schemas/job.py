@@ -8,9 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from klamm_schemas.durations import format_duration, parse_duration
+from klamm_schemas.expansion import ExpansionError, expand, expand_env
 from klamm_schemas.forms import FieldPath, Form, refuse
 from klamm_schemas.index_sets import parse_index_set
+from klamm_schemas.labels import why_too_heavy
 from klamm_schemas.limits import (
+    DEFAULT_PARALLELISM,
     MAX_COMPLETIONS,
     MAX_DEPENDENCIES,
     MAX_GPUS,
@@ -263,6 +266,12 @@ class Job(Form):
         return 1 if self.completions is None else self.completions
 
     @property
+    def effective_parallelism(self) -> int:
+        if self.gang and self.index_count:
+            return self.index_count
+        return DEFAULT_PARALLELISM if self.parallelism is None else self.parallelism
+
+    @property
     def disconnect_limit(self) -> timedelta | None:
         if self.stop_after_disconnect is None:
             return _GANG_DISCONNECT if self.gang else None
@@ -305,11 +314,16 @@ class Job(Form):
             refuse("must be at least 1s, or never", "stop_after_disconnect")
         if self.matrix is not None:
             self._check_matrix(self.matrix)
+        size = self.index_count
         if self.indexes is not None:
             try:
-                Selection.parse(self.indexes, self.index_count)
+                size = Selection.parse(self.indexes, size).size
             except ValueError as error:
                 refuse(str(error), "indexes")
+        if size > 1 and (why := why_too_heavy(self.labels, size, self.effective_parallelism)):
+            refuse(why, "labels")
+        if self.templated or not isinstance(self.command, str):
+            self._check_expansion()
         if self.reschedule is not None and not self.limits_retries:
             refuse(
                 "has no limit; add reschedule.attempts, backoff_limit or backoff_limit_per_index",
@@ -331,6 +345,22 @@ class Job(Form):
             refuse("is also set in env or matrix", "secrets", name)
         if self.pod and not self.image:
             refuse("needs an image", "pod")
+
+    def _check_expansion(self) -> None:
+        """With the variables that are known by now. The executor checks again, with all."""
+        words = [] if isinstance(self.command, str) else self.command or self.args
+        if not self.templated and "$(" not in "".join(words):
+            return
+        own = {"KLAMM_JOB_ID": self.id or ""}
+        try:
+            env = expand_env(self.env, own) if self.templated else self.env
+        except ExpansionError as error:
+            refuse(str(error), "env")
+        longest = {name: max(values, key=len) for name, values in (self.matrix or {}).items()}
+        try:
+            expand(words, env | longest | own, templated=self.templated)
+        except ExpansionError as error:
+            refuse(str(error), "command" if self.command else "args")
 
     def _check_gang(self) -> None:
         size = self.index_count

@@ -1,10 +1,16 @@
 """The bounds on what users send."""
 
 MAX_COMMAND_BYTES = 256 * 1024
+MAX_BATCH_BYTES = 64 * 1024 * 1024
+"""Of one compressed batch of Kafka records, unpacked."""
 MAX_DEPTH = 32
 MAX_NAME_LENGTH = 200
 MAX_LABELS = 64
 MAX_LABEL_LENGTH = 256
+MAX_LIVE_LABEL_BYTES = 32 * 1024 * 1024
+"""Of a job's labels as JSON, times the attempts that it may have at once."""
+MAX_EXPANSION_BYTES = 2 * 1024 * 1024
+"""That `$(NAME)` may put in a command, or in variables. By default Linux takes no more in all."""
 MAX_RESOURCES = 32
 MAX_RULES = 20
 MAX_SECRETS = 64

@@ -10,7 +10,6 @@ from klamm_schemas.commands import SubmitJob, key_of
 from klamm_schemas.durations import to_ms
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
-from klamm_schemas.limits import DEFAULT_PARALLELISM
 from klamm_schemas.pod import Pod
 from klamm_schemas.private.messages import Submission
 from klamm_schemas.private.spec import (
@@ -42,13 +41,11 @@ def submission_of(command: SubmitJob) -> Submission:
         rules=_rules(job),
         launch=encode_changes(_launch(job)).decode(),
     )
-    parallelism = DEFAULT_PARALLELISM if job.parallelism is None else job.parallelism
-    parallelism = spec.needs.gang or parallelism
     return Submission(
         job_id=key_of(command),
         queue=job.queue,
         priority=job.priority,
-        parallelism=parallelism,
+        parallelism=job.effective_parallelism,
         suspend=job.suspend,
         spec=spec,
         # Without the user, since a gateway that does not know the field could not rerun the job.

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from klamm.executor.driver import Observer, OnOutput, RealDriver, Task
+from klamm.executor.drivers.common.environment import arguments, variables
 from klamm.executor.secrets import SecretError, Secrets
 from klamm.service.tasks import run_together
 from klamm.service.wall_clock import now_ms
+from klamm_schemas.expansion import ExpansionError
 from klamm_schemas.private.leases import AttemptId, End
 from klamm_schemas.private.spec import Feature
 
@@ -47,8 +49,11 @@ class Dispatcher:
             self._observer.ended(End(attempt, "lost", None, "its node cannot run it", now_ms()))
             return
         try:
+            if task.launch.image:
+                # A pod is made later, where an error would stop its driver.
+                arguments(task.launch, variables(task))
             driver.launch(self._with_secrets(task) if task.launch.secrets else task)
-        except SecretError as error:
+        except (SecretError, ExpansionError) as error:
             self._observer.ended(End(attempt, "failed", _CANNOT_EXECUTE, str(error), now_ms()))
 
     def stop(self, attempt: AttemptId) -> None:

@@ -13,6 +13,7 @@ from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import Batch
 from klamm_schemas.events import Acknowledged, Deleted, Event, Rejected
+from klamm_schemas.labels import why_too_heavy
 from klamm_schemas.private.messages import Order
 from klamm_schemas.private.progress import CHUNK_SIZE
 
@@ -80,6 +81,10 @@ def _update(job: Job, order: Order, known: Definitions) -> Event:
         return Rejected(message=cause)
     if job.spec.needs.gang and order.parallelism not in (None, record.parallelism):
         return Rejected(message=f"job {record.job_id} is a gang, whose indexes all run at once")
+    parallelism = order.parallelism or 0
+    is_widened = parallelism > record.parallelism
+    if is_widened and (cause := why_too_heavy(job.labels, job.spec.size, parallelism)):
+        return Rejected(message=cause)
     if name != record.queue and record.running and not record.suspended:
         return Rejected(
             message=f"job {record.job_id} has running attempts, which are charged to queue "

@@ -1,15 +1,13 @@
 """The variables and the arguments that an attempt is started with."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from klamm.executor.driver import Task
+from klamm_schemas.expansion import expand, expand_env
 from klamm_schemas.private.spec import Launch
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
-_IN_PLAIN_TEXT = re.compile(r"\$\$?\((?P<name>[^()]+)\)")
-_IN_TEMPLATE = re.compile(r"\$\$|\$\((?P<name>[^()]+)\)")
 _INHERITABLE = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
 
 
@@ -39,7 +37,7 @@ def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
         own[VISIBLE_GPUS] = ",".join(gpus[device] for device in task.present.gpus)
     env = task.launch.env
     if task.launch.templated:
-        env = {name: _expanded(value, own, templated=True) for name, value in env.items()}
+        env = expand_env(env, own)
     return {
         "JOB_COMPLETION_INDEX": str(index),
         # Or a job that asked for none would see them all.
@@ -57,25 +55,7 @@ def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:
     """
     if isinstance(launch.command, str):
         return ["sh", "-c", launch.command]
-    words = launch.command or launch.args
-    return [_expanded(word, values, templated=launch.templated) for word in words]
-
-
-def _expanded(text: str, values: Mapping[str, str], *, templated: bool) -> str:
-    """Replaces each `$(NAME)` with the value of that variable.
-
-    In a template every `$$` becomes `$`. Elsewhere only `$$(NAME)` is an escape, since people write
-    `$$` for the shell.
-    """
-
-    def expand(match: re.Match[str]) -> str:
-        if match[0] == "$$":
-            return "$"
-        if match["name"] not in values:
-            return match[0]
-        return match[0][1:] if match[0].startswith("$$") else values[match["name"]]
-
-    return (_IN_TEMPLATE if templated else _IN_PLAIN_TEXT).sub(expand, text)
+    return expand(launch.command or launch.args, values, templated=launch.templated)
 
 
 def _combination(matrix: Mapping[str, list[str]], index: int) -> dict[str, str]:
