@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 import shutil
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -58,6 +60,30 @@ def test_compressed_records_are_read(cluster, codec):
     with Producer(cluster.outsider.config | {"compression.type": codec}) as producer:
         producer.produce(cluster.prefix + "commands", submit(codec, env={"A": "a" * 5000}), codec)
     assert cluster.outsider.expect("finished", job_id=codec)[0]["state"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_records_that_unpack_to_a_gigabyte_are_refused_in_little_memory(deployment):
+    deployment.start("deduper", "rescheduler")
+    commands, sizes_mb = deployment.prefix + "commands", [20] * 50 + [100]
+    config = {"compression.type": "zstd", "message.max.bytes": 10**9}
+    # The whole of it waits for the deduper, as after an outage.
+    deployment["deduper"].stop()
+    with Producer(deployment.outsider.config | config) as producer:
+        values = {size: submit("huge", env={"A": "a" * size * 10**6}) for size in set(sizes_mb)}
+        for size in sizes_mb:
+            producer.produce(commands, values[size], partition=0)
+            producer.flush()
+        producer.produce(commands, submit("behind"), partition=0)
+    deduper = deployment["deduper"].start()
+
+    deployment.outsider.expect("accepted", job_id="behind")
+    assert len(deployment.outsider.expect("rejected", 50, job_id="huge")) == 50
+    causes = [json.loads(value)["cause"] for _, value in deployment.outsider.read("dead-letters")]
+    assert ["too large" in cause for cause in causes] == [True] * 50 + [False]
+    assert "batch unpacks to more than" in causes[-1]
+    status = Path(f"/proc/{deduper.process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 300_000
 
 
 @pytest.mark.parametrize("codec", [None, "gzip"])

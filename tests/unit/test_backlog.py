@@ -5,13 +5,16 @@ from random import Random
 
 import pytest
 
-from klamm.deduper import backlog
+from klamm.deduper import backlog, intake
 from klamm.local.cores import cores
 from klamm.runtime.core import DEDUPER, RESCHEDULER, Clock
 from klamm.runtime.memory import MemoryBus
+from klamm_schemas.codec import encode
+from klamm_schemas.private.records import Bundle, WaitingCommand
 from klamm_schemas.topics import COMMANDS, DEAD_LETTERS, EVENTS, JOB_EXISTENCE
 
 FLOOD = 2000
+DEEP = [b'{"job":{"id":%s}}' % (b"[" * depth + b"]" * depth) for depth in range(850, 1000)]
 
 
 class Flooded:
@@ -19,6 +22,8 @@ class Flooded:
         self.bus = MemoryBus(cores(dependency_grace_ms=2000), Random(0))
         self.now_ms, self.events = 10**6, []
         self.bus.listen(EVENTS, lambda _, value: self.events.append(json.loads(value)))
+        self.letters = []
+        self.bus.listen(DEAD_LETTERS, lambda _, value: self.letters.append(json.loads(value)))
         for number in range(FLOOD):
             self.submit(f"flood-{number}", queue="flood")
 
@@ -100,8 +105,7 @@ def test_a_parent_in_the_backlog_is_not_missing(flooded):
 
 
 def test_a_bad_record_that_has_waited_is_a_dead_letter_as_it_was(flooded):
-    letters = []
-    flooded.bus.listen(DEAD_LETTERS, lambda _, value: letters.append(json.loads(value)))
+    letters = flooded.letters
     flooded.bus.append({(COMMANDS.name, 0): [(b"flood-1999", b"\xff{")]})
     flooded.step(DEDUPER)
     flooded.bus.restore(DEDUPER, 0)
@@ -110,6 +114,32 @@ def test_a_bad_record_that_has_waited_is_a_dead_letter_as_it_was(flooded):
     assert [(x["offset"], x["key"], x["value"]) for x in letters] == [
         (FLOOD, "flood-1999", r"\xff{")
     ]
+
+
+def test_deeply_nested_records_without_a_key_never_enter_the_backlog(flooded):
+    flooded.bus.append({(COMMANDS.name, 0): [(None, value) for value in DEEP]})
+    flooded.step(DEDUPER)
+    assert ["levels deep" in letter["cause"] for letter in flooded.letters] == [True] * len(DEEP)
+    flooded.settle()
+    assert len(flooded.ids("accepted")) == FLOOD
+
+
+def test_a_backlog_in_which_the_release_stored_such_records_opens(flooded):
+    commands = [WaitingCommand(n - len(DEEP), None, value) for n, value in enumerate(DEEP)]
+    bundle = encode(Bundle(lane="/default", commands=commands))
+    flooded.bus.stored[JOB_EXISTENCE.name, 0][f"~backlog/{commands[0].offset}"] = bundle
+    flooded.bus.restore(DEDUPER, 0)
+    flooded.settle()
+    assert (len(flooded.letters), len(flooded.ids("accepted"))) == (len(DEEP), FLOOD)
+    assert flooded.bundles() == []
+
+
+def test_a_fault_of_the_reader_costs_only_its_record(flooded, monkeypatch):
+    monkeypatch.setattr(intake, "kind_of", lambda command: 1 / 0)
+    flooded.send("q", {"type": "delete_queue", "name": "q"})
+    flooded.settle()
+    assert ["ZeroDivisionError" in letter["cause"] for letter in flooded.letters] == [True]
+    assert len(flooded.ids("accepted")) == FLOOD
 
 
 def test_with_no_answer_from_the_rescheduler_it_still_moves(flooded):

@@ -4,19 +4,18 @@ Topics are read in order, so whatever is passed on stands in the way of all that
 each hop. Commands are therefore passed on only as fast as the rescheduler takes them. The rest wait
 here unparsed, in the state topic, in one lane for each queue, and the lanes take turns.
 
-A command follows the waiting ones with its key into their lane, which keeps each key's order.
+A command follows the waiting ones with its subject into their lane, which keeps their order. The
+subject is found once, when the command arrives or is restored, and stays with it.
 """
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from klamm.deduper.headers import known_headers
+from klamm.deduper.skimming import lane_of, skim
 from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
-from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.kubernetes import QUEUE_LABEL
+from klamm_schemas.codec import decode
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.private.messages import Behind, Mark
 from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
@@ -34,15 +33,12 @@ _PATIENCE_MS = 10_000
 """After which a window counts as taken, or one lost mark would hold the backlog for ever."""
 
 
-class _Job(Struct):
-    id: Any = None
-    queue: Any = "default"
-    metadata: Any = None
+class _Waiting(NamedTuple):
+    """Commands of one lane, in order, and the subject of each."""
 
-
-class _Head(Struct):
-    id: Any = None
-    job: _Job | None = None
+    lane: str
+    commands: list[WaitingCommand]
+    subjects: list[bytes]
 
 
 class Backlog:
@@ -50,9 +46,9 @@ class Backlog:
         self._partition = partition
         self.size = 0
         self._bytes = 0
-        self._lanes: OrderedDict[str, deque[Bundle]] = OrderedDict()
+        self._lanes: OrderedDict[str, deque[_Waiting]] = OrderedDict()
         self._last_of: dict[bytes, tuple[str, int]] = {}
-        """By key: the lane and the offset of its last command that waits."""
+        """By subject: the lane and the offset of its last command that waits."""
         # Counts of commands: passed on, followed by a mark, and known to have been taken.
         self._passed = 0
         self._marked = 0
@@ -67,9 +63,10 @@ class Backlog:
     def restore(self, records: Mapping[str, bytes]) -> None:
         bundles = [decode(Bundle, v) for k, v in records.items() if k.startswith(BACKLOG_KEY)]
         for bundle in sorted(bundles, key=lambda bundle: bundle.commands[0].offset):
-            self._add(bundle)
+            waiting = _Waiting(bundle.lane, [], [])
             for command in bundle.commands:
-                self._last_of[_subject(command)] = bundle.lane, command.offset
+                self._append(waiting, command, command.key or skim(command).subject)
+            self._add(waiting)
 
     def on_mark(self, mark: Mark, now_ms: int) -> None:
         # One from before a restore may count higher.
@@ -99,7 +96,7 @@ class Backlog:
 
     def _sort(self, intake: Sequence[Record], room: int, batch: Batch) -> list[Record]:
         due: list[Record] = []
-        arrivals: dict[str, list[WaitingCommand]] = {}
+        arrivals: dict[str, _Waiting] = {}
         for record in intake:
             if len(record.value or b"") > MAX_COMMAND_BYTES:
                 # It will be rejected, and might not fit a record.
@@ -109,38 +106,46 @@ class Backlog:
             command = WaitingCommand(
                 record.offset, key, record.value, known_headers(record.headers)
             )
-            subject = _subject(command)
-            if subject in self._last_of:
-                lane, _ = self._last_of[subject]
-            else:
-                lane = _lane(command)
-            self._last_of[subject] = lane, command.offset
-            arrivals.setdefault(lane, []).append(command)
+            subject, data = skim(command)
+            if data is None and not key:
+                # It has no order to keep, and an older release could not take it out again.
+                due.append(record)
+                continue
+            lane = self._last_of[subject][0] if subject in self._last_of else lane_of(data)
+            if lane not in arrivals:
+                arrivals[lane] = _Waiting(lane, [], [])
+            self._append(arrivals[lane], command, subject)
 
         fresh = {}
-        for lane, commands in arrivals.items():
-            if lane not in self._lanes and len(commands) <= min(_FEW, room + _WINDOW - len(due)):
-                due += self._leaving(commands)
+        for lane, arrived in arrivals.items():
+            few = min(_FEW, room + _WINDOW - len(due))
+            if lane not in self._lanes and len(arrived.commands) <= few:
+                due += self._leaving(arrived)
                 continue
-            for bundle in _bundles(lane, commands):
+            for bundle in _bundles(arrived):
                 self._add(bundle)
-                fresh[_key(bundle)] = bundle
+                fresh[_key(bundle)] = Bundle(lane=lane, commands=bundle.commands)
         while self._lanes and (len(due) < room or self._bytes > _MOST_BYTES):
             bundle = self._next()
-            due += self._leaving(bundle.commands)
+            due += self._leaving(bundle)
             if not fresh.pop(_key(bundle), None):
                 batch.delete(_key(bundle))
         batch.state.update(fresh)
         return due
 
-    def _add(self, bundle: Bundle) -> None:
+    def _append(self, waiting: _Waiting, command: WaitingCommand, subject: bytes) -> None:
+        waiting.commands.append(command)
+        waiting.subjects.append(subject)
+        self._last_of[subject] = waiting.lane, command.offset
+
+    def _add(self, bundle: _Waiting) -> None:
         if bundle.lane not in self._lanes:
             self._lanes[bundle.lane] = deque()
             self._lanes.move_to_end(bundle.lane, last=False)
         self._lanes[bundle.lane].append(bundle)
         self._count(bundle, 1)
 
-    def _next(self) -> Bundle:
+    def _next(self) -> _Waiting:
         lane, bundles = self._lanes.popitem(last=False)
         bundle = bundles.popleft()
         self._count(bundle, -1)
@@ -148,57 +153,33 @@ class Backlog:
             self._lanes[lane] = bundles
         return bundle
 
-    def _count(self, bundle: Bundle, sign: int) -> None:
+    def _count(self, bundle: _Waiting, sign: int) -> None:
         self.size += sign * len(bundle.commands)
         self._bytes += sign * sum(map(_size, bundle.commands))
 
-    def _leaving(self, commands: list[WaitingCommand]) -> list[WaitingCommand]:
-        for command in commands:
-            subject = _subject(command)
+    def _leaving(self, waiting: _Waiting) -> list[WaitingCommand]:
+        for command, subject in zip(waiting.commands, waiting.subjects, strict=True):
             _, last_offset = self._last_of[subject]
             if last_offset == command.offset:
                 del self._last_of[subject]
-        return commands
+        return waiting.commands
 
 
-def _bundles(lane: str, commands: list[WaitingCommand]) -> Iterator[Bundle]:
+def _bundles(waiting: _Waiting) -> Iterator[_Waiting]:
+    lane, commands, subjects = waiting
     first = size = 0
     for count, command in enumerate(commands, start=1):
         size += _size(command)
         is_full = count - first == _BUNDLE_COMMANDS or size > MAX_COMMAND_BYTES
         if is_full or count == len(commands):
-            yield Bundle(lane=lane, commands=commands[first:count])
+            yield _Waiting(lane, commands[first:count], subjects[first:count])
             first, size = count, 0
 
 
-def _key(bundle: Bundle) -> str:
+def _key(bundle: _Waiting) -> str:
     return f"{BACKLOG_KEY}{bundle.commands[0].offset}"
 
 
 def _size(command: WaitingCommand) -> int:
     of_headers = sum(len(name) + len(value) for name, value in command.headers)
     return len(command.value or b"") + len(command.key or b"") + of_headers + _OVERHEAD_BYTES
-
-
-def _subject(command: WaitingCommand) -> bytes:
-    if command.key:
-        return command.key
-    head = _skim(command)
-    return str(head.job.id if head.job else head.id).encode()
-
-
-def _lane(command: WaitingCommand) -> str:
-    """Only fairness rests on this, so a guess will do. All that is no submit shares a lane."""
-    if (job := _skim(command).job) is None:
-        return ""
-    metadata = job.metadata if isinstance(job.metadata, dict) else {}
-    labels = metadata.get("labels")
-    queue = labels.get(QUEUE_LABEL, job.queue) if isinstance(labels, dict) else job.queue
-    return f"{metadata.get('namespace', '')}/{queue}"[:_KEY_BYTES]
-
-
-def _skim(command: WaitingCommand) -> _Head:
-    try:
-        return decode(_Head, command.value or b"")
-    except FormatError:
-        return _Head()

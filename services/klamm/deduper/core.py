@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from klamm.deduper.backlog import Backlog
-from klamm.deduper.intake import BadCommand, read_record
+from klamm.deduper.intake import BadCommand, read_or_refuse
 from klamm.deduper.normalize import digest_of
 from klamm.deduper.registry import Registry
 from klamm.model.definitions import Definitions
@@ -45,7 +45,7 @@ class Deduper:
         for message in messages:
             self._handle(message, batch)
         for record in self._backlog.exchange(intake, batch):
-            command = read_record(record.value, record.headers)
+            command = read_or_refuse(record.value, record.headers)
             if isinstance(command, BadCommand):
                 self._reject(command, record, batch)
             elif isinstance(command, m.NodeOrder):

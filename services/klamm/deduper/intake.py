@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic_core import from_json
+
 from klamm.deduper.headers import with_headers
 from klamm.deduper.normalize import submission_of
+from klamm.deduper.skimming import job_id_of, short_text
 from klamm.runtime.core import Headers
+from klamm.runtime.unread import UNREAD
 from klamm_schemas.commands import (
     ControlJob,
     ControlNode,
@@ -16,11 +20,13 @@ from klamm_schemas.commands import (
     kind_of,
     read_command,
 )
-from klamm_schemas.forms import describe
+from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
-from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_LABEL_LENGTH
-from klamm_schemas.names import as_text
+from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.private.messages import Define, NodeOrder, Order, Submission
+
+_MOST_READ_BYTES = 4 * MAX_COMMAND_BYTES
+"""Of a record that is too large, so much is read to learn whom to tell."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +38,24 @@ class BadCommand:
     request_id: str | None = None
 
 
-def read_record(
-    value: bytes | None, headers: Headers = ()
-) -> Submission | Order | Define | NodeOrder | BadCommand:
+Reading = Submission | Order | Define | NodeOrder | BadCommand
+
+
+def read_or_refuse(value: bytes | None, headers: Headers) -> Reading:
+    """Reading changes nothing, so even a fault of the reader need cost no more than its record."""
+    try:
+        return read_record(value, headers)
+    except Exception as error:
+        return BadCommand(f"Klamm failed to read the record: {printable(repr(error))}")
+
+
+def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
     if value is None:
         return BadCommand("the record has no value")
+    if value == UNREAD:
+        return BadCommand(UNREAD.decode())
+    if len(value) > _MOST_READ_BYTES:
+        return _too_large("the record", len(value), _start_of(value))
     try:
         data = read_json(value)
     except ValueError as error:
@@ -81,22 +100,17 @@ def read_record(
             return Define(definition.type, definition.name, definition, command.request_id)
 
 
+def _start_of(value: bytes) -> Any:
+    try:
+        return from_json(value[:_MOST_READ_BYTES], allow_partial=True)
+    except ValueError:
+        return None
+
+
 def _too_large(what: str, size: int, data: Any) -> BadCommand:
     cause = f"{what} is too large: {size} bytes, and the limit is {MAX_COMMAND_BYTES}"
     return _attributed(cause, data)
 
 
 def _attributed(cause: str, data: Any) -> BadCommand:
-    job = data.get("job") if isinstance(data, dict) else None
-    metadata = job.get("metadata") if isinstance(job, dict) else None
-    job_id = _short_text(job, "id") or _short_text(data, "id") or _short_text(metadata, "name")
-    if job_id and (namespace := _short_text(metadata, "namespace")) not in (None, "default"):
-        job_id = f"{namespace}.{job_id}"
-    return BadCommand(cause, job_id, _short_text(data, "request_id"))
-
-
-def _short_text(data: Any, name: str) -> str | None:
-    try:
-        return as_text(data.get(name))[:MAX_LABEL_LENGTH] if isinstance(data, dict) else None
-    except ValueError:
-        return None
+    return BadCommand(cause, job_id_of(data), short_text(data, "request_id"))

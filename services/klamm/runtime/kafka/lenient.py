@@ -1,16 +1,23 @@
-"""Reads a batch in which a header's name is not UTF-8.
+"""Reads the batches that the broker takes from any producer, and aiokafka cannot cope with.
 
-The broker takes such a record from any producer, and aiokafka raises on it at every fetch, which
-would stop the partition for good.
+On a header's name that is not UTF-8 it raises at every fetch, which would stop the partition for
+good. It also unpacks all that a fetch holds, however large that turns out to be.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
-from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.record.default_records import _DefaultRecordBatchPy, _DefaultRecordPy
 from aiokafka.record.memory_records import MemoryRecords
 
+from klamm.runtime.kafka.unpacking import unpacked_size
+from klamm.runtime.unread import UNREAD
+
 _LENGTH = slice(8, 12)
+_MAGIC = 16
+_PRESENT_FORMAT = 2
+_FETCH_BYTES = 8 * 1024 * 1024
+"""Once a fetch has unpacked to so much, its other batches are left for the next."""
 
 
 class LenientRecords:
@@ -19,13 +26,25 @@ class LenientRecords:
     def __init__(self, data: bytes) -> None:
         self._records = MemoryRecords(data)
         self._rest = memoryview(data)
-        self.has_next = self._records.has_next
+        self._unpacked_bytes = 0
         self.size_in_bytes = self._records.size_in_bytes
+
+    def has_next(self) -> bool:
+        return self._unpacked_bytes < _FETCH_BYTES and bool(self._records.has_next())
 
     def next_batch(self) -> "_Batch":
         size = _LENGTH.stop + int.from_bytes(self._rest[_LENGTH])
         data, self._rest = self._rest[:size], self._rest[size:]
-        return _Batch(self._records.next_batch(), data)
+        batch = self._records.next_batch()
+        # The older formats have no such field, and no broker has taken them since Kafka 4.0.
+        if data[_MAGIC] < _PRESENT_FORMAT or not batch.compression_type:
+            return _Batch(batch, data)
+        unpacked_bytes = unpacked_size(batch.compression_type, data)
+        if unpacked_bytes is None:
+            self._unpacked_bytes = _FETCH_BYTES
+            return _UnreadBatch(batch, data)
+        self._unpacked_bytes += unpacked_bytes
+        return _Batch(batch, data)
 
 
 class _Batch:
@@ -42,6 +61,14 @@ class _Batch:
         except UnicodeDecodeError:
             # The consumer skips the offsets that it has had.
             yield from _SlowBatch(self._data)
+
+
+class _UnreadBatch(_Batch):
+    def __iter__(self) -> Iterator[Any]:
+        for offset in range(self.base_offset, self.next_offset):
+            yield _DefaultRecordPy(
+                offset, self.max_timestamp, self.timestamp_type, None, UNREAD, []
+            )
 
 
 class _ForgivingBytes(bytearray):

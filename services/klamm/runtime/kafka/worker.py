@@ -13,6 +13,7 @@ from klamm.runtime.core import Batch, CoreFactory, PartitionId, Service
 from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
 from klamm.runtime.kafka.pacing import Pacing
+from klamm.runtime.kafka.portions import Portions
 from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.kafka.reading import follow, offset_ranges, read_state
 from klamm.runtime.kafka.writing import Transactions, write
@@ -101,13 +102,13 @@ class CoreWorker:
     async def _work(self, partition: Partition, consumer: Any, transactions: Transactions) -> None:
         clock_topic = self._service.reads[-1].name
         progress = self._progress = ReadProgress(consumer, self._topic_partitions[clock_topic])
-        saved_at, pacing = time.monotonic(), Pacing()
+        saved_at, pacing, portions = time.monotonic(), Pacing(), Portions(consumer)
         while True:
             # Timers wait for the first fetch, which may hold news that makes them moot.
             has_fetched = consumer.highwater(self._topic_partitions[clock_topic]) is not None
-            fetched = await consumer.getmany(timeout_ms=_poll_ms(partition) if has_fetched else 50)
+            fetched = await portions.take(_poll_ms(partition) if has_fetched else 50)
             for topic, tp in self._topic_partitions.items():
-                position = partition.positions[topic] = await consumer.position(tp)
+                position = partition.positions[topic] = await portions.position(tp)
                 self._telemetry.lags(topic, (consumer.highwater(tp) or position) - position)
             clock = progress.clock(partition.positions[clock_topic])
 
