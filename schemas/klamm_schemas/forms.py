@@ -33,12 +33,18 @@ _CAUSES = {
     "int_type": "must be a whole number",
     "int_parsing": "must be a whole number, not {input}",
     "int_from_float": "must be a whole number, not {input}",
+    "float_type": "must be a number",
+    "float_parsing": "must be a number, not {input}",
+    "finite_number": "must be a finite number",
+    "string_type": "must be text",
     "bool_type": "must be true or false",
     "bool_parsing": "must be true or false, not {input}",
     "literal_error": "must be {expected}, not {input}",
     "greater_than_equal": "must be at least {ge}",
+    "greater_than": "must be more than {gt}",
     "less_than_equal": "must be at most {le}",
     "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
     "too_long": "has {actual_length} entries; the limit is {max_length}",
     "string_too_long": "is longer than the limit of {max_length} characters",
 }
@@ -152,8 +158,20 @@ def printable(text: str) -> str:
 def _cause(error: ErrorDetails) -> str:
     if template := _CAUSES.get(error["type"]):
         shown = error["input"] if isinstance(error["input"], str | int | float) else "that"
-        return template.format(input=repr(shown), **error.get("ctx", {}))
+        return template.format(input=repr(shown), **_context(error))
     return error["msg"].removeprefix("Value error, ")
+
+
+def _context(error: ErrorDetails) -> dict[str, Any]:
+    context = {name: _plain(value) for name, value in error.get("ctx", {}).items()}
+    if error["type"] == "too_long" and context["actual_length"] is None:
+        # Pydantic stops counting a mapping at its limit.
+        return context | {"actual_length": len(error["input"])}
+    return context
+
+
+def _plain(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _refusal(found: Iterable[Problem]) -> ValidationError:
