@@ -10,9 +10,9 @@ from aiokafka.producer.producer import AIOKafkaClient
 from aiokafka.protocol.transaction import EndTxnRequest
 from confluent_kafka.admin import NewTopic
 
-from klamm.runtime.kafka import patches
+from klamm.runtime.kafka import patches, reading
 from klamm.runtime.kafka.clients import Clients
-from klamm.runtime.kafka.reading import read_state
+from klamm.runtime.kafka.reading import offset_ranges, read_state
 from klamm.runtime.kafka.writing import Transactions, write
 from klamm.service.settings import ServiceSettings
 from tests.support.outsider import Outsider
@@ -51,6 +51,48 @@ def test_a_transaction_with_a_failed_send_leaves_nothing(clients):
             with pytest.raises(KafkaError):
                 await writer.commit(put(b"new") | put(b"x" * 2000, "other"))
         assert await take_over(clients) == {"key": b"old"}
+
+    asyncio.run(story())
+
+
+def test_a_writer_that_is_fenced_between_two_sends_gets_a_kafka_error(clients):
+    async def story():
+        async with clients.producer(clients.name("writer")) as producer:
+            old, find_leaders = Transactions(clients, producer), producer.partitions_for
+
+            async def find_leaders_slowly(topic):
+                while topic.endswith("other") and not producer._sender.sender_task.done():
+                    await asyncio.sleep(0.01)
+                return await find_leaders(topic)
+
+            producer.partitions_for = find_leaders_slowly
+            await take_over(clients)
+            with pytest.raises(KafkaError, match="failed state"):
+                await old.commit(put(b"zombie") | put(b"zombie", "other"))
+
+    asyncio.run(story())
+
+
+def test_a_state_is_never_read_up_to_the_middle_of_a_transaction(clients, monkeypatch):
+    async def story():
+        async with clients.producer(clients.name("restore")) as producer:
+
+            async def commit_after_the_look(*arguments):
+                offsets = await offset_ranges(*arguments)
+                await write(clients, producer, {("state", 0): [(b"second", b"2")]})
+                await producer.commit_transaction()
+                return offsets
+
+            await producer.begin_transaction()
+            await write(clients, producer, {("state", 0): [(b"first", b"1")]})
+            monkeypatch.setattr(reading, "offset_ranges", commit_after_the_look)
+            # One batch for each fetch.
+            monkeypatch.setattr(clients, "consumer", with_small_fetches(clients.consumer))
+            state = await read_state(clients, clients.topic_partition("state", 0))
+        assert state == {"first": b"1", "second": b"2"}
+
+    def with_small_fetches(consumer):
+        return lambda **options: consumer(**options | {"max_partition_fetch_bytes": 1})
 
     asyncio.run(story())
 

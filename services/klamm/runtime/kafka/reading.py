@@ -42,30 +42,35 @@ def follow(consumer: Any, positions: dict[TopicPartition, int]) -> None:
 
 
 async def read_range(
-    clients: Clients, tp: TopicPartition, offsets: OffsetRange
+    clients: Clients, tp: TopicPartition, offsets: OffsetRange, *, to_stable_end: bool = False
 ) -> AsyncIterator[list[Record]]:
     """Yields batches of records up to the end of a range.
 
     It goes by the consumer's position, since markers and compaction leave gaps in the offsets.
+    With `to_stable_end` it also yields what has been committed beyond the range meanwhile.
     """
     if offsets.start >= offsets.end:
         return
     async with clients.consumer(max_partition_fetch_bytes=4 * 1024 * 1024) as consumer:
         follow(consumer, {tp: offsets.start})
         position, moved_at = offsets.start, time.monotonic()
-        while position < offsets.end:
+        end = offsets.end
+        while position < end:
             yield (await consumer.getmany(timeout_ms=50)).get(tp, [])
             if (reached := await consumer.position(tp)) > position:
                 position, moved_at = reached, time.monotonic()
             elif time.monotonic() - moved_at > _STALLED_S:
                 raise TimeoutError
+            if to_stable_end:
+                end = max(end, consumer.last_stable_offset(tp) or 0)
 
 
 async def read_state(clients: Clients, tp: TopicPartition) -> dict[str, bytes]:
     """The latest value of each key of a compacted partition."""
     state: dict[str, bytes] = {}
     offsets = (await offset_ranges(clients, [tp]))[tp]
-    async for records in read_range(clients, tp, offsets):
+    # The range may end in the middle of the transaction of a `klamm restore`.
+    async for records in read_range(clients, tp, offsets, to_stable_end=True):
         for record in records:
             key = (record.key or b"").decode()
             if record.value is None:

@@ -1,11 +1,11 @@
 """Writing records in batches, with or without a transaction."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IllegalOperation, KafkaError
 
 from klamm.runtime.core import Headers
 from klamm.runtime.kafka import patches
@@ -45,6 +45,16 @@ def _batches(
     return batches
 
 
+@contextmanager
+def producer_failures() -> Iterator[None]:
+    """aiokafka raises no `KafkaError` once its sender has died, as when it is fenced between two
+    sends of one transaction."""
+    try:
+        yield
+    except (AssertionError, IllegalOperation) as error:
+        raise KafkaError("the producer is in a failed state") from error
+
+
 class Transactions:
     """The one writer of a partition. Starting it fences every earlier one.
 
@@ -64,15 +74,12 @@ class Transactions:
             yield cls(clients, producer)
 
     async def commit(self, writes: Writes) -> None:
-        try:
+        with producer_failures():
             async with asyncio.timeout(DEADLINE_S):
                 await self._producer.begin_transaction()
                 # A commit succeeds even if a send in it failed, so the sends are awaited first.
                 await write(self._clients, self._producer, writes)
                 await self._producer.commit_transaction()
-        except AssertionError as error:
-            # This is how aiokafka says that its sender has died.
-            raise KafkaError("the producer is in a failed state") from error
         if self._commit_is_unanswered:
             # If it turned up later it would commit half of another transaction (KAFKA-17754).
             # A new producer has a new epoch, which makes the broker refuse it.
