@@ -42,21 +42,27 @@ def find_toolchain(progress: Progress) -> Toolchain:
 def _java(progress: Progress) -> Path:
     home = os.environ.get("JAVA_HOME")
     for candidate in (home and f"{home}/bin/java", shutil.which("java")):
-        if candidate and _java_version(candidate) >= _OLDEST_JAVA:
-            return Path(candidate)
+        if candidate and (java := _program_behind(candidate)):
+            return java
     advice = f"install Java {_OLDEST_JAVA} or later (on Debian, default-jre-headless)"
     return from_conda("java", ["openjdk >=17,<22"], "lib/jvm/bin/java", advice, progress)
 
 
-def _java_version(java: str) -> int:
+def _program_behind(java: str) -> Path | None:
+    """The `java` in the home of the Java that this one starts, or None if that is too old.
+
+    A version manager's shim lies outside that home, and may choose another Java in another folder.
+    """
+    command = [java, "-XshowSettings:properties", "-version"]
     try:
-        output_text = subprocess.run(
-            [java, "-version"], capture_output=True, text=True, timeout=60
-        ).stderr
+        output_text = subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
     except (OSError, subprocess.TimeoutExpired):
-        return 0
-    match = re.search(r'version "(\d+)', output_text)
-    return int(match[1]) if match else 0
+        return None
+    version = re.search(r'version "(\d+)', output_text)
+    home = re.search(r"^ *java\.home = (.+)$", output_text, re.MULTILINE)
+    if not (version and home) or int(version[1]) < _OLDEST_JAVA:
+        return None
+    return Path(home[1], "bin", "java")
 
 
 def _redis(progress: Progress) -> Path:
