@@ -1,13 +1,27 @@
-"""Telling a process from a later one with the same pid, so that no stranger is signalled."""
+"""Telling our processes from others, so that no stranger is signalled."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 
 def identity(pid: int) -> str | None:
-    """None if there is no such process, or only its zombie."""
+    """Tells it from a later one with its pid. None if there is none, or only its zombie."""
     fields = stat_fields(pid)
     return f"{_boot_id()}/{fields[19]}" if fields and fields[0] != "Z" else None
+
+
+def works_elsewhere(pid: int, file: Path) -> bool:
+    """Whether the process works in, or just beneath, another folder that has such a file.
+
+    A file that lists processes goes with its folder when that is copied, and they do not.
+    """
+    directory = Path(f"/proc/{pid}/cwd")
+    with suppress(OSError):
+        for folder in (directory, directory / ".."):
+            if (folder / file.name).exists():
+                return not folder.samefile(file.parent)
+    return False
 
 
 def stat_fields(pid: int) -> list[str]:

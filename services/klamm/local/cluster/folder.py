@@ -11,7 +11,7 @@ from typing import Literal
 from klamm.auth.token import ensure_token
 from klamm.client.discovery import local_folder, no_cluster
 from klamm.errors import KlammError
-from klamm.identity import identity
+from klamm.identity import identity, works_elsewhere
 from klamm_schemas.codec import FormatError, decode, encode
 
 HOST = "127.0.0.1"
@@ -68,12 +68,17 @@ class Folder:
         ensure_token(self.token_file)
 
     def read_state(self) -> ClusterState:
+        """In a copy of a running cluster's folder, nothing runs."""
         try:
-            return decode(ClusterState, self._state_file.read_bytes())
+            state = decode(ClusterState, self._state_file.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return ClusterState()
         except (OSError, FormatError) as error:
             raise KlammError(f"cannot read {self._state_file}: {error}") from None
+        alive = [p for p in (state.supervisor, *state.processes) if p and p.is_alive]
+        if any(works_elsewhere(process.pid, self._state_file) for process in alive):
+            return ClusterState()
+        return state
 
     def read_running_state(self) -> ClusterState:
         state = self.read_state()

@@ -35,6 +35,8 @@ class Supervisor:
 
     def run(self, tools: Toolchain, scale: Mapping[str, int], on_ready: Callable[[], None]) -> None:
         with self._folder.locked():
+            # That is how a copy of the folder tells that this process is not its own.
+            os.chdir(self._folder.path)
             for number in stop_signals():
                 signal.signal(number, self._on_signal)
             # What a killed supervisor left running still holds the ports and the data.
