@@ -68,6 +68,8 @@ def make_app(clients: Clients, partitions: int) -> Any:
 
 def _credentials(security: dict[str, Any]) -> Any:
     context = security.get("ssl_context")
+    if provider := security.get("sasl_oauth_token_provider"):
+        return faust.OAuthCredentials(oauth_cb=provider, ssl_context=context)
     if "sasl_mechanism" in security:
         return faust.SASLCredentials(
             username=security["sasl_plain_username"],

@@ -4,12 +4,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from klamm.errors import BadInputError
 from klamm_schemas.forms import problems
-from klamm_schemas.values import Duration, Name
+from klamm_schemas.values import Duration, Name, as_pairs
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -53,12 +53,25 @@ class ServiceSettings(Settings):
     """The brokers, separated by commas."""
     kafka_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """How to connect to the brokers."""
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = (
+        "SCRAM-SHA-512"
+    )
     """How to log in, under a SASL protocol."""
     kafka_username: str | None = None
-    """The user to log in as."""
+    """The user to log in as, or the OAuth client's id."""
     kafka_password: SecretStr | None = None
-    """That user's password."""
+    """That user's password, or that client's secret."""
+    kafka_oauth_token_url: str | None = Field(default=None, pattern=r"^https?://")
+    """For `OAUTHBEARER`: the endpoint that gives a token for the client's id and secret."""
+    kafka_oauth_scope: str | None = None
+    """The scope to ask that endpoint for."""
+    kafka_oauth_token_file: Path | None = None
+    """For `OAUTHBEARER`, in place of an endpoint: a file in which another program keeps a fresh
+    token."""
+    kafka_oauth_extensions: Annotated[dict[str, str], NoDecode, BeforeValidator(as_pairs)] = Field(
+        default_factory=dict
+    )
+    """SASL extensions to send with the token, such as `logicalCluster=a,identityPoolId=b`."""
     kafka_ca_file: Path | None = None
     """The authorities that sign the brokers' certificates. Default: the system's."""
     kafka_cert_file: Path | None = None
@@ -70,9 +83,10 @@ class ServiceSettings(Settings):
     """The prefix of every topic, consumer group and transactional id."""
     partitions: int = Field(default=4, ge=1, le=1024)
     """The partitions of each topic. The first service to start creates the topics, and the number
-    cannot be changed afterwards."""
+    changes only by a backup and a restore."""
     replicas: int | None = Field(default=None, ge=1)
-    """The replicas of each topic, when it is created. Default: one for each broker, up to 3."""
+    """The replicas of each topic, when it is created. Default: one for each broker, up to 3,
+    once as many brokers are up as the broker's own topics need."""
     retention: Duration = timedelta(days=14)
     """How long `events`, `logs`, `dead-letters` and `usage` keep a record. It is set when the
     topics are created."""

@@ -2,7 +2,6 @@
 stopping them."""
 
 import asyncio
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -11,8 +10,8 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from klamm.errors import BadInputError
 from klamm.runtime.kafka import patches
+from klamm.runtime.kafka.security import security_options
 from klamm.service.settings import ServiceSettings
 
 BROKER_ERRORS = (KafkaError, OSError, TimeoutError)
@@ -30,7 +29,7 @@ class Clients:
         patches.apply()
         self.settings = settings
         self.servers = [server.strip() for server in settings.kafka.split(",")]
-        self.security = _security(settings)
+        self.security = security_options(settings)
         self._options: dict[str, Any] = {
             "bootstrap_servers": self.servers,
             "client_id": f"klamm-{client_id}",
@@ -45,14 +44,16 @@ class Clients:
         return TopicPartition(self.name(topic), partition)
 
     @asynccontextmanager
-    async def producer(self, transactional_id: str | None = None) -> AsyncIterator[Any]:
+    async def producer(
+        self, transactional_id: str | None = None, transaction_timeout_s: int = DEADLINE_S
+    ) -> AsyncIterator[Any]:
         """What is still unsent when the block ends is dropped."""
         producer = AIOKafkaProducer(
             **self._options,
             enable_idempotence=True,
             transactional_id=transactional_id,
             # A dead writer's open transaction holds up every reader for this long.
-            transaction_timeout_ms=DEADLINE_S * 1000,
+            transaction_timeout_ms=transaction_timeout_s * 1000,
             max_batch_size=512 * 1024,
             max_request_size=MAX_RECORD_BYTES,
             retry_backoff_ms=20,
@@ -110,26 +111,3 @@ async def _within_deadline(stopping: Any) -> None:
     if task.done():
         with suppress(asyncio.CancelledError, *BROKER_ERRORS):
             task.result()
-
-
-def _security(settings: ServiceSettings) -> dict[str, Any]:
-    options: dict[str, Any] = {"security_protocol": settings.kafka_protocol}
-    if settings.kafka_protocol.endswith("SSL"):
-        try:
-            context = ssl.create_default_context(cafile=settings.kafka_ca_file)
-            if settings.kafka_cert_file:
-                context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
-        except OSError as error:
-            raise BadInputError(
-                f"cannot load KLAMM_KAFKA_CA_FILE, _CERT_FILE or _KEY_FILE: {error}"
-            ) from None
-        options["ssl_context"] = context
-    if settings.kafka_protocol.startswith("SASL"):
-        if not settings.kafka_username or not settings.kafka_password:
-            raise BadInputError("SASL needs KLAMM_KAFKA_USERNAME and KLAMM_KAFKA_PASSWORD")
-        options["sasl_mechanism"] = settings.kafka_sasl_mechanism
-        options["sasl_plain_username"] = settings.kafka_username
-        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
-    elif settings.kafka_password:
-        raise BadInputError("KLAMM_KAFKA_PASSWORD needs KLAMM_KAFKA_PROTOCOL=SASL_SSL")
-    return options

@@ -3,14 +3,19 @@
 import secrets
 from typing import Any
 
-from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import KafkaError
 
 from klamm.errors import KlammError
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES, Clients
 from klamm.runtime.kafka.reading import read_state
 from klamm.runtime.kafka.retrying import keep_trying
+from klamm.runtime.kafka.topic_creation import (
+    WantedTopic,
+    choose_replicas,
+    create_topics,
+    raise_for,
+)
 from klamm.runtime.kafka.writing import write
 from klamm.service.health import Health
 from klamm_schemas.codec import decode, encode
@@ -52,6 +57,13 @@ async def join_cluster(clients: Clients, health: Health, *, create: bool = True)
     return await keep_trying(f"use Kafka at {clients.settings.kafka}", attempt)
 
 
+async def find_layout(clients: Clients) -> Layout | None:
+    """None if there is no cluster under the prefix."""
+    async with clients.admin() as admin:
+        exists = clients.name(LAYOUT.name) in await admin.list_topics()
+    return await read_layout(clients) if exists else None
+
+
 async def read_layout(clients: Clients) -> Layout | None:
     """Several services may propose one as a cluster starts. The first record counts."""
     proposals = await read_state(clients, clients.topic_partition(LAYOUT.name, 0))
@@ -64,14 +76,14 @@ async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[tup
     faults = []
     for described in await admin.describe_topics(list(topics)):
         name, count = described["topic"], len(described["partitions"])
-        _raise_for(described["error_code"], name)
+        raise_for(described["error_code"], name)
         if count != layout.partitions:
             fault = f"topic {name} has {count} partitions, but this cluster has {layout.partitions}"
             faults.append((fault, _OTHER_COUNT))
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in topics]
     for response in await admin.describe_configs(resources):
         for error_code, _, _, name, entries in response.resources:
-            _raise_for(error_code, name)
+            raise_for(error_code, name)
             actual = {entry[0]: entry[1] for entry in entries}
             faults += [
                 (
@@ -86,9 +98,7 @@ async def topic_faults(clients: Clients, admin: Any, layout: Layout) -> list[tup
 
 
 async def _required_layout(clients: Clients) -> Layout:
-    async with clients.admin() as admin:
-        exists = clients.name(LAYOUT.name) in await admin.list_topics()
-    if exists and (layout := await read_layout(clients)):
+    if layout := await find_layout(clients):
         return layout
     raise KafkaError("no other Klamm service has created the topics yet")
 
@@ -106,21 +116,18 @@ async def _create(clients: Clients, admin: Any, topics: list[Topic], partitions:
     missing = [topic for topic in topics if clients.name(topic.name) not in existing]
     if not missing:
         return
-    brokers = len((await admin.describe_cluster())["brokers"])
-    replicas = clients.settings.replicas or min(3, brokers)
+    replicas = await choose_replicas(clients, admin)
     wanted = [
-        NewTopic(
+        WantedTopic(
             clients.name(topic.name),
             partitions,
             replicas,
-            topic_configs=_configs(clients, topic, replicas),
+            configs=_configs(clients, topic, replicas),
+            required=_REQUIRED[topic.retention],
         )
         for topic in missing
     ]
-    # Errors come back for each topic, and nothing is raised.
-    for name, code, message in (await admin.create_topics(wanted)).topic_errors:
-        if code != TopicAlreadyExistsError.errno:
-            _raise_for(code, f"{name}: {message}")
+    await create_topics(admin, wanted)
 
 
 def _configs(clients: Clients, topic: Topic, replicas: int) -> dict[str, str]:
@@ -140,8 +147,3 @@ def _configs(clients: Clients, topic: Topic, replicas: int) -> dict[str, str]:
     if topic.retention == "timed":
         configs["retention.ms"] = str(to_ms(clients.settings.retention))
     return configs
-
-
-def _raise_for(code: int, about: str) -> None:
-    if code:
-        raise for_code(code)(about)

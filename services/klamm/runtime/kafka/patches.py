@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, client
-from aiokafka.conn import create_conn
+from aiokafka.conn import OAuthAuthenticator, create_conn
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError, SaslAuthenticationFailed
 from aiokafka.producer import sender
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
@@ -17,6 +17,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from klamm.runtime.kafka.lenient import LenientRecords
 
 _stock_bootstrap = AIOKafkaClient.bootstrap
+_stock_oauth_step = OAuthAuthenticator.step
 _connect_error: ContextVar[Exception | None] = ContextVar("connect_error", default=None)
 """Why the current task last failed to connect to a broker."""
 
@@ -40,6 +41,7 @@ def apply() -> None:
     fetcher.PartitionRecords._contains_abort_marker = _contains_abort_marker
     client.create_conn = _create_conn
     AIOKafkaClient.bootstrap = _bootstrap
+    OAuthAuthenticator.step = _oauth_step
     logging.getLogger("asyncio").addFilter(_is_worth_logging)
 
 
@@ -59,6 +61,15 @@ async def _bootstrap(self: AIOKafkaClient) -> None:
     except KafkaConnectionError as error:
         cause = _connect_error.get() or error
         raise BootstrapError(str(cause) or "no answer in time") from cause
+
+
+async def _oauth_step(self: OAuthAuthenticator, answer: bytes | None) -> Any:
+    """A broker answers only a token that it refuses (RFC 7628). The stock method takes that for a
+    success, and the connection then fails with no cause."""
+    if answer:
+        cause = answer.decode(errors="replace")
+        raise SaslAuthenticationFailed(f"the broker refused the OAuth token: {cause}")
+    return await _stock_oauth_step(self, answer)
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
