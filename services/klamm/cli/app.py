@@ -6,6 +6,7 @@ import typer
 
 from klamm.cli.commands import (
     apply,
+    backup,
     control,
     dead_letters,
     definitions,
@@ -34,7 +35,7 @@ from klamm.cli.commands import list as list_
 
 # `klamm --help` lists the commands in this order.
 _WITHOUT_A_CLUSTER = (run, simulate, validate)
-_FOR_SERVICES = (up, down, ps, doctor, serve)
+_FOR_SERVICES = (up, down, ps, doctor, serve, backup)
 _FOR_JOBS = (submit, wait, rerun, status, explain, list_, logs, update, control)
 _FOR_QUEUES_AND_NODES = (apply, definitions, node)
 _FOR_HISTORY = (events, dead_letters, usage)
