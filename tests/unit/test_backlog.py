@@ -69,6 +69,19 @@ def test_another_queue_passes_a_flood_and_the_flood_keeps_its_order(flooded):
     assert flooded.bundles() == []
 
 
+def test_jobs_with_many_dependencies_are_a_flood_even_if_they_are_few(flooded):
+    flooded.bus.unread[COMMANDS.name, 0].clear()
+    parents = [f"parent-{number}" for number in range(100)]
+    for number in range(100):
+        flooded.submit(f"child-{number}", queue="flood", depends_on=parents)
+    flooded.step(DEDUPER)
+    flooded.submit("other")
+    flooded.step(DEDUPER, RESCHEDULER)
+    assert flooded.ids("accepted").index("other") <= 10
+    flooded.settle()
+    assert len(flooded.ids("accepted")) == 101
+
+
 def test_two_floods_take_turns(flooded):
     for number in range(FLOOD):
         flooded.submit(f"second-{number}", queue="second")

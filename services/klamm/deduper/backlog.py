@@ -9,11 +9,11 @@ subject is found once, when the command arrives or is restored, and stays with i
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from klamm.deduper.headers import known_headers
-from klamm.deduper.skimming import lane_of, skim
+from klamm.deduper.skimming import lane_of, skim, weight_of
 from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
 from klamm_schemas.codec import decode
 from klamm_schemas.limits import MAX_COMMAND_BYTES
@@ -21,7 +21,7 @@ from klamm_schemas.private.messages import Behind, Mark
 from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
 
 _WINDOW = 512
-"""The commands that may be on their way to the rescheduler."""
+"""The commands that may be on their way to the rescheduler. Here each counts by its weight."""
 _BUNDLE_COMMANDS = 128
 _FEW = 16
 """So many of a queue that has none waiting may go beyond the window."""
@@ -78,11 +78,12 @@ class Backlog:
         if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
             self._taken, self._taken_at_ms = self._marked, now_ms
         room = _WINDOW - (self._passed - self._taken)
-        if not self._lanes and len(intake) <= room:
+        if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:
             due = self._sort(intake, room, batch)
-        self._passed += len(due)
+            weight = _weight(due)
+        self._passed += weight
         if self._passed - self._marked >= _BUNDLE_COMMANDS:
             self._marked = self._passed
             batch.send(
@@ -116,18 +117,21 @@ class Backlog:
                 arrivals[lane] = _Waiting(lane, [], [])
             self._append(arrivals[lane], command, subject)
 
+        room -= _weight(due)
         fresh = {}
         for lane, arrived in arrivals.items():
-            few = min(_FEW, room + _WINDOW - len(due))
-            if lane not in self._lanes and len(arrived.commands) <= few:
+            is_few = lane not in self._lanes and len(arrived.commands) <= _FEW
+            if is_few and (weight := _weight(arrived.commands)) <= room + _WINDOW:
                 due += self._leaving(arrived)
+                room -= weight
                 continue
             for bundle in _bundles(arrived):
                 self._add(bundle)
                 fresh[_key(bundle)] = Bundle(lane=lane, commands=bundle.commands)
-        while self._lanes and (len(due) < room or self._bytes > _MOST_BYTES):
+        while self._lanes and (room > 0 or self._bytes > _MOST_BYTES):
             bundle = self._next()
             due += self._leaving(bundle)
+            room -= _weight(bundle.commands)
             if not fresh.pop(_key(bundle), None):
                 batch.delete(_key(bundle))
         batch.state.update(fresh)
@@ -167,17 +171,22 @@ class Backlog:
 
 def _bundles(waiting: _Waiting) -> Iterator[_Waiting]:
     lane, commands, subjects = waiting
-    first = size = 0
+    first = size = weight = 0
     for count, command in enumerate(commands, start=1):
         size += _size(command)
-        is_full = count - first == _BUNDLE_COMMANDS or size > MAX_COMMAND_BYTES
+        weight += weight_of(command.value)
+        is_full = weight >= _BUNDLE_COMMANDS or size > MAX_COMMAND_BYTES
         if is_full or count == len(commands):
             yield _Waiting(lane, commands[first:count], subjects[first:count])
-            first, size = count, 0
+            first, size, weight = count, 0, 0
 
 
 def _key(bundle: _Waiting) -> str:
     return f"{BACKLOG_KEY}{bundle.commands[0].offset}"
+
+
+def _weight(commands: Iterable[Record]) -> int:
+    return sum(weight_of(command.value) for command in commands)
 
 
 def _size(command: WaitingCommand) -> int:

@@ -1,14 +1,17 @@
 """Tells whose a command is without checking it. Nothing here raises, whatever the record holds."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
 
 from klamm_schemas.json_text import read_json
 from klamm_schemas.kubernetes import QUEUE_LABEL
-from klamm_schemas.limits import MAX_LABEL_LENGTH
+from klamm_schemas.limits import MAX_DEPENDENCIES, MAX_LABEL_LENGTH
 from klamm_schemas.names import as_text
 from klamm_schemas.private.records import WaitingCommand
+
+_DEPENDENCIES = re.compile(rb'"depends_on"\s*:\s*\[([^\]]*)')
 
 
 class Skimmed(NamedTuple):
@@ -33,10 +36,19 @@ def lane_of(data: Any) -> str:
     job = _field(data, "job")
     if job is None:
         return ""
-    queue = short_text(job, "queue") or "default"
-    if metadata := _field(job, "metadata"):
-        queue = short_text(_field(metadata, "labels"), QUEUE_LABEL) or queue
+    metadata = _field(job, "metadata")
+    if metadata is None:
+        return f"/{short_text(job, 'queue') or 'default'}"
+    queue = short_text(_field(metadata, "labels"), QUEUE_LABEL) or "default"
     return f"{short_text(metadata, 'namespace') or ''}/{queue}"
+
+
+def weight_of(value: bytes | None) -> int:
+    """How many ordinary commands it is worth: a dependency costs the rescheduler nearly as much as
+    a job does. This too is only for fairness."""
+    if not value or not (found := _DEPENDENCIES.search(value)):
+        return 1
+    return 1 + min(found[1].count(b","), MAX_DEPENDENCIES)
 
 
 def job_id_of(data: Any) -> str | None:
