@@ -1,6 +1,6 @@
 """Where the definitions send a job: to which admission partition, and to which nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -22,6 +22,8 @@ class Route:
     flavors: dict[str, Flavor | None]
     max_priority: int | None
     min_runtime_ms: int
+    has_limits: bool = field(compare=False)
+    """It only words a passing status, so a change need not touch every job."""
 
     def priority(self, asked: int) -> int:
         """A job that was accepted before the limit was set is held to it."""
@@ -57,4 +59,5 @@ def route_of(name: str, definitions: Definitions) -> Route:
         flavors={listed.name: definitions.flavors.get(listed.name) for listed in queue.flavors},
         max_priority=queue.max_priority,
         min_runtime_ms=to_ms(queue.min_runtime),
+        has_limits=bool(queue.quotas()) or queue.max_running_jobs is not None,
     )

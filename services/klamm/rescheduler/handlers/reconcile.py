@@ -40,7 +40,7 @@ def changed_and_due_jobs(state: State, batch: Batch) -> None:
 
 def _save(state: State, job: Job, batch: Batch) -> None:
     record = job.record
-    status = status_of(job, queue_exists=record.queue in state.routes)
+    status = status_of(job, state.routes.get(record.queue))
     record.state, record.reason, record.message = status
     state.jobs.add(job)
     state.jobs.set_timer(job, timers.wake_at_ms(job))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from klamm.model.routes import Route
 from klamm.rescheduler.state.job import Job
 from klamm_schemas.durations import format_instant
 from klamm_schemas.private.messages import Wait
@@ -17,7 +18,7 @@ class Status(NamedTuple):
     message: str = ""
 
 
-def status_of(job: Job, *, queue_exists: bool) -> Status:
+def status_of(job: Job, route: Route | None) -> Status:
     record, outcome = job.record, job.record.outcome
     if outcome and job.is_finished:
         return Status(outcome.state, outcome.reason, outcome.message)
@@ -29,32 +30,36 @@ def status_of(job: Job, *, queue_exists: bool) -> Status:
         return Status("suspended", "Suspended", "waits to be resumed")
     if record.running:
         return Status("running")
-    wait = _why_queued(job, queue_exists)
+    wait = _why_queued(job, route)
     return Status("queued", wait.reason, wait.message)
 
 
-def _why_queued(job: Job, queue_exists: bool) -> Wait:
+def _why_queued(job: Job, route: Route | None) -> Wait:
     record, request = job.record, job.record.request
     if record.awaiting:
         parents = ", ".join(record.awaiting[:_MOST_NAMED])
         if len(record.awaiting) > _MOST_NAMED:
             parents += f" and {len(record.awaiting) - _MOST_NAMED} more"
         return Wait("WaitingForDependency", f"waits for {parents} to succeed")
-    if not queue_exists:
+    if route is None:
         return Wait("QueueNotFound", f"waits for queue {record.queue}, which does not exist")
     if request and request.unschedulable:
         return request.unschedulable
     if request and job.live:
         return Wait("WaitingForNode", f"waits for room in pool {request.pool}")
     if record.claim:
-        return _why_no_quota(record, record.claim)
+        return _why_no_quota(record, record.claim, route)
     if record.parallelism and job.indexes and (follow_up := job.indexes.next_due):
         due_at = format_instant(follow_up.due_at_ms)
         return Wait("BackingOff", f"index {follow_up.index} runs again at {due_at}")
     return Wait("NoParallelism", "waits for a parallelism above 0")
 
 
-def _why_no_quota(record: JobRecord, claim: Claim) -> Wait:
+def _why_no_quota(record: JobRecord, claim: Claim, route: Route) -> Wait:
+    if claim.wait is None and not claim.answered:
+        # Every job passes through this, and an older `klamm wait` would print a new reason.
+        reason = "WaitingForQuota" if route.has_limits else ""
+        return Wait(reason, f"waits for admission to answer for queue {claim.queue}")
     if claim.wait is None:
         return Wait("WaitingForQuota", f"waits for quota in queue {claim.queue}")
     if claim.wait.reason == "NoFlavorFits":
