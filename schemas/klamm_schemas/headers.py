@@ -1,4 +1,4 @@
-"""What travels beside a command and not in it.
+"""What travels beside a command or an answer, and not in it.
 
 A release refuses a field that it does not know, but passes over a header. So whatever Klamm adds
 to a submit of its own accord goes here, and the submit still works where an older release reads it.
@@ -6,6 +6,9 @@ to a submit of its own accord goes here, and the submit still works where an old
 
 USER = "klamm-user"
 """On a request or a record: the user of any job that names none. HTTP has it percent-encoded."""
+
+LAG = "klamm-lag"
+"""On a response: the services that are late, each with its seconds, as in `projector=42`."""
 
 AFTER = "klamm-after"
 """On a record: the `arrival` of a job that this one must rank behind, in decimal."""

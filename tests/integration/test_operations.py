@@ -17,8 +17,8 @@ pytestmark = pytest.mark.slow
 SETTINGS = {"node_timeout": 15}
 
 
-def doctor(cluster, expect=0):
-    findings = cluster.klamm_json("doctor", expect=expect)["findings"]
+def doctor(cluster, expect=0, **env):
+    findings = cluster.klamm_json("doctor", expect=expect, env=env)["findings"]
     assert all(finding["advice"] for finding in findings if finding["level"] != "ok")
     return {f["check"]: f["message"] for f in findings if f["level"] != "ok"}
 
@@ -42,7 +42,20 @@ def test_metrics_count_what_happened(cluster):
             name in ("gateway", "accounting")
             or cluster[name].metric("klamm_commit_seconds_count") > 0
         )
-    assert doctor(cluster) == {}
+    assert doctor(cluster, KLAMM_REPLICAS="2") == {
+        "replicas": "every topic: 1 replica, but KLAMM_REPLICAS calls for 2"
+    }
+
+
+def test_the_doctor_asks_the_gateway_and_shows_the_backlog(deployment):
+    deployment.start("deduper", "gateway")
+    deployment.outsider.send(*[{"type": "submit", "job": {"id": "a", "command": "true"}}] * 5000)
+
+    def backlog():
+        return doctor(deployment, expect=1, KLAMM_KAFKA="", KLAMM_REDIS="").get("backlog")
+
+    held = int(wait_until(backlog, "the backlog").split()[3])
+    assert 1000 <= held < 5000
 
 
 def test_metrics_cover_quota_preemptions_follow_ups_and_nodes(cluster):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from klamm.client import commands, following, queries
 from klamm.client.discovery import locate
+from klamm.client.lag import LagNotice
 from klamm.client.steps import (
     Answer,
     Item,
@@ -60,6 +61,12 @@ class AsyncClient:
         self.url = location.url
         self._http = httpx.AsyncClient(**location.http_options())
         self._http_error = httpx.HTTPError
+        self._lag_notice = LagNotice()
+
+    @property
+    def lag(self) -> dict[str, int]:
+        """The services that were late at the last answer, each with its seconds."""
+        return self._lag_notice.seconds
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -86,6 +93,7 @@ class AsyncClient:
     explain = _call(queries.explain)
     definitions = _call(queries.definitions)
     nodes = _call(queries.nodes)
+    doctor = _call(queries.doctor)
     jobs = _stream(queries.jobs)
     usage = _stream(queries.usage)
     dead_letters = _stream(queries.dead_letters)
@@ -126,6 +134,7 @@ class AsyncClient:
         )
         try:
             response = await stack.enter_async_context(opening)
+            self._lag_notice.read(response.headers)
             if source := event_source(response):
                 messages = await stack.enter_async_context(aclosing(source.aiter_sse()))
                 return Answer.of(response, b""), messages

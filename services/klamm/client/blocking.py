@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from klamm.client import commands, following, queries
 from klamm.client.discovery import locate
+from klamm.client.lag import LagNotice
 from klamm.client.steps import (
     Answer,
     Item,
@@ -61,6 +62,12 @@ class Client:
         self.url = location.url
         self._http = httpx.Client(**location.http_options())
         self._http_error = httpx.HTTPError
+        self._lag_notice = LagNotice()
+
+    @property
+    def lag(self) -> dict[str, int]:
+        """The services that were late at the last answer, each with its seconds."""
+        return self._lag_notice.seconds
 
     def close(self) -> None:
         self._http.close()
@@ -87,6 +94,7 @@ class Client:
     explain = _call(queries.explain)
     definitions = _call(queries.definitions)
     nodes = _call(queries.nodes)
+    doctor = _call(queries.doctor)
     jobs = _stream(queries.jobs)
     usage = _stream(queries.usage)
     dead_letters = _stream(queries.dead_letters)
@@ -127,6 +135,7 @@ class Client:
         )
         try:
             response = stack.enter_context(opening)
+            self._lag_notice.read(response.headers)
             if source := event_source(response):
                 return Answer.of(response, b""), source.iter_sse()
             return Answer.of(response, response.read()), iter(())

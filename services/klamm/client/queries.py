@@ -9,6 +9,7 @@ from klamm.client.references import JobReference, path_of, split
 from klamm.client.steps import PATIENCE_S, Item, Steps, Stream, get
 from klamm_schemas.events import DeadLetter, DeadLetterPage
 from klamm_schemas.explanation import Explanation
+from klamm_schemas.findings import Finding, Findings
 from klamm_schemas.status import (
     JobPage,
     JobState,
@@ -77,6 +78,11 @@ def definitions(plural: Plural = "queues") -> Steps[list[dict[str, Any]]]:
 def nodes() -> Steps[list[LoadedNode]]:
     """Every node, with its load."""
     return (yield from get(NodePage, "/v1/nodes")).nodes
+
+
+def doctor() -> Steps[list[Finding]]:
+    """What `klamm doctor` finds with the gateway's own settings. For admins."""
+    return (yield from get(Findings, "/v1/doctor", 0)).findings
 
 
 def usage(

@@ -1,16 +1,9 @@
-"""What a check has found."""
+"""What the checks word their findings with."""
 
-from dataclasses import dataclass
-from typing import Literal
+from klamm_schemas.findings import Finding
 
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    check: str
-    level: Literal["ok", "warning", "fault"]
-    message: str
-    advice: str = ""
+__all__ = ["Finding", "counted"]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

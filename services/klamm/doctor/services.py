@@ -2,24 +2,15 @@
 
 import asyncio
 import time
-from collections import Counter
 from typing import Any
 
-from aiokafka import TopicPartition
-
 from klamm.doctor.findings import Finding, counted
-from klamm.runtime.core import SERVICES
+from klamm.runtime.core import DEDUPER
 from klamm.runtime.kafka.clients import Clients
-from klamm.runtime.kafka.reading import OffsetRange, offset_ranges
-from klamm_schemas.topics import PROJECTED, USAGE, Topic
+from klamm.runtime.kafka.lag import GROUPS, LATE_AFTER_S, backlog_of, committed, lags_of, read_by
+from klamm.runtime.kafka.reading import offset_ranges
 
-_TIMEOUT_S = 12
-"""This is long enough for an idle service to save its position and commit it."""
-
-_GROUPS = {service.name: service.reads for service in SERVICES} | {
-    "projector": PROJECTED,
-    "accounting": (USAGE,),
-}
+_LARGE_BACKLOG = 1000
 _UNITS = {
     "admission": " One cohort is served by one instance.",
     "scheduler": " One pool is served by one instance.",
@@ -27,23 +18,31 @@ _UNITS = {
 
 
 async def check_services(clients: Clients, admin: Any, partitions: int) -> list[Finding]:
-    checks = (_check(clients, admin, name, topics, partitions) for name, topics in _GROUPS.items())
-    return await asyncio.gather(*checks)
+    checks = (_check(clients, admin, name, partitions) for name in GROUPS)
+    return [*await asyncio.gather(*checks), await _check_backlog(clients, admin, partitions)]
 
 
-async def _check(
-    clients: Clients, admin: Any, name: str, topics: tuple[Topic, ...], partitions: int
-) -> Finding:
+async def _check_backlog(clients: Clients, admin: Any, partitions: int) -> Finding:
+    inputs = read_by(clients, DEDUPER.name, partitions)
+    backlog = backlog_of(await committed(clients, admin, DEDUPER.name, inputs))
+    if backlog is None:
+        return Finding("backlog", "ok", "the deduper has not reported it")
+    if backlog < _LARGE_BACKLOG:
+        return Finding("backlog", "ok", f"the deduper holds {counted(backlog, 'command')}")
+    message = f"the deduper holds {backlog} commands that the rescheduler has not taken yet"
+    advice = "Their jobs do not exist until then. If it does not shrink, look at the rescheduler."
+    return Finding("backlog", "warning", message, advice)
+
+
+async def _check(clients: Clients, admin: Any, name: str, partitions: int) -> Finding:
     group = clients.name(name)
-    topic_partitions = [
-        clients.topic_partition(t.name, number) for t in topics for number in range(partitions)
-    ]
     # Against the ends as they are now: a service that gets there soon is keeping up.
-    found, deadline = await offset_ranges(clients, topic_partitions), time.monotonic() + _TIMEOUT_S
-    first_lags = lags = await _lags(admin, group, found)
+    found = await offset_ranges(clients, read_by(clients, name, partitions))
+    deadline = time.monotonic() + LATE_AFTER_S
+    first_lags = lags = lags_of(found, await committed(clients, admin, name, found))
     while (instances := await _instances(admin, group)) and lags and time.monotonic() < deadline:
         await asyncio.sleep(0.25)
-        lags = await _lags(admin, group, found)
+        lags = lags_of(found, await committed(clients, admin, name, found))
 
     lag = lags.total()
     if not instances:
@@ -56,17 +55,8 @@ async def _check(
         advice = "It may be restoring, frozen or cut off. Its /readyz and its log say which."
         return Finding(name, "fault", f"{running}, stuck in partition {', '.join(stuck)}", advice)
     advice = "Add an instance." if instances < partitions else "Give its instances more CPU."
-    message = f"{running}, more than {_TIMEOUT_S} s behind; lag {lag}"
+    message = f"{running}, more than {LATE_AFTER_S} s behind; lag {lag}"
     return Finding(name, "warning", message, advice + _UNITS.get(name, ""))
-
-
-async def _lags(admin: Any, group: str, found: dict[TopicPartition, OffsetRange]) -> Counter[int]:
-    """Returns the lag of each partition that has any."""
-    committed = await admin.list_consumer_group_offsets(group, partitions=list(found))
-    lags: Counter[int] = Counter()
-    for tp, (start, end) in found.items():
-        lags[tp.partition] += max(0, end - max(start, committed[tp].offset))
-    return +lags
 
 
 async def _instances(admin: Any, group: str) -> int:

@@ -10,13 +10,15 @@ from redis.exceptions import RedisError
 
 from klamm.errors import BadInputError, ForbiddenError, KlammError, NotFoundError
 from klamm.gateway.authentication import OPEN_PATHS, Authenticator, RequireToken
+from klamm.gateway.lag_header import ReportLag
 from klamm.gateway.openapi import describe_api
 from klamm.gateway.request_metrics import RequestMetrics
 from klamm.gateway.routes import jobs, records, sharing
 from klamm.gateway.web import Page
 from klamm.runtime.kafka.clients import BROKER_ERRORS, cause_of
 from klamm.service.health import Health
-from klamm.view.store import NotReadyError
+from klamm.view.condition import NotReadyError
+from klamm.view.server import describe_error
 
 
 def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) -> FastAPI:
@@ -25,6 +27,7 @@ def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) 
     app.state.backend = None
     app.state.max_body_bytes = max_body_bytes
     page = Page()
+    app.add_middleware(ReportLag)
     app.add_middleware(RequireToken, authenticator=authenticator, page=page)
     app.add_middleware(RequestMetrics)
     for routes in (jobs, sharing, records):
@@ -52,10 +55,8 @@ def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) 
     answer_with(ForbiddenError, 403)
     answer_with(NotFoundError, 404)
     answer_with(KlammError, 503)
-    answer_with(
-        NotReadyError, 503, lambda _: "the view is being rebuilt; is the projector running?"
-    )
-    answer_with(RedisError, 503, lambda e: f"Redis does not answer, but jobs go on running: {e}")
+    answer_with(NotReadyError, 503)
+    answer_with(RedisError, 503, describe_error)
     for kind in BROKER_ERRORS:
         answer_with(kind, 503, lambda error: f"Kafka does not answer: {cause_of(error)}")
     return app

@@ -11,12 +11,14 @@ from redis.exceptions import RedisError
 
 from klamm.gateway.commands import CommandSender
 from klamm.gateway.logs import LogReader
+from klamm.gateway.monitor import Monitor
 from klamm.gateway.rounds import rounds_of
 from klamm.gateway.stream import EventStreams
 from klamm.gateway.strict_queues import StrictQueues
 from klamm.runtime.kafka.clients import Clients
 from klamm.view.catalog import Catalog
-from klamm.view.store import NotReadyError, Store
+from klamm.view.condition import NotReadyError
+from klamm.view.store import Store
 from klamm_schemas.commands import Command
 from klamm_schemas.private.records import Layout
 from klamm_schemas.queue import Kind
@@ -37,6 +39,7 @@ class Backend:
         self.store = Store(redis, layout)
         self.sender = CommandSender(clients, layout.partitions)
         self.logs = LogReader(clients, layout.partitions, self.store)
+        self.monitor = Monitor(clients, redis, layout, self.store)
         self._strict_queues = StrictQueues(self.store)
 
     async def execute(

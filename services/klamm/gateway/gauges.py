@@ -1,4 +1,4 @@
-"""Metrics of queues and nodes, read from the view as they are scraped."""
+"""Metrics of queues and nodes, read from the view as they are scraped, and the services' lag."""
 
 import asyncio
 from collections import Counter
@@ -7,9 +7,11 @@ from contextlib import suppress
 from prometheus_client import Gauge
 from redis.exceptions import RedisError
 
+from klamm.gateway.monitor import Monitor
 from klamm.view.catalog import Catalog
+from klamm.view.condition import NotReadyError
 from klamm.view.counts import JobCounts
-from klamm.view.store import NotReadyError, Store
+from klamm.view.store import Store
 from klamm_schemas.quantities import parse_quantity
 
 _TIMEOUT_S = 3
@@ -22,18 +24,23 @@ RUNNING = Gauge("klamm_queue_running_jobs", "Jobs of which an attempt runs.", ["
 PENDING = Gauge("klamm_queue_pending_jobs", "Jobs that wait for quota or for nodes.", ["queue"])
 SHARE = Gauge("klamm_queue_share", "Its largest fraction of any resource.", ["queue", "pool"])
 NODES = Gauge("klamm_nodes", "Nodes by state.", ["pool", "state"])
+LAG_RECORDS = Gauge("klamm_service_lag_records", "Offsets not dealt with yet.", ["service"])
+LAG_SECONDS = Gauge("klamm_service_lag_seconds", "How long the oldest has waited.", ["service"])
 
 
-async def refresh_gauges(store: Store) -> None:
+async def refresh_gauges(store: Store, monitor: Monitor) -> None:
     """If the view is unavailable, the gauges are cleared so that none is stale."""
     catalog = counts = None
     with suppress(RedisError, NotReadyError, TimeoutError):
         catalog = await asyncio.wait_for(store.catalog(), _TIMEOUT_S)
         counts = await asyncio.wait_for(store.job_counts(), _TIMEOUT_S)
-    for gauge in (NOMINAL, USED, WAITING, RUNNING, PENDING, SHARE, NODES):
+    for gauge in (NOMINAL, USED, WAITING, RUNNING, PENDING, SHARE, NODES, LAG_RECORDS, LAG_SECONDS):
         gauge.clear()
     if catalog:
         _set(catalog, counts)
+    for service, lag in monitor.lags().items():
+        LAG_RECORDS.labels(service).set(lag.records)
+        LAG_SECONDS.labels(service).set(lag.seconds)
 
 
 def _set(catalog: Catalog, job_counts: JobCounts | None) -> None:

@@ -19,11 +19,13 @@ from klamm.gateway.authentication import Authenticator
 from klamm.gateway.backend import Backend
 from klamm.gateway.gauges import refresh_gauges
 from klamm.runtime.kafka.clients import Clients
-from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.service.health import Health
 from klamm.service.settings import Address, ServiceSettings, Settings, split_address
-from klamm.view.keys import connect
+from klamm.service.tasks import run_together
+from klamm.view.connection import connect
+from klamm.view.replacement import follow_cluster
+from klamm_schemas.private.records import Layout
 from klamm_schemas.values import Quantity
 
 _SHORTEST_TOKEN = 16
@@ -68,13 +70,21 @@ async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
     app = make_app(
         Authenticator(token, own.keyring_file, own.rate_limit), int(own.max_body), health
     )
+    app.state.settings = settings
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=5
+        app,
+        http=Connection,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        timeout_graceful_shutdown=5,
     )
     server = _Server(config)
     async with connect(settings) as redis:
         http = asyncio.create_task(server.serve([_listen(own.gateway_address)]))
-        kafka = asyncio.create_task(_connect(app, clients, redis, health))
+        kafka = asyncio.create_task(
+            follow_cluster(clients, health, partial(_connect, app, clients, redis, health))
+        )
         try:
             done, _ = await asyncio.wait([http, kafka], return_when="FIRST_COMPLETED")
             for task in done:
@@ -87,12 +97,14 @@ async def serve_gateway(settings: ServiceSettings, health: Health) -> None:
             await asyncio.wait([kafka])
 
 
-async def _connect(app: FastAPI, clients: Clients, redis: Redis, health: Health) -> None:
-    backend = Backend(clients, redis, await join_cluster(clients, health))
+async def _connect(
+    app: FastAPI, clients: Clients, redis: Redis, health: Health, layout: Layout
+) -> None:
+    backend = Backend(clients, redis, layout)
     app.state.backend = backend
-    health.before_scrape = partial(refresh_gauges, backend.store)
+    health.before_scrape = partial(refresh_gauges, backend.store, backend.monitor)
     health.why_not_ready = lambda: None if backend.sender.is_connected else "connecting to Kafka"
-    await keep_trying("use Kafka", backend.sender.connect)
+    await run_together(keep_trying("use Kafka", backend.sender.connect), backend.monitor.run())
 
 
 def _listen(address: str) -> socket.socket:

@@ -8,7 +8,8 @@ from redis.exceptions import RedisError
 
 from klamm.gateway.rounds import Target, target_of
 from klamm.model.definitions import Definitions, definition_key
-from klamm.view.store import NotReadyError, Store
+from klamm.view.condition import NotReadyError
+from klamm.view.store import Store
 from klamm_schemas.commands import Apply, Command, SubmitJob, definition_of
 
 _VIEW_TIMEOUT_S = 1

@@ -11,6 +11,7 @@ from klamm.runtime.core import Record
 from klamm.view.counts import counter_of
 from klamm.view.history import SPAN_MS, STEP_MS
 from klamm.view.keys import Keys
+from klamm.view.server import COUNT_EVICTIONS
 from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.private.leases import LogChunk
@@ -19,12 +20,14 @@ from klamm_schemas.private.records import SHARE_KEY, USE_KEY
 _DELETED_KEPT_S = 600
 
 Change = tuple[str, ...]
-"""A Redis command, JOB, UNLIST or COUNT. All text, since Lua would round a large number."""
+"""A Redis command, JOB, UNLIST, COUNT or CURRENT. All text, since Lua rounds large numbers."""
 
-APPLY = """
-if redis.call('HGET', KEYS[1], 'owner') ~= ARGV[1] then return 0 end
-local ids, arrivals, counts, counted = unpack(KEYS, 2)
-for _, change in ipairs(cmsgpack.unpack(ARGV[2])) do
+APPLY = f"""{COUNT_EVICTIONS}
+local cursor, ids, arrivals, counts, counted = unpack(KEYS)
+local owner, writes = unpack(redis.call('HMGET', cursor, 'owner', 'writes'))
+if owner ~= ARGV[1] or writes ~= ARGV[2] then return -1 end
+redis.call('HINCRBY', cursor, 'writes', 1)
+for _, change in ipairs(cmsgpack.unpack(ARGV[3])) do
   if change[1] == 'JOB' then
     local job, uid, id, arrival = unpack(change, 2, 5)
     if redis.call('HSET', job, 'id', id, unpack(change, 6)) > 0 then
@@ -51,12 +54,17 @@ for _, change in ipairs(cmsgpack.unpack(ARGV[2])) do
         redis.call('HINCRBY', counts, counter, 1)
       end
     end
+  elseif change[1] == 'CURRENT' then
+    local time = redis.call('TIME')
+    local at_ms = time[1] * 1000 + math.floor(time[2] / 1000) - change[2]
+    redis.call('HSET', cursor, 'current_at_ms', string.format('%d', at_ms))
   else
     redis.call(unpack(change))
   end
 end
-return 1
+return count_evictions()
 """
+"""Returns -1, and changes nothing, unless the cursor has that owner and that count of writes."""
 
 
 class _JobHead(Struct):
@@ -195,6 +203,11 @@ def of_usage(keys: Keys, records: Iterable[Record]) -> list[Change]:
         else:
             changes.append(("HDEL", keys.usage(day), subject))
     return changes
+
+
+def of_being_current(ago_s: float) -> Change:
+    """As an age, so that the projector's clock need not agree with anyone's."""
+    return "CURRENT", str(int(ago_s * 1000))
 
 
 def _count(job: _JobHead) -> Change:

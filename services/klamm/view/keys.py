@@ -1,17 +1,14 @@
-"""Where the view lives in Redis, and how to get there."""
+"""Where the view lives in Redis."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-from redis.asyncio import Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-
-from klamm.errors import BadInputError
-from klamm.service.settings import ServiceSettings
-
 FORMAT_VERSION = 1
 """Part of every key. A release that changes the layout raises it, and so rebuilds the view."""
+
+
+def prefix_of(cluster_id: str) -> str:
+    return f"klamm:{FORMAT_VERSION}:{cluster_id}:"
 
 
 @dataclass(frozen=True)
@@ -23,12 +20,11 @@ class Keys:
 
     @cached_property
     def prefix(self) -> str:
-        return f"klamm:{FORMAT_VERSION}:{self.cluster_id}:{self.partition}:"
+        return f"{prefix_of(self.cluster_id)}{self.partition}:"
 
     @property
     def cursor(self) -> str:
-        """A hash: the projector's offsets by topic, `owner`, `counted_by`, `ready` and
-        `saved_at_ms`."""
+        """A hash with the fields of a `Cursor`."""
         return self.prefix + "cursor"
 
     @property
@@ -83,17 +79,3 @@ class Keys:
     def logs(self, uid: str) -> str:
         """`<seq>:<offset in the logs topic>` for each chunk, sorted by its attempt's position."""
         return f"{self.prefix}logs:{uid}"
-
-
-def connect(settings: ServiceSettings) -> Redis:
-    try:
-        redis: Redis = Redis.from_url(
-            settings.redis.get_secret_value(),
-            socket_timeout=10,
-            socket_connect_timeout=2,
-            # Once, for a connection that went stale. Longer outages are for the caller to report.
-            retry=Retry(NoBackoff(), 1),
-        )
-    except ValueError as error:
-        raise BadInputError(f"KLAMM_REDIS: {error}") from None
-    return redis

@@ -9,10 +9,13 @@ from redis.asyncio import Redis
 
 from klamm.model.definitions import Definitions
 from klamm.view.catalog import Catalog
+from klamm.view.condition import Condition, EvictedError
 from klamm.view.counts import JobCounts
 from klamm.view.keys import Keys
+from klamm.view.server import Evicted
 from klamm.view.status import attempt_of, position_of, status_of, summary_of
 from klamm_schemas.codec import decode
+from klamm_schemas.private.leases import REPLAY_STEP
 from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
 from klamm_schemas.private.records import Layout
 from klamm_schemas.private.spec import JobSpec
@@ -22,21 +25,18 @@ from klamm_schemas.topics import partition_of
 _SCANNED_PER_FILTERED_PAGE = 2000
 
 
-class NotReadyError(Exception):
-    """The view is being rebuilt, so a job that is missing from it may well exist."""
-
-
 class Store:
     def __init__(self, redis: Redis, layout: Layout) -> None:
         self._redis: Any = redis
         self._partitions = [Keys(layout.cluster_id, n) for n in range(layout.partitions)]
+        self._condition = Condition(redis)
 
-    async def check_ready(self, *partitions: Keys) -> None:
-        pipeline = self._redis.pipeline(transaction=False)
-        for keys in partitions or self._partitions:
-            pipeline.hget(keys.cursor, "ready")
-        if not all(await pipeline.execute()):
-            raise NotReadyError
+    @property
+    def lag_s(self) -> float:
+        return self._condition.lag_s
+
+    async def check_ready(self, *partitions: Keys) -> Evicted:
+        return await self._condition.check(partitions or self._partitions)
 
     async def record(self, job_id: str, uid: str | None = None) -> JobRecord | None:
         keys, current = await self._find(job_id)
@@ -57,6 +57,8 @@ class Store:
         parts, events = await pipeline.execute()
         if parts.get(b"id") != job_id.encode():
             return None
+        if uid != current and not events and await self.check_ready(keys):
+            raise EvictedError("the status of a deleted job")
         return status_of(
             _stored(parts), (attempt_of(from_json(event)) for event in events), start, limit
         )
@@ -92,9 +94,16 @@ class Store:
     ) -> list[tuple[int, int]]:
         """The seq and the Kafka offset of an attempt's chunks, from the `start`th on."""
         position = position_of(attempt.index, attempt.number)
-        key = self._keys(job.job_id).logs(job.uid)
-        members = await self._redis.zrangebyscore(key, position, position, start, limit)
-        return [(int(seq), int(offset)) for seq, offset in (m.split(b":") for m in members)]
+        keys = self._keys(job.job_id)
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.zrangebyscore(keys.logs(job.uid), position, position, start, limit)
+        pipeline.zrangebyscore(keys.logs(job.uid), position, position, 0, 1)
+        page, first = map(_chunks, await pipeline.execute())
+        # An eviction takes a whole key, so a log that still has its start has lost nothing.
+        has_start = any(seq % REPLAY_STEP == 0 for seq, _ in first)
+        if not has_start and await self.check_ready(keys):
+            raise EvictedError("this log")
+        return page
 
     async def jobs(
         self, before: int | None, limit: int, wanted: Callable[[JobSummary], bool] | None
@@ -186,6 +195,10 @@ class Store:
 
     def _keys(self, key: str) -> Keys:
         return self._partitions[partition_of(key, len(self._partitions))]
+
+
+def _chunks(members: list[bytes]) -> list[tuple[int, int]]:
+    return [(int(seq), int(offset)) for seq, offset in (member.split(b":") for member in members)]
 
 
 def _stored(parts: dict[bytes, bytes]) -> StoredJob:

@@ -9,11 +9,12 @@ import typer
 from klamm.cli.options import (
     AsJson,
     Directory,
+    connect,
 )
 
 if TYPE_CHECKING:
-    from klamm.doctor.findings import Finding
     from klamm.service.settings import ServiceSettings
+    from klamm_schemas.findings import Finding
 
 app = typer.Typer()
 
@@ -22,7 +23,8 @@ app = typer.Typer()
 def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
     """Check the broker, the topics, each service, the executors and Redis.
 
-    It looks at the cluster that KLAMM_KAFKA and KLAMM_REDIS name, and else at the local one.
+    It looks at the cluster that KLAMM_KAFKA and KLAMM_REDIS name. Without KLAMM_KAFKA it asks the
+    gateway in KLAMM_GATEWAY, which takes an admin's token, and else it looks at the local cluster.
     Exits with 1 if it finds a fault.
 
     \b
@@ -32,11 +34,29 @@ def doctor(directory: Directory = None, as_json: AsJson = False) -> None:
 
     from klamm.cli.render.text import print_json
 
-    findings = asyncio.run(_run_checks(_settings(directory), quiet=as_json))
+    if os.environ.get("KLAMM_GATEWAY") and not (directory or os.environ.get("KLAMM_KAFKA")):
+        findings = _ask_gateway(quiet=as_json)
+    else:
+        findings = asyncio.run(_run_checks(_settings(directory), quiet=as_json))
     if as_json:
         print_json({"findings": findings})
     if any(finding.level == "fault" for finding in findings):
         raise typer.Exit(1)
+
+
+def _ask_gateway(*, quiet: bool) -> list["Finding"]:
+    from klamm.cli.render.doctor import finding_lines
+    from klamm.errors import UnavailableError
+    from klamm_schemas.findings import Finding
+
+    try:
+        findings = connect().doctor()
+    except UnavailableError as error:
+        advice = "Check that it runs, or set KLAMM_KAFKA and KLAMM_REDIS to look without it."
+        findings = [Finding("gateway", "fault", str(error), advice)]
+    if not quiet:
+        print("\n".join(map(finding_lines, findings)))
+    return findings
 
 
 def _settings(directory: Path | None) -> "ServiceSettings":

@@ -1,6 +1,6 @@
 """What `klamm doctor` prints for each check."""
 
-from klamm.doctor.findings import Finding
+from klamm_schemas.findings import Finding
 
 _LEVEL_WIDTH = 9
 

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime
 
 from klamm.auth.keyring import Role
 from klamm.doctor.checks import run_checks
-from klamm.doctor.findings import Finding
 from klamm.gateway.dead_letters import dead_letters
 from klamm.gateway.roles import refusal
 from klamm.gateway.routes.parameters import Caller, Cluster, Labels, as_json
 from klamm.gateway.stream import EventFilter
 from klamm.view.usage import usage_of
 from klamm_schemas.events import DeadLetterPage
+from klamm_schemas.findings import Findings
 from klamm_schemas.status import Usage, UsagePage
 
 _USAGE_PER_PAGE = 5000
@@ -27,11 +27,6 @@ router = APIRouter(tags=["records"])
 # FastAPI's EventSourceResponse wants a route that yields, and would write each event separately.
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
-
-
-@dataclass
-class Findings:
-    findings: list[Finding]
 
 
 @dataclass
@@ -99,11 +94,13 @@ async def usage(
 
 
 @router.get("/doctor", response_model=Findings)
-async def doctor(cluster: Cluster, token: Caller) -> Response:
+async def doctor(request: Request, token: Caller) -> Response:
     """Check the broker, the topics, each service, the executors and Redis. For admins."""
     if token.role != "admin":
         raise refusal(token, "examine the cluster")
-    return as_json(Findings([finding async for finding in run_checks(cluster.clients.settings)]))
+    # It takes no `Cluster`, since it is needed most while the gateway waits for Kafka.
+    checks = run_checks(request.app.state.settings)
+    return as_json(Findings([finding async for finding in checks]))
 
 
 @router.get("/token", response_model=Identity)

@@ -31,11 +31,18 @@ async function call(method, path, query, signal) {
   const aheadMs = Date.now() - Date.parse(response.headers.get("Date"));
   // That header is coarse, so only a clear difference counts.
   clockAheadMs = Math.abs(aheadMs) > 5000 ? aheadMs : 0;
+  say("lag", describeLag(response.headers.get("Klamm-Lag")));
   const body = await response.json().catch(() => ({}));
   if (!response.ok) {
     throw new Refusal(response.status, body.detail ?? body.message ?? `HTTP ${response.status}`);
   }
   return body;
+}
+
+function describeLag(header) {
+  if (!header) return null;
+  const late = header.split(", ").map((pair) => `${pair.replace("=", " is ")} s behind`);
+  return `This page may be out of date: ${late.join(", ")}.`;
 }
 
 function mayUse(queue) {

@@ -6,7 +6,7 @@ instance works straight through a rebalance, and keeps its memory.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -48,17 +48,20 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         topics: Sequence[Topic],
         make_worker: Callable[[int], Worker],
         errors: tuple[type[Exception], ...] = BROKER_ERRORS,
+        notes: Callable[[], Mapping[int, str]] = dict,
     ) -> None:
+        """`notes` gives the metadata to commit with the offsets, by partition."""
         self._clients = clients
         self._name = name
         self._topics = topics
         self._make_worker = make_worker
         self._errors = errors
+        self._notes = notes
         self._workers: dict[int, Worker] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._member: Any = None
         self._assigned: set[int] | None = None
-        self._committed: dict[TopicPartition, int] = {}
+        self._committed: dict[TopicPartition, tuple[int, str]] = {}
         self._wake = asyncio.Event()
 
     async def run(self, health: Health) -> None:
@@ -156,7 +159,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _commit_positions(self) -> None:
         """Commits offsets for lag tools and autoscalers. No service resumes from them."""
-        positions = self.positions()
+        notes = self._notes()
+        positions = {tp: (at, notes.get(tp.partition, "")) for tp, at in self.positions().items()}
         if positions and positions != self._committed:
             with suppress(*BROKER_ERRORS):
                 await asyncio.wait_for(self._member.commit(positions), _COMMIT_EVERY_S)

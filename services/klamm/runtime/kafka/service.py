@@ -7,6 +7,7 @@ from aiokafka.admin import RecordsToDelete
 from klamm.runtime.core import CoreFactory, Service
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.group import Group
+from klamm.runtime.kafka.lag import backlog_notes
 from klamm.runtime.kafka.layout import join_cluster
 from klamm.runtime.kafka.retrying import keep_trying
 from klamm.runtime.kafka.worker import CoreWorker
@@ -25,6 +26,7 @@ async def serve_core(
         service.name,
         service.reads,
         lambda number: CoreWorker(clients, service, make_core, number, layout.partitions),
+        notes=backlog_notes,
     )
     await run_together(
         group.run(health), keep_trying("trim the inboxes", lambda: _trim(clients, group))
