@@ -15,6 +15,8 @@ from klamm_schemas.status import AttemptStatus, LogPage
 from klamm_schemas.topics import LOGS, partition_of
 
 _CHUNKS_PER_PAGE = 1000
+_PAGES_AT_ONCE = 8
+"""Each takes a consumer and a few megabytes while it is fetched."""
 _GAP = "\n[klamm: some output was lost in an outage]\n"
 _AGAIN = "\n[klamm: its executor restarted, so the log starts again]\n"
 
@@ -24,6 +26,7 @@ class LogReader:
         self._clients = clients
         self._partitions = partitions
         self._store = store
+        self._turns = asyncio.Semaphore(_PAGES_AT_ONCE)
 
     async def page(self, job: JobRecord, attempt: AttemptStatus, start: int) -> LogPage:
         # From one before, to see whether the first chunk repeats the last of the previous page.
@@ -60,7 +63,7 @@ class LogReader:
         tp = self._clients.topic_partition(LOGS.name, partition_of(job_id, self._partitions))
         texts: dict[int, str] = {}
         wanted = set(offsets)
-        async with self._clients.consumer(fetch_max_wait_ms=0) as consumer:
+        async with self._turns, self._clients.consumer(fetch_max_wait_ms=0) as consumer:
             follow(consumer, {tp: offsets[0]})
             while offsets:
                 consumer.seek(tp, offsets[0])

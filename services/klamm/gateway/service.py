@@ -17,6 +17,7 @@ from klamm.errors import BadInputError, KlammError
 from klamm.gateway.app import make_app
 from klamm.gateway.authentication import Authenticator
 from klamm.gateway.backend import Backend
+from klamm.gateway.connections import Connection, limit_unsent_bytes
 from klamm.gateway.gauges import refresh_gauges
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.retrying import keep_trying
@@ -116,4 +117,5 @@ def _listen(address: str) -> socket.socket:
     except OSError as error:
         raise KlammError(f"cannot listen on KLAMM_GATEWAY_ADDRESS: {error}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    limit_unsent_bytes(listener)
     return listener

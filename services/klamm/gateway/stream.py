@@ -24,6 +24,9 @@ _MOST_STREAMS = 200
 _HEARTBEAT_S = 10
 _LIFETIME_S = 300
 """Then the caller must connect again, so a token that was deleted stops working here too."""
+_FETCH_BYTES = 128 * 1024
+_RECORDS_AT_ONCE = 100
+"""A caller that stops reading ties up one fetch, and the messages of so many records."""
 
 
 class _Head(Struct):
@@ -113,7 +116,7 @@ class EventStreams:
         try:
             # On a broker's error the stream just ends, and the caller resumes it.
             with suppress(*BROKER_ERRORS):
-                async with self._clients.consumer() as consumer:
+                async with self._clients.consumer(fetch_max_bytes=_FETCH_BYTES) as consumer:
                     follow(consumer, {tp: positions[tp] for tp in topic_partitions})
                     yield message(name="cursor")
                     while time.monotonic() - began_at < _LIFETIME_S:
@@ -135,7 +138,7 @@ async def _poll(
     consumer: Any, positions: dict[TopicPartition, int], timeout_ms: int
 ) -> AsyncIterator[bytes]:
     """Moves the positions past each value as it yields it."""
-    fetched = await consumer.getmany(timeout_ms=timeout_ms, max_records=2000)
+    fetched = await consumer.getmany(timeout_ms=timeout_ms, max_records=_RECORDS_AT_ONCE)
     for tp, records in fetched.items():
         for record in records:
             positions[tp] = record.offset + 1
