@@ -13,7 +13,7 @@ from klamm.gateway.strict_queues import StrictQueues
 from klamm.model.definitions import Definitions
 from klamm.rescheduler.core import Rescheduler
 from klamm.runtime.core import Clock, PartitionId
-from klamm.view.store import NotReadyError
+from klamm.view.condition import NotReadyError
 from klamm_schemas.commands import read_command
 from klamm_schemas.headers import AFTER
 from klamm_schemas.private.messages import Create
