@@ -12,7 +12,6 @@ from klamm.backup.cut import Inbox, StateLog, make_consistent
 from klamm.backup.repartition import repartition
 from klamm.backup.settling import settle
 from klamm.backup.snapshot import PartitionCopy, Snapshot, UnreadRecord
-from klamm.errors import KlammError
 from klamm.runtime.core import SERVICES
 from klamm.runtime.errors import InvariantError
 from klamm.runtime.memory import MemoryRecord
@@ -90,7 +89,8 @@ def back_up(bus, now_ms, *, is_consistent=True):
 
 class RestoredRun(Run):
     def __init__(self, seed, old, snapshot, commits):
-        self.world = world.World(seed)
+        # With the same seed it would make up the same uids again.
+        self.world = world.World(f"restored {seed}")
         self.world.timeline.advance(snapshot.taken_at_ms + 1000)
         self.rules, self.usage = Rules(self.world), UsageRecount(self.world.bus)
         self.make_job, self.commands = some_job, old.commands
@@ -106,7 +106,7 @@ class RestoredRun(Run):
         bus, rules = self.world.bus, self.rules
         for commit in commits:
             self._remember(commit.writes)
-        settled = settle(snapshot, self.world.timeline.now_ms)
+        settled = settle(snapshot, self.world.timeline.now_ms, random=self.world.random)
         events = settled.published.pop(EVENTS)
         bus.append(repartition(settled, world.PARTITIONS))
         bus.append({(EVENTS.name, 0): events})
@@ -148,6 +148,7 @@ def test_every_job_ends_once_and_every_command_has_one_result(seed, monkeypatch)
 
 @pytest.mark.slow
 def test_the_rules_catch_a_copy_that_is_not_one_cut(monkeypatch):
-    with pytest.raises((AssertionError, KlammError, InvariantError)):  # noqa: PT012
+    # A core may stumble over an answer to what it never asked before any rule does.
+    with pytest.raises((AssertionError, InvariantError, LookupError)):  # noqa: PT012
         for seed in range(20):
             play(seed, monkeypatch, is_consistent=False)

@@ -134,6 +134,10 @@ def test_a_job_runs_with_no_more_than_the_documented_rights(secured):
     assert {finding["level"] for finding in secured.klamm_json("doctor")["findings"]} == {"ok"}
     assert "secret" not in output + "".join(i.log.read_text() for i in secured.instances)
 
+    secured.klamm("backup", secured.folder / "backup")
+    elsewhere = {"KLAMM_TOPIC_PREFIX": "klamm.restored.", "KLAMM_PARTITIONS": 1}
+    assert secured.klamm_json("restore", secured.folder / "backup", env=elsewhere)["jobs"] == 1
+
 
 @pytest.mark.parametrize(
     ("role", "topic"),

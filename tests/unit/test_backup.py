@@ -17,7 +17,14 @@ from klamm.runtime.errors import GapError
 from klamm.runtime.memory import MemoryRecord
 from klamm_schemas.codec import encode
 from klamm_schemas.private.records import BACKLOG_KEY, Checkpoint
-from klamm_schemas.topics import COMMANDS, EVENTS, JOB_EXISTENCE, JOB_PROGRESS, partition_of
+from klamm_schemas.topics import (
+    ASSIGNED_QUEUES,
+    COMMANDS,
+    EVENTS,
+    JOB_EXISTENCE,
+    JOB_PROGRESS,
+    partition_of,
+)
 from tests.support.stories import Story, nodes, queue, seconds, submit
 
 
@@ -107,7 +114,9 @@ def test_the_backlog_and_the_unread_commands_become_jobs_in_their_new_partitions
     bus.step(bus.partitions[DEDUPER, 0], Clock(now_ms, now_ms, now_ms), most=1500)
     assert any(key.startswith(BACKLOG_KEY) for key in story.stored(JOB_EXISTENCE))
 
-    settled = settle(snapshot_of(story), now_ms)
+    snapshot = snapshot_of(story)
+    assert snapshot.jobs + snapshot.waiting_commands == len(ids) + 1
+    settled = settle(snapshot, now_ms)
     assert [event["job_id"] for event in events_of(settled, "accepted")] == ids
     assert [event["job_id"] for event in events_of(settled, "finished")] == [ids[1400]]
     writes = repartition(settled, 3)
@@ -122,6 +131,14 @@ def test_a_record_of_an_unknown_kind_is_not_dropped_in_silence():
     settled.stored[JOB_PROGRESS.name, 0]["~novelty"] = b"{}"
     with pytest.raises(KlammError, match="cannot place the record ~novelty of job-progress"):
         repartition(settled, 2)
+
+
+def test_a_charge_whose_job_is_gone_does_not_stand_in_the_way():
+    snapshot = snapshot_of(Story(submit("a", duration=100), until=5))
+    settled = settle(snapshot, snapshot.taken_at_ms)
+    assert repartition(settled, 1)[ASSIGNED_QUEUES.name, 0]
+    settled.stored[JOB_PROGRESS.name, 0].clear()
+    assert not repartition(settled, 1)[ASSIGNED_QUEUES.name, 0]
 
 
 def checkpoint(offset, **fields):

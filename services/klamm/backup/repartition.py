@@ -22,11 +22,14 @@ from klamm_schemas.topics import (
     CATALOG,
     JOB_EXISTENCE,
     JOB_PROGRESS,
+    PLACEMENTS,
     partition_of,
 )
 
 _LEFT_BEHIND = (CHECKPOINT_KEY, NODE_KINDS_KEY, HOLD_KEY)
 """They are about the old cluster's topics and nodes."""
+_KEPT_FOR_JOBS = (ASSIGNED_QUEUES.name, PLACEMENTS.name)
+"""Their records of a job only follow those of the rescheduler."""
 
 
 def repartition(settled: Settled, count: int) -> Writes:
@@ -44,6 +47,9 @@ def repartition(settled: Settled, count: int) -> Writes:
                 continue
             route = router.route(topic, key, value, records)
             if route is None or partition_of(route, settled.partitions) != old_number:
+                if topic in _KEPT_FOR_JOBS and not key.startswith("~"):
+                    # No job knows of it, as after a gap in an inbox, so none would ever remove it.
+                    continue
                 raise KlammError(
                     f"this release cannot place the record {key} of {topic}; "
                     "restore with the release that ran the cluster, or a later one"

@@ -35,10 +35,15 @@ class Settled:
         return sum(e["type"] == "attempt_ended" and e["message"] == CAUSE for e in events)
 
 
-def settle(snapshot: Snapshot, now_ms: int, executors: Sequence[ExecutorRecord] = ()) -> Settled:
+def settle(
+    snapshot: Snapshot,
+    now_ms: int,
+    executors: Sequence[ExecutorRecord] = (),
+    random: Random | None = None,
+) -> Settled:
     """`executors` are those that the new cluster has already."""
     scheduler = partial(DesertedScheduler, restored_at_ms=now_ms, newcomers=executors)
-    bus = MemoryBus(cores() | {SCHEDULER: scheduler}, Random(), snapshot.partitions)
+    bus = MemoryBus(cores() | {SCHEDULER: scheduler}, random or Random(), snapshot.partitions)
     for service in SERVICES:
         for number, copy in enumerate(snapshot.services[service.name]):
             bus.stored[service.state.name, number].update(copy.stored)

@@ -4,6 +4,9 @@ from msgspec import Struct, field
 
 from klamm.model.definitions import DEFINITION_KEYS
 from klamm.runtime.core import DEDUPER, Record
+from klamm_schemas.codec import decode
+from klamm_schemas.private.records import BACKLOG_KEY, Bundle
+from klamm_schemas.topics import COMMANDS
 
 
 class UnreadRecord(Struct, frozen=True, array_like=True, gc=False):
@@ -36,9 +39,18 @@ class Snapshot(Struct, kw_only=True):
 
     @property
     def jobs(self) -> int:
-        """Those that had been accepted. Submits that waited are not counted."""
         copies = self.services[DEDUPER.name]
         return sum(not key.startswith("~") for copy in copies for key in copy.stored)
+
+    @property
+    def waiting_commands(self) -> int:
+        """Those that the deduper had not read, and those of its backlog."""
+        count = 0
+        for copy in self.services[DEDUPER.name]:
+            bundles = (value for key, value in copy.stored.items() if key.startswith(BACKLOG_KEY))
+            count += sum(len(decode(Bundle, bundle).commands) for bundle in bundles)
+            count += len(copy.unread.get(COMMANDS.name, ()))
+        return count
 
     @property
     def definitions(self) -> int:

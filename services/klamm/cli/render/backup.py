@@ -13,6 +13,7 @@ def backup_summary(snapshot: Snapshot) -> dict[str, Any]:
         "taken_at": format_instant(snapshot.taken_at_ms),
         "partitions": snapshot.partitions,
         "jobs": snapshot.jobs,
+        "waiting_commands": snapshot.waiting_commands,
         "definitions": snapshot.definitions,
         "tokens": len(snapshot.tokens),
     }
@@ -22,6 +23,8 @@ def summary_line(verb: str, summary: dict[str, Any]) -> str:
     contents = ", ".join(_counted(summary[field], noun) for field, noun in _NOUNS.items())
     partitions = _counted(summary["partitions"], "partition")
     line = f"{verb} {contents} and the usage as of {summary['taken_at']}, in {partitions}"
+    if waiting := summary["waiting_commands"]:
+        line += f"\nalso {verb} {_counted(waiting, 'command')} that had not been carried out yet"
     if interrupted := summary.get("interrupted_attempts"):
         line += f"\n{_counted(interrupted, 'attempt')} that had a node counted as lost"
     return line
