@@ -17,15 +17,15 @@ from tests.simulation.seeds import SEEDS
 
 FLOOD = 700
 ODD_VALUES = [
-    *(b"[" * depth + b"]" * depth for depth in (1, 31, 33, *range(900, 1000, 3))),
+    *(b"[" * depth + b"]" * depth for depth in (1, 31, 33, 100_000)),
     *(b'{"a":' * depth + b"1" + b"}" * depth for depth in (1, 33, *range(900, 1000, 9))),
     *(b"null", b"true", b"1.10", b"1e999", b"NaN", b"9" * 5000, b'""', b'"\\ud800"', b'"\xff"') * 5,
 ]
 PLACES = [
-    b"%s",
-    b'{"id":%s}',
-    b'{"job":%s}',
     b'{"job":{"id":%s}}',
+    b'{"job":%s}',
+    b'{"id":%s}',
+    b"%s",
     b'{"type":"cancel","id":"a","other":%s}',
     b'{"type":"submit","job":{"id":%s,"command":"x"}}',
     b'{"type":"submit","job":{"id":"b","command":"x","queue":%s}}',
@@ -54,6 +54,9 @@ def test_each_bad_record_of_a_flood_is_one_dead_letter_and_each_job_is_accepted(
     records = [valid_record(random, job_id) for job_id in ids]
     records += (odd_record(random) for _ in range(FLOOD))
     random.shuffle(records)
+    # At one or two depths, a reading fails or not by how deep the reader's own stack is.
+    place = PLACES[seed % len(PLACES)]
+    records += ((None, place % (b"[" * depth + b"]" * depth)) for depth in range(1000, 850, -1))
     bus, events, letters = MemoryBus(cores(), Random(seed), partitions=2), [], []
     bus.listen(EVENTS, lambda _, value: events.append(json.loads(value)))
     bus.listen(DEAD_LETTERS, lambda _, value: letters.append(json.loads(value)))
@@ -62,7 +65,7 @@ def test_each_bad_record_of_a_flood_is_one_dead_letter_and_each_job_is_accepted(
         bus.append({(service.inbox.name, 0): [odd_record(random) for _ in range(10)]})
 
     clock = Clock(10**6, 0, 0)
-    bus.step(bus.partitions[DEDUPER, 0], clock, most=random.randint(1100, len(records)))
+    bus.step(bus.partitions[DEDUPER, 0], clock, most=len(records) - random.randrange(40))
     assert any(key.startswith("~backlog") for key in bus.stored[JOB_EXISTENCE.name, 0])
     if random.random() < 0.5:
         bus.restore(DEDUPER, 0)

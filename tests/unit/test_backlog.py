@@ -14,7 +14,7 @@ from klamm_schemas.private.records import Bundle, WaitingCommand
 from klamm_schemas.topics import COMMANDS, DEAD_LETTERS, EVENTS, JOB_EXISTENCE
 
 FLOOD = 2000
-DEEP = [b'{"job":{"id":%s}}' % (b"[" * depth + b"]" * depth) for depth in range(850, 1000)]
+DEEP = [b'{"job":{"id":%s}}' % (b"[" * depth + b"]" * depth) for depth in range(999, 850, -1)]
 
 
 class Flooded:

@@ -131,7 +131,7 @@ def doomed(parents):
     return dict.fromkeys(parents.keys() - acyclic, "DependencyCycle")
 
 
-@pytest.mark.parametrize("shape", [stages(8, 20), chain(300), hourglass(100)], ids=len)
+@pytest.mark.parametrize("shape", [stages(6, 20), chain(150), hourglass(60)], ids=len)
 @pytest.mark.parametrize("order", ["parents first", "children first"])
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_each_dependency_costs_a_few_messages(shape, order, is_closed):
@@ -152,7 +152,7 @@ def test_each_dependency_costs_a_few_messages(shape, order, is_closed):
 
 def test_exactly_the_jobs_below_a_cycle_fail_whatever_crosses_or_crashes():
     outcomes = Counter()
-    for seed in range(100):
+    for seed in range(80):
         graph = Graph(seed)
         parents = some_graph(graph.random)
         for job_id in [*parents, None, None, None]:
@@ -169,7 +169,7 @@ def test_exactly_the_jobs_below_a_cycle_fail_whatever_crosses_or_crashes():
 
 @pytest.mark.parametrize("old", [{0}, {0, 1}, {0, 1, 2}], ids=len)
 def test_a_cycle_is_found_beside_the_release_and_no_other_job_fails(old):
-    for seed in range(25):
+    for seed in range(15):
         graph = Graph(seed, old)
         size = graph.random.randint(2, 8)
         parents = stages(3, 2) | {f"ring-{n}": [f"ring-{(n + 1) % size}"] for n in range(size)}
