@@ -40,6 +40,7 @@ def to_ms(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
 
 
+@lru_cache(maxsize=256)
 def format_instant(epoch_ms: int) -> str:
     """RFC 3339 in UTC, always with milliseconds, so that the text sorts as the time does."""
     seconds, ms = divmod(epoch_ms, 1000)

@@ -7,6 +7,7 @@ room would be idle. The wait grows and the cost does not, so in the end every jo
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from klamm_schemas.private.spec import Needs
@@ -99,6 +100,7 @@ class Forecast(NamedTuple):
         return stretched_ms if runtime_ms is None else min(stretched_ms, runtime_ms)
 
 
+@lru_cache(maxsize=1024)
 def run_time_class(expected_ms: int | None) -> int | None:
     """Jobs of one class stand in one line. A class spans half a doubling, from a second up."""
     if expected_ms is None:

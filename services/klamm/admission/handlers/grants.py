@@ -49,7 +49,7 @@ def admit(
 def keep_promise(tree: QuotaTree, job: QuotaJob, slots: int, now_ms: int) -> None:
     with tree.changing(job):
         job.promised -= slots
-        _grant(job, slots, now_ms)
+        grant(job, slots, now_ms)
     # Its slots could not be taken while they were only promised.
     tree.should_retry = True
 
@@ -57,7 +57,7 @@ def keep_promise(tree: QuotaTree, job: QuotaJob, slots: int, now_ms: int) -> Non
 def _grant_free_slots(tree: QuotaTree, job: QuotaJob, nomination: Nomination, now_ms: int) -> None:
     with tree.changing(job):
         job.flavors = nomination.choice.flavors
-        _grant(job, nomination.slots, now_ms)
+        grant(job, nomination.slots, now_ms)
     tree.queues[job.queue].lacking_room.pop(job.uid, None)
     if not tree.reservations.current:
         tree.reservations.is_outdated = True
@@ -69,7 +69,8 @@ def _grant_free_slots(tree: QuotaTree, job: QuotaJob, nomination: Nomination, no
             tree.reservations.is_outdated = True
 
 
-def _grant(job: QuotaJob, slots: int, now_ms: int) -> None:
+def grant(job: QuotaJob, slots: int, now_ms: int) -> None:
+    """The job must not be counted in its queue meanwhile."""
     if not job.slots:
         job.admitted_at_ms = now_ms
     job.slots += slots

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from klamm.admission.handlers import proposals
+from klamm.admission.handlers import grants, proposals
 from klamm.admission.state import State
 from klamm.admission.state.ranks import rank
 from klamm.runtime.core import RESCHEDULER, Batch
@@ -40,6 +40,8 @@ def on_request(state: State, request: m.Request, batch: Batch) -> None:
         _remove(state, old)
         if old.queue == job.queue:
             _carry_over(old, job)
+    elif _needs_no_turn(state, job):
+        grants.grant(job, job.most, batch.now_ms)
     state.add(job)
     state.to_answer[job.uid] = job
     if request.epoch == 1 or request.has_moved:
@@ -91,6 +93,14 @@ def refuse_overflow(state: State, batch: Batch) -> None:
             batch.delete(state.key_of(job))
             cause = f"queue {job.queue} is full: its max_queued_jobs is {limit}"
             batch.send(RESCHEDULER, job.job_id, m.Refuse(job.uid, job.epoch, cause))
+
+
+def _needs_no_turn(state: State, job: QuotaJob) -> bool:
+    """Where no job can wait there is no order to keep, and a cycle would only cost time."""
+    queue = state.trees.queue(job.queue)
+    if queue.config is None or state.are_trees_outdated:
+        return False
+    return queue.config.admits_all and not (queue.lines or job.excluded)
 
 
 def _remove(state: State, job: QuotaJob) -> None:

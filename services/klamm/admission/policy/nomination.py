@@ -5,6 +5,8 @@ from enum import IntEnum
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from klamm.admission.policy import reservations
 from klamm.admission.policy.order import flavors_at_stake
 from klamm.admission.policy.preemption import Eviction, Victim, VictimSearch
@@ -94,7 +96,7 @@ def nominate_hurry(
 
 def nominate_move(job: QuotaJob, config: QueueConfig, now_ms: int) -> Nomination | None:
     tree, least = config.tree, job.least
-    anew = Shape.of(job)._replace(held=None, slots=least)
+    anew = replace(Shape.of(job), held=None, slots=least)
     for choice in config.flavors.usable(anew):
         question = _question("move", job, config, choice)
         if choice.flavors == job.flavors or question is None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from klamm.model.backfill import run_time_class
 from klamm.model.quota import PODS, Charge, NominalQuota
 from klamm_schemas.private.records import QuotaJob
@@ -16,7 +18,7 @@ _MOST_PREEMPTIONS = 3
 _MOST_REMEMBERED = 4096
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True, cache_hash=True, gc=False):
     """All that decides whether a job can be granted slots, but for its rank."""
 
     needs: Needs

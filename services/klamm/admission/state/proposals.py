@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from klamm.admission.state.flavors import Shape
 from klamm.model.what_if import WhatIf
 from klamm_schemas.private.records import QuotaJob
@@ -24,7 +26,7 @@ class Question(NamedTuple):
 
     def for_anyone(self) -> "Question":
         """Where the answer was that no node has room, only the needs matter."""
-        shape = self.shape._replace(slots=1, held=None, runtime_ms=None, run_time_class=None)
+        shape = replace(self.shape, slots=1, held=None, runtime_ms=None, run_time_class=None)
         return self._replace(queue="", priority=0, shape=shape)
 
 

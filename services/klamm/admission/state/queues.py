@@ -154,6 +154,10 @@ class QueueConfig:
         self.is_open = queue.stop_policy == "none" and not self.flavors.missing
         """Whether it admits jobs."""
         self.is_strict = queue.strategy == "strict_fifo"
+        self.admits_all = self.is_open and not (
+            self.nominal.amounts or queue.flavors or queue.max_running_jobs is not None
+        )
+        """Whether it has no limit that a job could wait for."""
 
     def charge(self, job: QuotaJob) -> Charge:
         return self.nominal.charge(job.resources_milli, job.flavors)
