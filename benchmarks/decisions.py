@@ -8,7 +8,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from random import Random
 from typing import Any
 
@@ -20,6 +20,7 @@ from klamm.service import collector
 from klamm_schemas.codec import encode
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import AttemptId, End, Inventory, NodeSpec, Report
+from klamm_schemas.private.proposals import Proof, Propose
 from klamm_schemas.private.spec import Needs
 from klamm_schemas.queue import Queue
 
@@ -118,9 +119,12 @@ def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Ste
     evicted: list[m.Evict] = []
 
     def step(messages: list[m.Message]) -> None:
-        for batch in _settle(core, messages, []):
-            for _, _, answer in batch.sent:
-                if isinstance(answer, m.Evict):
+        while messages:
+            batches, messages = _settle(core, messages, []), []
+            for _, _, answer in chain.from_iterable(batch.sent for batch in batches):
+                if isinstance(answer, Propose):
+                    messages.append(_agree_to(answer))
+                elif isinstance(answer, m.Evict):
                     evicted.append(answer)
                 elif isinstance(answer, m.Grant) and answer.slots:
                     admitted.append(answer)
@@ -131,13 +135,25 @@ def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Ste
         return {"cohort": cohort, "quota": quota, "preemption": preemption}
 
     step(_definitions(queues + queues // 10, lambda n: fields(n if n < queues else n * 10)))
-    step([m.NodeKinds("default", [(_NODE, queues * _NODES_PER_QUEUE)])])
+    step([m.NodeKinds("default", [(_NODE, queues * _NODES_PER_QUEUE)], answers_proposals=True)])
     for jobs in _rounds(queues):
         step([m.Request(u, u, 1, q, 0, at, needs, 1, 1, 1, True) for at, u, q, needs in jobs])
     while True:
         yield None
         grant = evicted.pop() if evicted else _take_any(admitted, random)
         step([m.Release(grant.uid, 1, 0, 0, 0, grant.grants)])
+
+
+def _agree_to(proposal: Propose) -> Proof:
+    """As a scheduler would that finds room where admission's own victims are."""
+    chosen = proposal.victims.chosen if proposal.victims else {}
+    return Proof(
+        uid=proposal.uid,
+        epoch=proposal.epoch,
+        flavors=proposal.flavors,
+        attempts=proposal.attempts,
+        victims={uid: list(range(slots)) for uid, slots in chosen.items()},
+    )
 
 
 def _definitions(queues: int, fields: Callable[[int], dict[str, Any]]) -> list[m.Message]:

@@ -84,11 +84,11 @@ def _run_cycles(state: State, tree: QuotaTree, batch: Batch) -> Iterator[list[Qu
 def _replan_if_due(tree: QuotaTree, has_passed_over: bool, now_ms: int) -> None:
     planned = tree.reservations
     before = planned.current
-    is_wanted_now = has_passed_over and planned.is_outdated and tree.holders <= _FEW_HOLDERS
+    is_wanted_now = has_passed_over and planned.is_outdated and tree.admitted <= _FEW_HOLDERS
     if is_wanted_now or now_ms >= planned.replan_at_ms:
         planned.current = reservations.plan(tree, now_ms)
         planned.is_outdated = False
-        planned.replan_at_ms = now_ms + max(REPLAN_MS, tree.holders // 2)
+        planned.replan_at_ms = now_ms + max(REPLAN_MS, tree.admitted // 2)
     elif not all(_still_waits(tree, each.job) for each in before):
         planned.current = [each for each in planned.current if _still_waits(tree, each.job)]
         planned.is_outdated = True
@@ -112,7 +112,7 @@ def _carry_out(
             grants.keep_promise(tree, job, decision.slots, batch.now_ms)
             changed.append(job)
         elif question := decision.nomination.question:
-            proposals.propose(tree, job, decision.nomination, question, state.partition, batch)
+            proposals.propose(state, tree, job, decision.nomination, question, batch)
         else:
             changed += grants.admit(tree, job, decision.nomination, batch.now_ms)
     return changed

@@ -53,14 +53,17 @@ def ask_who_waits(state: State, batch: Batch) -> None:
 
 
 def propose(
+    state: State,
     tree: QuotaTree,
     job: QuotaJob,
     nomination: Nomination,
     question: Question,
-    partition: int,
     batch: Batch,
 ) -> None:
     queue, config = tree.queues[job.queue], tree.config_of(job)
+    offered = nomination.offer() if nomination.offer else None
+    uids = offered.permitted if offered else [lender.job.uid for lender in nomination.victims]
+    candidates = {uid: state.jobs[uid].queue for uid in uids}
     earmarks = WhatIf()
     # A job that hurries has its promise in the planned usage already.
     if nomination.mode != Mode.HURRIES:
@@ -70,7 +73,6 @@ def propose(
             if not victim.is_promise:
                 earmarks.add(tree.proposals.earmark, victim.job.uid, victim.slots)
         _withhold_surplus(config, nomination, earmarks)
-    candidates = {victim.job.uid: victim.job.queue for victim in nomination.candidates}
     tree.proposals.open[job.uid] = Proposal(job, question, candidates, earmarks, tree.wake_at_ms)
     with tree.changing(job):
         queue.proposing.add(job.uid)
@@ -79,7 +81,7 @@ def propose(
     # Only a gang has no indexes left to start on the slots that it has.
     is_gang = job.left == 0
     proposal = Propose(
-        partition=partition,
+        partition=state.partition,
         uid=job.uid,
         job_id=job.job_id,
         epoch=job.epoch,
@@ -92,7 +94,7 @@ def propose(
         attempts=nomination.slots,
         expected_ms=job.expected_ms,
         runtime_ms=job.runtime_ms,
-        victims=nomination.for_scheduler,
+        victims=offered,
         lenders=tuple(candidates) if nomination.mode == Mode.BORROWS else (),
     )
     batch.send(SCHEDULER, question.pool, proposal)

@@ -21,6 +21,7 @@ from klamm.admission.policy.preemption import take
 from klamm.admission.state.flavors import Shape
 from klamm.admission.state.queues import QueueConfig, QuotaTree
 from klamm.admission.state.ranks import rank
+from klamm.admission.state.waiting_index import FEW_QUEUES
 from klamm.model.quota import Charge
 from klamm.model.what_if import WhatIf
 from klamm_schemas.private.records import QuotaJob
@@ -76,6 +77,7 @@ class _Entry(NamedTuple):
     job: QuotaJob
     nomination: Nomination
     order: QueueOrder
+    barred: frozenset[str]
 
 
 class Cycle:
@@ -86,7 +88,7 @@ class Cycle:
         for order in orders:
             for job, barred in order.turns():
                 nomination = nominate(job, order.config, now_ms, barred)
-                self._entries.append(_Entry(job, nomination, order))
+                self._entries.append(_Entry(job, nomination, order, barred))
         self._entries.sort(key=lambda entry: (entry.nomination.height, rank(entry.job)))
         self._changed_queues: set[str] = set()
         self._has_held_back = False
@@ -101,28 +103,40 @@ class Cycle:
 
     def decisions(self) -> Iterator[Decision]:
         with WhatIf() as held_back:
-            for job, nomination, order in self._entries:
+            for entry in self._entries:
+                job, nomination, order, _ = entry
                 if job.evicted_to is not None:
                     continue
                 if nomination.mode <= Mode.WAITS_FOR_YIELD:
-                    yield from self._admit(job, nomination, order)
+                    yield from self._admit(entry)
                     continue
                 if nomination.mode == Mode.LACKS_VICTIMS:
                     self._hold_back(nomination, order.config, held_back)
                 self._pass_over(job, nomination, order)
 
-    def _admit(self, job: QuotaJob, nomination: Nomination, order: QueueOrder) -> Iterator[Admit]:
-        if self._changed_queues or self._has_held_back:
-            slots = self._slots_left(job, nomination)
-            if not slots or (nomination.question and slots < nomination.slots):
-                # What went before has taken its place. It is nominated anew in the next cycle.
-                return
-            nomination = nomination._replace(slots=slots)
+    def _admit(self, entry: _Entry) -> Iterator[Admit]:
+        job, order = entry.job, entry.order
+        is_current = not (self._changed_queues or self._has_held_back)
+        nomination = entry.nomination if is_current else self._what_is_left(entry)
+        if nomination is None:
+            return
         yield Admit(job, nomination)
         self.has_moved = True
         self._changed_queues.add(job.queue)
         self._changed_queues.update(victim.job.queue for victim in nomination.victims)
         order.add_line(Shape.of(job))
+
+    def _what_is_left(self, entry: _Entry) -> Nomination | None:
+        """None if what went before has taken its place. It is nominated anew in the next cycle."""
+        job, nomination, order, barred = entry
+        slots = self._slots_left(job, nomination)
+        if slots and not (nomination.question and slots < nomination.slots):
+            return nomination._replace(slots=slots)
+        if nomination.mode != Mode.PREEMPTS or len(self._entries) <= FEW_QUEUES:
+            return None
+        # All heads choose the same victims, so each cycle over all of them would serve just one.
+        anew = nominate(job, order.config, self._now_ms, barred)
+        return anew if (anew.mode, anew.height) == (nomination.mode, nomination.height) else None
 
     def _slots_left(self, job: QuotaJob, nomination: Nomination) -> int:
         """What the job can still have from the same victims, after the decisions before it."""

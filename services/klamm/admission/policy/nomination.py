@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from klamm.model.node_kinds import why_no_kind_fits
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.proposals import Victims
 from klamm_schemas.private.records import QuotaJob
+from klamm_schemas.private.spec import Amounts
 
 _MOST_CANDIDATES = 256
 """Among how many jobs the scheduler may look for victims, besides those that admission chose."""
@@ -52,8 +54,8 @@ class Nomination(NamedTuple):
     victims: tuple[Victim, ...] = ()
     question: Question | None = None
     """Set if the scheduler must first prove that the job would start."""
-    candidates: tuple[Victim, ...] = ()
-    for_scheduler: Victims | None = None
+    offer: Callable[[], Victims] | None = None
+    """Lists whom the scheduler may name. That is costly, and most nominations come to nothing."""
 
 
 def nominate(
@@ -90,8 +92,8 @@ def nominate_hurry(
         return None
     victims = tuple(eviction.victims)
     slots = {victim.job.uid: victim.slots for victim in victims}
-    offered = Victims(chosen=slots, permitted=slots)
-    return Nomination(Mode.HURRIES, 0, choice, search.slots, victims, question, victims, offered)
+    offer = partial(Victims, chosen=slots, permitted=slots)
+    return Nomination(Mode.HURRIES, 0, choice, search.slots, victims, question, offer)
 
 
 def nominate_move(job: QuotaJob, config: QueueConfig, now_ms: int) -> Nomination | None:
@@ -232,9 +234,7 @@ def _loan(
         return None
     widest, eviction = found
     lenders = tuple(eviction.victims)
-    return Nomination(
-        Mode.BORROWS, eviction.height, choice, widest.slots, lenders, question, lenders
-    )
+    return Nomination(Mode.BORROWS, eviction.height, choice, widest.slots, lenders, question)
 
 
 def _preemption(choice: FlavorChoice, search: _Search, least: int, most: int) -> Nomination | None:
@@ -252,16 +252,21 @@ def _preemption(choice: FlavorChoice, search: _Search, least: int, most: int) ->
         return nomination
     if _is_behind_a_refusal(job, config) or not _may_ask(question, job, config, widest.now_ms):
         return None
+    offer = partial(_offer, widest, eviction, chosen, widest.short_milli())
+    return nomination._replace(question=question, offer=offer)
 
-    candidates = (*chosen, *islice(widest.permitted(eviction), _MOST_CANDIDATES))
-    others = {victim.config for victim in candidates} - {config}
-    offered = Victims(
+
+def _offer(
+    search: VictimSearch, eviction: Eviction, chosen: list[Victim], short_milli: Amounts
+) -> Victims:
+    candidates = (*chosen, *islice(search.permitted(eviction), _MOST_CANDIDATES))
+    others = {victim.config for victim in candidates} - {search.config}
+    return Victims(
         chosen={victim.job.uid: victim.slots for victim in chosen},
         permitted={victim.job.uid: victim.slots for victim in candidates},
-        short_milli=widest.short_milli(),
-        borrowed_milli={other.definition.name: widest.borrowed_milli(other) for other in others},
+        short_milli=short_milli,
+        borrowed_milli={other.definition.name: search.borrowed_milli(other) for other in others},
     )
-    return nomination._replace(question=question, candidates=candidates, for_scheduler=offered)
 
 
 def _preempt(search: VictimSearch) -> Eviction | None:

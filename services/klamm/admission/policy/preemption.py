@@ -5,15 +5,14 @@ Preemption follows Kueue's classic algorithm, slot by slot, under the rules of
 only use for further indexes: those yield as their attempts end, and no work is lost.
 """
 
-import heapq
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from klamm.admission.state.accounts import Account, QuotaUsage
 from klamm.admission.state.flavors import Shape
-from klamm.admission.state.queues import QueueConfig, QuotaQueue
+from klamm.admission.state.queues import QueueConfig
 from klamm.admission.state.ranks import rank, seniority
 from klamm.model import preemption as rules
 from klamm.model.quota import Charge
@@ -143,24 +142,25 @@ class VictimSearch:
         never_borrows = not rules.can_preempt_while_borrowing(policy)
         # Most heads in a full tree must borrow, and are spared a look at every other queue.
         must_borrow = not self._is_owed and (is_own_full or policy.within_queue == "never")
-        debtors: list[QuotaQueue] = []
-        others: list[QuotaQueue] = []
-        if policy.reclaim_within_cohort != "never" and not (never_borrows and must_borrow):
-            debtors, others = self._borrowing_queues()
+        may_reclaim = policy.reclaim_within_cohort != "never"
+        may_reclaim = may_reclaim and not (never_borrows and must_borrow)
 
-        has_debtors = any(self._holders(debtors))
-        has_others = any(self._holders(others))
+        has_debtors = may_reclaim and any(self._of_borrowers(are_debtors=True))
+        has_others = may_reclaim and any(self._of_borrowers(are_debtors=False))
         if not (has_debtors or has_others) or (never_borrows and is_own_full):
             borrowing_tried = [True]
         elif never_borrows and not has_debtors:
             borrowing_tried = [False, True]
         else:
             borrowing_tried = [True, False]
-        own = [self._tree.queues[self.job.queue]]
 
         def candidates() -> Iterator[Victim]:
-            holders = (self._holders(queues) for queues in (debtors, others, own))
-            return chain(self._promises(), *holders)
+            yield from self._promises()
+            if has_debtors:
+                yield from self._of_borrowers(are_debtors=True)
+            if has_others:
+                yield from self._of_borrowers(are_debtors=False)
+            yield from self._of_own_queue()
 
         return candidates, borrowing_tried
 
@@ -258,18 +258,27 @@ class VictimSearch:
 
     # The candidates, in the order in which they are taken.
 
-    def _borrowing_queues(self) -> tuple[list[QuotaQueue], list[QuotaQueue]]:
-        """Those that have borrowed what the job is owed, and the others."""
-        debtors, others = [], []
-        for queue in self._tree.queues.values():
-            config = queue.config
+    def _of_borrowers(self, *, are_debtors: bool) -> Iterator[Victim]:
+        """Of the queues that have borrowed what the job is owed, or of the others that borrow."""
+        queues, cohorts = self._tree.queues, self._lineage[1:]
+        if all((cohort in self._above_covering) != are_debtors for cohort in cohorts):
+            return iter(())
+
+        def is_wanted(name: str) -> bool:
+            config = queues[name].config
             if config is None or config is self.config or not self._is_exposed(config):
-                continue
-            if self._is_debtor(config):
-                debtors.append(queue)
-            else:
-                others.append(queue)
-        return debtors, others
+                return False
+            return self._is_debtor(config) == are_debtors
+
+        highest = self._highest_victim_priority(is_same_queue=False)
+        holders = self._tree.holders.in_order(is_wanted, highest)
+        return self._takeable(queues[name].jobs[uid] for name, uid in holders)
+
+    def _of_own_queue(self) -> Iterator[Victim]:
+        queue = self._tree.queues[self.job.queue]
+        highest = self._highest_victim_priority(is_same_queue=True)
+        holders = takewhile(lambda holder: holder.priority <= highest, queue.holders)
+        return self._takeable(queue.jobs[holder.uid] for holder in holders)
 
     def _victims(
         self, jobs: Iterable[QuotaJob], slots_of: Callable[[QuotaJob], int]
@@ -289,29 +298,24 @@ class VictimSearch:
         victims = self._victims(outranked, lambda job: job.promised)
         return (victim._replace(is_promise=True) for victim in victims)
 
-    def _holders(self, queues: list[QuotaQueue]) -> Iterator[Victim]:
-        jobs = heapq.merge(*map(self._takeable, queues), key=seniority)
-        return map(self._with_condition, self._victims(jobs, self._staying))
-
-    def _takeable(self, queue: QuotaQueue) -> Iterator[QuotaJob]:
-        highest = rules.highest_victim_priority(self._rule_for(queue.name), self.job.priority)
-        for holder in queue.holders:
-            if holder.priority > highest:
-                return
-            if self._may_take(queue.jobs[holder.uid]):
-                yield queue.jobs[holder.uid]
+    def _takeable(self, holders: Iterable[QuotaJob]) -> Iterator[Victim]:
+        victims = self._victims(filter(self._may_take, holders), self._staying)
+        return map(self._with_condition, victims)
 
     # What the rules allow.
 
-    def _rule_for(self, queue: str) -> rules.Rule:
+    def _rule(self, *, is_same_queue: bool) -> rules.Rule:
         return rules.rule_for_quota(
-            self._policy, is_same_queue=queue == self.job.queue, is_growing=self.job.slots > 0
+            self._policy, is_same_queue=is_same_queue, is_growing=self.job.slots > 0
         )
 
+    def _highest_victim_priority(self, *, is_same_queue: bool) -> float:
+        rule = self._rule(is_same_queue=is_same_queue)
+        return rules.highest_victim_priority(rule, self.job.priority)
+
     def _may_take(self, victim: QuotaJob) -> bool:
-        if not (
-            victim.preemptible and rules.allows(self._rule_for(victim.queue), self.job, victim)
-        ):
+        rule = self._rule(is_same_queue=victim.queue == self.job.queue)
+        if not (victim.preemptible and rules.allows(rule, self.job, victim)):
             return False
         min_runtime_ms = self._tree.config_of(victim).route.min_runtime_ms
         since_ms = victim.admitted_at_ms

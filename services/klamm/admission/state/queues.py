@@ -13,6 +13,7 @@ from sortedcontainers import SortedList
 
 from klamm.admission.state.accounts import Account, QuotaUsage
 from klamm.admission.state.flavors import FlavorOptions, Shape
+from klamm.admission.state.holders import TreeHolders
 from klamm.admission.state.proposals import Proposals, Question
 from klamm.admission.state.ranks import Rank, Seniority, rank, seniority
 from klamm.admission.state.reservations import Reservations
@@ -65,7 +66,8 @@ class QuotaTree:
     renewing: dict[str, QuotaJob] = field(default_factory=dict)
     """Those that would start further indexes on the slots that they hold."""
 
-    holders: int = 0
+    holders: TreeHolders = field(default_factory=TreeHolders)
+    admitted: int = 0
     """How many jobs have slots or a promise."""
 
     proposals: Proposals = field(default_factory=Proposals)
@@ -98,15 +100,19 @@ class QuotaTree:
         Victims stop one by one. What the first have freed is kept for the earlier promises, which
         could otherwise be left to wait for a slow yield.
         """
+        room = self.actual.room(account, charge)
         if not (self.stopping and self.promised):
-            return self.actual.room(account, charge)
+            return room
         with WhatIf() as what_if:
             for other in self.promised.values():
+                if room <= 0:
+                    break
                 if (-other.priority, other.arrival) < (-job.priority, job.arrival):
                     config = self.config_of(other)
                     kept = config.account, config.charge(other)
                     what_if.add(self.actual.add, *kept, other.promised)
-            return self.actual.room(account, charge)
+                    room = self.actual.room(account, charge)
+        return room
 
     def is_refused(self, question: Question, now_ms: int) -> bool:
         """Whether the scheduler has said no, and nothing has changed since."""
@@ -280,7 +286,8 @@ class QuotaQueue:
 
 def _count_in_tree(config: QueueConfig, job: QuotaJob, sign: int) -> None:
     tree, charge, staying = config.tree, config.charge(job), job.staying
-    tree.holders += sign
+    tree.admitted += sign
+    tree.holders.note_change(job.queue, tree.queues[job.queue].holders)
     tree.actual.add(config.account, charge, sign * job.slots)
     tree.planned.add(config.account, charge, sign * (staying + job.promised))
     for jobs, belongs in (

@@ -18,7 +18,7 @@ from klamm.admission.state.ranks import Rank
 from klamm.model import preemption
 from klamm.model.quota import Charge, QuotaKey
 
-_FEWEST_QUEUES = 32
+FEW_QUEUES = 32
 """A smaller tree is looked at whole, exactly as Kueue does."""
 _MOST_UNEXAMINED = 4
 
@@ -81,9 +81,8 @@ class WaitingIndex:
     def retry_all(self) -> None:
         """Every line is to be tried again, or one that stands for it."""
         tree = self.tree
-        if len(tree.waiting) > _FEWEST_QUEUES and len(self._unexamined) > _MOST_UNEXAMINED:
-            jobs = (*tree.renewing.values(), *tree.promised.values(), *tree.leaving.values())
-            in_flux = {job.queue for job in jobs}
+        if len(tree.waiting) > FEW_QUEUES and len(self._unexamined) > _MOST_UNEXAMINED:
+            in_flux = _queues_in_flux(tree)
             for name, queue in self._unexamined.items():
                 if name not in in_flux and queue.config:
                     self._index(queue, queue.config)
@@ -176,6 +175,16 @@ class WaitingIndex:
             )
             positions.append(position)
         return tuple(positions)
+
+
+def _queues_in_flux(tree: QuotaTree) -> set[str]:
+    """Those whose room does not follow from their planned usage and their cohort's alone."""
+    names = {job.queue for job in tree.renewing.values()}
+    for job in (*tree.promised.values(), *tree.leaving.values()):
+        account = tree.config_of(job).account
+        if account.borrowing_limit or account.private:
+            names.add(job.queue)
+    return names
 
 
 def _may_have_victims(queue: QuotaQueue, config: QueueConfig, priority: int) -> bool:
