@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -234,3 +235,13 @@ def test_the_view_follows_a_kafka_that_is_restored_and_then_replaced(small, redi
     wait_until(lambda: states(small) == {}, "the view of the new cluster")
     add_jobs(small, "new")
     expect_jobs(small, "new")
+
+
+def test_a_log_of_single_bytes_takes_little_of_redis_and_shows_while_the_job_runs(cluster, redis):
+    program = "import os, time\nfor n in range(130_000): os.write(1 + n % 2, b'x')\ntime.sleep(300)"
+    job = {"id": "bytes", "command": [sys.executable, "-c", program]}
+    uid = cluster.http.post("/v1/jobs", json=job).json()["uid"]
+    wait_until(lambda: log_of(cluster, "bytes") == "x" * 130_000, "the whole log")
+    (key,) = redis.client.keys(f"*:logs:{uid}")
+    assert redis.client.memory_usage(key, samples=0) < 100_000
+    cluster.outsider.send({"type": "cancel", "id": "bytes"})

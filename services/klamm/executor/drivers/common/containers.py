@@ -34,6 +34,7 @@ class ContainerLog:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._seen = self._to_skip = 0
+        self._timer: asyncio.TimerHandle | None = None
 
     def rewind(self) -> None:
         self._to_skip = self._seen
@@ -42,9 +43,16 @@ class ContainerLog:
         fresh, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
         self._seen += len(fresh)
         self._output.add(stream, fresh)
+        if self._timer is None:
+            self._send_held()
 
     def close(self) -> None:
         self._output.close()
+
+    def _send_held(self) -> None:
+        self._timer = None
+        if (wait_s := self._output.send_held()) is not None:
+            self._timer = asyncio.get_running_loop().call_later(wait_s, self._send_held)
 
 
 class TrackedAttempt(ABC):

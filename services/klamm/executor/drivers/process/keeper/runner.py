@@ -120,6 +120,8 @@ class Runner:
         waits += self._repair_journal(now)
         waits += [cut_off_at - now for cut_off_at in cut_off_times if cut_off_at is not None]
         for attempt in self._attempts.values():
+            if (held_s := attempt.output.send_held()) is not None:
+                waits.append(held_s)
             if attempt.status is not None:
                 waits.append(_RECHECK_S)
             elif (deadline := attempt.next_deadline()) is not None:
