@@ -22,7 +22,8 @@ from klamm.scheduler.state.queues import Line
 _LONG_SEARCH_NODES = 200
 _MANY_QUEUES = 32
 _SEARCH_BACKOFF_MS = 1000
-_SEARCH_BACKOFF_MS_PER_QUEUE = 5
+_SEARCH_BACKOFF_MS_PER_QUEUE = 10
+"""So at most a hundred queues search in vain each second, however many wait."""
 
 
 class Place(NamedTuple):

@@ -58,8 +58,10 @@ class VictimSearch:
         self._stays_within_nominal = line.queue.is_within_nominal(job, job.members)
         self._highest_victim: dict[PoolQueue, float] = {}
         """The queues that may have victims, each with the highest priority that those may have."""
-        self._above_share: dict[PoolQueue, Fraction | float] = {}
-        """Those of them that may lose attempts for fair share, each with its share before."""
+        self._above_share: set[PoolQueue] = set()
+        """Those of them that may lose attempts for fair share."""
+        self._share_before: dict[PoolQueue, Fraction | float] = {}
+        """Of those that have candidates on the nodes that were tried."""
         self.nodes_tried = 0
         self.wake_at_ms: int | None = None
         """When the first attempt that was spared for now may be preempted."""
@@ -97,7 +99,7 @@ class VictimSearch:
             for queue in self._shares.above(own):
                 if queue is not own and queue.lowest_priority <= highest:
                     exposed[queue] = highest
-                    self._above_share[queue] = queue.exact_weighted_share(self._pool.nodes.total)
+                    self._above_share.add(queue)
 
         rule = rules.rule_for_nodes(
             policy, is_same_queue=False, is_reclaiming=self._stays_within_nominal
@@ -195,6 +197,8 @@ class VictimSearch:
             queue = self._queue_of(job)
             if job.priority > self._highest_victim.get(queue, -math.inf):
                 continue
+            if queue in self._above_share and queue not in self._share_before:
+                self._share_before[queue] = queue.exact_weighted_share(self._pool.nodes.total)
             members = [placement]
             if job.needs.gang:
                 gangs.add(job)
@@ -230,7 +234,7 @@ class VictimSearch:
         total = self._pool.nodes.total
         own = self._own.exact_weighted_share(total)
         return all(
-            own <= queue.exact_weighted_share(total) and own < self._above_share[queue]
+            own <= queue.exact_weighted_share(total) and own < self._share_before[queue]
             for queue in queues
         )
 

@@ -1,7 +1,7 @@
 """How a pool's queues compare with each other, worked out once for many searches for victims."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property
 
@@ -17,6 +17,7 @@ class ShareSnapshot:
         self._queues = list(queues)
         self._total = total
         self._weights = sum(queue.weight for queue in self._queues)
+        self._is_above: dict[Hashable, bool] = {}
         # Not later, since a search charges the queues with what it tries.
         above = [queue for queue in self._queues if self.is_above_share(queue)]
         self._shares = {queue: queue.weighted_share(total) for queue in above}
@@ -29,7 +30,12 @@ class ShareSnapshot:
         excess = queue.weighted_share(self._total) * self._weights - 1
         if abs(excess) > _ROUNDING:
             return excess > 0
-        return queue.exact_weighted_share(self._total) * self._exact_weights > 1
+        # In a pool that is shared fairly most queues come here, and fractions are slow.
+        holding = queue.weight, *queue.used.items()
+        if holding not in self._is_above:
+            share = queue.exact_weighted_share(self._total)
+            self._is_above[holding] = share * self._exact_weights > 1
+        return self._is_above[holding]
 
     def above(self, other: PoolQueue) -> Iterator[PoolQueue]:
         """The queues that are above their share, and above this one as it is charged now."""
@@ -48,7 +54,8 @@ class ShareSnapshot:
 
     @cached_property
     def _exact_weights(self) -> Fraction:
-        return sum((queue.exact_weight for queue in self._queues), Fraction(0))
+        counts = Counter(queue.weight for queue in self._queues)
+        return sum((Fraction(str(weight)) * n for weight, n in counts.items()), Fraction(0))
 
     @cached_property
     def _lowest_priority_first(self) -> dict[str, list[PoolQueue]]:
