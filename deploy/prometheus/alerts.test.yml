@@ -21,6 +21,8 @@ tests:
       - {series: 'klamm_preemptions_total{queue="a"}', values: 0+1x10 10+20x20}
       - {series: 'klamm_follow_ups_total{queue="a"}', values: 0+1x10 10+20x20}
       - {series: 'klamm_nodes{pool="default",state="lost"}', values: 2x15 3x15}
+      - {series: 'klamm_quarantined_nodes{pool="default"}', values: 0x20 1x5 0x5}
+      - {series: 'klamm_service_lag_seconds{service="projector"}', values: 5x10 5+60x20}
     promql_expr_test:
       - {eval_time: 10m, expr: count(ALERTS), exp_samples: []}
       - eval_time: 30m
@@ -37,6 +39,8 @@ tests:
           - {labels: '{alertname="KlammManyPreemptions"}', value: 1}
           - {labels: '{alertname="KlammManyFollowUps"}', value: 1}
           - {labels: '{alertname="KlammNodesLost"}', value: 1}
+          - {labels: '{alertname="KlammNodesQuarantined"}', value: 1}
+          - {labels: '{alertname="KlammServiceStuck",service="projector"}', value: 1}
   - interval: 1m
     input_series:
       - {series: 'klamm_quota_nominal{queue="short",resource="cpu"}', values: 8x70}

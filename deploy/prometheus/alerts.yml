@@ -12,6 +12,13 @@ groups:
         annotations:
           summary: "No {{ $labels.service }} is running. Start one; its work waits in Kafka."
 
+      - alert: KlammServiceStuck
+        expr: max by (service) (klamm_service_lag_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.service }} is over a minute behind. Run `klamm doctor`."
+
       - alert: KlammNotReady
         expr: klamm_ready == 0
         for: 5m
@@ -88,3 +95,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pool {{ $labels.pool }} has lost nodes. `klamm node list` names them."
+
+      - alert: KlammNodesQuarantined
+        expr: sum by (pool) (max_over_time(klamm_quarantined_nodes[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has quarantined nodes. `klamm node list` says why."

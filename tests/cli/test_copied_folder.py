@@ -55,6 +55,7 @@ def test_a_copy_neither_shows_nor_stops_the_original(running, tmp_path):
     copy = shutil.copytree(tmp_path / "original", tmp_path / "copy")
     assert "No cluster is running" in klamm("down", "--dir", copy).stdout
     assert "no cluster is running" in klamm("ps", "--dir", copy, expect=1).stderr
+    assert "no cluster is running" in klamm("list", env={"KLAMM_DIR": copy}, expect=1).stderr
     # As `klamm up` does first.
     stop_children(Folder(copy))
     assert all(map(is_running, running))

@@ -42,7 +42,7 @@ class DesertedScheduler:
         for record in intake:
             reports.on_record(state, record, self._partition, clock, batch)
         for message in messages:
-            dispatch(core._HANDLERS, state, message, batch)
+            dispatch(core.HANDLERS, state, message, batch)
         if not self._is_deserted:
             self._is_deserted = True
             self._give_up_executors(batch)
@@ -64,7 +64,7 @@ class DesertedScheduler:
                 executors.store(executor, batch)
             else:
                 # Its attempts may have lived until now, which `stop_after_disconnect` counts from.
-                reports._lose(self._state, executor, CAUSE, self._restored_at_ms, batch)
+                reports.lose(self._state, executor, CAUSE, self._restored_at_ms, batch)
 
 
 def _first_report(executor: ExecutorRecord) -> Record:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from klamm.client.login import login_name
 from klamm.client.steps import ANSWER_TIMEOUT_S, CONNECT_TIMEOUT_S
 from klamm.errors import BadInputError, KlammError
-from klamm.identity import identity
+from klamm.identity import identity, works_elsewhere
 from klamm_schemas.headers import USER
 
 NAMED_TOKEN_PREFIX = "klamm_"
@@ -80,8 +80,12 @@ def no_cluster(folder: Path) -> KlammError:
 
 def _local_gateway(folder: Path) -> str:
     try:
-        state = json.loads((folder / "cluster.json").read_bytes())
-        if any(p["identity"] and identity(p["pid"]) == p["identity"] for p in state["processes"]):
+        file = folder / "cluster.json"
+        state = json.loads(file.read_bytes())
+        started = [process for process in state["processes"] if process["identity"]]
+        alive = [p["pid"] for p in started if identity(p["pid"]) == p["identity"]]
+        # In a copy of a running cluster's folder, nothing runs.
+        if alive and not any(works_elsewhere(pid, file) for pid in alive):
             return f"http://127.0.0.1:{state['ports']['gateway-0']}"
     except (FileNotFoundError, NotADirectoryError):
         pass

@@ -23,7 +23,7 @@ from klamm_schemas.private.proposals import AskWhoWaits, Propose
 
 DEFAULT_NODE_TIMEOUT_MS = 30_000
 
-_HANDLERS: Handlers[State] = {
+HANDLERS: Handlers[State] = {
     m.Run: requests.on_run,
     m.Stop: requests.on_stop,
     m.Withdraw: requests.on_withdraw,
@@ -61,7 +61,7 @@ class Scheduler:
         for record in intake:
             reports.on_record(state, record, self._partition, clock, batch)
         for message in messages:
-            dispatch(_HANDLERS, state, message, batch)
+            dispatch(HANDLERS, state, message, batch)
         reports.notice_silence(state, clock, batch)
         quarantine.notice_time(state, batch)
 

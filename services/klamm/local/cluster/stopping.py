@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from klamm.executor.drivers.process.keeper import PID_NAME
+from klamm.executor.drivers.process.keeper.journal import JOURNAL_NAME
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm.identity import works_elsewhere
 from klamm.local.cluster.folder import Folder, ProcessRecord
 
-_JOURNAL_NAME = "journal"
 _ATTEMPTS_GRACE_S = 40
 _GRACE_S = 20
 _POLL_S = 0.02
@@ -46,7 +46,7 @@ def stop_keepers(folder: Folder) -> None:
             keeper = ProcessRecord("keeper", int(pid), identity)
             if keeper.is_alive and works_elsewhere(keeper.pid, path):
                 # Its folder was copied. The attempts in the journal are not ours to kill.
-                path.with_name(_JOURNAL_NAME).unlink(missing_ok=True)
+                path.with_name(JOURNAL_NAME).unlink(missing_ok=True)
             else:
                 keepers.append(keeper)
     # A keeper kills its attempts at the second SIGTERM. SIGKILL would leave them behind.

@@ -34,7 +34,7 @@ def notice_silence(state: State, clock: Clock, batch: Batch) -> None:
     for executor in state.executors.silent(clock.read_from_ms, clock.read_until_ms):
         timeout = format_duration(timedelta(milliseconds=state.executors.timeout_ms))
         cause = f"its node was silent for {timeout}"
-        _lose(state, executor, cause, _last_seen_ms(executor, clock), batch)
+        lose(state, executor, cause, _last_seen_ms(executor, clock), batch)
     for executor in state.executors.long_lost(clock.now_ms):
         executors.forget(state, executor, batch)
     batch.check_at_ms = state.executors.next_timeout_ms(clock.read_from_ms)
@@ -63,7 +63,7 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
     executor.seq = max(executor.seq, report.seq)
     if report.leaving:
         # It has reported the end of all that it launched, so nothing can live on.
-        _lose(state, executor, "its executor shut down", _LONG_AGO_MS, batch)
+        lose(state, executor, "its executor shut down", _LONG_AGO_MS, batch)
     elif is_new or report.in_doubt:
         executors.write_registration(executor, timeout_ms, batch)
 
@@ -114,7 +114,7 @@ def _compare(
             leases.stop_stray(state, executor, item, batch)
 
 
-def _lose(state: State, executor: Executor, cause: str, seen_ms: int, batch: Batch) -> None:
+def lose(state: State, executor: Executor, cause: str, seen_ms: int, batch: Batch) -> None:
     with state.changing_nodes(executor):
         executor.record.lost_at_ms = batch.now_ms
     executors.write_registration(executor, state.executors.timeout_ms, batch)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_NAME = "journal"
+JOURNAL_NAME = "journal"
 _VERSION = 1
 _SLACK_LINES = 10_000
 
@@ -28,14 +28,14 @@ class Entry:
 def read_entries(home: Path) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     with suppress(FileNotFoundError):
-        for text in (home / _NAME).read_bytes().splitlines():
+        for text in (home / JOURNAL_NAME).read_bytes().splitlines():
             try:
                 line = json.loads(text)
             except ValueError:
                 # A crash or a full disk cut it short.
                 continue
             if line["version"] != _VERSION:
-                raise SystemExit(f"{(home / _NAME).resolve()} was written by a newer Klamm")
+                raise SystemExit(f"{(home / JOURNAL_NAME).resolve()} was written by a newer Klamm")
             if line["entry"] is None:
                 entries.pop(line["attempt"], None)
             else:
@@ -45,7 +45,7 @@ def read_entries(home: Path) -> dict[str, Entry]:
 
 class Journal:
     def __init__(self, home: Path) -> None:
-        self._path = home / _NAME
+        self._path = home / JOURNAL_NAME
         self.entries = read_entries(home)
         self._file = self._path.open("ab", buffering=0)
         self.is_damaged = False
