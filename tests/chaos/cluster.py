@@ -25,6 +25,8 @@ class Cluster(Deployment):
             dependency_grace="10m",
         )
         self.machines = {}
+        self.odd_records = {}
+        """The topic of each bad record that a fault has sent, by its tag."""
         self._faketime = faketime
         self._claimed = set()
         self._lock = threading.RLock()

@@ -123,6 +123,37 @@ def flush_redis(cluster, random):
         return f"{count} keys"
 
 
+def roll_back_redis(cluster, random):
+    """As after a crash with snapshots on, or a failover to a replica that lags."""
+    with cluster.claiming(lambda: [cluster.servers.redis_server], random) as server:
+        with Redis.from_url(cluster.servers.redis, socket_timeout=120) as redis:
+            redis.save()
+        behind_s = random.uniform(2, 8)
+        time.sleep(behind_s)
+        server.kill()
+        server.start()
+        (server.folder / "dump.rdb").unlink()
+        return f"by {behind_s:.0f} s"
+
+
+def send_odd_records(cluster, random):
+    """Each has a tag, by which its dead letter is known."""
+    outsider, tags = cluster.outsider, [f"odd-{random.getrandbits(64):016x}" for _ in range(20)]
+    for tag in tags:
+        nested = "[" * (depth := random.randrange(950, 1000)) + "]" * depth
+        topic, value = random.choice(
+            [
+                ("commands", f'{{"tag": "{tag}", "job": {{"id": {nested}}}}}'.encode()),
+                ("commands", tag.encode() + random.randbytes(200)),
+                ("reports", f'{{"tag": "{tag}", "pool": {nested}}}'.encode()),
+                ("reports", f'{{"pool": "{tag}/", "executor": "", "seq": -1}}'.encode()),
+            ]
+        )
+        cluster.odd_records[tag] = topic
+        outsider.producer.produce(outsider.prefix + topic, value)
+    return f"{len(tags)} of them"
+
+
 def fill_disk(cluster, random):
     with (
         _instance(cluster, random, "executor") as executor,
@@ -155,6 +186,8 @@ _WEIGHTS = {
     kill_keeper: 1,
     stop_redis: 1,
     flush_redis: 1,
+    roll_back_redis: 1,
+    send_odd_records: 1,
     fill_disk: 1,
     skew_clock: 1,
 }

@@ -1,6 +1,7 @@
 """What is left behind once the jobs have finished, and once they are deleted."""
 
 import json
+import re
 from contextlib import suppress
 
 import psutil
@@ -29,8 +30,7 @@ def after_finishing(cluster, history):
     for instance in cluster.instances:
         if (answer := instance.probe("/readyz")) is None or not answer.is_success:
             yield "not ready", f"{instance.label}: {answer and answer.text}"
-    for _, letter in cluster.outsider.read("dead-letters"):
-        yield "dead letter", letter.decode()
+    yield from _dead_letters(cluster)
 
     told = {e["job_id"]: e["state"] for e in history.events if e["type"] == "finished"}
     for job_id, state in told.items() ^ _view(cluster).items():
@@ -51,6 +51,17 @@ def after_deleting(cluster):
         for key, ttl in zip(keys, expiries.execute(), strict=True):
             if ttl == -1 and key.split(b":")[4] not in _LASTING:
                 yield "leaked", f"{key.decode()} in Redis"
+
+
+def _dead_letters(cluster):
+    unseen = set(cluster.odd_records)
+    for _, letter in cluster.outsider.read("dead-letters"):
+        if tag := re.search(r"odd-[0-9a-f]{16}", letter.decode()):
+            unseen.discard(tag[0])
+        else:
+            yield "dead letter", letter.decode()
+    for tag in unseen:
+        yield "no dead letter", f"{tag} in {cluster.odd_records[tag]}"
 
 
 def _records(cluster, *topics):

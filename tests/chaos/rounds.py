@@ -47,7 +47,10 @@ class Round:
             self._outsider.publish(*({"type": "delete", "id": name} for name in self._load.jobs))
             self._await("deleted", len(self._load.jobs))
             found += self._settled(lambda: leaks.after_deleting(self._cluster))
-            self._resent = self._outsider.count_written("commands") - self._outsider.published
+            sent = (
+                self._outsider.published + Counter(self._cluster.odd_records.values())["commands"]
+            )
+            self._resent = self._outsider.count_written("commands") - sent
         except StalledError as error:
             found = [("stalled", str(error))]
         return [*self.crashes, *found, *violations(self.history())]
