@@ -138,10 +138,16 @@ def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Ste
     step([m.NodeKinds("default", [(_NODE, queues * _NODES_PER_QUEUE)], answers_proposals=True)])
     for jobs in _rounds(queues):
         step([m.Request(u, u, 1, q, 0, at, needs, 1, 1, 1, True) for at, u, q, needs in jobs])
+    # So many jobs at once cause more evictions than the warm-up has steps.
+    while evicted:
+        step([_release(evicted.pop()) for _ in range(len(evicted))])
     while True:
         yield None
-        grant = evicted.pop() if evicted else _take_any(admitted, random)
-        step([m.Release(grant.uid, 1, 0, 0, 0, grant.grants)])
+        step([_release(evicted.pop() if evicted else _take_any(admitted, random))])
+
+
+def _release(answer: m.Grant | m.Evict) -> m.Release:
+    return m.Release(answer.uid, 1, 0, 0, 0, answer.grants)
 
 
 def _agree_to(proposal: Propose) -> Proof:
