@@ -81,7 +81,7 @@ def check_scheduler(state, now_ms):
 @pytest.fixture
 def indexed(monkeypatch):
     """Counts the steps after which each service had lines in its index."""
-    monkeypatch.setattr(quota_index, "_FEWEST_QUEUES", 0)
+    monkeypatch.setattr(quota_index, "FEW_QUEUES", 0)
     monkeypatch.setattr(quota_index, "_MOST_UNEXAMINED", 0)
     monkeypatch.setattr(node_index, "_MOST_UNINDEXED", 0)
     monkeypatch.setattr(cycle, "_MANY_QUEUES", 0)
