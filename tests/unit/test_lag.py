@@ -1,11 +1,15 @@
 """How lag is measured and told."""
 
+import asyncio
 import logging
+from unittest.mock import AsyncMock, Mock
 
+import pytest
 from aiokafka import OffsetAndMetadata, TopicPartition
 
 from klamm.client.lag import LagNotice
-from klamm.runtime.kafka.lag import Lag, LagMeter, backlog_of
+from klamm.runtime.kafka.clients import BROKER_ERRORS
+from klamm.runtime.kafka.lag import Lag, LagMeter, backlog_of, committed
 from klamm.runtime.kafka.reading import OffsetRange
 from klamm.view.cursor import Cursor
 
@@ -38,6 +42,12 @@ def test_records_that_are_gone_are_not_waited_for():
         measure(meter, 0, end=50, committed=10)
     assert measure(expired, 60, start=50, end=50, committed=10) == Lag(0, 0)
     assert measure(restored, 60, end=4, committed=4) == Lag(0, 0)
+
+
+def test_the_empty_answer_of_a_coordinator_that_loads_is_an_error_to_try_again():
+    admin = Mock(list_consumer_group_offsets=AsyncMock(return_value={}))
+    with pytest.raises(BROKER_ERRORS, match="no offsets"):
+        asyncio.run(committed(Mock(), admin, "deduper", [INBOX]))
 
 
 def test_a_partitions_backlog_counts_once_and_is_unknown_without_a_note():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from aiokafka import OffsetAndMetadata, TopicPartition
+from aiokafka.errors import GroupCoordinatorNotAvailableError
 
 from klamm.runtime.core import SERVICES
 from klamm.runtime.kafka.clients import Clients
@@ -56,9 +57,12 @@ def read_by(clients: Clients, service: str, partitions: int) -> list[TopicPartit
 async def committed(
     clients: Clients, admin: Any, service: str, topic_partitions: Iterable[TopicPartition]
 ) -> Committed:
-    offsets: Committed = await admin.list_consumer_group_offsets(
-        clients.name(service), partitions=list(topic_partitions)
-    )
+    """Has each of those partitions, with the offset -1 if the group has committed none."""
+    group, wanted = clients.name(service), list(topic_partitions)
+    offsets: Committed = await admin.list_consumer_group_offsets(group, partitions=wanted)
+    # aiokafka drops an error of the whole group, as while its coordinator loads or moves.
+    if any(tp not in offsets for tp in wanted):
+        raise GroupCoordinatorNotAvailableError(f"it gave no offsets for {group}")
     return offsets
 
 
