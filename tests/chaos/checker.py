@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 _ENDINGS = {"doomed": "failed", "cancelled": "cancelled"}
+_NO_SUCH_PROGRAM = 127
 
 
 @dataclass
@@ -96,6 +97,8 @@ def _of_attempts(job, events, runs):
         for end in ends:
             successes[attempt[0]] += end["state"] == "succeeded"
             wrote = run.exit_code if run else None
+            if not run and job["kind"] == "needy" and end["exit_code"] == _NO_SUCH_PROGRAM:
+                continue
             if end["state"] in ("succeeded", "failed") and end["exit_code"] not in (wrote, None):
                 yield "result not on disk", f"{attempt} wrote {wrote}, and the event is {end}"
 

@@ -21,12 +21,15 @@ class Cluster(Deployment):
             topic_prefix="klamm.",
             kafka=servers.kafka_by_proxy,
             node_timeout=f"{NODE_TIMEOUT_S}s",
+            node_resources="cpu=96",
             trim_after="20s",
             dependency_grace="10m",
         )
         self.machines = {}
         self.odd_records = {}
         """The topic of each bad record that a fault has sent, by its tag."""
+        self.findings = []
+        """The violations that were seen while faults struck."""
         self._faketime = faketime
         self._claimed = set()
         self._lock = threading.RLock()

@@ -12,6 +12,7 @@ from redis import Redis
 
 from klamm.executor.drivers.process.keeper import PID_NAME
 from klamm.local.names import SERVICES
+from tests.chaos import restoring
 from tests.chaos.cluster import NODE_TIMEOUT_S, SCALABLE
 from tests.support.waiting import wait_until
 
@@ -166,6 +167,22 @@ def fill_disk(cluster, random):
         return executor.label
 
 
+def remove_program(cluster, random):
+    """Then an operator puts it back, and ends the quarantine if it has come to one."""
+    with _instance(cluster, random, "executor") as executor:
+        with cluster.machines[executor].shell_missing():
+            time.sleep(random.uniform(6, 12))
+        uncordon = {"type": "uncordon", "node": executor.label, "pool": executor.env["KLAMM_POOL"]}
+        cluster.outsider.publish(uncordon)
+        return executor.label
+
+
+def back_up_and_restore(cluster, random):
+    # It fails, and says so, if the brokers stay away.
+    with _brokers(cluster, random):
+        return f"{restoring.back_up_and_restore(cluster)} jobs"
+
+
 def skew_clock(cluster, random):
     """It stays wrong until the next such fault there, through restarts too."""
     with _instance(cluster, random, "executor") as executor:
@@ -189,7 +206,9 @@ _WEIGHTS = {
     roll_back_redis: 1,
     send_odd_records: 1,
     fill_disk: 1,
+    remove_program: 1,
     skew_clock: 1,
+    back_up_and_restore: 0.25,
 }
 KINDS = {fault.__name__: fault for fault in _WEIGHTS}
 
@@ -197,7 +216,5 @@ KINDS = {fault.__name__: fault for fault in _WEIGHTS}
 def plan(count, random):
     """One of each kind, as far as the count goes, and the rest by their weights."""
     each = random.sample(list(_WEIGHTS), min(count, len(_WEIGHTS)))
-    deck = [fault for fault, weight in _WEIGHTS.items() for _ in range(weight)]
-    while len(each) < count:
-        each += random.sample(deck, min(count - len(each), len(deck)))
+    each += random.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=count - len(each))
     return random.sample(each, count)

@@ -1,13 +1,15 @@
 """The jobs of a round. Each attempt appends to one file as it starts and as it exits."""
 
+from tests.chaos.machines import OWN_SHELL
+
 QUEUES = [
     {"name": "free"},
     {"name": "far", "pool": "other", "preemption": {"within_queue": "lower_priority"}},
-    {"name": "lender", "cohort": "lab", "quota": {"cpu": {"nominal": 12}}},
+    {"name": "lender", "cohort": "lab", "quota": {"cpu": {"nominal": 72}}},
     {
         "name": "owner",
         "cohort": "lab",
-        "quota": {"cpu": {"nominal": 8}},
+        "quota": {"cpu": {"nominal": 48}},
         "preemption": {"reclaim_within_cohort": "any", "within_queue": "lower_priority"},
     },
 ]
@@ -21,7 +23,8 @@ def _script(work="", code="0"):
 
 
 _KINDS = {
-    "quick": (66, {"command": _script("echo hello")}),
+    "quick": (58, {"command": _script("echo hello")}),
+    "needy": (10, {"command": [OWN_SHELL, "-c", _script()]}),
     "slow": (6, {"command": _script("sleep 2")}),
     "flaky": (6, {"command": _script(code="$((KLAMM_ATTEMPT == 1 ? 3 : 0))")}),
     "doomed": (
@@ -34,8 +37,8 @@ _KINDS = {
     "sweep": (3, {"command": _script("sleep 0.1"), "completions": 10, "parallelism": 4}),
     "gang": (1, {"command": _script("sleep 0.3"), "completions": 3, "gang": True}),
     # These two fill a quota or a node, so that jobs wait, pass each other and are preempted.
-    "large": (2, {"command": _script("sleep 1"), "resources": {"cpu": 7}}),
-    "urgent": (2, {"command": _script("sleep 0.3"), "resources": {"cpu": 6}, "priority": 1}),
+    "large": (1, {"command": _script("sleep 1"), "resources": {"cpu": 42}}),
+    "urgent": (1, {"command": _script("sleep 0.3"), "resources": {"cpu": 36}, "priority": 1}),
     "fenced": (
         2,
         {

@@ -1,4 +1,4 @@
-"""An executor's own disk and clock, which a fault can fill and set."""
+"""An executor's own disk, clock and programs, which a fault can fill, set and remove."""
 
 import os
 import shlex
@@ -8,6 +8,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 
 from klamm.local.cluster.toolchain import from_conda
+
+OWN_SHELL = "own-sh"
+"""A program of which each machine has its own copy."""
 
 # The keeper inherits no variables, so the executor is made to start it through the script too.
 _START = "import sys, klamm.cli; sys.executable = sys.argv.pop(1); klamm.cli.main()"
@@ -26,8 +29,12 @@ class Machine:
         subprocess.run(mount, check=True)
         self._clock = home / "clock"
         self.set_clock(0)
+        self._shell = home / "bin" / OWN_SHELL
+        self._shell.parent.mkdir()
+        self._shell.symlink_to("/bin/sh")
         python = home / "python"
         variables = {
+            "PATH": f"{self._shell.parent}:{os.environ['PATH']}",
             "LD_PRELOAD": faketime,
             "FAKETIME_TIMESTAMP_FILE": self._clock,
             "FAKETIME_CACHE_DURATION": 1,
@@ -61,6 +68,14 @@ class Machine:
         finally:
             for path in made:
                 path.unlink(missing_ok=True)
+
+    @contextmanager
+    def shell_missing(self):
+        self._shell.unlink()
+        try:
+            yield
+        finally:
+            self._shell.symlink_to("/bin/sh")
 
     def keeper_home(self):
         return next(path for path in self.disk.iterdir() if path.is_dir())

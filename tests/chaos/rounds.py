@@ -1,4 +1,4 @@
-"""One round: jobs are published without a pause while faults strike, two at a time."""
+"""One round: jobs are published without a pause while faults strike, several at a time."""
 
 import time
 from collections import Counter
@@ -10,9 +10,11 @@ from tests.chaos.checker import History, violations
 from tests.chaos.load import QUEUES, Load
 from tests.support.waiting import lines_of
 
-_FAULTS_AT_ONCE = 2
+_FAULTS_AT_ONCE = 4
+_SHARES_AHEAD = 6
+"""The next fault waits while the jobs of more than this many faults are unfinished."""
 _BURSTS_PER_FAULT = 10
-_BURST_S = 0.5
+_BURST_S = 0.4
 _STALLED_S = 180
 _SETTLED_S = 90
 
@@ -31,7 +33,6 @@ class Round:
         self._began_at = self._moved_at = time.monotonic()
         self._resent = 0
         self.struck = Counter()
-        self.crashes = []
         self.longest_stall_s = 0
 
     def history(self):
@@ -53,7 +54,7 @@ class Round:
             self._resent = self._outsider.count_written("commands") - sent
         except StalledError as error:
             found = [("stalled", str(error))]
-        return [*self.crashes, *found, *violations(self.history())]
+        return [*self._cluster.findings, *found, *violations(self.history())]
 
     def _strike(self, faults, jobs):
         share, bursts = jobs // len(faults), len(faults) * _BURSTS_PER_FAULT
@@ -62,7 +63,7 @@ class Round:
             for burst in range(bursts):
                 if burst % _BURSTS_PER_FAULT == 1:
                     # A fault must find jobs on the move, and not a cluster that is still down.
-                    self._await("finished", len(self._load.jobs) - 2 * share)
+                    self._await("finished", len(self._load.jobs) - _SHARES_AHEAD * share)
                     striking = self._await_fewer(striking, _FAULTS_AT_ONCE)
                     fault, seed = faults[burst // _BURSTS_PER_FAULT], self._random.random()
                     striking.add(pool.submit(self._apply, fault, Random(seed)))
@@ -110,7 +111,8 @@ class Round:
                 self.longest_stall_s = max(self.longest_stall_s, now - self._moved_at)
             self._moved_at = now if fresh["finished"] or fresh["deleted"] else self._moved_at
         for instance in self._cluster.crashed():
-            self.crashes.append(("crashed", f"{instance.label}: {lines_of(instance.log)[-1:]}"))
+            last_words = f"{instance.label}: {lines_of(instance.log)[-1:]}"
+            self._cluster.findings.append(("crashed", last_words))
             instance.start()
 
     def _settled(self, find):

@@ -32,7 +32,7 @@ class Outsider:
         """Does not wait for the broker."""
         for command in commands:
             subject = command.get("job") or command.get("queue") or command
-            key = command.get("id") or subject.get("id") or subject["name"]
+            key = command.get("id") or command.get("node") or subject.get("id") or subject["name"]
             self.producer.produce(self.prefix + "commands", json.dumps(command), key)
         self.published += len(commands)
         self.producer.poll(0)
