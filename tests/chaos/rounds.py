@@ -113,6 +113,8 @@ class Round:
         for instance in self._cluster.crashed():
             last_words = f"{instance.label}: {lines_of(instance.log)[-1:]}"
             self._cluster.findings.append(("crashed", last_words))
+            # The round has failed, and nobody should wait for an hour to hear so.
+            print(f"crashed: {last_words}", flush=True)
             instance.start()
 
     def _settled(self, find):
