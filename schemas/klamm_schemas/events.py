@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from klamm_schemas.explanation import Explanation
-from klamm_schemas.status import EndState, FinalState
+from klamm_schemas.status import AttemptUsage, EndState, FinalState, JobState
 
 
 @dataclass(slots=True, kw_only=True)
@@ -44,6 +44,9 @@ class Duplicate(Event):
     type: Literal["duplicate"] = "duplicate"
     spec_differs: bool
     message: str
+    state: JobState | None = None
+    """Of the job that exists."""
+    finished_at: str | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -96,6 +99,8 @@ class AttemptEnded(Event):
     started_at: str | None
     ended_at: str
     follow_up_id: str | None
+    usage: AttemptUsage | None = None
+    """Null where the driver cannot tell."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -10,5 +10,8 @@ USER = "klamm-user"
 LAG = "klamm-lag"
 """On a response: the services that are late, each with its seconds, as in `projector=42`."""
 
+RERUN_OF = "klamm-rerun-of"
+"""On a record: the uid of the job whose failed indexes this one runs again."""
+
 AFTER = "klamm-after"
 """On a record: the `arrival` of a job that this one must rank behind, in decimal."""

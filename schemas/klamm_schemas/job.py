@@ -11,16 +11,20 @@ from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.expansion import ExpansionError, expand, expand_env
 from klamm_schemas.forms import FieldPath, Form, refuse
 from klamm_schemas.index_sets import parse_index_set
+from klamm_schemas.job_files import JobFiles, leads_outside
 from klamm_schemas.labels import why_too_heavy
 from klamm_schemas.limits import (
     DEFAULT_PARALLELISM,
+    MAX_COMMAND_BYTES,
     MAX_COMPLETIONS,
     MAX_DEPENDENCIES,
     MAX_GPUS,
     MAX_LIVE_ATTEMPTS,
     MAX_RESOURCES,
+    MAX_ROWS,
     MAX_RULES,
     MAX_SECRETS,
+    MAX_TABLE_COMMAND_BYTES,
 )
 from klamm_schemas.names import as_text
 from klamm_schemas.pod import Pod
@@ -32,6 +36,7 @@ from klamm_schemas.values import (
     Integer,
     Labels,
     Name,
+    Quantity,
     Resources,
     ShortText,
     Text,
@@ -159,6 +164,15 @@ class Reschedule(Form):
         return self
 
 
+class MemoryAfterOom(Form):
+    """How much more memory an index asks for after it has run out."""
+
+    factor: Annotated[float, Field(ge=1.1, le=100, allow_inf_nan=False)] = 2
+    """Each retry asks for this many times the memory of the last attempt."""
+    max: Quantity
+    """The most that a retry asks for."""
+
+
 class Job(Form):
     """A command to run once for each index."""
 
@@ -180,6 +194,9 @@ class Job(Form):
     working_dir: Text | None = None
     """Where the command runs. A relative path starts from the default. Default: your folder under
     `klamm run`, a scratch folder on a cluster."""
+    files: JobFiles = Field(default_factory=dict)
+    """Small text files, by relative path, that are put in each attempt's working directory. One
+    that starts with `#!` is executable."""
     image: Text | None = None
     """Runs the job on Docker or Kubernetes. `klamm run --ignore-image` runs the command on this
     machine instead."""
@@ -201,6 +218,9 @@ class Job(Form):
     fraction of one. Default: `cpu: 1`."""
     limits: Resources | None = None
     """What an attempt is held to. Default: the `cpu` and `memory` that `resources` names."""
+    memory_after_oom: MemoryAfterOom | None = None
+    """Retries an index that ran out of memory with more, which costs no retry. It needs `memory` in
+    `resources`."""
     node_selector: Labels = Field(default_factory=dict)
     """The labels that a node must have."""
     tolerations: TolerationList = Field(default_factory=list)
@@ -215,6 +235,8 @@ class Job(Form):
     matrix: dict[Variable, Annotated[list[Text], Field(min_length=1)]] | None = None
     """Instead of `completions`: one index for each combination, given to it as variables. The last
     variable changes fastest."""
+    each: Annotated[list[dict[Variable, Text]], Field(max_length=MAX_ROWS)] | None = None
+    """Instead of `completions` or `matrix`: one index for each row, given to it as variables."""
     indexes: Text | None = None
     """Only these indexes run, such as `0,2-4`. Default: all."""
     completion_mode: CompletionMode = "indexed"
@@ -251,6 +273,11 @@ class Job(Form):
     """The time from SIGTERM to SIGKILL."""
     timeout: Duration | None = None
     """An attempt that runs for longer fails."""
+    on_timeout: Literal["fail", "requeue"] = "fail"
+    """With `requeue`, an attempt that reaches its `timeout` runs again, which costs no retry. It is
+    for jobs that checkpoint, and needs an `active_deadline`."""
+    stall_timeout: Duration | None = None
+    """An attempt that has no output and no progress for this long fails."""
     active_deadline: Duration | None = None
     """The job fails after this long, counted from its first admission and not while it is
     suspended."""
@@ -263,6 +290,8 @@ class Job(Form):
     def index_count(self) -> int:
         if self.matrix:
             return math.prod(len(values) for values in self.matrix.values())
+        if self.each:
+            return len(self.each)
         return 1 if self.completions is None else self.completions
 
     @property
@@ -287,6 +316,14 @@ class Job(Form):
     def limits_retries(self) -> bool:
         attempts = self.reschedule.attempts if self.reschedule else None
         return (self.backoff_limit, self.backoff_limit_per_index, attempts) != (None, None, None)
+
+    @property
+    def size_limit(self) -> int:
+        """The most bytes that a command with this job may have. Its rows are allowed on top."""
+        if not self.each:
+            return MAX_COMMAND_BYTES
+        table = self.model_dump_json(include={"each"}).encode()
+        return min(MAX_COMMAND_BYTES + len(table), MAX_TABLE_COMMAND_BYTES)
 
     def as_data(self) -> dict[str, Any]:
         """The job as JSON data that reads back to the same job."""
@@ -314,6 +351,8 @@ class Job(Form):
             refuse("must be at least 1s, or never", "stop_after_disconnect")
         if self.matrix is not None:
             self._check_matrix(self.matrix)
+        if self.each is not None:
+            self._check_rows(self.each)
         size = self.index_count
         if self.indexes is not None:
             try:
@@ -329,11 +368,31 @@ class Job(Form):
                 "has no limit; add reschedule.attempts, backoff_limit or backoff_limit_per_index",
                 "reschedule",
             )
-        if self.timeout is not None and not self.timeout:
-            refuse("must be more than 0; leave it out for no limit", "timeout")
+        self._check_timeouts()
+        if self.memory_after_oom:
+            self._check_memory_after_oom(self.memory_after_oom)
+        if self.files and not self.image and leads_outside(self.working_dir or ""):
+            refuse("would overwrite those of a working_dir that attempts share", "files")
         for position, rule in enumerate(self.success_policy):
             rule.check(self.index_count, ("success_policy", position))
         return self
+
+    def _check_timeouts(self) -> None:
+        for field, limit in (("timeout", self.timeout), ("stall_timeout", self.stall_timeout)):
+            if limit is not None and not limit:
+                refuse("must be more than 0; leave it out for no limit", field)
+        if self.on_timeout == "requeue" and self.timeout is None:
+            refuse("needs a timeout", "on_timeout")
+        if self.on_timeout == "requeue" and self.active_deadline is None:
+            refuse("needs an active_deadline, or a job that hangs would never end", "on_timeout")
+
+    def _check_memory_after_oom(self, rule: MemoryAfterOom) -> None:
+        if not self.resources.get("memory"):
+            refuse("needs resources.memory to start from", "memory_after_oom")
+        if "memory" not in self.enforced:
+            refuse("needs limits.memory, or no attempt would run out", "memory_after_oom")
+        if rule.max <= self.enforced["memory"]:
+            refuse("must be more than the first attempt's memory", "memory_after_oom", "max")
 
     def _check_surroundings(self) -> None:
         for name, limit in (self.limits or {}).items():
@@ -357,6 +416,8 @@ class Job(Form):
         except ExpansionError as error:
             refuse(str(error), "env")
         longest = {name: max(values, key=len) for name, values in (self.matrix or {}).items()}
+        for row in self.each or ():
+            longest |= {n: v for n, v in row.items() if len(v) >= len(longest.get(n, ""))}
         try:
             expand(words, env | longest | own, templated=self.templated)
         except ExpansionError as error:
@@ -383,3 +444,13 @@ class Job(Form):
             refuse(f"has more than {MAX_COMPLETIONS} combinations", "matrix")
         for name in matrix.keys() & self.env.keys():
             refuse("is also set in env", "matrix", name)
+
+    def _check_rows(self, rows: list[dict[str, str]]) -> None:
+        if not rows:
+            refuse("must not be empty", "each")
+        for field in ("completions", "matrix"):
+            if getattr(self, field) is not None:
+                refuse(f"sets the number of indexes, so {field} must be left out", "each")
+        for name in sorted({name for row in rows for name in row}):
+            if name in self.env or name in self.secrets:
+                refuse(f"sets {name}, which is also set in env or secrets", "each")

@@ -1,6 +1,9 @@
 """The bounds on what users send."""
 
 MAX_COMMAND_BYTES = 256 * 1024
+MAX_TABLE_COMMAND_BYTES = 1_000_000
+"""Of a submit with `each`, whose other fields must still fit `MAX_COMMAND_BYTES`. It is about the
+most that a Kafka producer sends by default."""
 MAX_BATCH_BYTES = 64 * 1024 * 1024
 """Of one compressed batch of Kafka records, unpacked."""
 MAX_DEPTH = 32
@@ -18,6 +21,13 @@ MAX_FLAVOR_CHOICES = 256
 MAX_GPUS = 1024
 MAX_DEPENDENCIES = 1000
 MAX_COMPLETIONS = 100_000_000
+MAX_ROWS = 100_000
+MAX_FILES = 64
+MAX_FILE_BYTES = 128 * 1024
+"""Of all the files of a job together, in UTF-8."""
+MAX_RESULT_BYTES = 64 * 1024
+MAX_JOB_RESULTS = 100_000
+MAX_JOB_RESULT_BYTES = 256 * 1024 * 1024
 MAX_INTEGER = 2**31 - 1
 
 DEFAULT_PARALLELISM = 1_000

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from klamm_schemas.explanation import Explanation
+from klamm_schemas.status import JobState
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +27,9 @@ class Result:
     pool: str | None = None
     node: str | None = None
     explanation: Explanation | None = None
+    state: JobState | None = None
+    """Of a `duplicate`: the state of the job that exists."""
+    finished_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

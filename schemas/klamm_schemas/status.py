@@ -12,6 +12,23 @@ FINAL_STATES = frozenset({"succeeded", "failed", "cancelled"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class AttemptUsage:
+    """What was measured of all of an attempt's processes."""
+
+    cpu_seconds: float
+    max_memory_bytes: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Progress:
+    """The last line of an attempt's `$KLAMM_PROGRESS_FILE`."""
+
+    fraction: float | None = None
+    """From 0 to 1, if the line starts with such a number."""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class AttemptStatus:
     index: int
     number: int
@@ -22,6 +39,10 @@ class AttemptStatus:
     started_at: str | None = None
     ended_at: str | None = None
     follow_up_id: str | None = None
+    usage: AttemptUsage | None = None
+    """Null where the driver cannot tell. While the attempt runs, it is what was used so far."""
+    progress: Progress | None = None
+    """Only while the attempt runs."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -12,13 +12,16 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from klamm_schemas.limits import MAX_GPUS
-from klamm_schemas.private.spec import Amounts, Feature
-from klamm_schemas.status import EndState
+from klamm_schemas.limits import MAX_GPUS, MAX_RESULT_BYTES
+from klamm_schemas.private.spec import Amounts, Feature, Row
+from klamm_schemas.status import AttemptUsage, EndState, Progress
 from klamm_schemas.taints import Taints
 
 _ExitCode = Annotated[int, Meta(ge=-(2**32), le=2**32)]
 _Devices = Annotated[tuple[Annotated[int, Meta(ge=0, le=2**31)], ...], Meta(max_length=MAX_GPUS)]
+_Result = Annotated[str, Meta(max_length=MAX_RESULT_BYTES)]
+
+EndCause = Literal["timeout", "stall", "out_of_memory"]
 
 
 class AttemptId(NamedTuple):
@@ -76,6 +79,8 @@ class Lease(Struct, frozen=True, kw_only=True):
     gpus: tuple[int, ...] = ()
     """The node's devices, counted from 0."""
     gang: Gang | None = None
+    row: Row | None = None
+    """Of a job with `each`: the variables of this index."""
 
 
 class NodeSpec(Struct, frozen=True):
@@ -88,6 +93,7 @@ class NodeSpec(Struct, frozen=True):
     taints: Taints = ()
     address: str = ""
     """By which other nodes reach it. Default: its name."""
+    protocol: int = 1
 
 
 class Present(Struct, frozen=True):
@@ -117,6 +123,24 @@ class End(Struct, frozen=True):
     exit_code: _ExitCode | None
     message: str
     at_ms: int
+    cause: EndCause | None = None
+    """Why it failed, if that is one of the causes that rules tell apart."""
+    usage: AttemptUsage | None = None
+    result: _Result | None = None
+    """What an attempt that succeeded left in `$KLAMM_RESULT_FILE`."""
+
+
+class AttemptSample(Struct, frozen=True):
+    """How an attempt that runs is doing."""
+
+    attempt: AttemptId
+    node: str
+    usage: AttemptUsage | None = None
+    """So far."""
+    cpu: float | None = None
+    """The cores that it kept busy since the last sample."""
+    memory_bytes: int | None = None
+    progress: Progress | None = None
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -135,6 +159,8 @@ class Report(Struct, frozen=True, kw_only=True):
     """The executor asks for a `Registration`, to learn whether it has been given up."""
     leaving: bool = False
     """The executor is shutting down, and launches nothing more."""
+    samples: list[AttemptSample] | None = None
+    """They replace all of the executor's earlier ones. Null leaves those as they are."""
 
 
 REPLAY_STEP = 2**21
@@ -151,3 +177,6 @@ class LogChunk(Struct, frozen=True, kw_only=True):
     output from the start again, and counts from a higher multiple of `REPLAY_STEP`."""
     stream: Literal["stdout", "stderr"]
     text: str
+    runs: tuple[int, ...] = ()
+    """If the text is of both streams: the characters in each stretch of one. The first stretch is
+    of `stream`, and they alternate from there."""

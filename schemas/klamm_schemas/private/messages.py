@@ -11,11 +11,11 @@ from msgspec import Raw, Struct, field
 from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.commands import NodeVerb, Verb
 from klamm_schemas.explanation import Explanation
-from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.leases import EndCause, NodeSpec
 from klamm_schemas.private.proposals import Extra
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.queue import Kind
-from klamm_schemas.status import EndState, FinalState
+from klamm_schemas.status import AttemptUsage, EndState, FinalState
 
 
 class _Message(Struct, frozen=True, tag_field="type"):
@@ -42,6 +42,7 @@ class Submission(_Message, frozen=True, tag="submission"):
     user: str | None = None
     after: int = 0
     """The `arrival` of a job that this one must rank behind."""
+    rerun_of: str | None = None
 
 
 class Order(_Message, frozen=True, tag="order"):
@@ -285,6 +286,7 @@ class Work(Struct, frozen=True, gc=False):
     is_wide: bool = False
     """Whether the end of one attempt may be followed by the start of another index."""
     flavors: Flavors = ()
+    rows: tuple[str, ...] = ()
 
 
 class Run(_Message, frozen=True, tag="run"):
@@ -373,6 +375,9 @@ class Ended(_Message, frozen=True, tag="ended"):
     """Its room is kept until a `Proceed`."""
     is_returned: bool = False
     """It is lost because its node could not run it."""
+    cause: EndCause | None = None
+    usage: AttemptUsage | None = None
+    result: str | None = None
 
 
 class Gone(_Message, frozen=True, tag="gone"):

@@ -5,6 +5,7 @@
     <uid>/job         JobRecord
     <uid>/chunk/<n>   Chunk: which of 4,096 indexes are done
     <uid>/index/<n>   IndexRecord
+    <uid>/result/<n>  ResultRecord: the job's nth, written once and never held in memory
     ~watch/...        WatchRecord
 
 An index below `next_index` that is to run, is not done and has no record is on its first
@@ -21,7 +22,7 @@ from klamm_schemas.index_sets import Interval, intervals_of
 from klamm_schemas.private.messages import Evict, Wait, Watch
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.selection import Selection
-from klamm_schemas.status import FinalState, JobState
+from klamm_schemas.status import AttemptUsage, FinalState, JobState
 
 CHUNK_SIZE = 4096
 WATCH_KEY = "~watch/"
@@ -151,6 +152,13 @@ class JobRecord(Struct, kw_only=True, gc=False):
     is_gang_broken: bool = False
     """A member has ended without success, so the others' ends cost nothing."""
 
+    rerun_of: str | None = None
+    """The uid of the job whose failed indexes it runs again."""
+    usage: AttemptUsage | None = None
+    """Of the attempts that have ended: the sum of their CPU time, and the highest peak."""
+    result_count: int = 0
+    result_bytes: int = 0
+
 
 class Chunk(Struct, frozen=True, kw_only=True):
     """Two bitmaps in hexadecimal. The lowest bit is the chunk's first index."""
@@ -165,6 +173,15 @@ class SubmittedJob(Struct, frozen=True, kw_only=True):
 
     version: Literal[1] = 1
     job: str
+
+
+class ResultRecord(Struct, frozen=True, kw_only=True):
+    """Written in the step in which its index succeeds. Only a gang's index can succeed twice, and
+    then the later record counts."""
+
+    version: Literal[1] = 1
+    index: int
+    text: str | None
 
 
 class WatchRecord(Struct, frozen=True, kw_only=True):

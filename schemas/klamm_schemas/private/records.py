@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from klamm_schemas.codec import AnyDefinition
-from klamm_schemas.private.leases import AttemptId, NodeSpec
+from klamm_schemas.private.leases import AttemptId, AttemptSample, NodeSpec
 from klamm_schemas.private.messages import (
     Define,
     FailedOn,
@@ -31,6 +31,7 @@ USE_KEY = "~use/"
 SHARE_KEY = "~share/"
 EXECUTOR_KEY = "~executor/"
 LOAD_KEY = "~load/"
+SAMPLES_KEY = "~samples/"
 HOLD_KEY = "~hold/"
 
 StoredHoldKind = Literal["promise", "earmark", "loan"]
@@ -306,6 +307,17 @@ class NodeLoad(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     attempts: int
     used_milli: Amounts
+
+
+class ExecutorSamples(Struct, frozen=True, kw_only=True):
+    """In `catalog`, under `~samples/<executor's address>`, while it has any and is not lost.
+
+    An attempt may have ended since.
+    """
+
+    version: Literal[1] = 1
+    at_ms: int
+    samples: list[AttemptSample]
 
 
 class QueueUse(Struct, frozen=True, kw_only=True):

@@ -18,6 +18,11 @@ Flavors = tuple[str, ...]
 Feature = Literal["containers", "watchdogs", "secrets", "pods", "no-processes"]
 """What a job needs and a node has. The last is of nodes alone: they take only jobs with images."""
 
+PROTOCOL = 2
+"""Rises when executors learn something that an older one would pass over without a word."""
+
+Row = dict[str, str]
+
 
 class PodFields(Struct, frozen=True):
     """A job's `pod`."""
@@ -45,6 +50,8 @@ class Launch(Struct, frozen=True):
     """Their names, by variable."""
     limits_milli: Amounts = ()
     pod: PodFields | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    stall_timeout_ms: int | None = None
 
 
 class Needs(Struct, frozen=True, cache_hash=True):
@@ -62,6 +69,8 @@ class Needs(Struct, frozen=True, cache_hash=True):
     gang: int = 0
     """The number of attempts that must be placed together, if it is a gang."""
     gang_label: str | None = None
+    protocol: int = 1
+    """The oldest `PROTOCOL` of an executor that knows all that the job uses."""
 
     @classmethod
     def of(cls, job: Job) -> "Needs":
@@ -72,6 +81,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
             tolerations=to_tolerations(job.tolerations),
             gang=job.index_count if job.gang else 0,
             gang_label=job.gang_label,
+            protocol=_protocol(job),
         )
 
 
@@ -86,6 +96,11 @@ def _features(job: Job) -> tuple[Feature, ...]:
     if job.pod and job.pod.binding_fields:
         features.append("pods")
     return tuple(features)
+
+
+def _protocol(job: Job) -> int:
+    needs_cause = job.memory_after_oom or job.on_timeout != "fail"
+    return 2 if job.files or job.each or job.stall_timeout or needs_cause else 1
 
 
 class ExitRule(Struct, frozen=True):
@@ -109,6 +124,11 @@ class Delays(Struct, frozen=True):
     interval_ms: int | None = None
 
 
+class MemoryGrowth(Struct, frozen=True):
+    factor: float
+    max_milli: int
+
+
 class Rules(Struct, frozen=True, cache_hash=True):
     """What the rescheduler decides by."""
 
@@ -125,6 +145,8 @@ class Rules(Struct, frozen=True, cache_hash=True):
     """How long after its node's last report an attempt is sure to be dead."""
     runtime_ms: int | None = None
     """How long after its start an attempt is sure to be over."""
+    requeues_on_timeout: bool = False
+    memory_growth: MemoryGrowth | None = None
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
@@ -142,6 +164,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
     rules: Rules
     launch: str
     """A `Launch` as JSON text: small in memory, and passed on without being parsed."""
+    rows: tuple[str, ...] = ()
+    """Of a job with `each`: a `Row` for each index, as JSON text."""
 
     @property
     def size(self) -> int:

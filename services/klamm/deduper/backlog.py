@@ -16,7 +16,7 @@ from klamm.deduper.headers import known_headers
 from klamm.deduper.skimming import lane_of, skim, weight_of
 from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
 from klamm_schemas.codec import decode
-from klamm_schemas.limits import MAX_COMMAND_BYTES
+from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
 from klamm_schemas.private.messages import Behind, Mark
 from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
 
@@ -99,7 +99,7 @@ class Backlog:
         due: list[Record] = []
         arrivals: dict[str, _Waiting] = {}
         for record in intake:
-            if len(record.value or b"") > MAX_COMMAND_BYTES:
+            if len(record.value or b"") > MAX_TABLE_COMMAND_BYTES:
                 # It will be rejected, and might not fit a record.
                 due.append(record)
                 continue

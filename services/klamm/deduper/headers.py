@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from klamm.runtime.core import Headers
-from klamm_schemas.headers import AFTER, USER
-from klamm_schemas.names import as_user
+from klamm_schemas.headers import AFTER, RERUN_OF, USER
+from klamm_schemas.names import as_name, as_user
 from klamm_schemas.private.messages import Submission
 
 _KEPT_BYTES = 1024
@@ -14,7 +14,7 @@ _MOST_DIGITS = 18
 
 def known_headers(headers: Headers) -> tuple[tuple[str, bytes], ...]:
     """Those that Klamm reads, small enough to be stored. Of several with one name, the last."""
-    known = {name: value for name, value in headers if name in (USER, AFTER)}
+    known = {name: value for name, value in headers if name in (USER, AFTER, RERUN_OF)}
     return tuple((name, value[:_KEPT_BYTES]) for name, value in known.items() if value)
 
 
@@ -24,6 +24,8 @@ def with_headers(submission: Submission, headers: Headers) -> Submission:
         try:
             if name == AFTER:
                 submission = replace(submission, after=_as_arrival(value))
+            elif name == RERUN_OF:
+                submission = replace(submission, rerun_of=as_name(_as_text(value)))
             elif submission.user is None:
                 submission = replace(submission, user=as_user(_as_text(value)))
         except ValueError as error:

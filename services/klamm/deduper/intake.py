@@ -22,7 +22,7 @@ from klamm_schemas.commands import (
 )
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
-from klamm_schemas.limits import MAX_COMMAND_BYTES
+from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
 from klamm_schemas.private.messages import Define, NodeOrder, Order, Submission
 
 _MOST_READ_BYTES = 4 * MAX_COMMAND_BYTES
@@ -55,13 +55,15 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
     if value == UNREAD:
         return BadCommand(UNREAD.decode())
     if len(value) > _MOST_READ_BYTES:
-        return _too_large("the record", len(value), _start_of(value))
+        start = _start_of(value)
+        return _too_large("the record", len(value), start, _limit_for(start))
     try:
         data = read_json(value)
     except ValueError as error:
         return BadCommand(f"the record {describe(error)}")
-    if len(value) > MAX_COMMAND_BYTES:
-        return _too_large("the record", len(value), data)
+    limit = _limit_for(data)
+    if len(value) > limit:
+        return _too_large("the record", len(value), data, limit)
     try:
         command = read_command(data)
     except ValueError as error:
@@ -71,8 +73,9 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
         case SubmitJob():
             submission = submission_of(command)
             # A manifest can grow as it is read, and one record too large to write stops all.
-            if (size := len(submission.submitted.encode())) > MAX_COMMAND_BYTES:
-                return _too_large("the job", size, data)
+            size, limit = len(submission.submitted.encode()), command.job.size_limit
+            if size > limit:
+                return _too_large("the job", size, data, limit)
             try:
                 return with_headers(submission, headers) if headers else submission
             except ValueError as error:
@@ -107,8 +110,14 @@ def _start_of(value: bytes) -> Any:
         return None
 
 
-def _too_large(what: str, size: int, data: Any) -> BadCommand:
-    cause = f"{what} is too large: {size} bytes, and the limit is {MAX_COMMAND_BYTES}"
+def _limit_for(data: Any) -> int:
+    job = data.get("job") if isinstance(data, dict) else None
+    has_table = isinstance(job, dict) and job.get("each")
+    return MAX_TABLE_COMMAND_BYTES if has_table else MAX_COMMAND_BYTES
+
+
+def _too_large(what: str, size: int, data: Any, limit: int = MAX_COMMAND_BYTES) -> BadCommand:
+    cause = f"{what} is too large: {size} bytes, and the limit is {limit}"
     return _attributed(cause, data)
 
 

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from klamm_schemas.codec import decode, encode_changes
+from klamm_schemas.codec import decode, encode, encode_changes
 from klamm_schemas.commands import SubmitJob, key_of
 from klamm_schemas.durations import to_ms
 from klamm_schemas.index_sets import parse_index_set
@@ -18,11 +18,12 @@ from klamm_schemas.private.spec import (
     Goal,
     JobSpec,
     Launch,
+    MemoryGrowth,
     Needs,
     PodFields,
     Rules,
 )
-from klamm_schemas.quantities import to_amounts
+from klamm_schemas.quantities import to_amounts, to_milli
 from klamm_schemas.selection import Selection
 
 _DEFAULT_DELAYS = Delays()
@@ -40,6 +41,7 @@ def submission_of(command: SubmitJob) -> Submission:
         needs=Needs.of(job),
         rules=_rules(job),
         launch=encode_changes(_launch(job)).decode(),
+        rows=tuple(encode(dict(sorted(row.items()))).decode() for row in job.each or ()),
     )
     return Submission(
         job_id=key_of(command),
@@ -94,6 +96,8 @@ def _launch(job: Job) -> Launch:
         secrets=dict(sorted(job.secrets.items())),
         limits_milli=to_amounts(job.enforced),
         pod=None if job.pod is None else _pod(job.pod),
+        files=dict(sorted(job.files.items())),
+        stall_timeout_ms=_optional_ms(job.stall_timeout),
     )
 
 
@@ -103,7 +107,7 @@ def _pod(pod: Pod) -> PodFields:
 
 
 def _rules(job: Job) -> Rules:
-    disconnect = job.disconnect_limit
+    disconnect, growth = job.disconnect_limit, job.memory_after_oom
     return Rules(
         ttl_ms=None if job.ttl_after_finished == "never" else to_ms(job.ttl_after_finished),
         backoff_limit=job.backoff_limit,
@@ -123,6 +127,8 @@ def _rules(job: Job) -> Rules:
         completion_mode=job.completion_mode,
         fence_ms=to_ms(disconnect + job.stop_grace) if disconnect else None,
         runtime_ms=to_ms(job.timeout + job.stop_grace) if job.timeout else None,
+        requeues_on_timeout=job.on_timeout == "requeue",
+        memory_growth=MemoryGrowth(growth.factor, to_milli(growth.max)) if growth else None,
     )
 
 

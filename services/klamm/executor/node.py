@@ -22,6 +22,7 @@ from klamm.executor.labels import standard_labels
 from klamm.service.settings import Settings
 from klamm_schemas.limits import MAX_GPUS
 from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.spec import PROTOCOL
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.taints import TaintList, to_taints
 from klamm_schemas.values import Labels, Name, Resources, Text, as_pairs
@@ -64,7 +65,9 @@ def local_node(settings: NodeSettings) -> NodeSpec:
     resources = to_amounts(settings.node_resources, detected)
     labels = standard_labels(settings.node_name, platform.machine()) | settings.node_labels
     taints = to_taints(settings.node_taints)
-    return NodeSpec(settings.node_name, resources, labels, (), taints, settings.node_address)
+    return NodeSpec(
+        settings.node_name, resources, labels, (), taints, settings.node_address, PROTOCOL
+    )
 
 
 def gpu_names(node: NodeSpec) -> list[str]:

@@ -14,7 +14,6 @@ from klamm_schemas.ids import is_manifest, with_id
 from klamm_schemas.job import Job
 from klamm_schemas.kubernetes import CONTAINER
 from klamm_schemas.kueue import GROUP
-from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.queue import FORMS, Definition, Queue
 from klamm_schemas.reading import from_kueue, read_job
 from klamm_schemas.scenario import Scenario
@@ -89,8 +88,8 @@ class _Reader:
 
     def _add_job(self, job: Job) -> None:
         size = len(job.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
-        if size > MAX_COMMAND_BYTES:
-            refuse(f"the job is too large: {size} bytes, and the limit is {MAX_COMMAND_BYTES}")
+        if size > job.size_limit:
+            refuse(f"the job is too large: {size} bytes, and the limit is {job.size_limit}")
         if self._by_id.setdefault(job.id or "", job) != job:
             refuse(f"{job.id} is also the id of an earlier job with a different spec", "id")
         self.contents.jobs.append(job)

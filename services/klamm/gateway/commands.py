@@ -21,7 +21,7 @@ from klamm.runtime.kafka.reading import follow, offset_ranges
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.commands import Apply, Command, ControlNode, DeleteDefinition, key_of
+from klamm_schemas.commands import Apply, Command, ControlNode, DeleteDefinition, SubmitJob, key_of
 from klamm_schemas.headers import AFTER, USER
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.result import Result
@@ -229,9 +229,10 @@ def _arrival_of(answer: _Answer) -> int:
 def _encode(command: Command, request_id: str) -> bytes:
     data = command.model_dump(mode="json", exclude_unset=True) | {"request_id": request_id}
     value = json.dumps({"version": 1} | data, ensure_ascii=False, separators=(",", ":")).encode()
-    if len(value) > MAX_COMMAND_BYTES:
+    limit = command.job.size_limit if isinstance(command, SubmitJob) else MAX_COMMAND_BYTES
+    if len(value) > limit:
         raise BadInputError(
             f"{key_of(command)} is too large: {len(value)} bytes, and the limit is "
-            f"{MAX_COMMAND_BYTES}; nothing was sent"
+            f"{limit}; nothing was sent"
         )
     return value

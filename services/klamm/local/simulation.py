@@ -26,7 +26,7 @@ from klamm_schemas.commands import Apply, DeleteDefinition, key_of
 from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import NodeSpec
-from klamm_schemas.private.spec import Feature
+from klamm_schemas.private.spec import PROTOCOL, Feature
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.scenario import Scenario, ScriptedRun, Step
 from klamm_schemas.taints import to_taints
@@ -58,7 +58,9 @@ class Simulation:
             for name in group.names:
                 labels = standard_labels(name) | group.labels
                 taints = to_taints(group.taints)
-                node = NodeSpec(name, to_amounts(group.resources), labels, _FEATURES, taints)
+                node = NodeSpec(
+                    name, to_amounts(group.resources), labels, _FEATURES, taints, protocol=PROTOCOL
+                )
                 self._add_node(group.pool, node)
         self._settle()
         for number, step in enumerate(self._scenario.steps):

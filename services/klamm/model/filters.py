@@ -49,12 +49,17 @@ def _gang_label(node: NodeSpec, needs: Needs) -> str | None:
     return None
 
 
+def _protocol(node: NodeSpec, needs: Needs) -> str | None:
+    return "an executor of a newer release" if node.protocol < needs.protocol else None
+
+
 FILTERS: list[Filter] = [
     _node_selector,
     _features,
     _image,
     _taints,
     _gang_label,
+    _protocol,
 ]
 
 

@@ -51,6 +51,7 @@ def why_no_kind_fits(
         node_selector=tuple(pair for pair in needs.node_selector if pair[0] != HOSTNAME),
         gang=attempts,
         gang_label=None if needs.gang_label == HOSTNAME else needs.gang_label,
+        protocol=needs.protocol,
     )
     pool, with_flavors = route.destination(needs, flavors)
     needs = with_flavors or needs

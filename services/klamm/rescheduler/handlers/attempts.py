@@ -15,6 +15,7 @@ member to end without success counts. The scheduler stops the others.
 from msgspec.structs import replace
 
 from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers import results
 from klamm.rescheduler.handlers.events import emit
 from klamm.rescheduler.policy import outcomes, retries
 from klamm.rescheduler.state import State
@@ -76,6 +77,11 @@ def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
         if _has_run_its_course(job, ended):
             state.history.note(job, max(0, ended.at_ms - ended.started_at_ms))
 
+    if ended.usage:
+        results.add_usage(record, ended.usage)
+    if ended.state == "succeeded":
+        ended = results.store(job, ended, batch)
+
     follow_up = None
     if ended.state == "succeeded":
         _succeed(job, indexes, ended.index, batch.now_ms)
@@ -93,6 +99,7 @@ def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
         started_at=None if started_at_ms is None else format_instant(started_at_ms),
         ended_at=format_instant(ended.at_ms),
         follow_up_id=follow_up.follow_up_id if follow_up else None,
+        usage=ended.usage,
     )
     emit(job, event, batch)
     if follow_up:

@@ -8,6 +8,7 @@ from typing import Literal
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import divide_up
 from klamm.rescheduler import lifecycle
+from klamm.rescheduler.handlers import results
 from klamm.rescheduler.handlers.events import emit
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
@@ -63,6 +64,7 @@ def delete(state: State, job: Job, batch: Batch, request_id: str | None = None) 
     batch.delete(f"{uid}/spec")
     for number in range(divide_up(job.record.next_index, CHUNK_SIZE)):
         batch.delete(f"{uid}/chunk/{number}")
+    results.delete_all(job.record, batch)
 
 
 def _too_late(job: Job) -> Event:

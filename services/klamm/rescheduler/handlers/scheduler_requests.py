@@ -4,6 +4,8 @@ A job that is unschedulable on its flavors goes on to the next ones. It leaves a
 behind, and excludes those flavors until the watch reports a node that could hold it.
 """
 
+from msgspec.structs import replace
+
 from klamm.model.routes import Route
 from klamm.rescheduler.handlers import claims
 from klamm.rescheduler.policy import demand
@@ -27,7 +29,7 @@ def run(job: Job, route: Route, count: int, batch: Batch) -> None:
     spans, avoid, failed_on = job.starting_indexes().start(count) if count > 0 else ([], {}, {})
     if spans and request is None:
         request = record.request = _new_request(job, route, priority)
-        work = _work(job, request, job.spec.launch)
+        work = replace(_work(job, request), launch=job.spec.launch, rows=job.spec.rows)
     if request and (spans or request.queue != route.queue or request.priority != priority):
         request.queue = route.queue
         request.priority = priority
@@ -76,8 +78,8 @@ def follow_route(job: Job, route: Route, batch: Batch) -> None:
         claims.release(job, 0, batch)
         record.node_watches += (request,)
         key = m.node_watch_key(record.uid, request.number)
-        work = _work(job, request, launch="")
-        batch.send(SCHEDULER, request.pool, m.WatchNodes(key, work, request.unschedulable))
+        message = m.WatchNodes(key, _work(job, request), request.unschedulable)
+        batch.send(SCHEDULER, request.pool, message)
 
 
 def forget(job: Job, batch: Batch) -> None:
@@ -113,7 +115,8 @@ def _drop_node_watch(job: Job, watch: SchedulerRequest, batch: Batch) -> None:
     batch.send(SCHEDULER, watch.pool, m.Forget(m.node_watch_key(record.uid, watch.number)))
 
 
-def _work(job: Job, request: SchedulerRequest, launch: str) -> m.Work:
+def _work(job: Job, request: SchedulerRequest) -> m.Work:
+    """Without what only an executor needs."""
     spec = job.spec
     return m.Work(
         job_id=job.record.job_id,
@@ -122,7 +125,7 @@ def _work(job: Job, request: SchedulerRequest, launch: str) -> m.Work:
         arrival=job.record.arrival,
         preemptible=spec.preemptible,
         needs=request.needs or spec.needs,
-        launch=launch,
+        launch="",
         fence_ms=spec.rules.fence_ms,
         runtime_ms=spec.rules.runtime_ms,
         is_wide=spec.size > 1 and not spec.needs.gang,

@@ -5,6 +5,7 @@ from klamm.rescheduler.handlers.events import emit
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import DEDUPER, Batch
+from klamm_schemas.durations import format_instant
 from klamm_schemas.events import Accepted, Duplicate
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import JobRecord, SubmittedJob
@@ -29,6 +30,7 @@ def on_create(state: State, create: m.Create, batch: Batch) -> None:
         arrival=state.next_arrival(batch.now_ms, after),
         created_at_ms=batch.now_ms,
         user=submission.user,
+        rerun_of=submission.rerun_of,
         reason="WaitingForQuota",
         suspended=submission.suspend,
         awaiting=spec.depends_on,
@@ -43,10 +45,16 @@ def on_create(state: State, create: m.Create, batch: Batch) -> None:
 
 
 def on_repeated(job: Job, repeated: m.Repeated, batch: Batch) -> None:
-    message = f"job {job.record.job_id} exists"
+    record, finished_at_ms = job.record, job.record.finished_at_ms
+    message = f"job {record.job_id} exists"
     if repeated.spec_differs:
         message += " with a different spec; delete it first, or use another id"
-    duplicate = Duplicate(spec_differs=repeated.spec_differs, message=message)
+    duplicate = Duplicate(
+        spec_differs=repeated.spec_differs,
+        message=message,
+        state=record.state,
+        finished_at=None if finished_at_ms is None else format_instant(finished_at_ms),
+    )
     emit(job, duplicate, batch, repeated.request_id)
 
 

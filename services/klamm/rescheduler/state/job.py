@@ -96,7 +96,7 @@ class Job:
         record = self.record
         if record.finished_at_ms is not None:
             self._indexes = None
-            self.spec = replace(self.spec, launch="")
+            self.spec = replace(self.spec, launch="", rows=())
         elif not record.running and self._indexes and self._indexes.is_implied:
             self._indexes = None
         record.queue = interned(record.queue)

@@ -109,6 +109,9 @@ def _end(
         at_ms=_believable_ms(end.at_ms, batch.now_ms),
         not_before_ms=not_before_ms,
         is_returned=is_returned,
+        cause=end.cause if ended_as == "failed" else None,
+        usage=end.usage,
+        result=end.result if ended_as == "succeeded" else None,
         is_paused=ended_as == "succeeded" and _pause(state, job, placement),
     )
     batch.send(RESCHEDULER, job.work.job_id, ended)

@@ -6,8 +6,8 @@ from klamm.runtime.core import Batch
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
 from klamm_schemas.durations import format_instant
-from klamm_schemas.private.leases import NodeSpec, Registration
-from klamm_schemas.private.records import EXECUTOR_KEY, NodeList
+from klamm_schemas.private.leases import AttemptSample, NodeSpec, Registration
+from klamm_schemas.private.records import EXECUTOR_KEY, SAMPLES_KEY, ExecutorSamples, NodeList
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.taints import format_taint
@@ -38,6 +38,12 @@ def forget(state: State, executor: Executor, batch: Batch) -> None:
         batch.delete(EXECUTOR_KEY + address)
     batch.publish(CATALOG, EXECUTOR_KEY + address, None)
     batch.publish(LEASES, address, None)
+
+
+def publish_samples(executor: Executor, samples: list[AttemptSample], batch: Batch) -> None:
+    """They decide nothing, so the scheduler only passes them on to the view."""
+    value = ExecutorSamples(at_ms=batch.now_ms, samples=samples) if samples else None
+    batch.publish(CATALOG, SAMPLES_KEY + executor.address, value)
 
 
 def write_registration(executor: Executor, timeout_ms: int, batch: Batch) -> None:

@@ -13,9 +13,11 @@ from klamm.scheduler.state.executors import Executor
 from klamm.scheduler.state.jobs import Job, Placement
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
+from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import AttemptId, Gang, Lease, LeasedJob, Present, address_of
 from klamm_schemas.private.messages import StopState
 from klamm_schemas.private.records import PlacementRecord
+from klamm_schemas.private.spec import Row
 from klamm_schemas.topics import LEASES
 
 _LEADER_PORTS = range(20_000, 30_000)
@@ -38,7 +40,8 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
         if not executor.leases_by_job[job.uid]:
             describe_job(executor, job, batch)
         generation = executor.record.generation
-        leased = Lease(generation=generation, node=node.spec.name, gpus=gpus, gang=gang)
+        row = decode(Row, job.work.rows[attempt.index]) if job.work.rows else None
+        leased = Lease(generation=generation, node=node.spec.name, gpus=gpus, gang=gang, row=row)
         write(executor, str(attempt), leased, batch)
         record = PlacementRecord(
             node=node.spec.name,

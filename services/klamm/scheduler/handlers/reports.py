@@ -59,6 +59,8 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
         attempts.on_end(state, executor, end, batch)
     if report.inventory is not None and report.seq > executor.seq:
         _compare(state, executor, report.inventory, clock, batch, is_new=is_new)
+    if report.samples is not None and report.seq > executor.seq:
+        executors.publish_samples(executor, report.samples, batch)
     state.executors.note_news(executor, clock.now_ms)
     executor.seq = max(executor.seq, report.seq)
     if report.leaving:
@@ -120,6 +122,7 @@ def lose(state: State, executor: Executor, cause: str, seen_ms: int, batch: Batc
     executors.write_registration(executor, state.executors.timeout_ms, batch)
     for placement in list(executor.placements.values()):
         attempts.give_up(state, executor, placement, cause, seen_ms, batch)
+    executors.publish_samples(executor, [], batch)
     state.executors.note_news(executor, batch.now_ms)
     executors.store(executor, batch)
 

@@ -106,7 +106,7 @@ def _records(hold: Hold) -> Iterator[tuple[NodeKey, HoldRecord]]:
             kind=cast(StoredHoldKind, hold.kind),
             attempts=attempts,
             uid=job.uid,
-            work=replace(job.work, launch=""),
+            work=replace(job.work, launch="", rows=()),
             queue=job.demand.queue,
             priority=job.priority,
             waiting_since_ms=job.waiting_since_ms,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from klamm.executor.drivers.kubernetes.api import Object
 from klamm.executor.drivers.kubernetes.requests import amounts, requests_of
 from klamm_schemas.private.leases import NodeSpec
-from klamm_schemas.private.spec import Feature
+from klamm_schemas.private.spec import PROTOCOL, Feature
 from klamm_schemas.taints import Taints
 
 _NOT_READY = "node.kubernetes.io/not-ready"
@@ -99,6 +99,14 @@ def offered(
         others = (r for key, r in pods_by_node.by_node.get(name, {}).items() if not is_leased(key))
         left = tuple(sorted((kube_node.allocatable - sum(others, Counter())).items()))
         nodes.append(
-            NodeSpec(name, left, kube_node.labels, features, kube_node.taints, kube_node.address)
+            NodeSpec(
+                name,
+                left,
+                kube_node.labels,
+                features,
+                kube_node.taints,
+                kube_node.address,
+                PROTOCOL,
+            )
         )
     return nodes
