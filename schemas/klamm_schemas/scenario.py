@@ -7,8 +7,9 @@ from pydantic import Field, PlainValidator, model_validator
 
 from klamm_schemas.commands import Command, SubmitJob, read_command
 from klamm_schemas.forms import Form, refuse, suggestion
+from klamm_schemas.limits import MAX_RESULT_BYTES
 from klamm_schemas.taints import TaintList
-from klamm_schemas.values import Count, Duration, Integer, Labels, Name, Resources
+from klamm_schemas.values import Count, Duration, Integer, Labels, Name, Quantity, Resources, Text
 
 RunKey = Literal["*"] | Count
 
@@ -41,6 +42,12 @@ class ScriptedRun(Form):
 
     exit_code: Integer = 0
     duration: Duration | None = None
+    memory: Quantity | None = None
+    """Its peak. If that is above the job's limit, it runs out of memory at its end."""
+    result: Annotated[Text, Field(max_length=MAX_RESULT_BYTES)] | None = None
+    """What it writes to `$KLAMM_RESULT_FILE`."""
+    silent: bool = False
+    """It has no output and no progress, so a `stall_timeout` stops it."""
 
 
 class Step(Form):
@@ -50,6 +57,8 @@ class Step(Form):
     command: Annotated[Command, PlainValidator(read_command, Command)] | None = None
     duration: Duration = timedelta(seconds=1)
     """Of each attempt of the submitted job."""
+    memory: Quantity | None = None
+    """The peak of each attempt of the submitted job."""
     runs: dict[RunKey, list[ScriptedRun]] = Field(default_factory=dict)
     """For an index, attempt by attempt; under `*`, for all as they start. The rest exit 0."""
     disconnect: Name | None = None

@@ -7,9 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from klamm.executor.agent import FencedError
+from klamm.local.scripted import ScriptedOutcome
 from klamm.runtime.core import SCHEDULER
 from klamm.runtime.kafka.clients import MAX_RECORD_BYTES
 from klamm.view.catalog import Catalog
+from klamm_schemas.private.leases import End
+from klamm_schemas.status import AttemptUsage
 from klamm_schemas.topics import (
     CATALOG,
     DEAD_LETTERS,
@@ -29,6 +32,7 @@ ODD_VALUES = [None, True, 1.5, "1", [], {}, [[]], "\ud800"]
 
 NODE = {"name": "odd", "resources_milli": [["cpu", 2000], ["gpu", 2000]], "taints": []}
 STRAY = {"attempt": ["u", 0, 1], "node": "odd", "resources_milli": [["gpu", 400]], "gpus": [0]}
+USAGE = {"cpu_seconds": 1, "max_memory_bytes": 1024}
 
 
 def report(nodes=(NODE,), present=(), **fields):
@@ -96,6 +100,8 @@ class Fuzzed(World):
         now_ms = self.timeline.now_ms
         state = random.choice(["succeeded", "failed", "lost", "preempted", "stopped"])
         end = {"state": state, "exit_code": 1, "message": "", "at_ms": now_ms}
+        end |= {"cause": "timeout", "usage": USAGE, "result": "0.5"}
+        sample = {"node": "odd", "usage": USAGE, "cpu": 1, "progress": {"fraction": 1}}
         made = report(
             present=[STRAY | {"attempt": random.choice(attempts)}],
             executor=name,
@@ -103,6 +109,7 @@ class Fuzzed(World):
             seq=now_ms,
             starts=[{"attempt": random.choice(attempts), "at_ms": now_ms}],
             ends=[end | {"attempt": random.choice(attempts)}],
+            samples=[sample | {"attempt": random.choice(attempts)}],
             leaving=False,
         )
         if name != "odd":
@@ -162,7 +169,7 @@ def test_no_report_stops_a_service_and_every_job_still_ends(seed):
     # A forged report may have replaced an executor's nodes, and it would say so only much later.
     for address in world.nodes:
         world.restart_executor(address)
-    world.script = lambda task: (10, 0)
+    world.script = lambda task: ScriptedOutcome(10, 0)
     for driver in world.drivers.values():
         driver._script = world.script
     for _ in range(2000):
@@ -225,6 +232,22 @@ def test_an_end_with_a_huge_message_still_ends_its_attempt():
     world.command("a", {"type": "submit", "job": {"id": "a", "command": "x"}})
     world.settle()
     ((driver, attempt),) = [(d, each) for d in world.drivers.values() for each in d.running]
-    driver.end(attempt, "failed", 1, "x" * (MAX_RECORD_BYTES - 300))
+    driver.end(attempt, "failed", 1, "x" * (MAX_RECORD_BYTES - 400))
     world.settle()
     assert list(world.seen.finished.values()) == ["failed"]
+
+
+@pytest.mark.parametrize("cpu_seconds", [-1, 1e308])
+def test_a_measurement_that_cannot_be_true_is_dropped_and_its_attempt_still_ends(cpu_seconds):
+    world = Fuzzed(0)
+    world.is_endless = True
+    world.command("a", {"type": "submit", "job": {"id": "a", "command": "x"}})
+    world.settle()
+    ((driver, attempt),) = [(d, each) for d in world.drivers.values() for each in d.running]
+    events = []
+    world.bus.listen(EVENTS, lambda _, value: events.append(json.loads(value)))
+    usage = AttemptUsage(cpu_seconds=cpu_seconds, max_memory_bytes=1)
+    driver._tell(End(attempt, "succeeded", 0, "", 0, usage=usage))
+    world.settle()
+    assert [event["usage"] for event in events if "usage" in event] == [None]
+    assert list(world.seen.finished.values()) == ["succeeded"]

@@ -17,6 +17,7 @@ from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.spec import PROTOCOL
 from klamm_schemas.quantities import to_amounts
 from klamm_schemas.topics import COMMANDS, REPORTS, partition_of
 
@@ -140,7 +141,7 @@ class World:
         address = f"{pool}/{name}"
         self.nodes[address] = (
             pool,
-            NodeSpec(name, to_amounts(resources), labels, ("watchdogs",), taints),
+            NodeSpec(name, to_amounts(resources), labels, ("watchdogs",), taints, "", PROTOCOL),
         )
         self.drivers[address] = self.driver_type(self)
         self.restart_executor(address)

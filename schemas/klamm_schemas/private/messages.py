@@ -287,6 +287,8 @@ class Work(Struct, frozen=True, gc=False):
     """Whether the end of one attempt may be followed by the start of another index."""
     flavors: Flavors = ()
     rows: tuple[str, ...] = ()
+    expected_causes: tuple[EndCause, ...] = ()
+    """The job plans to fail in these ways, so they say nothing about a node."""
 
 
 class Run(_Message, frozen=True, tag="run"):

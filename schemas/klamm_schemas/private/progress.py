@@ -27,7 +27,8 @@ from klamm_schemas.status import AttemptUsage, FinalState, JobState
 CHUNK_SIZE = 4096
 WATCH_KEY = "~watch/"
 
-Phase = Literal["ready", "live", "stopping", "backing_off"]
+Phase = Literal["ready", "live", "stopping", "backing_off", "outgrown"]
+"""An index that is outgrown ran out of memory, and waits until its job asks for more."""
 
 
 class Outcome(Struct, frozen=True):
@@ -156,6 +157,8 @@ class JobRecord(Struct, kw_only=True, gc=False):
     """The uid of the job whose failed indexes it runs again."""
     usage: AttemptUsage | None = None
     """Of the attempts that have ended: the sum of their CPU time, and the highest peak."""
+    memory_milli: int | None = None
+    """What an attempt asks for, once `memory_after_oom` has raised it."""
     result_count: int = 0
     result_bytes: int = 0
 

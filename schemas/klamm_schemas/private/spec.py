@@ -127,6 +127,8 @@ class Delays(Struct, frozen=True):
 class MemoryGrowth(Struct, frozen=True):
     factor: float
     max_milli: int
+    first_request_milli: int
+    first_limit_milli: int
 
 
 class Rules(Struct, frozen=True, cache_hash=True):

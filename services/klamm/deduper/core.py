@@ -91,7 +91,7 @@ class Deduper:
         name = self._definitions.resolve(submission.queue, submission.spec.namespace)
         queue = self._definitions.queues.get(name)
         if queue and (cause := queue.too_high(submission.priority)):
-            _refuse(BadCommand(cause, job_id, submission.request_id), batch)
+            _refuse(BadCommand(cause, job_id, submission.request_id, submission.spec.labels), batch)
             return
         uid = f"{self._partition.random.getrandbits(80):020x}"
         self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
@@ -123,6 +123,11 @@ class Deduper:
 
 
 def _refuse(bad: BadCommand, batch: Batch) -> None:
-    time = format_instant(batch.now_ms)
-    event = Rejected(job_id=bad.job_id, time=time, request_id=bad.request_id, message=bad.cause)
+    event = Rejected(
+        job_id=bad.job_id,
+        time=format_instant(batch.now_ms),
+        labels=bad.labels,
+        request_id=bad.request_id,
+        message=bad.cause,
+    )
     batch.publish(EVENTS, bad.job_id or "", event)

@@ -1,13 +1,13 @@
 """Reads one record of `commands`, which anyone may have written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import from_json
 
 from klamm.deduper.headers import with_headers
 from klamm.deduper.normalize import submission_of
-from klamm.deduper.skimming import job_id_of, short_text
+from klamm.deduper.skimming import job_id_of, labels_of, short_text
 from klamm.runtime.core import Headers
 from klamm.runtime.unread import UNREAD
 from klamm_schemas.commands import (
@@ -36,6 +36,7 @@ class BadCommand:
     cause: str
     job_id: str | None = None
     request_id: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 Reading = Submission | Order | Define | NodeOrder | BadCommand
@@ -122,4 +123,4 @@ def _too_large(what: str, size: int, data: Any, limit: int = MAX_COMMAND_BYTES) 
 
 
 def _attributed(cause: str, data: Any) -> BadCommand:
-    return BadCommand(cause, job_id_of(data), short_text(data, "request_id"))
+    return BadCommand(cause, job_id_of(data), short_text(data, "request_id"), labels_of(data))

@@ -107,7 +107,7 @@ def _pod(pod: Pod) -> PodFields:
 
 
 def _rules(job: Job) -> Rules:
-    disconnect, growth = job.disconnect_limit, job.memory_after_oom
+    disconnect = job.disconnect_limit
     return Rules(
         ttl_ms=None if job.ttl_after_finished == "never" else to_ms(job.ttl_after_finished),
         backoff_limit=job.backoff_limit,
@@ -128,7 +128,18 @@ def _rules(job: Job) -> Rules:
         fence_ms=to_ms(disconnect + job.stop_grace) if disconnect else None,
         runtime_ms=to_ms(job.timeout + job.stop_grace) if job.timeout else None,
         requeues_on_timeout=job.on_timeout == "requeue",
-        memory_growth=MemoryGrowth(growth.factor, to_milli(growth.max)) if growth else None,
+        memory_growth=_memory_growth(job),
+    )
+
+
+def _memory_growth(job: Job) -> MemoryGrowth | None:
+    if job.memory_after_oom is None:
+        return None
+    return MemoryGrowth(
+        factor=job.memory_after_oom.factor,
+        max_milli=to_milli(job.memory_after_oom.max),
+        first_request_milli=to_milli(job.resources["memory"]),
+        first_limit_milli=to_milli(job.enforced["memory"]),
     )
 
 

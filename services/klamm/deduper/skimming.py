@@ -1,13 +1,15 @@
 """Tells whose a command is without checking it. Nothing here raises, whatever the record holds."""
 
 import re
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 
 from klamm_schemas.json_text import read_json
 from klamm_schemas.kubernetes import QUEUE_LABEL
-from klamm_schemas.limits import MAX_DEPENDENCIES, MAX_LABEL_LENGTH
+from klamm_schemas.limits import MAX_DEPENDENCIES, MAX_LABEL_LENGTH, MAX_LABELS
 from klamm_schemas.names import as_text
 from klamm_schemas.private.records import WaitingCommand
 
@@ -58,6 +60,18 @@ def job_id_of(data: Any) -> str | None:
     if job_id and (namespace := short_text(metadata, "namespace")) not in (None, "default"):
         return f"{namespace}.{job_id}"
     return job_id
+
+
+def labels_of(data: Any) -> dict[str, str]:
+    """Those of a job's labels that are valid, whatever else is wrong with it."""
+    job = _field(data, "job")
+    written = _field(job, "labels") or _field(_field(job, "metadata"), "labels")
+    labels = {}
+    for name, value in islice(written.items() if isinstance(written, dict) else (), MAX_LABELS):
+        with suppress(ValueError):
+            if len(name) <= MAX_LABEL_LENGTH and len(text := as_text(value)) <= MAX_LABEL_LENGTH:
+                labels[as_text(name)] = text
+    return labels
 
 
 def short_text(data: Any, name: str) -> str | None:

@@ -5,14 +5,18 @@ from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from klamm.executor.driver import Observer, Task
+from klamm.executor.drivers.common import causes
 from klamm.model.node_faults import CUT_OFF
 from klamm_schemas.private.leases import AttemptId, End, Start
-from klamm_schemas.status import EndState
+from klamm_schemas.status import AttemptUsage, EndState
 
 START_MS = 1_767_225_600_000
 """2026-01-01T00:00:00Z."""
 
+_KILLED = 137
 _TERMINATED = 143
 
 
@@ -38,6 +42,9 @@ class Timeline:
 class ScriptedOutcome(NamedTuple):
     duration_ms: int
     exit_code: int
+    peak_memory_bytes: int | None = None
+    result: str | None = None
+    is_silent: bool = False
 
 
 class ScriptedDriver:
@@ -56,17 +63,12 @@ class ScriptedDriver:
             self._watch(attempt)
 
     def launch(self, task: Task) -> None:
-        attempt, timeout_ms = task.present.attempt, task.launch.timeout_ms
-        duration_ms, exit_code = self._script(task)
+        attempt = task.present.attempt
+        duration_ms, end = _play(task, self._script(task))
         self.running[attempt] = task
         self.observer.started(Start(attempt, self._timeline.now_ms))
         self._watch(attempt)
-        message = ""
-        if timeout_ms is not None and duration_ms > timeout_ms:
-            duration_ms, exit_code = timeout_ms, _TERMINATED
-            message = f"it timed out after {timeout_ms / 1000:g}s"
-        state: EndState = "failed" if exit_code else "succeeded"
-        self._timeline.after(duration_ms, lambda: self.end(attempt, state, exit_code, message))
+        self._timeline.after(duration_ms, lambda: self._tell(end))
 
     def stop(self, attempt: AttemptId) -> None:
         self._timeline.after(0, lambda: self.end(attempt, "stopped", _TERMINATED, ""))
@@ -90,5 +92,35 @@ class ScriptedDriver:
             check()
 
     def end(self, attempt: AttemptId, state: EndState, exit_code: int | None, message: str) -> None:
-        if self.running.pop(attempt, None):
-            self.observer.ended(End(attempt, state, exit_code, message, self._timeline.now_ms))
+        self._tell(End(attempt, state, exit_code, message, at_ms=0))
+
+    def _tell(self, end: End) -> None:
+        if self.running.pop(end.attempt, None):
+            self.observer.ended(replace(end, at_ms=self._timeline.now_ms))
+
+
+def _play(task: Task, outcome: ScriptedOutcome) -> tuple[int, End]:
+    """How long the attempt runs under its job's limits, and how it ends."""
+    launch, duration_ms, peak = task.launch, outcome.duration_ms, outcome.peak_memory_bytes
+    end = End(task.present.attempt, "failed", outcome.exit_code, "", at_ms=0)
+    limit_milli = dict(launch.limits_milli).get("memory")
+    if peak is not None and limit_milli is not None and peak * 1000 > limit_milli:
+        peak = limit_milli // 1000
+        message = causes.OUT_OF_MEMORY
+        end = replace(end, exit_code=_KILLED, message=message, cause="out_of_memory")
+    elif outcome.exit_code == 0:
+        end = replace(end, state="succeeded", result=outcome.result)
+
+    stopped = End(task.present.attempt, "failed", _TERMINATED, "", at_ms=0)
+    if launch.timeout_ms is not None and duration_ms > launch.timeout_ms:
+        duration_ms = launch.timeout_ms
+        end = replace(stopped, message=causes.timed_out(duration_ms / 1000), cause="timeout")
+    if outcome.is_silent and launch.stall_timeout_ms and duration_ms > launch.stall_timeout_ms:
+        duration_ms = launch.stall_timeout_ms
+        end = replace(stopped, message="it had no output and no progress", cause="stall")
+
+    if peak is not None:
+        cpu_milli = dict(task.present.resources_milli).get("cpu", 0)
+        usage = AttemptUsage(cpu_seconds=cpu_milli * duration_ms / 1e6, max_memory_bytes=peak)
+        end = replace(end, usage=usage)
+    return duration_ms, end

@@ -130,7 +130,9 @@ class Simulation:
             runs, number = step.runs.get("*", []), self._launches[uid]
         run = runs[number - 1] if number <= len(runs) else _PLAIN_RUN
         duration = step.duration if run.duration is None else run.duration
-        return ScriptedOutcome(to_ms(duration), run.exit_code)
+        memory = step.memory if run.memory is None else run.memory
+        peak = None if memory is None else int(memory)
+        return ScriptedOutcome(to_ms(duration), run.exit_code, peak, run.result, run.silent)
 
     def _on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "accepted":

@@ -8,6 +8,9 @@
 | preempted         | nothing                      | is ready                                |
 | stopped           | failed, if the job failed    | is ready                                |
 
+Two failures count as nothing, if the job has a rule for them. With `on_timeout: requeue` an attempt
+that timed out is taken as stopped. With `memory_after_oom` an index that ran out is outgrown.
+
 News of an attempt that is not its index's live one changes nothing. Of a gang, only the first
 member to end without success counts. The scheduler stops the others.
 """
@@ -15,7 +18,7 @@ member to end without success counts. The scheduler stops the others.
 from msgspec.structs import replace
 
 from klamm.rescheduler import lifecycle
-from klamm.rescheduler.handlers import results
+from klamm.rescheduler.handlers import claims, results
 from klamm.rescheduler.handlers.events import emit
 from klamm.rescheduler.policy import outcomes, retries
 from klamm.rescheduler.state import State
@@ -26,6 +29,7 @@ from klamm_schemas import events
 from klamm_schemas.durations import format_instant
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import IndexRecord, Outcome
+from klamm_schemas.quantities import format_milli
 
 _BY_RULE = "PodFailurePolicy"
 _FAILED_NODES_KEPT = 4
@@ -85,6 +89,10 @@ def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
     follow_up = None
     if ended.state == "succeeded":
         _succeed(job, indexes, ended.index, batch.now_ms)
+    elif ended.cause == "timeout" and job.spec.rules.requeues_on_timeout:
+        ended = _requeue_after_timeout(job, indexes, ended, batch)
+    elif ended.cause == "out_of_memory" and (request_milli := job.next_memory_milli):
+        ended = _outgrow(job, indexes, ended, request_milli)
     else:
         follow_up = _end_without_success(job, indexes, ended, batch.now_ms)
 
@@ -122,6 +130,22 @@ def _succeed(job: Job, indexes: Indexes, index: int, now_ms: int) -> None:
     )
     if outcome := outcomes.outcome_of(job):
         _conclude(job, outcome, now_ms)
+
+
+def _requeue_after_timeout(job: Job, indexes: Indexes, ended: m.Ended, batch: Batch) -> m.Ended:
+    stopped = replace(ended, state="stopped", message=f"{ended.message}, which costs no retry")
+    _end_without_success(job, indexes, stopped, batch.now_ms)
+    # Reservations and loans count on the slot being free at the timeout, so it is asked for anew.
+    claims.release(job, 0, batch)
+    return stopped
+
+
+def _outgrow(job: Job, indexes: Indexes, ended: m.Ended, request_milli: int) -> m.Ended:
+    indexes.outgrow(ended.index)
+    if job.spec.needs.gang:
+        job.record.is_gang_broken = True
+    more = format_milli(request_milli)
+    return replace(ended, message=f"{ended.message}; its next attempt asks for {more}")
 
 
 def _end_without_success(

@@ -65,6 +65,8 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
         record.claim.preempt_at_ms = None
 
     _catch_up(job, batch.now_ms)
+    if job.spec.rules.memory_growth and demand.needs_more_memory(job):
+        _grow(job, batch)
     if route and not record.outcome:
         scheduler_requests.follow_route(job, route, batch)
     may_go_on = _stop_all_if_needed(job, route, batch)
@@ -104,6 +106,15 @@ def _regroup(job: Job) -> None:
         job.indexes.reopen()
         record.succeeded = 0
         record.goal_counts = (0,) * len(record.goal_counts)
+
+
+def _grow(job: Job, batch: Batch) -> None:
+    """The job's slots and its request are for the old size, so it asks for both anew."""
+    claims.release(job, 0, batch)
+    scheduler_requests.forget(job, batch)
+    if job.indexes and (request_milli := job.next_memory_milli):
+        job.ask_for_memory(request_milli)
+        job.indexes.ready_outgrown()
 
 
 def _stop_all_if_needed(job: Job, route: Route | None, batch: Batch) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from klamm.model.routes import Route
 from klamm.rescheduler.handlers import claims
-from klamm.rescheduler.policy import demand
+from klamm.rescheduler.policy import demand, retries
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import SCHEDULER, Batch
 from klamm_schemas.private import messages as m
@@ -130,4 +130,5 @@ def _work(job: Job, request: SchedulerRequest) -> m.Work:
         runtime_ms=spec.rules.runtime_ms,
         is_wide=spec.size > 1 and not spec.needs.gang,
         flavors=request.flavors,
+        expected_causes=retries.expected_causes(spec.rules),
     )

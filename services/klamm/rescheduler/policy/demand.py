@@ -19,7 +19,16 @@ def wanted_attempts(job: Job) -> int:
     backing_off = job.indexes.backing_off if job.indexes else 0
     if gang := job.spec.needs.gang:
         return 0 if job.live or backing_off else gang
-    return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, job.remaining) - backing_off)
+    in_this_round = job.remaining - (job.indexes.outgrown if job.indexes else 0)
+    return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, in_this_round) - backing_off)
+
+
+def needs_more_memory(job: Job) -> bool:
+    """Whether all that is left to run waits for more memory. A gang runs again as a whole."""
+    outgrown = job.indexes.outgrown if job.indexes else 0
+    if not outgrown or job.live or job.record.outcome:
+        return False
+    return job.spec.needs.gang > 0 or outgrown == job.remaining
 
 
 def why_all_must_stop(job: Job, route: Route | None) -> str | None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from klamm_schemas.job import FailureAction
+from klamm_schemas.private.leases import EndCause
 from klamm_schemas.private.progress import IndexRecord
 from klamm_schemas.private.spec import Delays, Rules
 
@@ -25,6 +26,11 @@ def action_for(rules: Rules, exit_code: int | None) -> FailureAction:
             if is_listed != rule.inverted:
                 return rule.action
     return "count"
+
+
+def expected_causes(rules: Rules) -> tuple[EndCause, ...]:
+    causes: tuple[EndCause, ...] = ("timeout",) if rules.requeues_on_timeout else ()
+    return (*causes, "out_of_memory") if rules.memory_growth else causes
 
 
 def may_retry(rules: Rules, history: IndexRecord, ended_at_ms: int) -> bool:

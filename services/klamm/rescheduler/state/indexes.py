@@ -5,6 +5,8 @@
                    ▼ │
          backing off ─▶ ready        (a lost or stopped attempt goes straight to ready)
 
+An index that is outgrown waits like one that backs off, but for more memory and not for a time.
+
 Memory and records follow the indexes in flight, plus two bits for each that is done.
 """
 
@@ -54,6 +56,7 @@ class Indexes:
         "_done",
         "_due",
         "_job",
+        "_outgrown",
         "_ready",
         "_records",
         "_selection",
@@ -72,6 +75,7 @@ class Indexes:
         """A heap."""
         self._due: list[FollowUp] = []
         """Sorted."""
+        self._outgrown: list[int] = []
         self._records: dict[int, IndexRecord] = {}
         self._done: dict[int, _Done] = {}
         """By the number of the chunk."""
@@ -92,6 +96,8 @@ class Indexes:
                 heapq.heappush(indexes._ready, index)
             elif record.phase == "backing_off":
                 insort(indexes._due, FollowUp(record.due_at_ms, index))
+            elif record.phase == "outgrown":
+                indexes._outgrown.append(index)
         return indexes
 
     @property
@@ -102,6 +108,10 @@ class Indexes:
     @property
     def backing_off(self) -> int:
         return len(self._due)
+
+    @property
+    def outgrown(self) -> int:
+        return len(self._outgrown)
 
     @property
     def next_due(self) -> FollowUp | None:
@@ -157,6 +167,17 @@ class Indexes:
         record.follow_up_id, record.due_at_ms = follow_up_id, due_at_ms
         insort(self._due, FollowUp(due_at_ms, index))
         self._move(index, "backing_off")
+
+    def outgrow(self, index: int) -> None:
+        self.history(index).number = self._leave(index) + 1
+        self._outgrown.append(index)
+        self._move(index, "outgrown")
+
+    def ready_outgrown(self) -> None:
+        while self._outgrown:
+            index = self._outgrown.pop()
+            heapq.heappush(self._ready, index)
+            self._move(index, "ready")
 
     def fire_follow_ups(self, now_ms: int) -> None:
         while self._due and self._due[0].due_at_ms <= now_ms:

@@ -3,6 +3,7 @@
 from msgspec import json
 from msgspec.structs import replace
 
+from klamm.rescheduler.state import memory
 from klamm.rescheduler.state.indexes import Indexes
 from klamm.runtime.interning import interned
 from klamm_schemas.private.progress import JobRecord, StoredJob
@@ -41,6 +42,8 @@ class Job:
     @classmethod
     def restore(cls, stored: StoredJob) -> "Job":
         job = cls(stored.record, stored.spec)
+        if stored.record.memory_milli:
+            job.ask_for_memory(stored.record.memory_milli)
         if not job.is_finished and (stored.chunks or stored.indexes or stored.spec.selected):
             job._indexes = Indexes.restore(stored)
         return job
@@ -81,6 +84,16 @@ class Job:
     @property
     def is_finished(self) -> bool:
         return self.record.finished_at_ms is not None
+
+    @property
+    def next_memory_milli(self) -> int | None:
+        """What an index that runs out of memory now may ask for next."""
+        growth = self.spec.rules.memory_growth
+        return memory.next_request_milli(self.record, growth) if growth else None
+
+    def ask_for_memory(self, request_milli: int) -> None:
+        self.record.memory_milli = request_milli
+        self.spec = memory.grown(self.spec, request_milli)
 
     def take_unsaved(self) -> dict[str, object | None]:
         """The records to store at the end of a step that has changed the job, by key."""

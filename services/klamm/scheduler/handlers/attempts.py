@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm.scheduler.handlers import leases, quarantine
+from klamm.scheduler.policy import measurements
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
 from klamm.scheduler.state.holds import Hold
@@ -110,7 +111,7 @@ def _end(
         not_before_ms=not_before_ms,
         is_returned=is_returned,
         cause=end.cause if ended_as == "failed" else None,
-        usage=end.usage,
+        usage=measurements.believable_usage(end.usage),
         result=end.result if ended_as == "succeeded" else None,
         is_paused=ended_as == "succeeded" and _pause(state, job, placement),
     )

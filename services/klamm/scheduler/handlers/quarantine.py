@@ -57,7 +57,7 @@ def on_failure(
     job, record = placement.job, placement.record
     stage: Stage = "start" if record.started_at_ms is None else "run"
     is_accident = end.state == "lost" and (stage == "run" or end.message == CUT_OFF)
-    if job is None or placement.is_leaving or is_accident:
+    if job is None or placement.is_leaving or is_accident or end.cause in job.work.expected_causes:
         return False
     pool = state.pools[executor.record.pool]
     if end.state == "lost" and end.message.startswith(NO_SCRATCH_SPACE):

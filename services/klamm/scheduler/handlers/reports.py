@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from klamm.runtime.core import Batch, Clock, PartitionId, Record
 from klamm.scheduler.handlers import attempts, executors, intake, leases
+from klamm.scheduler.policy import measurements
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
 from klamm_schemas.codec import FormatError
@@ -60,7 +61,7 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
     if report.inventory is not None and report.seq > executor.seq:
         _compare(state, executor, report.inventory, clock, batch, is_new=is_new)
     if report.samples is not None and report.seq > executor.seq:
-        executors.publish_samples(executor, report.samples, batch)
+        executors.publish_samples(executor, measurements.believable_samples(report.samples), batch)
     state.executors.note_news(executor, clock.now_ms)
     executor.seq = max(executor.seq, report.seq)
     if report.leaving:
