@@ -1,6 +1,5 @@
 """The small text files that travel with a job."""
 
-from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -13,28 +12,30 @@ _MOST_NAME_BYTES = 255
 
 
 def leads_outside(name: str) -> bool:
-    path = PurePosixPath(name)
-    return path.is_absolute() or ".." in path.parts
+    return name.startswith("/") or ".." in _parts(name)
 
 
 def as_file_name(value: object) -> str:
     """Returns a relative path in its normal form, which cannot lead out of its folder."""
     name = as_text(value)
-    path = PurePosixPath(name)
     if leads_outside(name):
         raise ValueError(f"{name!r} leads outside the working directory")
-    if not path.parts or name.endswith("/") or not name.isprintable():
+    if not _parts(name) or name.endswith("/") or not name.isprintable():
         raise ValueError(f"{name!r} cannot name a file")
     if len(name.encode()) > _MOST_NAME_BYTES:
         raise ValueError(f"the name is longer than the limit of {_MOST_NAME_BYTES} bytes")
-    return str(path)
+    return "/".join(_parts(name))
+
+
+def _parts(name: str) -> list[str]:
+    return [part for part in name.split("/") if part not in ("", ".")]
 
 
 def _with_distinct_names(value: object) -> object:
     if isinstance(value, dict) and len(value) <= MAX_FILES:
-        seen: dict[PurePosixPath, object] = {}
+        seen: dict[str, object] = {}
         for name in value:
-            if (first := seen.setdefault(PurePosixPath(as_text(name)), name)) != name:
+            if (first := seen.setdefault(as_file_name(name), name)) != name:
                 raise ValueError(f"{first!r} and {name!r} name the same file")
     return value
 
@@ -47,7 +48,8 @@ def _checked(files: dict[str, str]) -> dict[str, str]:
             "keep larger files in a folder that the nodes share, and set working_dir to it"
         )
     for name in files:
-        for folder in map(str, PurePosixPath(name).parents):
+        folder = name
+        while folder := folder.rpartition("/")[0]:
             if folder in files:
                 raise ValueError(f"{folder!r} cannot be both a file and the folder of {name!r}")
     return files
