@@ -82,6 +82,70 @@ class JobStatus(JobSummary):
     """Those still to come."""
     next_attempts: int | None = None
     """Over HTTP, the value of `attempts_from` that gives the next page of attempts."""
+    resources: dict[str, str] = field(default_factory=dict)
+    """What each attempt asks for. `memory_after_oom` may have raised its memory."""
+    usage: AttemptUsage | None = None
+    """Of all its attempts so far: the sum of their CPU time, and the highest of their peaks."""
+    progress: Progress | None = None
+    """Of the whole job, while a running attempt reports any."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Measurement:
+    """What running attempts used a few seconds ago. Null where the driver cannot tell."""
+
+    cpu: float | None = None
+    """The cores that they kept busy."""
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobLoad:
+    """A job's running attempts, taken together."""
+
+    id: str
+    uid: str
+    user: str | None
+    queue: str
+    attempts: int
+    nodes: list[str]
+    asked: dict[str, str]
+    measured: Measurement | None
+    progress: Progress | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobLoads:
+    jobs: list[JobLoad]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IndexResult:
+    index: int
+    env: dict[str, str]
+    """Its row of `each`, or its values of `matrix`."""
+    result: str | None
+    """What it left in `$KLAMM_RESULT_FILE`, or null if it wrote none."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobResults:
+    """Of a job together with the reruns of its failed indexes."""
+
+    results: list[IndexResult]
+    """One for each index that succeeded, in their order."""
+    jobs: list[str]
+    """The ids of those jobs, the oldest first."""
+    finished: bool
+    """Whether all of those jobs have finished."""
+    has_deleted_jobs: bool
+    """Whether a job of the chain has been deleted, so that its results are missing."""
+    missing: int
+    """Counts the indexes that have no row."""
+    missing_indexes: str
+    """Over HTTP, only the first page has them."""
+    next: int | None = None
+    """Over HTTP, the value of `from_index` that gives the next page."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,6 +171,8 @@ class LoadedNode(NodeStatus):
     used: dict[str, str] = field(default_factory=dict)
     load: dict[str, float] = field(default_factory=dict)
     """The fraction of each resource that is in use."""
+    measured: Measurement | None = None
+    """What its attempts really use, while `used` is what they asked for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -18,12 +18,14 @@ from klamm.cli.commands import (
     node,
     ps,
     rerun,
+    results,
     run,
     serve,
     simulate,
     status,
     submit,
     token,
+    top,
     up,
     update,
     usage,
@@ -36,7 +38,7 @@ from klamm.cli.commands import list as list_
 # `klamm --help` lists the commands in this order.
 _WITHOUT_A_CLUSTER = (run, simulate, validate)
 _FOR_SERVICES = (up, down, ps, doctor, serve, backup)
-_FOR_JOBS = (submit, wait, rerun, status, explain, list_, logs, update, control)
+_FOR_JOBS = (submit, wait, rerun, status, explain, list_, top, logs, results, update, control)
 _FOR_QUEUES_AND_NODES = (apply, definitions, node)
 _FOR_HISTORY = (events, dead_letters, usage)
 _FOR_ACCESS = (web, token)

@@ -24,6 +24,15 @@ JobIds = Annotated[list[str], typer.Argument(metavar="ID...", autocompletion=job
 OfQueue = Annotated[
     str | None, typer.Option("--queue", help="Only of this queue.", autocompletion=queue_names)
 ]
+OfQueues = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--queue", help="Only of this queue. May be repeated.", autocompletion=queue_names
+    ),
+]
+OfUsers = Annotated[
+    list[str] | None, typer.Option("--user", help="Only of this user. May be repeated.")
+]
 WithLabels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="NAME=VALUE", help="Only with this label. May be repeated."),

@@ -3,17 +3,22 @@
 import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 
+from klamm.cli.render.progress import ProgressDisplay, progress_line
 from klamm.cli.render.text import outcome_line, print_json, print_note
 from klamm.client.blocking import Client
 from klamm.client.references import JobReference, split
 from klamm.client.steps import LONG_PATIENCE_S
-from klamm.errors import NotFoundError
+from klamm.errors import KlammError, NotFoundError
 from klamm_schemas.status import JobSummary
 
 _ORDINARY_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
 _LONGEST_PAUSE_S = 1.0
 _SWEEP_EVERY_S = 60
+_PROGRESS_EVERY_S = 1
+_JOBS_WITH_PROGRESS = 3
 _TIMED_OUT = 124
 """The exit code of timeout(1)."""
 
@@ -34,9 +39,11 @@ def wait_for(
                 break
         if is_sweep:
             swept_at = time.monotonic()
-        if waiter.pending:
+        if waiter.pending and not is_late:
+            waiter.show_progress()
             time.sleep(max(0, min(pause_s, deadline - time.monotonic())))
         pause_s = min(1.3 * pause_s, _LONGEST_PAUSE_S)
+    waiter.display.clear()
     finished = [waiter.finished[job_id] for job_id in by_id if job_id in waiter.finished]
     if as_json:
         print_json({"jobs": finished})
@@ -52,14 +59,35 @@ class _Waiter:
         self._client = client
         self._as_json = as_json
         self._last_printed: dict[str, str] = {}
+        self._began_at = self._progress_read_at = time.monotonic()
+        self.display = ProgressDisplay()
         self.pending = dict(jobs)
         self.finished: dict[str, JobSummary] = {}
+
+    def show_progress(self) -> None:
+        """Of the first few jobs. A job that ends within a second costs no request for it."""
+        now = time.monotonic()
+        waited_s = now - self._began_at
+        if now - self._progress_read_at < _PROGRESS_EVERY_S or not self.display.is_due(waited_s):
+            return
+        self._progress_read_at = now
+        lines = []
+        # The next poll reports whatever is wrong, and is more patient.
+        with suppress(KlammError):
+            for job in islice(self.pending.values(), _JOBS_WITH_PROGRESS):
+                if isinstance(job, JobSummary) and not (job.running or job.succeeded):
+                    continue
+                status = self._client.status(job, attempts=0, from_index=0)
+                if status.finished_at is None and (status.running or status.succeeded):
+                    lines.append(progress_line(status))
+        self.display.show([line for line in lines if line], waited_s)
 
     def poll(self, job_id: str) -> bool:
         """Returns whether there is nothing more to wait for."""
         try:
             status = self._client.summary(self.pending[job_id], patience_s=LONG_PATIENCE_S)
         except NotFoundError as error:
+            self.display.clear()
             print_note(f"error: {error}")
             del self.pending[job_id]
             return True
@@ -68,8 +96,10 @@ class _Waiter:
             self.pending[job_id] = status
             if status.reason not in _ORDINARY_WAITS and self._last_printed.get(job_id) != line:
                 self._last_printed[job_id] = line
+                self.display.clear()
                 print_note(line)
             return False
+        self.display.clear()
         del self.pending[job_id]
         self.finished[job_id] = self._client.status(status) if self._as_json else status
         if not self._as_json:

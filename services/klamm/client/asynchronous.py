@@ -90,6 +90,8 @@ class AsyncClient:
 
     summary = _call(queries.summary)
     status = _call(queries.status)
+    results = _call(queries.results)
+    top = _call(queries.top)
     explain = _call(queries.explain)
     definitions = _call(queries.definitions)
     nodes = _call(queries.nodes)

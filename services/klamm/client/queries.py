@@ -1,6 +1,6 @@
 """The calls that read what is there now."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date
 from typing import Any, Literal
@@ -11,7 +11,10 @@ from klamm_schemas.events import DeadLetter, DeadLetterPage
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.findings import Finding, Findings
 from klamm_schemas.status import (
+    JobLoad,
+    JobLoads,
     JobPage,
+    JobResults,
     JobState,
     JobStatus,
     JobSummary,
@@ -22,8 +25,11 @@ from klamm_schemas.status import (
 )
 
 Plural = Literal["queues", "cohorts", "flavors", "aliases"]
+AnyOf = str | Iterable[str] | None
+"""One value of a filter, or several of which any will do."""
 
 _ATTEMPTS_PER_PAGE = 10_000
+_RESULTS_PER_PAGE = 10_000
 
 
 def summary(job: JobReference, *, patience_s: float = PATIENCE_S) -> Steps[JobSummary]:
@@ -46,6 +52,24 @@ def status(
         page = yield from get(JobStatus, path, uid=whole.uid, attempts=size, attempts_from=start)
         whole.attempts.extend(page.attempts)
     return replace(whole, next_attempts=page.next_attempts)
+
+
+def results(job: JobReference) -> Steps[JobResults]:
+    """Each index that succeeded, with its variables and its result.
+
+    A job and the reruns of its failed indexes have one table, whichever of them is named.
+    """
+    path, query = f"{path_of(job)}/results", {"uid": split(job)[1], "limit": _RESULTS_PER_PAGE}
+    whole = page = yield from get(JobResults, path, **query)
+    while page.next is not None:
+        page = yield from get(JobResults, path, **query, from_index=page.next)
+        whole.results.extend(page.results)
+    return replace(whole, next=None)
+
+
+def top(*, queue: AnyOf = None, user: AnyOf = None) -> Steps[list[JobLoad]]:
+    """What each running job uses now, beside what it asked for, the busiest first."""
+    return (yield from get(JobLoads, "/v1/top", queue=as_list(queue), user=as_list(user))).jobs
 
 
 def explain(job: JobReference) -> Steps[Explanation]:
@@ -109,6 +133,10 @@ def dead_letters() -> Stream[DeadLetter]:
         yield from map(Item, page.dead_letters)
         if (before := page.next) is None:
             return
+
+
+def as_list(values: AnyOf) -> list[str]:
+    return [values] if isinstance(values, str) else list(values or ())
 
 
 def as_pairs(labels: Mapping[str, str] | None) -> list[str]:

@@ -1,7 +1,7 @@
 """The gateway's connections to Kafka and to the view, which the routes share."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import cast
 
@@ -43,12 +43,12 @@ class Backend:
         self._strict_queues = StrictQueues(self.store)
 
     async def execute(
-        self, commands: Sequence[Command], token: str, user: str | None
+        self, commands: Sequence[Command], token: str, headers: Mapping[str, str | None]
     ) -> list[Result]:
         """Sends commands, then waits briefly for the view, so a caller can read what it wrote."""
         lines = await self._strict_queues.lines_of(commands)
         rounds = rounds_of(commands, lines, self.layout.partitions)
-        results = await self.sender.send(commands, user, rounds)
+        results = await self.sender.send(commands, headers, rounds)
         for result in results:
             log.info(
                 result.type, job_id=result.job_id, uid=result.uid, queue=result.queue, token=token

@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -22,7 +22,7 @@ from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.commands import Apply, Command, ControlNode, DeleteDefinition, SubmitJob, key_of
-from klamm_schemas.headers import AFTER, USER
+from klamm_schemas.headers import AFTER
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.result import Result
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
@@ -119,17 +119,17 @@ class CommandSender:
     async def send(
         self,
         commands: Sequence[Command],
-        user: str | None = None,
+        given: Mapping[str, str | None] | None = None,
         rounds: Sequence[Sequence[int]] = (),
     ) -> list[Result]:
-        """Returns only once Kafka has every command. Jobs that name no user get `user`.
+        """Returns only once Kafka has every command. Each gets the headers that are `given`.
 
         Each of the `rounds` lists positions of commands, and is sent once the one before it has
         been answered. By default all go at once.
         """
         outgoing = [self._outgoing(command) for command in commands]
         left = deque([outgoing[position] for position in positions] for positions in rounds)
-        headers = {USER: user.encode()} if user else {}
+        headers = {name: value.encode() for name, value in (given or {}).items() if value}
         current = left.popleft() if left else outgoing
         await self._exchange(current, headers)
         after = 0

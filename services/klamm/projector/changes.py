@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from klamm.runtime.core import Record
 from klamm.view.counts import counter_of
@@ -13,9 +13,9 @@ from klamm.view.history import SPAN_MS, STEP_MS
 from klamm.view.keys import Keys
 from klamm.view.server import COUNT_EVICTIONS
 from klamm.view.status import position_of
-from klamm_schemas.codec import FormatError, decode
+from klamm_schemas.codec import FormatError, decode, encode
 from klamm_schemas.private.leases import LogChunk
-from klamm_schemas.private.records import SHARE_KEY, USE_KEY
+from klamm_schemas.private.records import SAMPLES_KEY, SHARE_KEY, USE_KEY
 
 _DELETED_KEPT_S = 600
 
@@ -78,6 +78,11 @@ class _JobHead(Struct):
     state: str = "queued"
     reason: str = ""
     deleting: bool = False
+    rerun_of: str | None = None
+
+
+class _ResultHead(Struct):
+    index: int
 
 
 class _EventHead(Struct):
@@ -98,8 +103,13 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
             continue
         if value is None:
             changes.append(("HDEL", keys.job(uid), part))
-        elif part in ("job", "plan", "spec"):
+        elif part in ("job", "spec"):
             jobs[uid][part] = value
+        elif part == "plan":
+            jobs[uid][part] = _without_rows(value)
+        elif part.startswith("result/"):
+            index, number = decode(_ResultHead, value).index, int(part.removeprefix("result/"))
+            changes.append(("ZADD", keys.results(uid), str(index), f"{number:010d}:{value}"))
         else:
             changes.append(("HSET", keys.job(uid), part, value))
     for uid, parts in jobs.items():
@@ -109,6 +119,8 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
             continue
         head = decode(_JobHead, parts["job"])
         changes.append(_count(head))
+        if head.rerun_of:
+            changes.append(("HSET", keys.reruns, uid, head.rerun_of))
         if head.deleting:
             changes += [("HSET", job, "id", head.job_id, *fields), ("UNLIST", job, uid)]
         else:
@@ -167,10 +179,11 @@ def of_logs(keys: Keys, records: Iterable[Record], retention_ms: int) -> list[Ch
 
 
 def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
-    return [
-        ("HDEL", keys.catalog, key) if value is None else ("HSET", keys.catalog, key, value)
-        for key, value in _latest(records).items()
-    ]
+    changes: list[Change] = []
+    for key, value in _latest(records).items():
+        name = keys.samples if key.startswith(SAMPLES_KEY) else keys.catalog
+        changes.append(("HDEL", name, key) if value is None else ("HSET", name, key, value))
+    return changes
 
 
 def of_history(keys: Keys, records: Iterable[Any]) -> list[Change]:
@@ -210,16 +223,26 @@ def of_being_current(ago_s: float) -> Change:
     return "CURRENT", str(int(ago_s * 1000))
 
 
+def _without_rows(plan: str) -> str:
+    """Every list and summary reads a plan. The rows may take a megabyte, and the spec has them."""
+    if '"rows":["' not in plan:
+        return plan
+    fields = decode(dict[str, Raw], plan)
+    fields.pop("rows", None)
+    return encode(fields).decode()
+
+
 def _count(job: _JobHead) -> Change:
     return "COUNT", job.uid, counter_of(job.queue, job.state, job.reason)
 
 
 def _retire(keys: Keys, uid: str) -> list[Change]:
     """A deleted job can be read by its uid for a while, by whoever was waiting for it."""
-    owned = (keys.job(uid), keys.attempts(uid), keys.logs(uid))
+    owned = (keys.job(uid), keys.attempts(uid), keys.logs(uid), keys.results(uid))
     return [
         ("UNLIST", keys.job(uid), uid),
         ("COUNT", uid, ""),
+        ("HDEL", keys.reruns, uid),
         *(("EXPIRE", key, str(_DELETED_KEPT_S)) for key in owned),
     ]
 

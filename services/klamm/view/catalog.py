@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from klamm.model.definitions import Definitions
 from klamm.view.counts import JobCounts
+from klamm.view.samples import Samples, measurement_of
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import address_of
 from klamm_schemas.private.records import (
@@ -37,7 +38,7 @@ class Catalog:
         nodes = (node for entry in lists for node in entry.nodes)
         return sorted(nodes, key=lambda node: (node.pool, node.name, node.executor))
 
-    def with_load(self, node: NodeStatus) -> LoadedNode:
+    def with_load(self, node: NodeStatus, samples: Samples | None = None) -> LoadedNode:
         value = self._records.get(f"{LOAD_KEY}{address_of(node.pool, node.executor)}/{node.name}")
         load = decode(NodeLoad, value) if value else NodeLoad(attempts=0, used_milli=())
         used = dict(load.used_milli)
@@ -47,6 +48,8 @@ class Catalog:
             attempts=load.attempts,
             used={name: format_milli(milli) for name, milli in used.items()},
             load={name: used.get(name, 0) / total for name, total in totals.items() if total},
+            # The last samples of a node outlive its attempts by a few seconds.
+            measured=measurement_of(samples.of_node(node)) if samples and load.attempts else None,
         )
 
     def queues(self, counts: JobCounts | None = None) -> list[tuple[Queue, QueueStatus]]:

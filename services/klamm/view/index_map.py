@@ -28,8 +28,8 @@ def index_map_of(job: StoredJob, most_cells: int) -> IndexMap:
     is_over = job.record.finished_at_ms is not None
     due = (index for index, record in job.indexes.items() if record.phase == "backing_off")
     known = {
-        "succeeded": of_bitmap(_bitmap(job, "succeeded")),
-        "failed": of_bitmap(_bitmap(job, "failed")),
+        "succeeded": of_bitmap(bitmap_of(job, "succeeded")),
+        "failed": of_bitmap(bitmap_of(job, "failed")),
         "live": of_indexes(index for index, _ in job.live_attempts()),
         "backing_off": of_indexes(() if is_over else due),
     }
@@ -41,7 +41,7 @@ def index_map_of(job: StoredJob, most_cells: int) -> IndexMap:
     return IndexMap(size=size, per_cell=per_cell, waiting=waiting, **known)
 
 
-def _bitmap(job: StoredJob, how: Literal["succeeded", "failed"]) -> bytes:
+def bitmap_of(job: StoredJob, how: Literal["succeeded", "failed"]) -> bytes:
     chunks = (job.chunks.get(number) for number in range(max(job.chunks, default=-1) + 1))
     bits = (int(getattr(chunk, how), 16) if chunk else 0 for chunk in chunks)
     return b"".join(part.to_bytes(CHUNK_SIZE // 8, "little") for part in bits)

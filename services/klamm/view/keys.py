@@ -56,6 +56,16 @@ class Keys:
         return self.prefix + "catalog"
 
     @property
+    def samples(self) -> str:
+        """A hash of the records of `catalog` that hold samples, which few readers want."""
+        return self.prefix + "samples"
+
+    @property
+    def reruns(self) -> str:
+        """A hash from the uid of each rerun of failed indexes to its `rerun_of`."""
+        return self.prefix + "reruns"
+
+    @property
     def usage_days(self) -> str:
         """A set of the days that have usage."""
         return self.prefix + "usage:days"
@@ -69,8 +79,12 @@ class Keys:
         return f"{self.prefix}history:{key}"
 
     def job(self, uid: str) -> str:
-        """A hash of the job's records from `job-progress`, and its `id`."""
+        """A hash of the job's records from `job-progress` other than results, and its `id`."""
         return f"{self.prefix}job:{uid}"
+
+    def results(self, uid: str) -> str:
+        """`<number>:<ResultRecord>` for each of the job's results, sorted by index."""
+        return f"{self.prefix}results:{uid}"
 
     def attempts(self, uid: str) -> str:
         """The latest event of each attempt, sorted by position."""

@@ -7,11 +7,17 @@ from typing import Any
 from pydantic_core import from_json
 
 from klamm.runtime.memory import MemoryBus
+from klamm.view.results import Chain
+from klamm.view.samples import Samples
 from klamm.view.status import attempt_of, status_of
-from klamm_schemas.private.progress import StoredJob
+from klamm_schemas.codec import decode
+from klamm_schemas.private.progress import ResultRecord, StoredJob, SubmittedJob
+from klamm_schemas.private.records import SAMPLES_KEY
 from klamm_schemas.private.spec import Amounts
-from klamm_schemas.status import AttemptStatus, JobStatus
-from klamm_schemas.topics import EVENTS, JOB_PROGRESS
+from klamm_schemas.status import AttemptStatus, JobResults, JobStatus
+from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS
+
+_SAMPLES = SAMPLES_KEY.encode()
 
 
 class MemoryView:
@@ -19,6 +25,9 @@ class MemoryView:
         self._on_event = on_event
         self._parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._attempts: dict[str, dict[tuple[int, int], AttemptStatus]] = defaultdict(dict)
+        self._results: dict[str, dict[int, str | None]] = defaultdict(dict)
+        self._samples: dict[str, bytes] = {}
+        bus.listen(CATALOG, self._take_samples)
         bus.listen(JOB_PROGRESS, self._take_record)
         bus.listen(EVENTS, self._take_event)
 
@@ -27,25 +36,44 @@ class MemoryView:
             index.follow_up_id for index in StoredJob.read(self._parts[uid]).indexes.values()
         )
 
+    def status(self, uid: str) -> JobStatus:
+        """With the usage and the progress of its running attempts."""
+        return self._status_of(StoredJob.read(self._parts[uid]), Samples(self._samples))
+
+    def results(self, uid: str) -> JobResults:
+        parts, texts = self._parts[uid], self._results[uid]
+        chain = Chain([StoredJob.read(parts)], decode(SubmittedJob, parts["spec"]).job)
+        rows = [chain.row(index, texts.get(index)) for index, _ in chain.succeeded(0)]
+        return chain.table(rows, 0, following=None)
+
     def statuses(self) -> list[JobStatus]:
         return [status for status, _ in self.statuses_with_resources()]
 
     def statuses_with_resources(self) -> list[tuple[JobStatus, Amounts]]:
         """Returns the jobs in the order in which they were accepted."""
         jobs = sorted(map(StoredJob.read, self._parts.values()), key=lambda j: j.record.arrival)
-        return [
-            (
-                status_of(job, self._attempts[job.record.uid].values()),
-                job.spec.needs.resources_milli,
-            )
-            for job in jobs
-        ]
+        samples = Samples(self._samples)
+        return [(self._status_of(job, samples), job.spec.needs.resources_milli) for job in jobs]
+
+    def _status_of(self, job: StoredJob, samples: Samples) -> JobStatus:
+        return status_of(job, self._attempts[job.record.uid].values(), samples=samples.of_job(job))
+
+    def _take_samples(self, key: bytes, value: bytes | None) -> None:
+        if not key.startswith(_SAMPLES):
+            return
+        if value is None:
+            self._samples.pop(key.decode(), None)
+        else:
+            self._samples[key.decode()] = value
 
     def _take_record(self, key: bytes, value: bytes | None) -> None:
         uid, _, part = key.decode().partition("/")
         if uid.startswith("~"):
             return
-        if value is not None:
+        if value is not None and part.startswith("result/"):
+            result = decode(ResultRecord, value)
+            self._results[uid][result.index] = result.text
+        elif value is not None:
             self._parts[uid][part] = value
         elif part.startswith("index/"):
             self._parts[uid].pop(part, None)

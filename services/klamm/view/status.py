@@ -1,19 +1,31 @@
 """Puts a job's records and its attempts' events together as a status."""
 
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
+from klamm.view.samples import progress_of, total_usage
 from klamm_schemas.durations import format_instant
 from klamm_schemas.index_sets import format_index_set
+from klamm_schemas.private.leases import AttemptSample
 from klamm_schemas.private.progress import JobRecord, StoredJob
 from klamm_schemas.private.spec import JobSpec
-from klamm_schemas.status import AttemptStatus, FollowUpStatus, JobStatus, JobSummary
+from klamm_schemas.quantities import format_milli
+from klamm_schemas.status import AttemptStatus, AttemptUsage, FollowUpStatus, JobStatus, JobSummary
+
+
+def stored_job(parts: Mapping[bytes, bytes]) -> StoredJob:
+    """Reads a job's hash."""
+    return StoredJob.read({name.decode(): value for name, value in parts.items()})
 
 
 def attempt_of(event: dict[str, Any]) -> AttemptStatus:
     """Builds an attempt's status from an `attempt_started` or `attempt_ended` event."""
     known = {name: event[name] for name in _ATTEMPT_FIELDS if name in event}
+    if usage := known.get("usage"):
+        known["usage"] = AttemptUsage(
+            cpu_seconds=usage["cpu_seconds"], max_memory_bytes=usage["max_memory_bytes"]
+        )
     return AttemptStatus(**{"state": "running", **known})
 
 
@@ -38,15 +50,32 @@ def summary_of(record: JobRecord, spec: JobSpec) -> JobSummary:
     )
 
 
+def resources_of(job: StoredJob, attempts: int = 1) -> dict[str, str]:
+    """What so many of the job's attempts ask for together."""
+    asked = dict(job.spec.needs.resources_milli)
+    return {name: format_milli(attempts * milli) for name, milli in asked.items()}
+
+
 def status_of(
-    job: StoredJob, reported: Iterable[AttemptStatus], start: int = 0, limit: int | None = None
+    job: StoredJob,
+    reported: Iterable[AttemptStatus],
+    start: int = 0,
+    limit: int | None = None,
+    samples: Sequence[AttemptSample] = (),
 ) -> JobStatus:
-    """`reported` must hold the first `limit + 1` attempts from position `start` on."""
+    """`reported` must hold the first `limit + 1` attempts from position `start` on.
+
+    `samples` must be of live attempts, whose use the job's record does not have yet.
+    """
     attempts = {
         position_of(index, number): AttemptStatus(index=index, number=number, state="pending")
         for index, number in job.live_attempts()
     }
     attempts |= {position_of(attempt.index, attempt.number): attempt for attempt in reported}
+    for sample in samples:
+        position = position_of(sample.attempt.index, sample.attempt.number)
+        if (attempt := attempts[position]).state == "running":
+            attempts[position] = replace(attempt, usage=sample.usage, progress=sample.progress)
     positions = sorted(position for position in attempts if position >= start)
     limit = len(positions) if limit is None else limit
     follow_ups = [
@@ -64,6 +93,9 @@ def status_of(
         attempts=[attempts[position] for position in positions[:limit]],
         follow_ups=follow_ups,
         next_attempts=positions[limit] if limit < len(positions) else None,
+        resources=resources_of(job),
+        usage=total_usage([job.record.usage, *(sample.usage for sample in samples)]),
+        progress=progress_of(job, samples),
     )
 
 

@@ -12,14 +12,17 @@ from klamm.view.catalog import Catalog
 from klamm.view.condition import Condition, EvictedError
 from klamm.view.counts import JobCounts
 from klamm.view.keys import Keys
+from klamm.view.result_reader import ResultReader
+from klamm.view.sample_reader import SampleReader
+from klamm.view.samples import Samples
 from klamm.view.server import Evicted
-from klamm.view.status import attempt_of, position_of, status_of, summary_of
+from klamm.view.status import attempt_of, position_of, status_of, stored_job, summary_of
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import REPLAY_STEP
 from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
 from klamm_schemas.private.records import Layout
 from klamm_schemas.private.spec import JobSpec
-from klamm_schemas.status import AttemptStatus, JobPage, JobStatus, JobSummary
+from klamm_schemas.status import AttemptStatus, JobLoad, JobPage, JobResults, JobStatus, JobSummary
 from klamm_schemas.topics import partition_of
 
 _SCANNED_PER_FILTERED_PAGE = 2000
@@ -30,6 +33,8 @@ class Store:
         self._redis: Any = redis
         self._partitions = [Keys(layout.cluster_id, n) for n in range(layout.partitions)]
         self._condition = Condition(redis)
+        self._samples = SampleReader(redis, self._partitions)
+        self._results = ResultReader(redis, self._partitions)
 
     @property
     def lag_s(self) -> float:
@@ -59,9 +64,33 @@ class Store:
             return None
         if uid != current and not events and await self.check_ready(keys):
             raise EvictedError("the status of a deleted job")
-        return status_of(
-            _stored(parts), (attempt_of(from_json(event)) for event in events), start, limit
-        )
+        job = stored_job(parts)
+        samples = (await self.samples()).of_job(job) if job.record.running else []
+        reported = (attempt_of(from_json(event)) for event in events)
+        return status_of(job, reported, start, limit, samples)
+
+    async def samples(self) -> Samples:
+        return await self._samples.samples()
+
+    async def loads(self) -> list[JobLoad]:
+        await self.check_ready()
+        return await self._samples.loads()
+
+    async def results(
+        self, job_id: str, uid: str | None, start: int, limit: int
+    ) -> JobResults | None:
+        """Those of the job and of its chain of reruns, from the index `start` on."""
+        # A rerun may be in any partition.
+        evicted = await self.check_ready()
+        found = await self.job_and_spec(job_id, uid)
+        if found is None:
+            return None
+        job, submitted = found
+        keys, record = self._keys(job_id), job.record
+        may_be_gone = evicted and record.result_count
+        if may_be_gone and not await self._redis.exists(keys.results(record.uid)):
+            raise EvictedError("the results of a deleted job")
+        return await self._results.page(keys, job, submitted, start, limit)
 
     async def summary(self, job_id: str, uid: str | None) -> JobSummary | None:
         keys, current = await self._find(job_id)
@@ -79,7 +108,7 @@ class Store:
         parts = await self._redis.hgetall(keys.job(uid or current or ""))
         if parts.get(b"id") != job_id.encode():
             return None
-        return _stored(parts), decode(SubmittedJob, parts[b"spec"]).job
+        return stored_job(parts), decode(SubmittedJob, parts[b"spec"]).job
 
     async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
         """Without a number, this returns the index's latest attempt."""
@@ -199,7 +228,3 @@ class Store:
 
 def _chunks(members: list[bytes]) -> list[tuple[int, int]]:
     return [(int(seq), int(offset)) for seq, offset in (member.split(b":") for member in members)]
-
-
-def _stored(parts: dict[bytes, bytes]) -> StoredJob:
-    return StoredJob.read({name.decode(): value for name, value in parts.items()})

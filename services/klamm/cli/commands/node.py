@@ -17,6 +17,8 @@ app.add_typer(node_app, name="node")
 def list_nodes(as_json: AsJson = False) -> None:
     """List the nodes, their resources and their load.
 
+    USED is what a node's attempts have asked for, and MEASURED is what they really use.
+
     \b
     klamm node list
     """

@@ -25,7 +25,7 @@ _ESTIMATE_PATIENCE_S = 1.5
 
 @app.command()
 def status(job_id: JobId, as_json: AsJson = False) -> None:
-    """Show a job: its state, what it waits for, its follow-ups and its attempts.
+    """Show a job: its state, what it waits for, what it has used, its progress and its attempts.
 
     For a queued job it also says when it is expected to start, if there is a basis for that.
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from klamm.cli.render.text import pairs, table
+from klamm.cli.render.use import cores, size
 from klamm_schemas.forms import printable
-from klamm_schemas.status import LoadedNode
+from klamm_schemas.status import LoadedNode, Measurement
 
-_HEADER = ("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "LABELS", "TAINTS")
+_HEADER = ("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "MEASURED", "LABELS", "TAINTS")
 
 
 def nodes_table(nodes: list[LoadedNode]) -> str:
@@ -18,6 +19,7 @@ def nodes_table(nodes: list[LoadedNode]) -> str:
             pairs(node.resources),
             node.attempts,
             pairs(node.used),
+            node.measured and _measured(node.measured),
             pairs(_custom_labels(node.labels)),
             ",".join(node.taints) or None,
         )
@@ -25,6 +27,15 @@ def nodes_table(nodes: list[LoadedNode]) -> str:
     ]
     notes = [note for node in nodes if (note := _quarantine(node))]
     return "\n".join([table(_HEADER, rows), *([""] if notes else []), *notes])
+
+
+def _measured(measured: Measurement) -> str | None:
+    amounts = {}
+    if measured.cpu is not None:
+        amounts["cpu"] = cores(measured.cpu)
+    if measured.memory_bytes is not None:
+        amounts["memory"] = size(measured.memory_bytes)
+    return pairs(amounts)
 
 
 def _is_quarantined(node: LoadedNode) -> bool:

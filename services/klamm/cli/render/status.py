@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from klamm.cli.render.text import table, until
+from klamm.cli.render.text import span, table, until
+from klamm.cli.render.use import cpu_use, memory_use, progress_text, size
 from klamm_schemas.forms import printable
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.status import AttemptStatus, JobStatus
@@ -10,6 +11,7 @@ from klamm_schemas.status import AttemptStatus, JobStatus
 ReadAttempts = Callable[[int, int], list[AttemptStatus]]
 """Takes an index and a count, and fetches that many of the job's attempts from that index on."""
 
+_HEADER = "INDEX ATTEMPT NODE STATE EXIT STARTED CPU-TIME PEAK-MEMORY FOLLOW-UP MESSAGE"
 _ROWS = 20
 _FAILED_INDEXES = 5
 
@@ -39,9 +41,12 @@ def _facts(job: JobStatus, start_at: str | None) -> str:
         "state": f"{job.state} ({job.reason})" if job.reason else job.state,
         "message": job.message,
         "estimate": start_at and f"starts in about {until(start_at)}, at {start_at}",
+        "progress": progress_text(job.progress),
         "created": job.created_at,
         "finished": job.finished_at,
         "attempts": f"{job.running} running, {job.succeeded} succeeded, {job.failed} failed",
+        "cpu": cpu_use(job.resources, job.usage),
+        "memory": memory_use(job.resources, job.usage),
         "indexes": f"{job.completions} in all",
         "completed": job.completed_indexes and f"index {job.completed_indexes}",
         "failed": job.failed_indexes and f"index {job.failed_indexes}",
@@ -83,9 +88,20 @@ def _notable(
 
 
 def _table(attempts: list[AttemptStatus]) -> str:
-    rows = [
-        (a.index, a.number, a.node, a.state, a.exit_code, a.started_at, a.follow_up_id, a.message)
-        for a in attempts
-    ]
-    header = ("INDEX", "ATTEMPT", "NODE", "STATE", "EXIT", "STARTED", "FOLLOW-UP", "MESSAGE")
-    return table(header, rows) if rows else ""
+    return table(_HEADER.split(), [*map(_row, attempts)]) if attempts else ""
+
+
+def _row(attempt: AttemptStatus) -> tuple[object, ...]:
+    usage = attempt.usage
+    return (
+        attempt.index,
+        attempt.number,
+        attempt.node,
+        attempt.state,
+        attempt.exit_code,
+        attempt.started_at,
+        usage and span(usage.cpu_seconds),
+        usage and size(usage.max_memory_bytes),
+        attempt.follow_up_id,
+        attempt.message or progress_text(attempt.progress),
+    )

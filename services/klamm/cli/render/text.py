@@ -38,6 +38,10 @@ def pairs(values: Mapping[str, str]) -> str | None:
     return ",".join(f"{name}={value}" for name, value in values.items()) or None
 
 
+def count_of(count: int, one: str, several: str) -> str:
+    return f"{count} {one if count == 1 else several}"
+
+
 @contextmanager
 def progress(what: str) -> Iterator[None]:
     began_at = time.monotonic()

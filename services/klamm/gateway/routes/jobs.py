@@ -13,6 +13,8 @@ from klamm.gateway.routes.parameters import (
     DefaultUser,
     DryRun,
     Labels,
+    Queues,
+    Users,
     as_json,
     no_job,
 )
@@ -24,7 +26,16 @@ from klamm_schemas.explanation import Explanation
 from klamm_schemas.ids import with_id
 from klamm_schemas.limits import MAX_COMPLETIONS
 from klamm_schemas.result import Result, Results
-from klamm_schemas.status import IndexMap, JobPage, JobState, JobStatus, JobSummary, LogPage
+from klamm_schemas.status import (
+    IndexMap,
+    JobLoads,
+    JobPage,
+    JobResults,
+    JobState,
+    JobStatus,
+    JobSummary,
+    LogPage,
+)
 
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 
@@ -63,7 +74,9 @@ async def rerun(
         raise no_job(job_id)
     job, spec = found
     again = rerun_of(job, spec, new_id, only_failed=failed)
-    return await send({"type": "submit", "job": again}, user=job.record.user)
+    # The first job of the chain, so that the others still find each other once one is deleted.
+    first = (job.record.rerun_of or job.record.uid) if failed else None
+    return await send({"type": "submit", "job": again}, user=job.record.user, rerun_of=first)
 
 
 @router.post("/jobs/{job_id}/{verb}", **answers())
@@ -151,6 +164,35 @@ async def indexes(
     if found is None:
         raise no_job(job_id)
     return as_json(index_map_of(found[0], cells))
+
+
+@router.get("/jobs/{job_id}/results", response_model=JobResults)
+async def results(
+    cluster: Cluster,
+    job_id: str,
+    uid: str | None = None,
+    from_index: Annotated[int, Query(ge=0, le=MAX_COMPLETIONS)] = 0,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+) -> Response:
+    """One page of the indexes that succeeded, with their variables and results.
+
+    A job and the reruns of its failed indexes have one table. A page of long results may be short.
+    """
+    found = await cluster.store.results(job_id, uid, from_index, limit)
+    if found is None:
+        raise no_job(job_id)
+    return as_json(found)
+
+
+@router.get("/top", response_model=JobLoads)
+async def top(cluster: Cluster, queues: Queues, users: Users) -> Response:
+    """What each running job uses now, beside what it asked for, the busiest first."""
+    jobs = [
+        job
+        for job in await cluster.store.loads()
+        if (not queues or job.queue in queues) and (not users or job.user in users)
+    ]
+    return as_json(JobLoads(jobs=jobs))
 
 
 @router.get("/jobs/{job_id}/explanation", response_model=Explanation)

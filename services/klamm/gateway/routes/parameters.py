@@ -73,6 +73,10 @@ Caller = Annotated[Token, Depends(_token)]
 Body = Annotated[Any, Depends(_body)]
 Labels = Annotated[dict[str, str], Depends(_labels)]
 DefaultUser = Annotated[str | None, Depends(_default_user)]
+Queues = Annotated[
+    list[str], Query(alias="queue", default_factory=list, description="Any of these.")
+]
+Users = Annotated[list[str], Query(alias="user", default_factory=list, description="Any of these.")]
 DryRun = Annotated[bool, Query(description="Check it, and send nothing. The result is `valid`.")]
 
 

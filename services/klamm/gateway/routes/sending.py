@@ -1,5 +1,6 @@
 """The one way in which a route carries out commands, so that none can skip the roles."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from klamm.gateway.roles import authorize
 from klamm.gateway.routes.parameters import Caller, Cluster, as_json
 from klamm_schemas.commands import Command, read_command
 from klamm_schemas.forms import describe
+from klamm_schemas.headers import RERUN_OF, USER
 from klamm_schemas.result import Result, Results
 
 MAX_BATCH = 1000
@@ -42,24 +44,32 @@ class _Sender:
     token: Token
 
     async def __call__(
-        self, data: Any, *, dry_run: bool = False, user: str | None = None
+        self,
+        data: Any,
+        *,
+        dry_run: bool = False,
+        user: str | None = None,
+        rerun_of: str | None = None,
     ) -> Response:
-        """A list is sent only if all of its commands are valid and allowed.
+        """Jobs that name no user get `user`."""
+        results = await self.results(data, dry_run, {USER: user, RERUN_OF: rerun_of})
+        if isinstance(data, list):
+            return as_json(Results(results))
+        kind = "rejected" if results[0].spec_differs else results[0].type
+        return as_json(results[0], _STATUS_CODES.get(kind, HTTPStatus.OK))
 
-        Jobs that name no user get `user`.
-        """
+    async def results(
+        self, data: Any, dry_run: bool, headers: Mapping[str, str | None]
+    ) -> list[Result]:
+        """A list is sent only if all of its commands are valid and allowed."""
         entries = await authorize(self.token, read_commands(data), self.cluster.store)
         commands = [entry for entry in entries if not isinstance(entry, Result)]
         if dry_run:
             results = [Result(type="valid", request_id=command.request_id) for command in commands]
         else:
-            results = await self.cluster.execute(commands, self.token.name, user)
+            results = await self.cluster.execute(commands, self.token.name, headers)
         sent = iter(results)
-        results = [entry if isinstance(entry, Result) else next(sent) for entry in entries]
-        if isinstance(data, list):
-            return as_json(Results(results))
-        kind = "rejected" if results[0].spec_differs else results[0].type
-        return as_json(results[0], _STATUS_CODES.get(kind, HTTPStatus.OK))
+        return [entry if isinstance(entry, Result) else next(sent) for entry in entries]
 
 
 async def _sender(cluster: Cluster, token: Caller) -> _Sender:

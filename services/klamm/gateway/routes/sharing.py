@@ -90,9 +90,9 @@ async def list_nodes(
     left = [node for node in found if _sort_key(node) > after.split("/", 2)]
     page = left[:limit]
     following = "/".join(_sort_key(page[-1])) if len(page) < len(left) else None
-    return as_json(
-        NodePage(nodes=[*map(catalog.with_load, page)], total=len(found), next=following)
-    )
+    samples = await cluster.store.samples()
+    nodes = [catalog.with_load(node, samples) for node in page]
+    return as_json(NodePage(nodes=nodes, total=len(found), next=following))
 
 
 @router.post("/nodes/{node}/{verb}", **answers())

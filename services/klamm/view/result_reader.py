@@ -1,0 +1,76 @@
+"""Reads a page of a job's results from Redis, with those of its reruns."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from klamm.view.keys import Keys
+from klamm.view.results import Chain
+from klamm.view.status import stored_job
+from klamm_schemas.codec import decode
+from klamm_schemas.private.progress import JobRecord, ResultRecord, StoredJob
+from klamm_schemas.status import IndexResult, JobResults
+
+_INDEXES_AT_ONCE = 200
+_CHARACTERS_PER_PAGE = 4 * 1024 * 1024
+
+_Member = tuple[Keys, StoredJob]
+
+
+class ResultReader:
+    def __init__(self, redis: Any, partitions: Sequence[Keys]) -> None:
+        self._redis = redis
+        self._partitions = partitions
+
+    async def page(
+        self, keys: Keys, job: StoredJob, submitted: str, start: int, limit: int
+    ) -> JobResults:
+        members = [(keys, job), *await self._others_of_chain(job.record)]
+        chain = Chain([member for _, member in members], submitted)
+        succeeded = chain.succeeded(start)
+        rows: list[IndexResult] = []
+        size = 0
+        while part := list(islice(succeeded, _INDEXES_AT_ONCE)):
+            texts = await self._texts(members, part[0][0], part[-1][0])
+            for index, uid in part:
+                if len(rows) == limit or size > _CHARACTERS_PER_PAGE:
+                    return chain.table(rows, start, following=index)
+                row = chain.row(index, texts.get((uid, index)))
+                rows.append(row)
+                size += len(row.result or "") + sum(map(len, (*row.env, *row.env.values())))
+        return chain.table(rows, start, following=None)
+
+    async def _others_of_chain(self, job: JobRecord) -> list[_Member]:
+        first = job.rerun_of or job.uid
+        pipeline = self._redis.pipeline(transaction=False)
+        for keys in self._partitions:
+            pipeline.hgetall(keys.reruns)
+        candidates = []
+        for keys, reruns in zip(self._partitions, await pipeline.execute(), strict=True):
+            # The first job may be in any partition.
+            uids = [first, *(uid.decode() for uid, of in reruns.items() if of.decode() == first)]
+            candidates += [(keys, uid) for uid in uids if uid != job.uid]
+        for keys, uid in candidates:
+            pipeline.zscore(keys.arrivals, uid)
+            pipeline.hgetall(keys.job(uid))
+        found = await pipeline.execute()
+        return [
+            (keys, stored_job(parts))
+            for (keys, _), arrival, parts in zip(candidates, found[::2], found[1::2], strict=True)
+            # A deleted job's records stay for a while, but it is no longer listed.
+            if arrival is not None
+        ]
+
+    async def _texts(
+        self, members: list[_Member], first: int, last: int
+    ) -> dict[tuple[str, int], str | None]:
+        """By uid and index. Of an index's records the later comes last, and so counts."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for keys, job in members:
+            pipeline.zrangebyscore(keys.results(job.record.uid), first, last)
+        texts = {}
+        for (_, job), entries in zip(members, await pipeline.execute(), strict=True):
+            for entry in entries:
+                result = decode(ResultRecord, entry.partition(b":")[2])
+                texts[job.record.uid, result.index] = result.text
+        return texts
