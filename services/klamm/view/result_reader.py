@@ -1,6 +1,6 @@
 """Reads a page of a job's results from Redis, with those of its reruns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -25,7 +25,12 @@ class ResultReader:
     async def page(
         self, keys: Keys, job: StoredJob, submitted: str, start: int, limit: int
     ) -> JobResults:
-        members = [(keys, job), *await self._others_of_chain(job.record)]
+        others = await self._others_of_chain(job.record)
+        # A producer may have named a job that has other indexes.
+        members = [
+            (keys, job),
+            *(m for m in others if m[1].spec.completions == job.spec.completions),
+        ]
         chain = Chain([member for _, member in members], submitted)
         succeeded = chain.succeeded(start)
         rows: list[IndexResult] = []
@@ -41,15 +46,15 @@ class ResultReader:
         return chain.table(rows, start, following=None)
 
     async def _others_of_chain(self, job: JobRecord) -> list[_Member]:
-        first = job.rerun_of or job.uid
         pipeline = self._redis.pipeline(transaction=False)
         for keys in self._partitions:
             pipeline.hgetall(keys.reruns)
-        candidates = []
-        for keys, reruns in zip(self._partitions, await pipeline.execute(), strict=True):
-            # The first job may be in any partition.
-            uids = [first, *(uid.decode() for uid, of in reruns.items() if of.decode() == first)]
-            candidates += [(keys, uid) for uid in uids if uid != job.uid]
+        hashes = await pipeline.execute()
+        reruns = {uid.decode(): of.decode() for one in hashes for uid, of in one.items()}
+        first = _first_of_chain(job.rerun_of or job.uid, reruns)
+        uids = {first, *(uid for uid in reruns if _first_of_chain(uid, reruns) == first)}
+        # A uid does not tell its partition.
+        candidates = [(keys, uid) for keys in self._partitions for uid in uids - {job.uid}]
         for keys, uid in candidates:
             pipeline.zscore(keys.arrivals, uid)
             pipeline.hgetall(keys.job(uid))
@@ -74,3 +79,12 @@ class ResultReader:
                 result = decode(ResultRecord, entry.partition(b":")[2])
                 texts[job.record.uid, result.index] = result.text
         return texts
+
+
+def _first_of_chain(uid: str, reruns: Mapping[str, str]) -> str:
+    """The gateway names the first job at once, but a producer may name any earlier one."""
+    seen = set()
+    while uid in reruns and uid not in seen:
+        seen.add(uid)
+        uid = reruns[uid]
+    return uid

@@ -53,6 +53,8 @@ def summary_of(record: JobRecord, spec: JobSpec) -> JobSummary:
 def resources_of(job: StoredJob, attempts: int = 1) -> dict[str, str]:
     """What so many of the job's attempts ask for together."""
     asked = dict(job.spec.needs.resources_milli)
+    if job.record.memory_milli:
+        asked["memory"] = job.record.memory_milli
     return {name: format_milli(attempts * milli) for name, milli in asked.items()}
 
 

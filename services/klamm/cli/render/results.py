@@ -26,7 +26,8 @@ def print_results_csv(results: Sequence[IndexResult]) -> None:
     # The writer quotes only the line breaks that its own lines end with, so those are cut later.
     writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
     is_terminal = sys.stdout.isatty()
-    for row in (header, *rows):
+    every_row: list[Sequence[str | None]] = [header, *rows]
+    for row in every_row:
         cells = [_defused(cell or "") for cell in row]
         writer.writerow(["".join(map(printable, c)) for c in cells] if is_terminal else cells)
     sys.stdout.buffer.write("".join(line[:-2] + "\n" for line in lines).encode())
