@@ -35,7 +35,7 @@ def test_a_bad_override_is_named(monkeypatch):
 
 def collect(*pieces):
     texts = []
-    output = Output(lambda seq, stream, text: texts.append(text), capped=True)
+    output = Output(lambda seq, stream, text, runs: texts.append(text), capped=True)
     for piece in pieces:
         output.add("stdout", piece)
     output.close()

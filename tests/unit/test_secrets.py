@@ -31,7 +31,7 @@ def test_only_what_may_begin_a_value_is_held_back():
 
 def test_the_cap_on_a_log_does_not_split_a_value():
     texts = []
-    output = Output(lambda seq, stream, text: texts.append(text), capped=True, secrets=["hunter2"])
+    output = Output(lambda *chunk: texts.append(chunk[2]), capped=True, secrets=["hunter2"])
     output.add("stdout", b"." * (HEAD_BYTES - 6) + b"hunter2" + b"." * HEAD_BYTES)
     output.close()
     assert "hunt" not in "".join(texts)

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 
 from klamm.errors import KlammError
 from klamm.executor.driver import Driver, Task
+from klamm.executor.samples import Samples
 from klamm.executor.watchdog import Watchdog
-from klamm_schemas.codec import decode
+from klamm_schemas.codec import decode, encode
 from klamm_schemas.private.leases import (
     AttemptId,
+    AttemptSample,
     End,
     Inventory,
     Lease,
@@ -31,6 +33,7 @@ HEARTBEAT_S = 1.0
 _INVENTORY_EVERY = 30
 """A full inventory is sent after this many heartbeats."""
 _ENDS_PER_REPORT = 2000
+_RESULT_BYTES_PER_REPORT = 1024 * 1024
 
 
 class FencedError(KlammError):
@@ -78,6 +81,7 @@ class Agent:
         self._seq = 0
         self._starts: list[Start] = []
         self._ends: list[End] = []
+        self._samples = Samples(now_ms)
         self._register(above=0)
 
     @property
@@ -92,6 +96,10 @@ class Agent:
 
     @property
     def has_news(self) -> bool:
+        return self._has_changes or (self.is_accepted and self._samples.are_due)
+
+    @property
+    def _has_changes(self) -> bool:
         return self._inventory_is_due or (self.is_accepted and bool(self._starts or self._ends))
 
     def job_id_of(self, attempt: AttemptId) -> str | None:
@@ -102,6 +110,7 @@ class Agent:
 
     def adopt(self, present: Present, job_id: str) -> None:
         self._held[present.attempt] = _Held(present, job_id)
+        self._samples.are_shown = True
         self._inventory_is_due = True
         self.on_news()
 
@@ -115,7 +124,13 @@ class Agent:
         self._starts.append(start)
         self.on_news()
 
+    def sampled(self, sample: AttemptSample) -> None:
+        self._samples.put(sample)
+        if self._samples.are_due:
+            self.on_news()
+
     def ended(self, end: End) -> None:
+        self._samples.drop(end.attempt)
         self._held[end.attempt].end = end
         self._ends.append(end)
         self.on_news()
@@ -177,7 +192,7 @@ class Agent:
             return None
         job, launch = self._jobs[attempt.uid]
         present = Present(attempt, lease.node, job.resources_milli, lease.gpus)
-        return Task(present, job.job_id, launch, lease.gang, job.queue)
+        return Task(present, job.job_id, launch, lease.gang, job.queue, row=lease.row)
 
     def _on_tombstone(self, attempt: AttemptId) -> None:
         if held := self._held.get(attempt):
@@ -193,20 +208,24 @@ class Agent:
 
     def report(self, *, last: bool = False) -> Report:
         """Returns the next report, which is a plain heartbeat if nothing has changed."""
-        if not self.has_news:
+        if not self._has_changes:
             self._heartbeats += 1
+        has_inventory = (
+            self._inventory_is_due or not self.is_accepted or self._heartbeats >= _INVENTORY_EVERY
+        )
         starts: list[Start] = []
         ends: list[End] = []
         # Until then they could be acknowledged by Kafka and yet ignored by the scheduler.
         # The last report is their last chance.
         if self.is_accepted or last:
             starts, self._starts = self._starts, []
-            ends, self._ends = self._ends[:_ENDS_PER_REPORT], self._ends[_ENDS_PER_REPORT:]
+            # A large cluster's inventory nearly fills a record, so results and samples wait.
+            ends = self._take_ends(0 if has_inventory and not last else _RESULT_BYTES_PER_REPORT)
         for end in ends:
             if held := self._held.get(end.attempt):
                 held.end_is_sent = True
         inventory = None
-        if self._inventory_is_due or not self.is_accepted or self._heartbeats >= _INVENTORY_EVERY:
+        if has_inventory:
             self._inventory_is_due, self._heartbeats = False, 0
             present = [held.present for held in self._held.values() if not held.end_is_sent]
             inventory = Inventory([] if self._is_leaving else self._nodes, present)
@@ -223,7 +242,19 @@ class Agent:
             inventory=inventory,
             in_doubt=self._watchdog is not None and self._watchdog.is_in_doubt,
             leaving=last,
+            samples=None if has_inventory else self._samples.take(),
         )
+
+    def _take_ends(self, result_bytes: int) -> list[End]:
+        count = 0
+        for end in self._ends[:_ENDS_PER_REPORT]:
+            if end.result is not None:
+                result_bytes -= len(encode(end.result))
+                if result_bytes < 0:
+                    break
+            count += 1
+        ends, self._ends = self._ends[:count], self._ends[count:]
+        return ends
 
     def acknowledged(self, report: Report) -> None:
         """Call this once Kafka has the report, so that the scheduler is sure to read it."""

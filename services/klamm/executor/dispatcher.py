@@ -34,6 +34,10 @@ class Dispatcher:
             found.add("no-processes")
         return tuple(sorted(found))
 
+    @property
+    def protocol(self) -> int:
+        return min(driver.protocol for driver in self._drivers)
+
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
         self._observer = observer
         for driver in self._drivers:

@@ -4,8 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from klamm_schemas.private.leases import AttemptId, End, Gang, LogChunk, Present, Start
-from klamm_schemas.private.spec import Feature, Launch
+from klamm_schemas.private.leases import (
+    AttemptId,
+    AttemptSample,
+    End,
+    Gang,
+    LogChunk,
+    Present,
+    Start,
+)
+from klamm_schemas.private.spec import Feature, Launch, Row
 
 OnOutput = Callable[[str, LogChunk], None]
 """Takes the job's id and what one of its attempts printed."""
@@ -22,6 +30,7 @@ class Task:
     queue: str = ""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The values of the job's secrets, by the name of the variable that gets each."""
+    row: Row | None = None
 
 
 class Driver(Protocol):
@@ -42,6 +51,8 @@ class Observer(Protocol):
 
     def started(self, start: Start) -> None: ...
 
+    def sampled(self, sample: AttemptSample) -> None: ...
+
     def ended(self, end: End) -> None: ...
 
 
@@ -50,6 +61,10 @@ class RealDriver(Driver, Protocol):
 
     @property
     def features(self) -> tuple[Feature, ...]: ...
+
+    @property
+    def protocol(self) -> int:
+        """The newest that it can honour now. It is known once the driver has caught up."""
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
         """Adopts the attempts that earlier executors left. Call this before any other method."""

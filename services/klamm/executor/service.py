@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from platformdirs import user_state_path
 
 from klamm.executor.agent import Agent, FencedError
+from klamm.executor.driver import RealDriver
 from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.environment import inheritable_variables
 from klamm.executor.drivers.common.users import find_user
@@ -23,8 +24,10 @@ from klamm.service.health import Health
 from klamm.service.settings import ServiceSettings
 from klamm.service.tasks import run_together
 from klamm.service.wall_clock import now_ms, steady_s
+from klamm_schemas.private.leases import NodeSpec
 
 _LAST_REPORT_TIMEOUT_S = 5
+_PROTOCOL_CHECK_S = 0.5
 _PR_SET_DUMPABLE = 4
 
 log = structlog.get_logger()
@@ -66,7 +69,9 @@ async def _serve_host(
         link = Link(clients, layout.partitions, agent)
         health.why_not_ready = link.why_not_ready
         await driver.catch_up(agent, link.add_output)
-        work = asyncio.create_task(run_together(driver.listen(), link.run()))
+        agent.offer([replace(node, protocol=driver.protocol)])
+        offering = _offer_new_protocol(agent, node, driver)
+        work = asyncio.create_task(run_together(driver.listen(), link.run(), offering))
         try:
             await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -80,6 +85,15 @@ async def _serve_host(
         finally:
             work.cancel()
             await asyncio.gather(work, return_exceptions=True)
+
+
+async def _offer_new_protocol(agent: Agent, node: NodeSpec, driver: RealDriver) -> None:
+    """After an upgrade, the node takes jobs with newer fields only once it has a new keeper."""
+    if driver.protocol < node.protocol:
+        log.warning("some jobs avoid this node until the earlier release's keeper has no attempts")
+        while driver.protocol < node.protocol:
+            await asyncio.sleep(_PROTOCOL_CHECK_S)
+        agent.offer([node])
 
 
 def _hide_credentials() -> None:

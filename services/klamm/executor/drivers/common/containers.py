@@ -15,6 +15,7 @@ from klamm.executor.drivers.common.output import Output
 from klamm.service.tasks import end_tasks
 from klamm.service.wall_clock import now_ms
 from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, LogChunk, Start
+from klamm_schemas.private.spec import PROTOCOL
 from klamm_schemas.status import EndState
 
 CANNOT_CREATE = 125
@@ -88,6 +89,7 @@ F = TypeVar("F", bound=TrackedAttempt)
 
 
 class ContainerDriver(ABC, Generic[F]):
+    protocol = PROTOCOL
     _observer: Observer
     _on_output: OnOutput
 
@@ -137,9 +139,9 @@ class ContainerDriver(ABC, Generic[F]):
     async def _run_attempt(self, tracked: F) -> None:
         attempt = tracked.info.present.attempt
 
-        def send(seq: int, stream: str, text: str) -> None:
+        def send(seq: int, stream: str, text: str, runs: tuple[int, ...]) -> None:
             known = cast(Literal["stdout", "stderr"], stream)
-            chunk = LogChunk(attempt=attempt, seq=seq, stream=known, text=text)
+            chunk = LogChunk(attempt=attempt, seq=seq, stream=known, text=text, runs=runs)
             self._on_output(tracked.info.job_id, chunk)
 
         def on_start(at_ms: int, secrets: Collection[str]) -> ContainerLog:

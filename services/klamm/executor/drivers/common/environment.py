@@ -1,6 +1,7 @@
 """The variables and the arguments that an attempt is started with."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from klamm.executor.driver import Task
 from klamm_schemas.expansion import expand, expand_env
@@ -11,12 +12,21 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _INHERITABLE = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
 
 
+class OutboxPaths(NamedTuple):
+    """Where an attempt writes for Klamm, as the attempt sees it."""
+
+    result: str
+    progress: str
+
+
 def inheritable_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables that a job may inherit. A service's others may hold credentials."""
     return {name: environment[name] for name in _INHERITABLE if name in environment}
 
 
-def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
+def variables(
+    task: Task, gpus: Sequence[str] = (), outbox: OutboxPaths | None = None
+) -> dict[str, str]:
     """Returns an attempt's variables.
 
     `gpus` names the node's devices. Leave it out for a container, which sees only its own.
@@ -29,6 +39,8 @@ def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
         "KLAMM_ATTEMPT": str(number),
         "KLAMM_NODE": task.present.node,
     }
+    if outbox:
+        own["KLAMM_RESULT_FILE"], own["KLAMM_PROGRESS_FILE"] = outbox
     if gang := task.gang:
         own["KLAMM_GANG_SIZE"] = str(gang.size)
         own["KLAMM_LEADER_ADDR"] = gang.leader_address
@@ -44,6 +56,7 @@ def variables(task: Task, gpus: Sequence[str] = ()) -> dict[str, str]:
         **({VISIBLE_GPUS: ""} if gpus else {}),
         **env,
         **_combination(task.launch.matrix, index),
+        **(task.row or {}),
         **own,
     }
 

@@ -5,8 +5,8 @@ after the first few, small writes are joined: the nth chunk follows the last by 
 """
 
 import codecs
+import re
 import time
-from collections import deque
 from collections.abc import Callable, Collection
 
 from klamm.executor.drivers.common.redaction import Redactor
@@ -16,13 +16,24 @@ TAIL_BYTES = 256 * 1024
 
 _PROMPT_CHUNKS = 200
 _FULL_CHUNK_CHARACTERS = 16 * 1024
-_MANY_TAIL_PIECES = 1024
+_STREAMS = ("stdout", "stderr")
+_STRETCH = re.compile(b"\x00+|\x01+")
+
+CAP_NOTICE = (
+    f"\n[klamm: the log has reached its cap of {HEAD_BYTES // 2**20} MiB; "
+    f"the last {TAIL_BYTES // 1024} KiB will follow when the attempt ends]\n"
+)
+_NOTICE_AFTER_S = 0.5
+"""An attempt that ends by then needs no notice, since nobody is left waiting for its output."""
+
+Send = Callable[[int, str, str, tuple[int, ...]], None]
+"""Takes the `seq`, `stream`, `text` and `runs` of a `LogChunk`."""
 
 
 class Output:
     def __init__(
         self,
-        send: Callable[[int, str, str], None],
+        send: Send,
         *,
         capped: bool,
         secrets: Collection[str] = (),
@@ -30,15 +41,18 @@ class Output:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._send = send
-        self._redactors = {s: Redactor(secrets) for s in ("stdout", "stderr")} if secrets else {}
+        self._redactors = {s: Redactor(secrets) for s in _STREAMS} if secrets else {}
         self._head_left = HEAD_BYTES if capped else None
-        self._tail: deque[tuple[str, bytes]] = deque()
-        self._tail_bytes = 0
+        self._tail = bytearray()
+        self._tail_streams = bytearray()
+        """For each byte of the tail, the position of its stream in `_STREAMS`."""
+        self._notice_at: float | None = None
         self._omitted_bytes = 0
         self._first_seq = first_seq
         self._chunks = 0
         self._clock = clock
-        self._held_stream = ""
+        self._first_stream = self._last_stream = ""
+        self._runs: list[int] = []
         self._held_text = ""
         self._due_at = 0.0
         self._decoders: dict[str, codecs.IncrementalDecoder] = {}
@@ -51,12 +65,14 @@ class Output:
     def send_held(self) -> float | None:
         """Call this after `add`. If text is still held, it returns in how many seconds to call
         again."""
-        if not self._held_text:
-            return None
-        if (wait_s := self._due_at - self._clock()) > 0:
-            return wait_s
-        self._send_chunk()
-        return None
+        if self._notice_at is not None and self._clock() >= self._notice_at:
+            self._notice_at = None
+            self._hold("stderr", CAP_NOTICE)
+        if self._held_text:
+            if (wait_s := self._due_at - self._clock()) > 0:
+                return wait_s
+            self._send_chunk()
+        return None if self._notice_at is None else max(0, self._notice_at - self._clock())
 
     def _cap(self, stream: str, data: bytes) -> None:
         if self._head_left is None:
@@ -71,48 +87,56 @@ class Output:
     def close(self) -> None:
         for stream, redactor in self._redactors.items():
             self._cap(stream, redactor.add(b"", final=True))
+        self._notice_at = None
         if self._omitted_bytes:
             self._decoders.clear()
             self._emit("stderr", f"\n[klamm: {self._omitted_bytes} bytes omitted]\n".encode())
-        for stream, data in self._tail:
-            self._emit(stream, data)
+        if self._tail:
+            self._emit_tail()
         for stream in list(self._decoders):
             self._emit(stream, b"", final=True)
         if self._held_text:
             self._send_chunk()
 
     def _keep(self, stream: str, data: bytes) -> None:
-        self._tail_bytes += len(data)
-        # Small writes are joined, or the tail could be a quarter of a million pieces.
-        may_join = self._tail and (
-            self._tail[-1][0] == stream or len(self._tail) > _MANY_TAIL_PIECES
-        )
-        if may_join and len(self._tail[-1][1]) < 4096:
-            data = self._tail.pop()[1] + data
-        self._tail.append((stream, data))
-        while (excess := self._tail_bytes - TAIL_BYTES) > 0:
-            first_stream, first = self._tail.popleft()
-            if first[excess:]:
-                self._tail.appendleft((first_stream, first[excess:]))
-            dropped = min(excess, len(first))
-            self._tail_bytes -= dropped
-            self._omitted_bytes += dropped
+        if not self._tail:
+            self._notice_at = self._clock() + _NOTICE_AFTER_S
+        self._tail += data
+        self._tail_streams += bytes([_STREAMS.index(stream)]) * len(data)
+        if (excess := len(self._tail) - TAIL_BYTES) > 0:
+            del self._tail[:excess], self._tail_streams[:excess]
+            self._omitted_bytes += excess
+
+    def _emit_tail(self) -> None:
+        for stretch in _STRETCH.finditer(self._tail_streams):
+            start, end = stretch.span()
+            for at in range(start, end, _FULL_CHUNK_CHARACTERS):
+                piece = self._tail[at : min(end, at + _FULL_CHUNK_CHARACTERS)]
+                self._emit(_STREAMS[self._tail_streams[start]], bytes(piece))
 
     def _emit(self, stream: str, data: bytes, *, final: bool = False) -> None:
         if stream not in self._decoders:
             self._decoders[stream] = codecs.getincrementaldecoder("utf-8")(self._errors)
         if text := self._decoders[stream].decode(data, final):
-            # A cluster shows both streams as one log, so a chunk may hold text of both.
-            self._held_stream = stream
-            self._held_text += text
+            self._hold(stream, text)
             if len(self._held_text) >= _FULL_CHUNK_CHARACTERS:
                 self._send_chunk()
             else:
                 self.send_held()
 
+    def _hold(self, stream: str, text: str) -> None:
+        if not self._runs:
+            self._first_stream = stream
+        if not self._runs or stream != self._last_stream:
+            self._runs.append(0)
+        self._runs[-1] += len(text)
+        self._last_stream = stream
+        self._held_text += text
+
     def _send_chunk(self) -> None:
-        self._send(self._first_seq + self._chunks, self._held_stream, self._held_text)
-        self._held_text = ""
+        runs = tuple(self._runs) if len(self._runs) > 1 else ()
+        self._send(self._first_seq + self._chunks, self._first_stream, self._held_text, runs)
+        self._held_text, self._runs = "", []
         self._chunks += 1
         if self._head_left is not None and self._chunks >= _PROMPT_CHUNKS:
             self._due_at = self._clock() + self._chunks / 1000

@@ -1,7 +1,7 @@
 """Masks the values of secrets in a stream, even when a value is split between two reads."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MASK = b"[secret]"
 
@@ -34,3 +34,7 @@ class Redactor:
             if 0 <= at < earliest:
                 earliest = at
         return earliest
+
+
+def redacted(data: bytes, secrets: Collection[str]) -> bytes:
+    return Redactor(secrets).add(data, final=True) if secrets else data

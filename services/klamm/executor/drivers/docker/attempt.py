@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from klamm.executor.driver import Task
-from klamm.executor.drivers.common.causes import OUT_OF_MEMORY, SHUT_DOWN, timed_out
+from klamm.executor.drivers.common.causes import SHUT_DOWN, out_of_memory, timed_out
 from klamm.executor.drivers.common.containers import (
     CANNOT_CREATE,
     ContainerLog,
@@ -177,7 +177,7 @@ class Container(TrackedAttempt):
         if stop_reason == "stopped":
             return Outcome("stopped", code, SHUT_DOWN, at_ms)
         if code and state["OOMKilled"]:
-            return Outcome("failed", code, OUT_OF_MEMORY, at_ms)
+            return Outcome("failed", code, out_of_memory(None, None), at_ms)
         if code and self._engine_was_away:
             return Outcome("lost", code, "its node's Docker engine restarted", at_ms)
         return Outcome("failed" if code else "succeeded", code, "", at_ms)

@@ -1,6 +1,6 @@
 """What a pod's status says about its attempt."""
 
-from klamm.executor.drivers.common.causes import OUT_OF_MEMORY, timed_out
+from klamm.executor.drivers.common.causes import out_of_memory, timed_out
 from klamm.executor.drivers.common.containers import CANNOT_CREATE, Outcome, to_ms
 from klamm.executor.drivers.kubernetes.api import Object
 
@@ -79,7 +79,7 @@ def _failure(ended: Object, container: str, pod: Object) -> Outcome:
     if reason == "ContainerStatusUnknown":
         return Outcome("lost", None, "its node lost its container")
     if reason == "OOMKilled":
-        return Outcome("failed", code, OUT_OF_MEMORY)
+        return Outcome("failed", code, out_of_memory(None, None))
     # Any other message is the job's own text, which may hold a secret.
     if reason in ("StartError", "ContainerCannotRun"):
         return Outcome("failed", code, f"its container cannot start: {_joined(ended)}")

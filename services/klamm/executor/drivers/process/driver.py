@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import socket
 import subprocess
 import sys
@@ -14,16 +15,20 @@ from klamm.errors import KlammError
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.drivers.common.cgroups import ControlGroups
 from klamm.executor.drivers.common.context import RunContext
-from klamm.executor.drivers.common.environment import arguments, variables
+from klamm.executor.drivers.common.environment import OutboxPaths, arguments, variables
 from klamm.executor.drivers.common.metadata import seconds
 from klamm.executor.drivers.common.python import python_environment
 from klamm.executor.drivers.process import keeper
 from klamm.executor.drivers.process.keeper import SOCKET_NAME, VERSION
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
-from klamm_schemas.private.leases import AttemptId, End, LogChunk, Present, Start
-from klamm_schemas.private.spec import Feature
+from klamm.executor.drivers.process.keeper.scratch import SCRATCH
+from klamm_schemas.private.leases import AttemptId, AttemptSample, End, LogChunk, Present, Start
+from klamm_schemas.private.spec import PROTOCOL, Feature
+from klamm_schemas.status import AttemptUsage, Progress
 
 _LONGEST_LINE = 4 * 1024 * 1024
+_WITH_GROUPS_AND_USERS = 2
+"""The first version of the keeper that has them."""
 
 
 class KeeperDiedError(KlammError):
@@ -34,20 +39,21 @@ class ProcessDriver:
     features: tuple[Feature, ...] = ("watchdogs",)
     _observer: Observer
     _on_output: OnOutput
+    _reader: asyncio.StreamReader
+    _writer: asyncio.StreamWriter
 
-    def __init__(
-        self,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        context: RunContext,
-        cgroups: ControlGroups | None,
-    ) -> None:
-        self._keeper_is_old = False
+    def __init__(self, home: Path, context: RunContext, cgroups: ControlGroups | None) -> None:
+        self._home = home
+        self._scratch = str(home / SCRATCH)
+        self._keeper_version = VERSION
         self._cgroups = cgroups
-        self._reader = reader
-        self._writer = writer
         self._context = context
-        self._job_ids: dict[AttemptId, str] = {}
+        self._held: dict[AttemptId, tuple[str, str]] = {}
+        """The job's id and the node of each attempt."""
+        self._renewed_at = -math.inf
+        self._details: dict[str, Any] = {}
+        self._for_next_keeper: list[bytes] | None = None
+        """What waits to be sent while an old keeper is being replaced."""
 
     @classmethod
     @asynccontextmanager
@@ -55,24 +61,32 @@ class ProcessDriver:
         cls, home: Path, context: RunContext, cgroups: ControlGroups | None
     ) -> AsyncIterator["ProcessDriver"]:
         """Connects to the keeper of a directory, and starts one if none is running there."""
-        connection = _connect(home.absolute(), tied=context.is_embedded)
-        reader, writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_LINE)
+        driver = cls(home.absolute(), context, cgroups)
+        await driver._open()
         try:
-            yield cls(reader, writer, context, cgroups)
+            yield driver
         except KeeperDiedError:
             kill_leftovers(home)
             raise
         finally:
-            writer.close()
+            driver._writer.close()
+
+    @property
+    def protocol(self) -> int:
+        return PROTOCOL if self._keeper_version >= VERSION else 1
 
     def launch(self, task: Task) -> None:
-        launch, context, values = task.launch, self._context, variables(task, self._context.gpus)
-        self._job_ids[task.present.attempt] = task.job_id
+        launch, context, attempt = task.launch, self._context, task.present.attempt
+        # Under `klamm run` too, or the job's files would overwrite the user's.
+        has_scratch = not context.is_embedded or bool(launch.files)
+        outbox = self._outbox_of(attempt, has_scratch) if self.protocol == PROTOCOL else None
+        values = variables(task, context.gpus, outbox)
+        start = "" if has_scratch else context.directory or ""
         request: dict[str, object] = {
             "arguments": arguments(launch, values),
             "environment": {**context.environment, **values, **task.secrets},
-            "directory": str(Path(context.directory or "", launch.working_dir or "")),
-            "scratch": not context.is_embedded,
+            "directory": str(Path(start, launch.working_dir or "")),
+            "scratch": has_scratch,
             "timeout_s": seconds(launch.timeout_ms),
             "disconnect_s": seconds(launch.stop_after_disconnect_ms),
             "grace_s": launch.stop_grace_ms / 1000,
@@ -84,23 +98,37 @@ class ProcessDriver:
                 task.present.gpus,
             ],
         }
-        if self._cgroups and launch.limits_milli and not self._keeper_is_old:
-            request["groups"] = self._cgroups.groups_for(task.present.attempt, launch.limits_milli)
+        if self._cgroups and launch.limits_milli and self._keeper_version >= _WITH_GROUPS_AND_USERS:
+            request["groups"] = self._cgroups.groups_for(attempt, launch.limits_milli)
         if context.user:
             request["user"] = context.user[1:]
         if task.secrets:
             request["secrets"] = list(task.secrets)
-        self._send("launch", str(task.present.attempt), request)
+        if outbox:
+            request["outbox"] = outbox
+            request["is_shell"] = isinstance(launch.command, str)
+            request["files"] = launch.files
+            request["stall_s"] = seconds(launch.stall_timeout_ms)
+        self._held[attempt] = task.job_id, task.present.node
+        self._send("launch", str(attempt), request)
+
+    def _outbox_of(self, attempt: AttemptId, has_scratch: bool) -> OutboxPaths:
+        """The files have no folder of their own, which every attempt would have to pay for."""
+        name = str(attempt).replace("/", "-")
+        start = f"{self._scratch}/{name}/" if has_scratch else f"{self._home}/{name}"
+        return OutboxPaths(f"{start}.klamm-result", f"{start}.klamm-progress")
 
     def stop(self, attempt: AttemptId) -> None:
         self._send("stop", str(attempt))
 
     def forget(self, attempts: list[AttemptId]) -> None:
         for attempt in attempts:
-            self._job_ids.pop(attempt, None)
+            self._held.pop(attempt, None)
         self._send("forget", [str(attempt) for attempt in attempts])
+        self._retire_old_keeper()
 
     def renew(self, at_s: float) -> None:
+        self._renewed_at = max(self._renewed_at, at_s)
         self._send("renew", at_s)
 
     def kill_all(self) -> None:
@@ -110,7 +138,9 @@ class ProcessDriver:
         self._observer, self._on_output = observer, on_output
         while await self._take() != "hello":
             pass
-        if self._keeper_is_old and (self._context.user or self._context.has_secrets):
+        self._retire_old_keeper()
+        is_too_old = self._keeper_version < _WITH_GROUPS_AND_USERS
+        if is_too_old and (self._context.user or self._context.has_secrets):
             raise KlammError(
                 "the keeper of an earlier release still holds attempts here; start without "
                 "KLAMM_JOB_USER and KLAMM_SECRETS_DIR, and restart once they have ended"
@@ -125,27 +155,75 @@ class ProcessDriver:
         with suppress(ConnectionError):
             line = await self._reader.readline()
         if not line.endswith(b"\n"):
+            if self._for_next_keeper is not None:
+                await self._replace_keeper(self._for_next_keeper)
+                return ""
             raise KeeperDiedError("the process that keeps this executor's attempts has died")
         message: list[Any] = json.loads(line)
         match message:
             case ["held", name, [job_id, node, resources, gpus]]:
                 attempt = AttemptId.parse(name)
-                self._job_ids[attempt] = job_id
+                self._held[attempt] = job_id, node
                 present = Present(attempt, node, tuple(map(tuple, resources)), tuple(gpus))
                 observer.adopt(present, job_id)
             case ["started", name, at_ms]:
                 observer.started(Start(AttemptId.parse(name), at_ms))
-            case ["ended", name, *end]:
-                observer.ended(End(AttemptId.parse(name), *end))
-            case ["output", name, seq, stream, text]:
-                chunk = LogChunk(attempt=AttemptId.parse(name), seq=seq, stream=stream, text=text)
-                self._on_output(self._job_ids[chunk.attempt], chunk)
+            case ["details", details]:
+                self._details = details
+            case ["ended", name, state, exit_code, text, at_ms]:
+                details, self._details = self._details, {}
+                cause, result = details.get("cause"), details.get("result")
+                usage = _usage(*details["usage"]) if "usage" in details else None
+                attempt = AttemptId.parse(name)
+                observer.ended(End(attempt, state, exit_code, text, at_ms, cause, usage, result))
+            case ["output", name, seq, stream, text, *runs]:
+                attempt = AttemptId.parse(name)
+                chunk = LogChunk(
+                    attempt=attempt, seq=seq, stream=stream, text=text, runs=tuple(runs)
+                )
+                self._on_output(self._held[attempt][0], chunk)
+            case ["sample", name, so_far, cores, memory_bytes, last]:
+                attempt = AttemptId.parse(name)
+                _, node = self._held[attempt]
+                progress = Progress(fraction=last[0], message=last[1]) if last else None
+                observer.sampled(
+                    AttemptSample(attempt, node, _usage(*so_far), cores, memory_bytes, progress)
+                )
             case ["hello", *version]:
-                self._keeper_is_old = version < [VERSION]
+                self._keeper_version = version[0] if version else 1
         return str(message[0])
 
     def _send(self, *message: object) -> None:
-        self._writer.write(json.dumps(message).encode() + b"\n")
+        line = json.dumps(message).encode() + b"\n"
+        if self._for_next_keeper is None:
+            self._writer.write(line)
+        else:
+            self._for_next_keeper.append(line)
+
+    async def _open(self) -> None:
+        connection = _connect(self._home, tied=self._context.is_embedded)
+        self._reader, self._writer = await asyncio.open_unix_connection(
+            sock=connection, limit=_LONGEST_LINE
+        )
+
+    def _retire_old_keeper(self) -> None:
+        """A keeper exits once it has neither an attempt nor an executor."""
+        if self._keeper_version < VERSION and not self._held:
+            self._writer.write_eof()
+            self._keeper_version, self._for_next_keeper = VERSION, []
+            self._send("renew", self._renewed_at)
+
+    async def _replace_keeper(self, waiting: list[bytes]) -> None:
+        self._writer.close()
+        # The old one may not have closed its socket yet.
+        (self._home / SOCKET_NAME).unlink(missing_ok=True)
+        await self._open()
+        self._for_next_keeper = None
+        self._writer.writelines(waiting)
+
+
+def _usage(cpu_seconds: float, max_memory_bytes: int) -> AttemptUsage:
+    return AttemptUsage(cpu_seconds=cpu_seconds, max_memory_bytes=max_memory_bytes)
 
 
 def _connect(home: Path, *, tied: bool) -> socket.socket:

@@ -13,12 +13,15 @@ keeper may be older than the executor that adopts it, so these names must not ch
     to the keeper     ["launch", id, {LaunchRequest}]   ["stop", id]   ["kill"]
                       ["forget", [id, ...]]   ["renew", time]
     to the executor   ["held", id, note]   ["hello", version]   ["started", id, at_ms]
-                      ["output", id, seq, stream, text]
+                      ["output", id, seq, stream, text, run, ...]
+                      ["sample", id, usage, cores, memory_bytes, progress]
+                      ["details", {"cause", "usage", "result"}], which are of the next
                       ["ended", id, state, exit_code, message, at_ms]
 """
 
-VERSION = 2
-"""The version of these messages. A keeper that sends none predates groups, users and secrets."""
+VERSION = 3
+"""The version of these messages. A keeper that sends none predates groups, users and secrets, and
+one of version 2 predates files, stalls, samples and details."""
 
 SOCKET_NAME = "keeper.sock"
 PID_NAME = "keeper.pid"

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from klamm.executor.drivers.process.keeper import PID_NAME, VERSION, orphans
-from klamm.executor.drivers.process.keeper.attempt import LaunchRequest
+from klamm.executor.drivers.process.keeper.request import LaunchRequest
 from klamm.executor.drivers.process.keeper.runner import Runner
 from klamm.identity import identity
 
@@ -120,6 +120,9 @@ class Keeper:
             self._runner.forget(details[0])
 
     def _send(self, *message: object) -> None:
+        # For a frozen executor they would pile up without end.
+        if message[0] == "sample" and len(self._outgoing) > _FULL_BYTES:
+            return
         line = json.dumps(message).encode() + b"\n"
         if self._executor:
             self._outgoing += line

@@ -1,63 +1,32 @@
 """One attempt: a process group, from its launch until nothing of it is left."""
 
-import errno
-import math
 import os
+import select
 import signal
-import subprocess
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from resource import struct_rusage
+from typing import Any, NamedTuple
 
-from klamm.executor.drivers.common.causes import HEAD_START_S, OUT_OF_MEMORY, timed_out
+from klamm.executor.drivers.common.causes import HEAD_START_S, out_of_memory, stalled, timed_out
 from klamm.executor.drivers.common.output import Output
+from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.process.keeper import orphans, scratch
 from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
-from klamm.model.node_faults import CUT_OFF, NO_SCRATCH_SPACE
+from klamm.executor.drivers.process.keeper.meter import Meter
+from klamm.executor.drivers.process.keeper.outbox import Outbox
+from klamm.executor.drivers.process.keeper.processes import ProcessTree, dies_of_sigterm
+from klamm.executor.drivers.process.keeper.request import LaunchRequest
+from klamm.executor.drivers.process.keeper.spawning import CannotStartError, make_scratch, spawn
+from klamm.model.node_faults import CUT_OFF
 
 _UNKILLABLE_AFTER_S = 10
-_FAULTS_OF_THE_NODE = (
-    errno.EAGAIN,
-    errno.EDQUOT,
-    errno.EMFILE,
-    errno.ENFILE,
-    errno.ENOMEM,
-    errno.ENOSPC,
-)
 
 
-@dataclass(frozen=True)
-class LaunchRequest:
-    arguments: list[str]
-    environment: dict[str, str]
-    directory: str
-    """A relative path starts from the scratch folder."""
-    scratch: bool
-    """Whether the attempt gets a folder of its own, which is also its home."""
-    timeout_s: float | None
-    disconnect_s: float | None
-    grace_s: float
-    capped: bool
-    note: object
-    groups: dict[str, dict[str, str]] = field(default_factory=dict)
-    """The control groups to make and join, and what to write to their files."""
-    user: tuple[int, int, list[int]] | None = None
-    """The uid, the gid and the supplementary groups to run as."""
-    secrets: list[str] = field(default_factory=list)
-    """The variables whose values must not be shown."""
-
-    def disconnect_deadline(self, renewed_at: float) -> float | None:
-        cut_off_at = None if self.disconnect_s is None else renewed_at + self.disconnect_s
-        return None if cut_off_at == math.inf else cut_off_at
-
-
-class CannotStartError(Exception):
-    """Without an exit code the node is at fault, and the lease is returned."""
-
-    def __init__(self, message: str, exit_code: int | None) -> None:
-        super().__init__(message)
-        self.exit_code = exit_code
+class Ending(NamedTuple):
+    state: str
+    message: str = ""
+    cause: str | None = None
 
 
 class Attempt:
@@ -65,49 +34,68 @@ class Attempt:
         self.name = name
         self.output = output
         self.launched_at = now
+        self.active_at = now
+        """When it was last seen to have output or progress."""
         self.pipes: dict[int, str] = {}
         """The stream that each open descriptor carries."""
         self.status: int | None = None
         """The exit status of the process group's leader, once it has exited."""
+        uid = request.user[0] if request.user else None
+        self.outbox = Outbox(*request.outbox, uid, request.secret_values)
         self._request = request
-        self._stop_reason: tuple[str, str] | None = None
-        """The state and the message to report, once the keeper has begun to stop it."""
+        self._stop_reason: Ending | None = None
+        """What to report, once the keeper has begun to stop it."""
         self._kill_at: float | None = None
         self._terminated: set[int] = set()
-        self._scratch = scratch.SCRATCH / name.replace("/", "-") if request.scratch else None
-        self._directory = str(Path(self._scratch or "", request.directory))
+        self._heir: int | None = None
+        """The command that the shell was running when it was stopped."""
+        self._heirs_status = 0
+        self._scratch = scratch.folder_of(name) if request.scratch else None
         self._cgroups = AttemptCgroups(request.groups)
+        self.meter = Meter(self._cgroups, now)
         try:
             if self._scratch:
-                self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-                if request.user:
-                    self._scratch.parent.chmod(0o711)
-                    os.chown(self._scratch, *request.user[:2])
-        except OSError as error:
-            raise CannotStartError(f"{NO_SCRATCH_SPACE}: {error.strerror}", None) from None
-        try:
-            self._process = self._spawn()
-        except OSError as error:
+                make_scratch(self._scratch, request)
+            self._process = spawn(name, request, self._scratch, self._cgroups, self.pipes)
+        except CannotStartError:
             self.clean_up()
-            raise self._start_error(error) from None
-        except subprocess.SubprocessError:
-            self.clean_up()
-            raise CannotStartError(
-                "its node could not apply its limits or its user", None
-            ) from None
+            raise
         self.pid = self._process.pid
+        request.files.clear()
 
     def next_deadline(self) -> float | None:
         if self._kill_at is None and self._request.timeout_s is not None:
             return self.launched_at + self._request.timeout_s
         return self._kill_at
 
-    def stop(self, state: str, message: str, now: float) -> None:
-        if self._kill_at is None and self.status is None:
-            self._stop_reason, self._kill_at = (state, message), now + self._request.grace_s
-            orphans.send_signal(-self.pid, signal.SIGTERM)
-            # A stopped process would never see it.
-            orphans.send_signal(-self.pid, signal.SIGCONT)
+    def stop(self, reason: Ending, now: float) -> None:
+        if self._kill_at is not None or self.status is not None:
+            return
+        self._stop_reason, self._kill_at = reason, now + self._request.grace_s
+        if self._request.is_shell and dies_of_sigterm(self.pid):
+            self._heir = next(reversed(ProcessTree().children(self.pid)), None)
+        # The shell dies first, so that it starts nothing more and leaves its command to the
+        # keeper. Were both signalled at once, it could still take the command's status with it.
+        _terminate(self.pid if self._heir else -self.pid)
+
+    def read_progress(self, now: float) -> None:
+        if self.outbox.read_progress():
+            self.active_at = now
+
+    def check_activity(self, now: float) -> float | None:
+        """Stops the attempt if it has stalled, or returns when it will have."""
+        stall_s = self._request.stall_s
+        if stall_s is None or self._kill_at is not None:
+            return None
+        if now >= self.active_at + stall_s:
+            self.read_progress(now)
+            # Output waits in the pipes while the terminal of `klamm run` is not being read.
+            if self._has_unread_output():
+                self.active_at = now
+        if now < self.active_at + stall_s:
+            return self.active_at + stall_s
+        self.stop(Ending("failed", stalled(stall_s), "stall"), now)
+        return None
 
     def check_contact(self, renewed_at: float, now: float) -> float | None:
         """Stops the attempt if its node has been cut off too long, or returns when that will be."""
@@ -116,18 +104,25 @@ class Attempt:
             return None
         if now < cut_off_at:
             return cut_off_at
-        self.stop("lost", CUT_OFF, now)
+        self.stop(Ending("lost", CUT_OFF), now)
         self._kill_at = cut_off_at + max(0, self._request.grace_s - HEAD_START_S)
         return None
 
     def kill(self, now: float) -> None:
-        self.stop("stopped", "", now)
+        self.stop(Ending("stopped"), now)
         self._kill_at = min(now, self._kill_at or now)
 
-    def exited(self, status: int, now: float) -> None:
-        self.status = self._process.returncode = status
-        # What outlives a leader that ended by itself gets no grace, as in a container.
-        self._kill_at = self._kill_at or now
+    def reaped(self, pid: int, status: int, usage: struct_rusage, now: float) -> None:
+        """Takes the end of the leader, or of an orphan."""
+        self.meter.reaped(usage)
+        if pid == self._heir:
+            self._heirs_status = status
+        elif pid == self.pid:
+            self.status = self._process.returncode = status
+            # What outlives a leader that ended by itself gets no grace, as in a container.
+            self._kill_at = self._kill_at or now
+            if self._heir:
+                _terminate(-self.pid)
 
     def enforce(self, orphan_pids: list[int], now: float) -> bool:
         """Acts on the attempt's deadlines. Returns whether all of its processes are gone."""
@@ -140,7 +135,7 @@ class Attempt:
                 and not orphans.send_signal(-self.pid, 0)
             )
         if self._kill_at is None:
-            self.stop("failed", timed_out(self._request.timeout_s or 0), now)
+            self.stop(Ending("failed", timed_out(self._request.timeout_s or 0), "timeout"), now)
             return False
         alive = [orphans.send_signal(pid, signal.SIGKILL) for pid in (-self.pid, *orphan_pids)]
         return self.status is not None and (not any(alive) or now > deadline + _UNKILLABLE_AFTER_S)
@@ -153,88 +148,54 @@ class Attempt:
                 if os.getpgid(pid) != self.pid:
                     orphans.send_signal(pid, signal.SIGTERM)
 
-    def result(self) -> tuple[str, int, str]:
-        """Returns the state, the exit code as a shell would give it, and a message."""
-        status = self.status or 0
-        exit_code = 128 - status if status < 0 else status
+    def outcome(self) -> tuple[Ending, int, dict[str, Any]]:
+        """Returns how it ended, the exit code as a shell would give it, and the other details."""
+        # A command that exits with 0 leaves the shell's status, since the rest did not run.
+        status = self._heirs_status or self.status or 0
+        is_out_of_memory = bool(status) and self._cgroups.ran_out_of_memory()
+        cpu_s, peak_bytes = self.meter.total(ran_out_of_memory=is_out_of_memory)
+        details: dict[str, Any] = {"usage": [cpu_s, peak_bytes]}
         if self._stop_reason:
-            state, message = self._stop_reason
-            return state, exit_code, message
-        if status and self._cgroups.ran_out_of_memory():
-            return "failed", exit_code, OUT_OF_MEMORY
-        if status < 0:
-            return "failed", exit_code, f"it was killed by signal {_signal_name(-status)}"
-        return "failed" if status else "succeeded", exit_code, ""
+            ending = self._stop_reason
+        elif is_out_of_memory:
+            message = out_of_memory(self._cgroups.memory_limit(), peak_bytes)
+            ending = Ending("failed", message, "out_of_memory")
+        elif status < 0:
+            ending = Ending("failed", f"it was killed by signal {_signal_name(-status)}")
+        elif status:
+            ending = Ending("failed")
+        else:
+            try:
+                details["result"] = self.outbox.result()
+                ending = Ending("succeeded")
+            except ResultError as error:
+                ending = Ending("failed", str(error))
+        if ending.cause:
+            details["cause"] = ending.cause
+        return ending, 128 - status if status < 0 else status, details
 
     def clean_up(self) -> None:
         self._cgroups.remove()
         for pipe in self.pipes:
             os.close(pipe)
-        if self._scratch:
-            try:
-                self._scratch.rmdir()
-            except OSError:
-                # It may be huge, and other attempts' deadlines cannot wait for it.
-                threading.Thread(target=scratch.remove, args=(self._scratch,)).start()
+        if self._scratch and scratch.remove_if_empty(self._scratch):
+            return
+        self.outbox.remove()
+        if self._scratch and not scratch.remove_if_empty(self._scratch):
+            # It may be huge, and other attempts' deadlines cannot wait for it.
+            threading.Thread(target=scratch.remove, args=(self._scratch,)).start()
 
-    def _spawn(self) -> "subprocess.Popen[bytes]":
-        environment = self._request.environment
-        if self._scratch:
-            environment = {"HOME": str(self._scratch.absolute()), **environment}
-        ends: list[int] = []
-        try:
-            for stream in ("stdout", "stderr"):
-                ours, theirs = os.pipe()
-                os.set_blocking(ours, False)
-                self.pipes[ours] = stream
-                ends.append(theirs)
-            self._cgroups.prepare()
-            with orphans.marking(self.name):
-                return subprocess.Popen(
-                    self._request.arguments,
-                    stdin=subprocess.DEVNULL,
-                    stdout=ends[0],
-                    stderr=ends[1],
-                    cwd=self._directory,
-                    env=environment,
-                    start_new_session=True,
-                    # Only if need be: with it the keeper is forked, which is slower.
-                    preexec_fn=self._confine
-                    if self._request.groups or self._request.user
-                    else None,
-                )
-        finally:
-            self._cgroups.close_join_files()
-            for end in ends:
-                os.close(end)
+    def _has_unread_output(self) -> bool:
+        pipes = select.poll()
+        for pipe in self.pipes:
+            pipes.register(pipe, select.POLLIN)
+        return any(events & select.POLLIN for _, events in pipes.poll(0))
 
-    def _confine(self) -> None:
-        """Runs in the new process."""
-        self._cgroups.enter()
-        if self._request.user:
-            (uid, gid, groups), here = self._request.user, Path.cwd()
-            os.setgroups(groups)
-            os.setgid(gid)
-            os.setuid(uid)
-            try:
-                # It was entered with the keeper's rights.
-                os.chdir(here)
-            except OSError as error:
-                os.write(2, os.fsencode(f"cannot enter {here}: {error.strerror}\n"))
-                os._exit(126)
 
-    def _start_error(self, error: OSError) -> CannotStartError:
-        """Uses the exit codes of a shell: 127 for a missing program, and 126 for the rest."""
-        program = self._request.arguments[0]
-        if error.errno in _FAULTS_OF_THE_NODE or error.filename not in (program, self._directory):
-            return CannotStartError(f"its node could not start it: {error.strerror}", None)
-        if error.filename == self._directory:
-            return CannotStartError(
-                f"cannot enter {self._request.directory}: {error.strerror}", 126
-            )
-        if error.errno == errno.ENOENT and error.filename == program:
-            return CannotStartError(f"cannot start {program}: no such program", 127)
-        return CannotStartError(f"cannot start {program}: {error.strerror}", 126)
+def _terminate(pid: int) -> None:
+    orphans.send_signal(pid, signal.SIGTERM)
+    # A stopped process would never see it.
+    orphans.send_signal(pid, signal.SIGCONT)
 
 
 def _signal_name(number: int) -> str:

@@ -1,11 +1,23 @@
-"""Creates, joins and removes an attempt's control groups."""
+"""Creates, joins, reads and removes an attempt's control groups."""
 
 import errno
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _OF_SWAP = ("memory.swap.max", "memory.memsw.limit_in_bytes")
+_OF_THE_LIMIT = ("memory.max", "memory.limit_in_bytes")
+
+
+class GroupMemory(NamedTuple):
+    """In bytes."""
+
+    used: int
+    peak: int
+    """It is 0 with cgroup v2 before Linux 5.19."""
+    cache: int
+    """The part of `used` that holds files, and that the kernel can take back."""
 
 
 class AttemptCgroups:
@@ -32,12 +44,39 @@ class AttemptCgroups:
             os.close(self._join_files.pop())
 
     def ran_out_of_memory(self) -> bool:
+        return bool(self._counts("memory.events", "memory.oom_control").get("oom_kill"))
+
+    def memory_limit(self) -> int | None:
+        limits = (files.get(name) for files in self._groups.values() for name in _OF_THE_LIMIT)
+        return next((int(limit) for limit in limits if limit), None)
+
+    def memory(self) -> GroupMemory | None:
+        if (used := self._read("memory.current", "memory.usage_in_bytes")) is None:
+            return None
+        peak = self._read("memory.peak", "memory.max_usage_in_bytes") or 0
+        counts = self._counts("memory.stat")
+        cache = counts.get("active_file", 0) + counts.get("inactive_file", 0)
+        return GroupMemory(int(used), int(peak), min(cache, int(used)))
+
+    def cpu_seconds(self) -> float | None:
+        if not self._groups:
+            return None
+        if (microseconds := self._counts("cpu.stat").get("usage_usec")) is not None:
+            return microseconds / 1e6
+        nanoseconds = self._read("cpuacct.usage")
+        return None if nanoseconds is None else int(nanoseconds) / 1e9
+
+    def _counts(self, *names: str) -> dict[str, int]:
+        lines = (self._read(*names) or "").splitlines()
+        return {name: int(count) for name, count in map(str.split, lines)}
+
+    def _read(self, *names: str) -> str | None:
+        """Reads the first of these files that a group has. Its name differs between v2 and v1."""
         for group in self._groups:
-            for name in ("memory.events", "memory.oom_control"):
+            for name in names:
                 with suppress(OSError):
-                    counts = dict(line.split() for line in (group / name).read_text().splitlines())
-                    return counts.get("oom_kill", "0") != "0"
-        return False
+                    return (group / name).read_text()
+        return None
 
     def remove(self) -> None:
         for group in self._groups:

@@ -13,6 +13,7 @@ from typing import Any
 JOURNAL_NAME = "journal"
 _VERSION = 1
 _SLACK_LINES = 10_000
+_SLACK_BYTES = 16 * 1024 * 1024
 
 
 @dataclass
@@ -23,6 +24,9 @@ class Entry:
     started_at_ms: int | None = None
     end: list[Any] | None = None
     """The state, the exit code, the message and the time."""
+    details: dict[str, Any] | None = None
+    """The end's cause, usage and result. They are stored beside the entry, where the keeper of an
+    earlier release passes over them."""
 
 
 def read_entries(home: Path) -> dict[str, Entry]:
@@ -39,7 +43,7 @@ def read_entries(home: Path) -> dict[str, Entry]:
             if line["entry"] is None:
                 entries.pop(line["attempt"], None)
             else:
-                entries[line["attempt"]] = Entry(**line["entry"])
+                entries[line["attempt"]] = Entry(**line["entry"], details=line.get("details"))
     return entries
 
 
@@ -60,19 +64,25 @@ class Journal:
             written = self._file.write(line)
         self.is_damaged |= written < len(line)
         self._lines += 1
-        if self._lines > 2 * len(self.entries) + _SLACK_LINES:
+        self._bytes_left -= len(line)
+        if self._lines > 2 * len(self.entries) + _SLACK_LINES or self._bytes_left < 0:
             self.rewrite()
 
     def _line(self, attempt: str) -> bytes:
         entry = self.entries.get(attempt)
-        line = {"version": _VERSION, "attempt": attempt, "entry": vars(entry) if entry else None}
+        line: dict[str, Any] = {"version": _VERSION, "attempt": attempt, "entry": None}
+        if entry:
+            line["entry"] = fields = dict(vars(entry))
+            line["details"] = fields.pop("details")
         return json.dumps(line).encode() + b"\n"
 
     def rewrite(self) -> None:
+        content = b"".join(map(self._line, self.entries))
         self._lines = len(self.entries)
+        self._bytes_left = len(content) + _SLACK_BYTES
         with suppress(OSError):
             fresh = self._path.with_suffix(".new")
-            fresh.write_bytes(b"".join(map(self._line, self.entries)))
+            fresh.write_bytes(content)
             fresh.replace(self._path)
             replaced, self._file = self._file, self._path.open("ab", buffering=0)
             replaced.close()

@@ -8,13 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from klamm.executor.drivers.common.causes import LONGEST_MESSAGE, SHUT_DOWN
 from klamm.executor.drivers.common.output import Output
 from klamm.executor.drivers.process.keeper import orphans, scratch
-from klamm.executor.drivers.process.keeper.attempt import Attempt, CannotStartError, LaunchRequest
+from klamm.executor.drivers.process.keeper.attempt import Attempt, Ending
 from klamm.executor.drivers.process.keeper.journal import Entry, Journal
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
+from klamm.executor.drivers.process.keeper.request import LaunchRequest
+from klamm.executor.drivers.process.keeper.sampler import Sampler
+from klamm.executor.drivers.process.keeper.spawning import CannotStartError
 from klamm.identity import identity
 from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
@@ -33,10 +37,12 @@ class Runner:
         self.renewed_at = 0.0
         self.pipes = selectors.EpollSelector()
         self._journal = Journal(Path())
+        self._sampler = Sampler(send)
         self._repair_at = 0.0
         self._attempts: dict[str, Attempt] = {}
         self._by_pid: dict[int, Attempt] = {}
         self._by_mark: dict[int | None, Attempt] = {}
+        self._may_stall: set[Attempt] = set()
         self._unclaimed: dict[int, float] = {}
         """When each orphan was first seen whose attempt cannot be identified."""
         self._recover()
@@ -52,7 +58,7 @@ class Runner:
             if entry.started_at_ms is not None:
                 self._send("started", name, entry.started_at_ms)
             if entry.end is not None:
-                self._send("ended", name, *entry.end)
+                self._send_end(name, entry)
 
     def launch(self, name: str, request: LaunchRequest) -> None:
         if name in self._journal.entries:
@@ -63,8 +69,8 @@ class Runner:
         ) is not None and cut_off_at <= steady_s():
             self._end(name, "lost", None, CUT_OFF)
             return
-        secrets = [request.environment[variable] for variable in request.secrets]
-        output = Output(partial(self._send, "output", name), capped=request.capped, secrets=secrets)
+        send = partial(self._send_output, name)
+        output = Output(send, capped=request.capped, secrets=request.secret_values)
         try:
             attempt = Attempt(name, request, output, steady_s())
         except CannotStartError as error:
@@ -73,6 +79,9 @@ class Runner:
             return
         self._attempts[name] = self._by_pid[attempt.pid] = attempt
         self._by_mark[orphans.mark_for(name)] = attempt
+        self._sampler.add(attempt)
+        if request.stall_s is not None:
+            self._may_stall.add(attempt)
         for pipe in attempt.pipes:
             self.pipes.register(pipe, selectors.EVENT_READ, attempt)
         entry.pid, entry.identity = attempt.pid, identity(attempt.pid)
@@ -84,7 +93,7 @@ class Runner:
         # One that has just exited by itself keeps its own result.
         self._reap()
         if attempt := self._attempts.get(name):
-            attempt.stop("stopped", SHUT_DOWN, steady_s())
+            attempt.stop(Ending("stopped", SHUT_DOWN), steady_s())
 
     def stop_all(self) -> None:
         for name in self._attempts:
@@ -108,7 +117,10 @@ class Runner:
         """Reaps children, enforces deadlines and reports ends. Returns how long it may sleep."""
         self._reap()
         now = steady_s()
-        cut_off_times = [a.check_contact(self.renewed_at, now) for a in self._attempts.values()]
+        if now >= self._sampler.next_at:
+            self._sampler.read_due(self._orphans_by_attempt(now), now)
+        stop_times = [a.check_contact(self.renewed_at, now) for a in self._attempts.values()]
+        stop_times += [attempt.check_activity(now) for attempt in self._may_stall]
         due = [a for a in self._attempts.values() if a.status is not None or _is_due(a, now)]
         if due or self._unclaimed:
             orphan_pids = self._orphans_by_attempt(now)
@@ -118,7 +130,9 @@ class Runner:
             self._kill_unclaimed()
         waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
         waits += self._repair_journal(now)
-        waits += [cut_off_at - now for cut_off_at in cut_off_times if cut_off_at is not None]
+        waits += [stop_at - now for stop_at in stop_times if stop_at is not None]
+        if self._attempts:
+            waits.append(self._sampler.next_at - now)
         for attempt in self._attempts.values():
             if (held_s := attempt.output.send_held()) is not None:
                 waits.append(held_s)
@@ -137,9 +151,17 @@ class Runner:
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
-            while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                if attempt := self._by_pid.get(child[0]):
-                    attempt.exited(os.waitstatus_to_exitcode(child[1]), steady_s())
+            # An orphan's attempt can be told only until it is reaped.
+            while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                attempt = self._by_pid.get(child.si_pid) or self._owner_of(child.si_pid)
+                pid, status, usage = os.wait4(child.si_pid, 0)
+                if attempt:
+                    attempt.reaped(pid, os.waitstatus_to_exitcode(status), usage, steady_s())
+
+    def _owner_of(self, orphan: int) -> Attempt | None:
+        with suppress(ProcessLookupError):
+            return self._by_pid.get(os.getsid(orphan)) or self._by_mark.get(orphans.mark_of(orphan))
+        return None
 
     def _orphans_by_attempt(self, now: float) -> dict[str, list[int]]:
         """Groups the orphans that the keeper has inherited by the attempt that started them."""
@@ -148,12 +170,10 @@ class Runner:
         for pid in orphans.children():
             if pid in self._by_pid:
                 continue
-            with suppress(ProcessLookupError):
-                owner = self._by_pid.get(os.getsid(pid)) or self._by_mark.get(orphans.mark_of(pid))
-                if owner:
-                    orphan_pids[owner.name].append(pid)
-                else:
-                    unclaimed[pid] = self._unclaimed.get(pid, now)
+            if owner := self._owner_of(pid):
+                orphan_pids[owner.name].append(pid)
+            else:
+                unclaimed[pid] = self._unclaimed.get(pid, now)
         self._unclaimed = unclaimed
         return orphan_pids
 
@@ -168,6 +188,8 @@ class Runner:
     def _finish(self, attempt: Attempt) -> None:
         del self._attempts[attempt.name], self._by_pid[attempt.pid]
         del self._by_mark[orphans.mark_for(attempt.name)]
+        self._sampler.remove(attempt)
+        self._may_stall.discard(attempt)
         for pipe in list(attempt.pipes):
             for _ in range(_LAST_READS):
                 if not self._read(attempt, pipe):
@@ -175,9 +197,9 @@ class Runner:
         for pipe in attempt.pipes:
             self.pipes.unregister(pipe)
         attempt.output.close()
-        result = attempt.result()
+        ending, exit_code, details = attempt.outcome()
         attempt.clean_up()
-        self._end(attempt.name, *result)
+        self._end(attempt.name, ending.state, exit_code, ending.message, details)
 
     def _read(self, attempt: Attempt, pipe: int) -> bool:
         try:
@@ -185,6 +207,7 @@ class Runner:
         except BlockingIOError:
             return False
         if data:
+            attempt.active_at = steady_s()
             attempt.output.add(attempt.pipes[pipe], data)
         else:
             self.pipes.unregister(pipe)
@@ -192,10 +215,28 @@ class Runner:
             os.close(pipe)
         return bool(data)
 
-    def _end(self, name: str, state: str, exit_code: int | None, message: str) -> None:
-        end = self._journal.entries[name].end = [state, exit_code, message, now_ms()]
+    def _send_output(
+        self, name: str, seq: int, stream: str, text: str, runs: tuple[int, ...]
+    ) -> None:
+        self._send("output", name, seq, stream, text, *runs)
+
+    def _end(
+        self,
+        name: str,
+        state: str,
+        exit_code: int | None,
+        message: str,
+        details: dict[str, Any] | None = None,
+    ) -> None:
+        entry = self._journal.entries[name]
+        entry.end, entry.details = [state, exit_code, message, now_ms()], details
         self._journal.save(name)
-        self._send("ended", name, *end)
+        self._send_end(name, entry)
+
+    def _send_end(self, name: str, entry: Entry) -> None:
+        if entry.details:
+            self._send("details", entry.details)
+        self._send("ended", name, *entry.end or ())
 
     def _recover(self) -> None:
         kill_leftovers(Path())

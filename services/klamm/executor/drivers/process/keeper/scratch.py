@@ -22,6 +22,17 @@ class _Level(NamedTuple):
     """Those that are still to be removed."""
 
 
+def folder_of(attempt: str) -> Path:
+    return SCRATCH / attempt.replace("/", "-")
+
+
+def remove_if_empty(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.rmdir()
+        return True
+    return False
+
+
 def remove_leftovers() -> None:
     with suppress(OSError):
         for folder in list(SCRATCH.iterdir()):

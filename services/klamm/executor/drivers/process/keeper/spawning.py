@@ -1,0 +1,122 @@
+"""Starts the first process of an attempt, or says why that cannot be done."""
+
+import errno
+import os
+import subprocess
+from functools import partial
+from pathlib import Path
+
+from klamm.executor.drivers.process.keeper import orphans
+from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
+from klamm.executor.drivers.process.keeper.files import write_files
+from klamm.executor.drivers.process.keeper.request import LaunchRequest
+from klamm.model.node_faults import NO_SCRATCH_SPACE
+
+_FAULTS_OF_THE_NODE = (
+    errno.EAGAIN,
+    errno.EDQUOT,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+    errno.ENOSPC,
+)
+
+
+class CannotStartError(Exception):
+    """Without an exit code the node is at fault, and the lease is returned."""
+
+    def __init__(self, message: str, exit_code: int | None) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+def make_scratch(scratch: Path, request: LaunchRequest) -> None:
+    owner = (request.user[0], request.user[1]) if request.user else None
+    try:
+        scratch.mkdir(mode=0o700, parents=True, exist_ok=not request.files)
+        write_files(scratch, request.directory, request.files, owner)
+        if owner:
+            scratch.parent.chmod(0o711)
+            os.chown(scratch, *owner)
+    except ValueError as error:
+        raise CannotStartError(str(error), 126) from None
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise CannotStartError(f"cannot write its files: {error.strerror}", 126) from None
+        raise CannotStartError(f"{NO_SCRATCH_SPACE}: {error.strerror}", None) from None
+
+
+def spawn(
+    name: str,
+    request: LaunchRequest,
+    scratch: Path | None,
+    cgroups: AttemptCgroups,
+    pipes: dict[int, str],
+) -> "subprocess.Popen[bytes]":
+    """Adds the descriptors of the process's output to `pipes`, also if it fails."""
+    environment, directory = request.environment, str(Path(scratch or "", request.directory))
+    if scratch:
+        environment = {"HOME": str(scratch.absolute()), **environment}
+    # Only if need be: with it the keeper is forked, which is slower.
+    confine = partial(_confine, request, cgroups) if request.groups or request.user else None
+    ends: list[int] = []
+    try:
+        for stream in ("stdout", "stderr"):
+            ours, theirs = os.pipe()
+            os.set_blocking(ours, False)
+            pipes[ours] = stream
+            ends.append(theirs)
+        cgroups.prepare()
+        with orphans.marking(name):
+            return subprocess.Popen(
+                request.arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=ends[0],
+                stderr=ends[1],
+                cwd=directory,
+                env=environment,
+                start_new_session=True,
+                preexec_fn=confine,
+            )
+    except OSError as error:
+        raise _start_error(error, request, directory) from None
+    except subprocess.SubprocessError:
+        raise CannotStartError("its node could not apply its limits or its user", None) from None
+    finally:
+        cgroups.close_join_files()
+        for end in ends:
+            os.close(end)
+
+
+def _confine(request: LaunchRequest, cgroups: AttemptCgroups) -> None:
+    """Runs in the new process."""
+    cgroups.enter()
+    if request.user:
+        (uid, gid, groups), here = request.user, Path.cwd()
+        os.setgroups(groups)
+        os.setgid(gid)
+        os.setuid(uid)
+        try:
+            # It was entered with the keeper's rights.
+            os.chdir(here)
+        except OSError as error:
+            os.write(2, os.fsencode(f"cannot enter {here}: {error.strerror}\n"))
+            os._exit(126)
+
+
+def _start_error(error: OSError, request: LaunchRequest, directory: str) -> CannotStartError:
+    """Uses the exit codes of a shell: 127 for a missing program, and 126 for the rest."""
+    program = request.arguments[0]
+    if error.errno in _FAULTS_OF_THE_NODE or error.filename not in (program, directory):
+        return CannotStartError(f"its node could not start it: {error.strerror}", None)
+    if error.filename == directory:
+        return CannotStartError(f"cannot enter {request.directory}: {error.strerror}", 126)
+    script = request.files.get(os.path.normpath(program)) if "/" in program else None
+    if error.errno == errno.ENOENT and script is not None:
+        first_line = script.partition("\n")[0]
+        return CannotStartError(f"cannot start {program}: {first_line!r} names no program", 127)
+    if error.errno == errno.ENOENT:
+        return CannotStartError(f"cannot start {program}: no such program", 127)
+    if script is not None and not script.startswith("#!"):
+        return CannotStartError(f"cannot start {program}: it has no #! line", 126)
+    return CannotStartError(f"cannot start {program}: {error.strerror}", 126)
