@@ -1,6 +1,6 @@
 """Why an attempt ended, in the same words from every driver."""
 
-_OUT_OF_MEMORY = "it was killed because it ran out of memory"
+OUT_OF_MEMORY = "it was killed because it ran out of memory"
 SHUT_DOWN = "its executor shut down"
 LONGEST_MESSAGE = 500
 
@@ -22,7 +22,7 @@ def out_of_memory(limit_bytes: int | None, peak_bytes: int | None) -> str:
         facts.append(f"its limit was {_quantity(limit_bytes)}")
     if peak_bytes:
         facts.append(f"its peak was {_quantity(peak_bytes)}")
-    return f"{_OUT_OF_MEMORY}: {', and '.join(facts)}" if facts else _OUT_OF_MEMORY
+    return f"{OUT_OF_MEMORY}: {', and '.join(facts)}" if facts else OUT_OF_MEMORY
 
 
 def _quantity(size: int) -> str:
