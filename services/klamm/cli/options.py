@@ -1,6 +1,5 @@
 """Arguments and options that several commands share, and what they stand for."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from klamm.client.blocking import Client
-    from klamm.files.jobs import Contents, Images
 
 Files = Annotated[
     list[str] | None,
@@ -42,33 +40,6 @@ Directory = Annotated[
     Path | None,
     typer.Option("--dir", help="The cluster's folder. Default: KLAMM_DIR, or one for this user."),
 ]
-
-
-def read_work(
-    files: list[str] | None,
-    command_line: list[str] | None,
-    images: "Images" = "keep",
-    runs_containers: Callable[[], bool] = lambda: False,
-) -> "Contents":
-    """Returns the jobs and queues in the files, or the one job that follows `--`."""
-    from pydantic import ValidationError
-
-    from klamm.files.jobs import Contents, read_files
-    from klamm_schemas.forms import describe
-    from klamm_schemas.ids import made_up_id
-    from klamm_schemas.job import Job
-
-    if bool(files) == bool(command_line):
-        raise BadInputError("give either files, or a command after --")
-    if command_line:
-        try:
-            return Contents([Job.model_validate({"id": made_up_id(), "command": command_line})])
-        except ValidationError as error:
-            raise BadInputError(describe(error)) from None
-    contents = read_files(files or [], images=images, runs_containers=runs_containers)
-    if contents.scenarios:
-        raise BadInputError(f"{', '.join(files or [])}: a scenario is for `klamm simulate`")
-    return contents
 
 
 def connect() -> "Client":

@@ -42,8 +42,12 @@ def read_files(
     as_scenario: bool = False,
     images: Images = "keep",
     runs_containers: Callable[[], bool] = lambda: False,
+    change: Callable[[Job], Job] = lambda job: job,
 ) -> Contents:
-    """Raises one `BadInputError` for all that is wrong, so that nothing is half submitted."""
+    """Raises one `BadInputError` for all that is wrong, so that nothing is half submitted.
+
+    Each job passes through `change` as soon as it is read.
+    """
     reader, faults = _Reader(), []
     for name in names:
         try:
@@ -56,8 +60,10 @@ def read_files(
         for document, path, data in entries:
             try:
                 item = _read_scenario(data) if as_scenario and not _is_named(data) else _read(data)
+                if isinstance(item, Job):
+                    item = change(item)
                 if isinstance(item, Job) and item.image and images != "keep":
-                    item = _for_this_machine(item, images, is_manifest(data), runs_containers)
+                    item = for_this_machine(item, images, is_manifest(data), runs_containers)
                 reader.add(item)
             except ValidationError as error:
                 found = (Problem((*path, *p.path), p.cause) for p in problems(error))
@@ -71,6 +77,11 @@ def refuse_all(faults: list[str]) -> None:
         faults = [*faults[:MOST_FAULTS], f"and {len(faults) - MOST_FAULTS} more"]
     if faults:
         raise BadInputError("\n".join(faults))
+
+
+def command_bytes(job: Job) -> int:
+    """About the size of the command that submits it."""
+    return len(job.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
 
 
 class _Reader:
@@ -87,7 +98,7 @@ class _Reader:
             self.contents.definitions.append(item)
 
     def _add_job(self, job: Job) -> None:
-        size = len(job.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
+        size = command_bytes(job)
         if size > job.size_limit:
             refuse(f"the job is too large: {size} bytes, and the limit is {job.size_limit}")
         if self._by_id.setdefault(job.id or "", job) != job:
@@ -108,7 +119,7 @@ def _entries(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]
         yield path, data
 
 
-def _for_this_machine(
+def for_this_machine(
     job: Job, images: Images, of_manifest: bool, runs_containers: Callable[[], bool]
 ) -> Job:
     within = CONTAINER if of_manifest else ()

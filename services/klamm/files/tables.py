@@ -1,16 +1,14 @@
-"""Reads nodes and jobs for a simulation from CSV, as a spreadsheet or an export leaves it."""
+"""Reads nodes and jobs for a simulation from CSV."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from klamm.errors import BadInputError
-from klamm.files.documents import read_text
+from klamm.files.csv_records import matches_header, read_records
 from klamm.files.jobs import MOST_FAULTS, refuse_all
 from klamm.files.traces import TRACE_COLUMNS, from_trace
 from klamm_schemas.forms import printable, problems, suggestion
@@ -28,7 +26,6 @@ _JOB_COLUMNS = (
     *("parallelism", "gang", "gang_label", "timeout", "node_selector", "tolerations"),
     *_RESOURCES,
 )
-_SEPARATOR_LINE = re.compile(r"sep=(.)\n")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -120,8 +117,8 @@ def _check_unique(name: str, rows: dict[int, Row], column: str) -> None:
 
 def _rows(name: str, known: Sequence[str], required: str) -> dict[int, Row]:
     """Returns the rows by line number, without their empty cells."""
-    records = _records(name)
-    line, header = next(records, (1, []))
+    records = read_records(name)
+    line, header, _ = next(records, (1, [], ""))
     columns = [c if c.startswith(_OTHER_RESOURCE) else c.lower().replace(" ", "_") for c in header]
     is_trace = "cpu_milli" in columns
     known = TRACE_COLUMNS if is_trace else known
@@ -137,8 +134,8 @@ def _rows(name: str, known: Sequence[str], required: str) -> dict[int, Row]:
     refuse_all(faults[:MOST_FAULTS])
 
     rows = {}
-    for line, cells in records:
-        if not _matches_header(cells, columns):
+    for line, cells, _ in records:
+        if not matches_header(cells, columns):
             faults.append(f"{name}:{line}: has {len(cells)} cells, which do not match the header")
         rows[line] = {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
     refuse_all(faults)
@@ -147,27 +144,3 @@ def _rows(name: str, known: Sequence[str], required: str) -> dict[int, Row]:
     if is_trace:
         return dict(zip(rows, _convert(name, rows, lambda row, _: from_trace(row)), strict=True))
     return rows
-
-
-def _matches_header(cells: list[str], columns: list[str]) -> bool:
-    """A spreadsheet may add empty cells that have no column, but no value may lack one."""
-    named = {position for position, column in enumerate(columns) if column}
-    filled = {position for position, cell in enumerate(cells) if cell}
-    return len(cells) >= len(named) and filled <= named
-
-
-def _records(name: str) -> Iterator[tuple[int, list[str]]]:
-    text, skipped = read_text(name), 0
-    if stated := _SEPARATOR_LINE.match(text):
-        delimiter, text, skipped = stated[1], text[stated.end() :], 1
-    else:
-        delimiter = max(",;\t|", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield skipped + line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise BadInputError(f"{name}:{skipped + line}: not valid CSV: {error}") from None

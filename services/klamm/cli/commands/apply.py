@@ -7,7 +7,6 @@ import typer
 from klamm.cli.options import (
     AsJson,
     connect,
-    read_work,
 )
 from klamm.errors import BadInputError
 
@@ -26,9 +25,12 @@ def apply(
     klamm apply examples/queues.yaml
     """
     from klamm.cli.results import send_and_print
+    from klamm.files.jobs import read_files
     from klamm_schemas.commands import applying
 
-    work = read_work(files, None)
+    work = read_files(files)
+    if work.scenarios:
+        raise BadInputError(f"{', '.join(files)}: a scenario is for `klamm simulate`")
     if work.jobs:
         raise BadInputError(f"{', '.join(files)}: holds jobs, which are for `klamm submit`")
     raise typer.Exit(send_and_print(connect(), applying(work.definitions), as_json=as_json))

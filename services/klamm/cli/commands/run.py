@@ -7,16 +7,18 @@ import typer
 from klamm.cli.options import (
     AsJson,
     Files,
-    read_work,
 )
+from klamm.cli.submitting.flags import Given, with_job_flags
 from klamm.errors import BadInputError
 
 app = typer.Typer()
 
 
 @app.command()
+@with_job_flags
 def run(
     context: typer.Context,
+    flags: Given,
     files: Files = None,
     as_json: AsJson = False,
     ignore_image: Annotated[
@@ -25,8 +27,9 @@ def run(
 ) -> None:
     """Run jobs here to their end, with no broker.
 
-    Exits with 0 if all succeeded, 1 if not, and 2 for bad input or a job that can never start
-    here. KLAMM_NODE_RESOURCES=cpu=8,gpu=1 overrides what this machine is found to have.
+    It takes the flags of `klamm submit`. It exits with 0 if all succeeded, 1 if not, and 2 for bad
+    input or a job that can never start here. KLAMM_NODE_RESOURCES=cpu=8,gpu=1 overrides what this
+    machine is found to have.
 
     \b
     klamm run jobs.yaml
@@ -37,6 +40,8 @@ def run(
 
     from klamm.cli.render.run import RunConsole
     from klamm.cli.render.text import print_json, print_note
+    from klamm.cli.submitting.near_names import warn_without_cluster
+    from klamm.cli.submitting.work import read_work
     from klamm.client.login import login_name
     from klamm.executor.host import runs_containers
     from klamm.executor.node import NodeSettings, local_node
@@ -48,7 +53,7 @@ def run(
     if "kubernetes" in settings.drivers:
         raise BadInputError("KLAMM_DRIVERS: `klamm run` runs jobs here, never on Kubernetes")
     has_engine = cache(lambda: runs_containers(settings))
-    work = read_work(files, context.obj, "ignore" if ignore_image else "here", has_engine)
+    work = read_work(files, context.obj, flags, "ignore" if ignore_image else "here", has_engine)
     if not work.jobs:
         raise BadInputError(f"{', '.join(files or [])}: there is no job to run")
     login = login_name()
@@ -56,9 +61,12 @@ def run(
     ids = {job.id for job in jobs}
     for job in jobs:
         if missing := [parent for parent in job.depends_on if parent not in ids]:
-            raise BadInputError(f"job {job.id}: depends_on: {missing[0]} is not among these jobs")
+            is_flag = missing[0] in flags.get("--after", ())
+            where = "--after" if is_flag else f"job {job.id}: depends_on"
+            raise BadInputError(f"{where}: {missing[0]} is not among these jobs")
 
     node = local_node(NodeSettings.load())
+    warn_without_cluster(jobs, work.definitions, dict(node.resources_milli))
     console = RunConsole({str(job.id): job.index_count for job in jobs}, keep_stdout=as_json)
     embedded = EmbeddedRun(node, settings, console)
     try:

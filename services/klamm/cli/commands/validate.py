@@ -23,9 +23,11 @@ def validate(
     from collections import Counter
 
     from klamm.cli.render.text import print_json
+    from klamm.cli.submitting.near_names import warn_without_cluster
     from klamm.files.jobs import read_files
 
     contents = read_files(files)
+    warn_without_cluster(contents.jobs, contents.definitions)
     counts = Counter(job=len(contents.jobs))
     counts.update(definition.type for definition in contents.definitions)
     counts.update(scenario=len(contents.scenarios))
