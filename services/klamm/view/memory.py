@@ -40,6 +40,9 @@ class MemoryView:
         """With the usage and the progress of its running attempts."""
         return self._status_of(StoredJob.read(self._parts[uid]), Samples(self._samples))
 
+    def has_results(self, uid: str) -> bool:
+        return bool(self._results.get(uid))
+
     def results(self, uid: str) -> JobResults:
         parts, texts = self._parts[uid], self._results[uid]
         chain = Chain([StoredJob.read(parts)], decode(SubmittedJob, parts["spec"]).job)

@@ -21,17 +21,20 @@ def results_table(results: Sequence[IndexResult]) -> str:
 
 
 def print_results_csv(results: Sequence[IndexResult]) -> None:
+    sys.stdout.buffer.write(results_csv(results, is_terminal=sys.stdout.isatty()))
+    sys.stdout.buffer.flush()
+
+
+def results_csv(results: Sequence[IndexResult], *, is_terminal: bool = False) -> bytes:
     header, rows = _cells(results, "index", "result")
     lines: list[str] = []
     # The writer quotes only the line breaks that its own lines end with, so those are cut later.
     writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
-    is_terminal = sys.stdout.isatty()
     every_row: list[Sequence[str | None]] = [header, *rows]
     for row in every_row:
         cells = [_defused(cell or "") for cell in row]
         writer.writerow(["".join(map(printable, c)) for c in cells] if is_terminal else cells)
-    sys.stdout.buffer.write("".join(line[:-2] + "\n" for line in lines).encode())
-    sys.stdout.buffer.flush()
+    return "".join(line[:-2] + "\n" for line in lines).encode()
 
 
 def results_notes(results: JobResults) -> list[str]:
