@@ -25,14 +25,17 @@ from klamm.runtime.memory import MemoryBus
 from klamm.service.signals import stop_signals
 from klamm.service.wall_clock import now_ms
 from klamm.view.memory import MemoryView
+from klamm_schemas.codec import decode
 from klamm_schemas.commands import applying
 from klamm_schemas.job import Job
 from klamm_schemas.private.leases import LogChunk, NodeSpec
+from klamm_schemas.private.records import SAMPLES_KEY, ExecutorSamples
 from klamm_schemas.queue import Alias, Definition, Flavor, Queue
 from klamm_schemas.status import JobStatus
-from klamm_schemas.topics import COMMANDS
+from klamm_schemas.topics import CATALOG, COMMANDS
 
 _POOL = "default"
+_JOBS_WITH_PROGRESS = 3
 
 
 class RunListener(Protocol):
@@ -42,6 +45,8 @@ class RunListener(Protocol):
     def event(self, event: dict[str, Any]) -> None: ...
 
     def output(self, job_id: str, chunk: LogChunk) -> None: ...
+
+    def progress(self, jobs: list[JobStatus]) -> None: ...
 
     def interrupted(self) -> None: ...
 
@@ -53,7 +58,10 @@ class EmbeddedRun:
         self._listener = listener
         self._bus = MemoryBus(cores(), Random())
         self._links = MemoryLinks(self._bus)
-        self._view = MemoryView(self._bus, self._on_event)
+        self.view = MemoryView(self._bus, self._on_event)
+        self._bus.listen(CATALOG, self._on_catalog)
+        self._with_progress: list[str] = []
+        """The uids of jobs whose progress the listener has yet to hear of."""
         self._unfinished: dict[str, str] = {}
         """Job ids, by uid."""
         self._news = asyncio.Event()
@@ -88,7 +96,7 @@ class EmbeddedRun:
                 for job in jobs:
                     self._command({"type": "submit", "job": job.as_data()})
                 await self._drive(agent, driver)
-        return self._view.statuses()
+        return self.view.statuses()
 
     async def _drive(self, agent: Agent, driver: RealDriver) -> None:
         loop = asyncio.get_running_loop()
@@ -104,6 +112,9 @@ class EmbeddedRun:
                 self._settle()
                 if not agent.running and not self._awaits_follow_up():
                     return
+                if uids := self._with_progress:
+                    self._with_progress = []
+                    self._listener.progress([self.view.status(uid) for uid in uids])
                 self._news.clear()
                 wake_at_ms = self._bus.wake_at_ms()
                 with suppress(TimeoutError):
@@ -119,7 +130,7 @@ class EmbeddedRun:
             pass
 
     def _awaits_follow_up(self) -> bool:
-        return any(self._view.has_follow_ups(uid) for uid in self._unfinished)
+        return any(self.view.has_follow_ups(uid) for uid in self._unfinished)
 
     def _wake(self, agent: Agent) -> None:
         self._links.wake(agent.address)
@@ -144,6 +155,12 @@ class EmbeddedRun:
         self._listener.output(job_id, chunk)
         if self._listener.is_gone:
             self._news.set()
+
+    def _on_catalog(self, key: bytes, value: bytes | None) -> None:
+        if value and key.startswith(SAMPLES_KEY.encode()):
+            samples = decode(ExecutorSamples, value).samples
+            uids = dict.fromkeys(sample.attempt.uid for sample in samples if sample.progress)
+            self._with_progress = list(uids)[:_JOBS_WITH_PROGRESS]
 
     def _on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "accepted":
