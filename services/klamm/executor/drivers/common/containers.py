@@ -13,13 +13,16 @@ from klamm.executor.drivers.common.causes import LONGEST_MESSAGE
 from klamm.executor.drivers.common.metadata import AttemptInfo
 from klamm.executor.drivers.common.output import Output
 from klamm.service.tasks import end_tasks
-from klamm.service.wall_clock import now_ms
-from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, LogChunk, Start
+from klamm.service.wall_clock import now_ms, steady_s
+from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, EndCause, LogChunk, Start
 from klamm_schemas.private.spec import PROTOCOL
-from klamm_schemas.status import EndState
+from klamm_schemas.status import AttemptUsage, EndState
 
 CANNOT_CREATE = 125
 """The exit code that `docker run` gives when it cannot create the container."""
+
+FOLDER_FOR_FILES = "/klamm"
+"""The working directory of a job with files, if no other is known."""
 
 
 class Outcome(NamedTuple):
@@ -27,6 +30,9 @@ class Outcome(NamedTuple):
     exit_code: int | None
     message: str = ""
     at_ms: int | None = None
+    cause: EndCause | None = None
+    usage: AttemptUsage | None = None
+    result: str | None = None
 
 
 class ContainerLog:
@@ -36,6 +42,8 @@ class ContainerLog:
         self._output = output
         self._seen = self._to_skip = 0
         self._timer: asyncio.TimerHandle | None = None
+        self.active_at = steady_s()
+        """When the last output came, or else when this executor began to watch."""
 
     def rewind(self) -> None:
         self._to_skip = self._seen
@@ -43,6 +51,8 @@ class ContainerLog:
     def add(self, stream: str, data: bytes) -> None:
         fresh, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
         self._seen += len(fresh)
+        if fresh:
+            self.active_at = steady_s()
         self._output.add(stream, fresh)
         if self._timer is None:
             self._send_held()
@@ -149,9 +159,9 @@ class ContainerDriver(ABC, Generic[F]):
             first = 0 if tracked.task else int(time.time()) * REPLAY_STEP
             return ContainerLog(Output(send, capped=self._capped, secrets=secrets, first_seq=first))
 
-        state, exit_code, message, at_ms = await tracked.run(on_start)
-        end = End(attempt, state, exit_code, message[:LONGEST_MESSAGE], at_ms or now_ms())
-        self._observer.ended(end)
+        state, exit_code, message, at_ms, cause, usage, result = await tracked.run(on_start)
+        message, at_ms = message[:LONGEST_MESSAGE], at_ms or now_ms()
+        self._observer.ended(End(attempt, state, exit_code, message, at_ms, cause, usage, result))
 
 
 def to_ms(timestamp: str) -> int:

@@ -22,6 +22,8 @@ class AttemptInfo(Struct, frozen=True, kw_only=True):
     grace_s: float
     timeout_s: float | None
     disconnect_s: float | None
+    stall_s: float | None = None
+    memory_limit_bytes: int | None = None
 
     @classmethod
     def of(cls, task: Task) -> Self:
@@ -33,6 +35,8 @@ class AttemptInfo(Struct, frozen=True, kw_only=True):
             grace_s=launch.stop_grace_ms / 1000,
             timeout_s=seconds(launch.timeout_ms),
             disconnect_s=seconds(launch.stop_after_disconnect_ms),
+            stall_s=seconds(launch.stall_timeout_ms),
+            memory_limit_bytes=dict(launch.limits_milli).get("memory", 0) // 1000 or None,
         )
 
 

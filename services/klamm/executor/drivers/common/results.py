@@ -7,6 +7,8 @@ from klamm.executor.drivers.common.redaction import redacted
 MOST_RESULT_BYTES = 64 * 1024
 """The schemas' `MAX_RESULT_BYTES`, which the keeper does not load."""
 
+NOT_REGULAR = "is not a regular file"
+
 
 class ResultError(Exception):
     """The attempt fails with this message, since a table that lacks a result or has half of one

@@ -5,10 +5,11 @@ import math
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from klamm.executor.driver import Task
-from klamm.executor.drivers.common.causes import SHUT_DOWN, out_of_memory, timed_out
+from klamm.executor.drivers.common.causes import SHUT_DOWN, out_of_memory, stalled, timed_out
 from klamm.executor.drivers.common.containers import (
     CANNOT_CREATE,
     ContainerLog,
@@ -18,6 +19,7 @@ from klamm.executor.drivers.common.containers import (
     to_ms,
 )
 from klamm.executor.drivers.common.metadata import AttemptInfo, name_of
+from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.docker.calls import in_thread, retry_on_outage
 from klamm.executor.drivers.docker.engine import (
     Engine,
@@ -26,9 +28,13 @@ from klamm.executor.drivers.docker.engine import (
     StopReason,
     stop_reason_of,
 )
+from klamm.executor.drivers.docker.files import directory_for_files, put_files
+from klamm.executor.drivers.docker.monitor import Monitor, Sampling
+from klamm.executor.drivers.docker.outbox import Outbox
 from klamm.executor.drivers.docker.relay import relay
 from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
+from klamm_schemas.status import AttemptUsage
 
 _NO_ENGINE = "its node's Docker engine did not answer"
 _LAST_OUTPUT_S = 30
@@ -39,6 +45,7 @@ class Container(TrackedAttempt):
         self,
         engine: Engine,
         info: AttemptInfo,
+        sampling: Sampling,
         task: Task | None = None,
         config: dict[str, Any] | None = None,
         is_cut_off: Callable[[AttemptInfo], bool] = lambda _: False,
@@ -47,6 +54,7 @@ class Container(TrackedAttempt):
         self.id = name_of(info.present.attempt)
         """The container's id, or its name until it has been created."""
         self._engine = engine
+        self._sampling = sampling
         self._config = config
         self._is_cut_off = is_cut_off
         self._stop_reason: StopReason | None = None
@@ -78,7 +86,7 @@ class Container(TrackedAttempt):
                 await self._unless_stopped(in_thread(engine.pull, image))
             failure = "cannot start its container"
             if not self.is_stopped:
-                self.id = await in_thread(engine.create, self.id, config)
+                await in_thread(self._create, config)
             if self.is_stopped:
                 return Outcome("stopped", None, SHUT_DOWN)
             if self._is_cut_off(self.info):
@@ -92,6 +100,15 @@ class Container(TrackedAttempt):
             # It is never started a second time, and is removed once this end is reported.
             return Outcome("lost", None, _NO_ENGINE)
         return None
+
+    def _create(self, config: dict[str, Any]) -> None:
+        engine = self._engine
+        if not (self.task and self.task.launch.files):
+            self.id = engine.create(self.id, config)
+            return
+        directory = directory_for_files(engine, config["Image"], config["WorkingDir"])
+        self.id = engine.create(self.id, config | {"WorkingDir": str(directory.path)})
+        put_files(engine, self.id, directory, self.task.launch.files)
 
     async def _unless_stopped(self, work: "asyncio.Future[None]") -> None:
         work.add_done_callback(lambda _: self.changed.set())
@@ -108,17 +125,31 @@ class Container(TrackedAttempt):
         pairs = (entry.partition("=") for entry in details["Config"]["Env"] or ())
         secrets = [value for name, _, value in pairs if name in self.info.secrets]
         container_log = on_start(started_at_ms, secrets)
+        started_at = steady_s() - (now_ms() - started_at_ms) / 1000
+        outbox = Outbox(self._engine, self.id, secrets)
+        monitor = Monitor(self._engine, self.id, outbox, container_log, started_at)
+        monitoring = asyncio.create_task(monitor.run(self.info.present, self._sampling))
         exiting = asyncio.create_task(self._exit())
         reading = asyncio.create_task(self._read(container_log, exiting))
         try:
-            await self._enforce(exiting, steady_s() - (now_ms() - started_at_ms) / 1000)
-            details = exiting.result()
+            await self._enforce(exiting, started_at, monitor)
+            monitoring.cancel()
+            outcome = self._outcome(exiting.result(), monitor.usage)
+            if outcome.state == "succeeded":
+                outcome = await self._with_result(outcome, outbox)
             await asyncio.wait([reading], timeout=_LAST_OUTPUT_S)
         finally:
+            monitoring.cancel()
             exiting.cancel()
             reading.cancel()
         container_log.close()
-        return self._outcome(details)
+        return outcome
+
+    async def _with_result(self, outcome: Outcome, outbox: Outbox) -> Outcome:
+        try:
+            return outcome._replace(result=await retry_on_outage(outbox.result))
+        except ResultError as error:
+            return outcome._replace(state="failed", message=str(error))
 
     async def _exit(self) -> dict[str, Any]:
         while True:
@@ -133,23 +164,35 @@ class Container(TrackedAttempt):
                 self._engine_was_away = True
                 await retry_on_outage(self._engine.inspect, self.id)
 
-    async def _enforce(self, exiting: "asyncio.Task[Any]", started_at: float) -> None:
+    async def _enforce(
+        self, exiting: "asyncio.Task[Any]", started_at: float, monitor: Monitor
+    ) -> None:
         exiting.add_done_callback(lambda _: self.changed.set())
         timeout_at = started_at + (self.info.timeout_s or math.inf)
+        stall_s = self.info.stall_s or math.inf
         while not exiting.done():
-            now = steady_s()
-            if self._stop_reason is None and (self.is_stopped or now >= timeout_at):
-                self._stop_reason = "stopped" if self.is_stopped else "timed-out"
-                timeout_at = math.inf
-                await retry_on_outage(self._engine.record_stop_reason, self.info, self._stop_reason)
-                await retry_on_outage(self._engine.send, self.id, signal.SIGTERM)
-                self._kill_at = min(self._kill_at, now + self.info.grace_s)
-            elif now >= self._kill_at:
+            now, due = steady_s(), self._kill_at
+            if self._stop_reason is None:
+                due = min(timeout_at, monitor.active_at + stall_s)
+            if self._stop_reason is None and self.is_stopped:
+                await self._terminate("stopped")
+            elif now < due:
+                await self.next_change(None if due == math.inf else due - now)
+            elif self._stop_reason:
                 await retry_on_outage(self._engine.send, self.id, signal.SIGKILL)
                 self._kill_at = steady_s() + 1
+            elif now >= timeout_at:
+                await self._terminate("timed-out")
             else:
-                due = min(timeout_at, self._kill_at)
-                await self.next_change(None if due == math.inf else due - now)
+                await monitor.read_progress()
+                if now >= monitor.active_at + stall_s:
+                    await self._terminate("stalled")
+
+    async def _terminate(self, stop_reason: StopReason) -> None:
+        self._stop_reason = stop_reason
+        self._kill_at = min(self._kill_at, steady_s() + self.info.grace_s)
+        await retry_on_outage(self._engine.record_stop_reason, self.info, stop_reason)
+        await retry_on_outage(self._engine.send, self.id, signal.SIGTERM)
 
     async def _read(self, container_log: ContainerLog, exiting: "asyncio.Task[Any]") -> None:
         """Reads the log again after each break, until it has read an exited container's to the
@@ -163,21 +206,25 @@ class Container(TrackedAttempt):
                 return
             await asyncio.wait([exiting], timeout=1)
 
-    def _outcome(self, details: dict[str, Any]) -> Outcome:
-        state = details["State"]
-        code, at_ms, stop_reason = (
-            state["ExitCode"],
-            to_ms(state["FinishedAt"]),
-            stop_reason_of(details),
-        )
+    def _outcome(self, details: dict[str, Any], usage: AttemptUsage | None) -> Outcome:
+        state, stop_reason = details["State"], stop_reason_of(details)
+        code = state["ExitCode"]
+        failed = Outcome("failed", code, "", to_ms(state["FinishedAt"]), usage=usage)
         if stop_reason == "cut-off":
-            return Outcome("lost", code, CUT_OFF, at_ms)
+            return failed._replace(state="lost", message=CUT_OFF)
         if stop_reason == "timed-out":
-            return Outcome("failed", code, timed_out(self.info.timeout_s or 0), at_ms)
+            return failed._replace(message=timed_out(self.info.timeout_s or 0), cause="timeout")
+        if stop_reason == "stalled":
+            return failed._replace(message=stalled(self.info.stall_s or 0), cause="stall")
         if stop_reason == "stopped":
-            return Outcome("stopped", code, SHUT_DOWN, at_ms)
+            return failed._replace(state="stopped", message=SHUT_DOWN)
         if code and state["OOMKilled"]:
-            return Outcome("failed", code, out_of_memory(None, None), at_ms)
+            limit = self.info.memory_limit_bytes
+            # It is killed on reaching its limit, which the last reading came too early to see.
+            peak = limit or (usage.max_memory_bytes if usage else 0)
+            usage = replace(usage, max_memory_bytes=peak) if usage else None
+            message = out_of_memory(limit, peak)
+            return failed._replace(message=message, cause="out_of_memory", usage=usage)
         if code and self._engine_was_away:
-            return Outcome("lost", code, "its node's Docker engine restarted", at_ms)
-        return Outcome("failed" if code else "succeeded", code, "", at_ms)
+            return failed._replace(state="lost", message="its node's Docker engine restarted")
+        return failed if code else failed._replace(state="succeeded")

@@ -7,6 +7,8 @@ from klamm.executor.drivers.common.cgroups import LEAST_MEMORY
 from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.environment import arguments, variables
 from klamm.executor.drivers.common.metadata import INFO_KEY, OWNER_LABEL, AttemptInfo
+from klamm.executor.drivers.common.shell import PATIENT_SHELL
+from klamm.executor.drivers.docker.outbox import OUTBOX
 from klamm_schemas.codec import encode
 
 _LEAST_CPU_MILLI = 10
@@ -16,10 +18,14 @@ _LOG_FILES = {"max-size": "50m", "max-file": "2"}
 def container_config(
     task: Task, context: RunContext, owner: str, network: str | None, cpus: int
 ) -> dict[str, Any]:
-    launch, values, user = task.launch, variables(task), context.user
+    launch, values, user = task.launch, variables(task, outbox=OUTBOX), context.user
     # Under NVIDIA's runtime an image may ask for all devices.
     hidden = {"NVIDIA_VISIBLE_DEVICES": "void"} if context.gpus and not task.present.gpus else {}
     words = arguments(launch, values)
+    if isinstance(launch.command, str):
+        # Docker's init then signals the shell's command too.
+        values["TINI_KILL_PROCESS_GROUP"] = "1"
+        words[-1] = PATIENT_SHELL + launch.command
     return {
         "Image": launch.image,
         # A command replaces the image's entry point and its arguments, as in Kubernetes.

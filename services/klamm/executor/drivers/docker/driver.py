@@ -9,11 +9,13 @@ from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.drivers.common.containers import ContainerDriver
 from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.metadata import AttemptInfo, owner_of
+from klamm.executor.drivers.common.usage import reading_interval_s
 from klamm.executor.drivers.docker.attempt import Container
 from klamm.executor.drivers.docker.calls import in_thread, retry_on_outage
 from klamm.executor.drivers.docker.config import container_config
 from klamm.executor.drivers.docker.engine import Engine, OutageError, RefusedError
 from klamm.executor.drivers.docker.guard import Guard
+from klamm.executor.drivers.docker.monitor import Sampling
 from klamm.service.wall_clock import steady_s
 from klamm_schemas.private.spec import Feature
 
@@ -22,6 +24,7 @@ _CLEAN_UP_TIMEOUT_S = 10
 
 class DockerDriver(ContainerDriver[Container]):
     features: tuple[Feature, ...] = ("containers", "watchdogs")
+    _sampling: Sampling
 
     def __init__(
         self, engine: Engine, home: Path, context: RunContext, network: str | None
@@ -55,8 +58,9 @@ class DockerDriver(ContainerDriver[Container]):
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
         await super().catch_up(observer, on_output)
+        self._sampling = Sampling(observer.sampled, lambda: reading_interval_s(len(self.attempts)))
         for container_id, info in await retry_on_outage(self._engine.list_attempts, self._owner):
-            container = Container(self._engine, info)
+            container = Container(self._engine, info, self._sampling)
             container.id = container_id
             self._track_guarded(container)
 
@@ -65,7 +69,9 @@ class DockerDriver(ContainerDriver[Container]):
             task, self._context, self._owner, self._network, self._engine.cpus
         )
         self._track_guarded(
-            Container(self._engine, AttemptInfo.of(task), task, config, self._is_cut_off)
+            Container(
+                self._engine, AttemptInfo.of(task), self._sampling, task, config, self._is_cut_off
+            )
         )
 
     def renew(self, at_s: float) -> None:

@@ -12,14 +12,20 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from klamm.executor.drivers.common.progress import END_BYTES, ProgressLine, last_line
-from klamm.executor.drivers.common.results import ResultError, check_result_size, result_text
+from klamm.executor.drivers.common.results import (
+    NOT_REGULAR,
+    ResultError,
+    check_result_size,
+    result_text,
+)
 
 _NO_LINK_AND_NO_WAIT = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_NOT_REGULAR = "is not a regular file"
 
 
 class Outbox:
-    def __init__(self, result: str, progress: str, uid: int | None, secrets: Collection[str]):
+    def __init__(
+        self, result: str, progress: str, uid: int | None, secrets: Collection[str]
+    ) -> None:
         self._result_path = result
         self._progress_path = progress
         self._uid = uid
@@ -40,7 +46,7 @@ class Outbox:
             # These are what a link and a socket give.
             is_odd = error.errno in (errno.ELOOP, errno.ENXIO)
             raise ResultError(
-                _NOT_REGULAR if is_odd else f"cannot be read: {error.strerror}"
+                NOT_REGULAR if is_odd else f"cannot be read: {error.strerror}"
             ) from None
 
     def read_progress(self) -> bool:
@@ -69,4 +75,4 @@ class Outbox:
         if is_regular and self._uid in (None, status.st_uid):
             return os.fdopen(descriptor, "rb")
         os.close(descriptor)
-        raise ResultError("belongs to another user" if is_regular else _NOT_REGULAR)
+        raise ResultError("belongs to another user" if is_regular else NOT_REGULAR)
