@@ -56,9 +56,9 @@ class Kubelet:
         self._logs[name_of(pod)] = output
         self._set(pod, "Running", {"running": {"startedAt": _now()}})
 
-    def exit(self, pod, code, output="", **status):
+    def exit(self, pod, code, output="", result="", **status):
         self._logs[name_of(pod)] = self._logs.get(name_of(pod), "") + output
-        ended = {"exitCode": code, "startedAt": _now(), "finishedAt": _now()}
+        ended = {"exitCode": code, "startedAt": _now(), "finishedAt": _now(), "message": result}
         self._set(pod, "Failed" if code else "Succeeded", {"terminated": ended}, **status)
 
     def remove(self, pod):

@@ -210,6 +210,37 @@ def test_a_cancel_deletes_the_pod_and_waits_until_it_is_gone(cluster, kubelet):
     assert cluster.outsider.expect("finished", job_id="unwanted")[0]["state"] == "cancelled"
 
 
+def test_a_pod_gets_its_files_and_its_row_and_leaves_a_result(cluster, kubelet):
+    files = {"bin/run.sh": "#!/bin/sh\necho é\n", "large": "x" * 130_000}
+    pod = start(cluster, kubelet, "script", files=files, each=[{"LR": "0.10"}])
+    (container,) = pod["spec"]["containers"]
+    assert (container["workingDir"], variables_of(pod)["LR"]) == ("/klamm", "0.10")
+    assert variables_of(pod)["KLAMM_RESULT_FILE"] == container["terminationMessagePath"]
+    items = {item["path"]: item for item in pod["spec"]["volumes"][-1]["downwardAPI"]["items"]}
+    found = {}
+    for mount in container["volumeMounts"][1:]:
+        item = items[mount["subPath"]]
+        key = item["fieldRef"]["fieldPath"].split("'")[1]
+        found[mount["mountPath"]] = (pod["metadata"]["annotations"][key], item["mode"])
+    assert found == {
+        "/klamm/bin/run.sh": (files["bin/run.sh"], 0o755),
+        "/klamm/large": (files["large"], 0o644),
+    }
+    kubelet.exit(pod, 0, result="0.93\n")
+    assert (attempts_of(cluster, "script"), end_of(cluster, "script").get("usage")) == (
+        ["succeeded"],
+        None,
+    )
+    (row,) = cluster.klamm_json("results", "script")["results"]
+    assert row["result"].strip() == "0.93"
+
+
+def test_a_silent_pod_is_deleted_and_has_stalled(cluster, kubelet):
+    kubelet.await_deletion(start(cluster, kubelet, "silent", "up\n", stall_timeout=1))
+    end = end_of(cluster, "silent")
+    assert (end["state"], "no output and no progress for 1s" in end["message"]) == ("failed", True)
+
+
 @pytest.mark.parametrize("how", ["kill", "stop"])
 def test_the_next_executor_adopts_the_pods_and_makes_no_second(cluster, kubelet, how):
     names = [f"{how}-{name}" for name in ("on", "over", "gone")]

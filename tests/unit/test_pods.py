@@ -1,24 +1,33 @@
 """The pod that is made of a job, and what its status is taken to mean."""
 
+import signal
+import subprocess
+
 import pytest
 
 from klamm.deduper.normalize import submission_of
 from klamm.executor.driver import Task
+from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
+from klamm.executor.drivers.kubernetes.outbox import result_of
 from klamm.executor.drivers.kubernetes.pods import pod_of
 from klamm.executor.drivers.kubernetes.requests import requests_of
+from klamm.executor.drivers.kubernetes.shell import forwarding_shell
 from klamm.executor.drivers.kubernetes.status import outcome
 from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
 from klamm_schemas.private.leases import AttemptId, Present
 from klamm_schemas.private.spec import Launch
+from tests.support.drivers import CHECKPOINT
 
 
-def pod_for(allow=(), **job):
+def pod_for(allow=(), row=None, **job):
     spec = submission_of(SubmitJob(type="submit", job={"id": "a", "image": "i", **job})).spec
     present = Present(AttemptId("u", 0, 1), "n", spec.needs.resources_milli)
-    return pod_of(Task(present, "a", decode(Launch, spec.launch)), "me", (), AllowList(allow))
+    return pod_of(
+        Task(present, "a", decode(Launch, spec.launch), row=row), "me", (), AllowList(allow)
+    )
 
 
 def volume(**source):
@@ -87,6 +96,30 @@ def test_the_kubelet_is_left_nothing_of_a_shell_script_to_expand():
     assert {"name": "A", "value": "$$(B)"} in container["env"]
 
 
+def test_nor_anything_of_a_cell():
+    theirs = {"container": {"env": [{"name": "X", "value": "x"}]}}
+    pod = pod_for(command=["$(X)", "$(CELL)"], pod=theirs, row={"CELL": "$(X) $$"})
+    (container,) = pod["spec"]["containers"]
+    assert container["command"] == ["$(X)", "$$(X) $$$$"]
+    assert {"name": "CELL", "value": "$$(X) $$$$"} in container["env"]
+
+
+@pytest.mark.parametrize(("code", "recorded"), [(75, 75), (0, 143)])
+def test_a_string_command_gets_the_signal_of_its_pods_first_process(tmp_path, code, recorded):
+    (tmp_path / "train").write_text(CHECKPOINT)
+    command = forwarding_shell(f"cd {tmp_path} && sh train {code}; echo next")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as first:
+        assert first.stdout.readline() == b"up\n"
+        first.send_signal(signal.SIGTERM)
+        assert (first.wait(30), first.stdout.read()) == (recorded, b"saved\n")
+
+
+@pytest.mark.parametrize(("command", "code"), [("true", 0), ("exit 3", 3), ("kill -INT $$", 130)])
+def test_otherwise_it_ends_as_it_would_alone(command, code):
+    done = subprocess.run(forwarding_shell(command), capture_output=True, start_new_session=True)
+    assert (done.returncode, done.stderr) == (code, b"")
+
+
 def test_a_pod_requests_its_lease_and_is_held_to_its_limits():
     resources = {"cpu": 2, "gpu": 1, "memory": "1Gi"}
     (container,) = pod_for(resources=resources, limits={"memory": "2Gi"})["spec"]["containers"]
@@ -106,8 +139,8 @@ def test_sidecars_add_to_a_pods_requests_and_other_init_containers_take_turns():
     assert requests_of(spec | {"initContainers": [sidecar, wanting("2")]})["cpu"] == 4100
 
 
-def exited(code, reason="Error"):
-    state = {"terminated": {"exitCode": code, "reason": reason}}
+def exited(code, reason="Error", message=""):
+    state = {"terminated": {"exitCode": code, "reason": reason, "message": message}}
     phase = "Failed" if code else "Succeeded"
     return {"phase": phase, "containerStatuses": [{"name": "job", "state": state}]}
 
@@ -135,3 +168,21 @@ PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "reason": "Preemptio
 def test_only_the_jobs_own_doing_is_a_failure(status, state, cause):
     found = outcome(pod_for() | {"status": status}, 5)
     assert (found.state, cause in found.message) == (state, True)
+
+
+def test_running_out_of_memory_or_of_time_is_a_cause():
+    greedy = outcome(pod_for() | {"status": exited(137, "OOMKilled")}, None, 2**30)
+    assert (greedy.cause, greedy.message.endswith("its limit was 1Gi")) == ("out_of_memory", True)
+    late = outcome(pod_for() | {"status": exited(0) | {"reason": "DeadlineExceeded"}}, 5)
+    assert (late.state, late.cause) == ("failed", "timeout")
+
+
+def test_a_result_that_kubernetes_may_have_cut_or_changed_is_not_taken():
+    def result(message):
+        return result_of(pod_for() | {"status": exited(0, message=message)}, ["hunter2"])
+
+    assert (result(""), result("a hunter2"), len(result("x" * 4095))) == (None, "a [secret]", 4095)
+    with pytest.raises(ResultError, match="the limit on Kubernetes is 4095 bytes"):
+        result("x" * 4096)
+    with pytest.raises(ResultError, match="is not UTF-8"):
+        result("a\ufffd")

@@ -11,6 +11,7 @@ from typing import Any
 import structlog
 
 from klamm.executor.driver import Task
+from klamm.executor.drivers.common.causes import stalled
 from klamm.executor.drivers.common.containers import (
     CANNOT_CREATE,
     ContainerLog,
@@ -19,9 +20,11 @@ from klamm.executor.drivers.common.containers import (
     TrackedAttempt,
 )
 from klamm.executor.drivers.common.metadata import AttemptInfo, name_of
+from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.kubernetes import status
 from klamm.executor.drivers.kubernetes.api import Api, Method, Object, OutageError, RefusedError
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
+from klamm.executor.drivers.kubernetes.outbox import result_of
 from klamm.executor.drivers.kubernetes.pods import secret_of
 from klamm.executor.drivers.kubernetes.settings import PodSettings
 from klamm.service.wall_clock import steady_s
@@ -58,6 +61,9 @@ class Pod(TrackedAttempt):
         self._failing_since = self._deleted_at = math.inf
         self._stop_reason: Outcome | None = None
         self._is_over = asyncio.Event()
+        self._log: ContainerLog | None = None
+        self._unreadable_until = 0.0
+        """Until when its log could not be read. A silence counts only from then."""
 
     def update(self, pod: Object | None, *, is_gone: bool = False) -> None:
         # Once it has ended, a deletion changes nothing about how.
@@ -70,6 +76,7 @@ class Pod(TrackedAttempt):
         if self.task and (outcome := await self._create(self.task)):
             return outcome
         reading: asyncio.Task[None] | None = None
+        secrets: list[str] | None = []
         try:
             while True:
                 assert self.latest is not None
@@ -79,13 +86,17 @@ class Pod(TrackedAttempt):
                     reading = asyncio.create_task(self._read(container_log, secrets is not None))
                 if outcome := await self._check_outcome(self.latest):
                     break
-                is_timed = reading is None or self._deleted_at < math.inf
+                is_timed = reading is None or self._deleted_at < math.inf or self.info.stall_s
                 await self.next_change(_RETRY_S if is_timed else None)
             self._is_over.set()
             if reading:
                 await asyncio.wait([reading], timeout=_LAST_OUTPUT_S)
                 container_log.close()
+            if outcome.state == "succeeded":
+                return outcome._replace(result=result_of(self.latest, secrets))
             return outcome
+        except ResultError as error:
+            return Outcome("failed", 0, str(error))
         finally:
             if reading:
                 reading.cancel()
@@ -147,7 +158,8 @@ class Pod(TrackedAttempt):
 
     async def _check_outcome(self, pod: Object) -> Outcome | None:
         now = steady_s()
-        if self._stop_reason is None and (outcome := status.outcome(pod, self.info.timeout_s)):
+        outcome = status.outcome(pod, self.info.timeout_s, self.info.memory_limit_bytes)
+        if self._stop_reason is None and outcome:
             return outcome
         if self._stop_reason is None and (self.is_gone or "deletionTimestamp" in pod["metadata"]):
             disruption = status.disruption(pod) or "its pod was deleted"
@@ -155,6 +167,10 @@ class Pod(TrackedAttempt):
         if self._stop_reason is None and self.is_stopped:
             await self._delete()
             self._stop_reason, self._deleted_at = Outcome("stopped", None), steady_s()
+        if self._stop_reason is None and self._has_stalled(pod, now):
+            await self._delete()
+            failure = Outcome("failed", None, stalled(self.info.stall_s or 0), cause="stall")
+            self._stop_reason, self._deleted_at = failure, steady_s()
         if self._stop_reason:
             is_late = now > self._deleted_at + self.info.grace_s + _KUBELET_SLACK_S
             if self.is_gone or status.has_ended(pod) or is_late:
@@ -164,6 +180,12 @@ class Pod(TrackedAttempt):
             await self._delete()
             return Outcome("lost", None, f"its pod cannot start: {cause}")
         return None
+
+    def _has_stalled(self, pod: Object, now: float) -> bool:
+        # After its container has ended, the pod may still wait for its sidecars.
+        if self._log is None or self.info.stall_s is None or status.exit_code(pod) is not None:
+            return False
+        return now >= max(self._log.active_at, self._unreadable_until) + self.info.stall_s
 
     def _why_not_starting(self, pod: Object, now: float) -> str | None:
         waiting_error = status.waiting_error(pod)
@@ -197,17 +219,21 @@ class Pod(TrackedAttempt):
             )
             return
         container, wait_s = self.latest["spec"]["containers"][0]["name"], _RETRY_S
+        longest_wait_s = _RETRY_S if self.info.stall_s else 30 * _RETRY_S
+        self._log = container_log
         while True:
             was_over = self._is_over.is_set()
             container_log.rewind()
-            with suppress(OutageError, RefusedError):
+            try:
                 async for data in self._api.log(self.name, self._settings.pod_namespace, container):
                     container_log.add("stdout", data)
+            except (OutageError, RefusedError):
+                self._unreadable_until = steady_s() + wait_s
             if was_over:
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._is_over.wait(), wait_s)
-            wait_s = min(2 * wait_s, 30 * _RETRY_S)
+            wait_s = min(2 * wait_s, longest_wait_s)
 
     async def _retry_on_outage(self, method: Method, *arguments: Any) -> Object:
         while True:

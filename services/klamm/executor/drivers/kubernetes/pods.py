@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from klamm.executor.driver import Task
 from klamm.executor.drivers.common.environment import arguments, variables
@@ -11,7 +12,10 @@ from klamm.executor.drivers.common.metadata import INFO_KEY, OWNER_LABEL, Attemp
 from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.api import Object
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError, typed
+from klamm.executor.drivers.kubernetes.files import add_files
+from klamm.executor.drivers.kubernetes.outbox import outbox_of
 from klamm.executor.drivers.kubernetes.requests import GPU, requests_of
+from klamm.executor.drivers.kubernetes.shell import forwarding_shell
 from klamm_schemas.codec import encode
 from klamm_schemas.job import LIMITABLE
 from klamm_schemas.private.spec import PodFields
@@ -19,6 +23,8 @@ from klamm_schemas.quantities import format_milli
 from klamm_schemas.taints import Taints
 
 _DOLLAR = re.compile(r"\$(?:\((?P<name>[^()$]+)\))?")
+_DOLLAR_OF_A_CELL = "\0"
+"""Stands in for a `$` that the kubelet must never expand. No text of a job can hold it."""
 
 
 def pod_of(task: Task, owner: str, taints: Taints, allowed: AllowList) -> Object:
@@ -57,7 +63,10 @@ def pod_of(task: Task, owner: str, taints: Taints, allowed: AllowList) -> Object
         "labels": own.labels | {OWNER_LABEL: owner},
         "annotations": own.annotations | {INFO_KEY: encode(AttemptInfo.of(task)).decode()},
     }
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    if launch.files:
+        add_files(pod, launch)
+    return pod
 
 
 def secret_of(task: Task, pod: Object) -> Object:
@@ -72,7 +81,12 @@ def secret_of(task: Task, pod: Object) -> Object:
 
 
 def _container(task: Task, own: Object) -> Object:
-    launch, values, name = task.launch, variables(task), name_of(task.present.attempt)
+    launch, name = task.launch, name_of(task.present.attempt)
+    cells = {n: cell.replace("$", _DOLLAR_OF_A_CELL) for n, cell in (task.row or {}).items()}
+    values = variables(replace(task, row=cells), outbox=outbox_of(own))
+    words = arguments(launch, values)
+    if isinstance(launch.command, str):
+        words = forwarding_shell(launch.command)
     theirs = {variable["name"] for variable in own.get("env", ()) if "name" in variable}
 
     def escaped(text: str) -> str:
@@ -82,7 +96,7 @@ def _container(task: Task, own: Object) -> Object:
             is_unknown = match["name"] and match["name"] not in values and "envFrom" in own
             return match[0] if is_unknown or match["name"] in theirs else "$" + match[0]
 
-        return _DOLLAR.sub(keep, text)
+        return _DOLLAR.sub(keep, text).replace(_DOLLAR_OF_A_CELL, "$$")
 
     secrets = [
         {"name": variable, "valueFrom": {"secretKeyRef": {"name": name, "key": str(n)}}}
@@ -93,7 +107,7 @@ def _container(task: Task, own: Object) -> Object:
         "name": "job",
         **own,
         "image": launch.image,
-        "command" if launch.command else "args": list(map(escaped, arguments(launch, values))),
+        "command" if launch.command else "args": list(map(escaped, words)),
         "workingDir": launch.working_dir or "",
         "env": [*own.get("env", ()), *plain, *secrets],
         "resources": _resources(task),

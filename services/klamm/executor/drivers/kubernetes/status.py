@@ -31,6 +31,10 @@ def exit_code(pod: Object) -> int | None:
     return code
 
 
+def termination_message(pod: Object) -> str:
+    return str(_state(pod).get("terminated", {}).get("message", ""))
+
+
 def waiting_error(pod: Object) -> str | None:
     """Says why a pod has not started, unless it is simply still starting."""
     for container in _containers(pod):
@@ -40,7 +44,9 @@ def waiting_error(pod: Object) -> str | None:
     return None
 
 
-def outcome(pod: Object, timeout_s: float | None) -> Outcome | None:
+def outcome(
+    pod: Object, timeout_s: float | None, memory_limit_bytes: int | None = None
+) -> Outcome | None:
     """Returns the outcome of a pod that Klamm has not deleted, or None if it has none yet."""
     status, code = pod.get("status", {}), exit_code(pod)
     if (cause := waiting_error(pod)) and cause.startswith(_INVALID_IMAGE):
@@ -48,7 +54,7 @@ def outcome(pod: Object, timeout_s: float | None) -> Outcome | None:
     if not has_ended(pod):
         return None
     if status.get("reason") == "DeadlineExceeded":
-        return Outcome("failed", code, timed_out(timeout_s or 0))
+        return Outcome("failed", code, timed_out(timeout_s or 0), cause="timeout")
     # Such a pod would be evicted again wherever it ran.
     if any(words in status.get("message", "") for words in OVER_ITS_OWN_LIMIT):
         return Outcome("failed", code, f"its pod was evicted: {status['message']}")
@@ -58,7 +64,7 @@ def outcome(pod: Object, timeout_s: float | None) -> Outcome | None:
     for container in _containers(pod):
         ended = container.get("state", {}).get("terminated", {})
         if status["phase"] == "Failed" and ended.get("exitCode"):
-            return _failure(ended, container["name"], pod)
+            return _failure(ended, container["name"], pod, memory_limit_bytes)
     if status["phase"] == "Succeeded":
         return Outcome("succeeded", 0)
     return Outcome("lost", code, "its pod failed, and Kubernetes gives no cause")
@@ -74,16 +80,20 @@ def disruption(pod: Object) -> str | None:
     return "its pod was deleted" if "deletionTimestamp" in pod["metadata"] else None
 
 
-def _failure(ended: Object, container: str, pod: Object) -> Outcome:
+def _failure(ended: Object, container: str, pod: Object, memory_limit_bytes: int | None) -> Outcome:
     code, reason = ended["exitCode"], ended.get("reason")
     if reason == "ContainerStatusUnknown":
         return Outcome("lost", None, "its node lost its container")
+    is_main = container == pod["spec"]["containers"][0]["name"]
+    # An init container has limits of its own, so more memory for the job would not help it.
+    if reason == "OOMKilled" and not is_main:
+        return Outcome("failed", code, f"its init container {container} ran out of memory")
     if reason == "OOMKilled":
-        return Outcome("failed", code, out_of_memory(None, None))
+        message = out_of_memory(memory_limit_bytes, None)
+        return Outcome("failed", code, message, cause="out_of_memory")
     # Any other message is the job's own text, which may hold a secret.
     if reason in ("StartError", "ContainerCannotRun"):
         return Outcome("failed", code, f"its container cannot start: {_joined(ended)}")
-    is_main = container == pod["spec"]["containers"][0]["name"]
     return Outcome("failed", code, "" if is_main else f"its init container {container} failed")
 
 
