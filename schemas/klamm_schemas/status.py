@@ -7,6 +7,7 @@ JobState = Literal["queued", "running", "suspended", "succeeded", "failed", "can
 FinalState = Literal["succeeded", "failed", "cancelled"]
 EndState = Literal["succeeded", "failed", "lost", "preempted", "stopped"]
 AttemptState = Literal["pending", "running", EndState]
+LogStream = Literal["stdout", "stderr"]
 
 FINAL_STATES = frozenset({"succeeded", "failed", "cancelled"})
 
@@ -256,6 +257,8 @@ class JobPage:
     jobs: list[JobSummary]
     next: int | None
     """The value of `before` that gives the next page."""
+    total: int | None = None
+    """Of all pages. Null with a filter, since only a look at every job could tell."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -269,6 +272,14 @@ class LogPage:
     """Whether more is there already."""
     ended: bool
     """Whether the attempt is over, so that no more will come."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogPages:
+    pages: list[LogPage]
+    """In the order of their indexes. Only the last can have `more`."""
+    next: int | None
+    """The value of `from_index` that gives what follows."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

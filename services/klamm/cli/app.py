@@ -22,6 +22,7 @@ from klamm.cli.commands import (
     run,
     serve,
     simulate,
+    spec,
     status,
     submit,
     token,
@@ -38,7 +39,7 @@ from klamm.cli.commands import list as list_
 # `klamm --help` lists the commands in this order.
 _WITHOUT_A_CLUSTER = (run, simulate, validate)
 _FOR_SERVICES = (up, down, ps, doctor, serve, backup)
-_FOR_JOBS = (submit, wait, rerun, status, explain, list_, top, logs, results, update, control)
+_FOR_JOBS = (submit, wait, rerun, status, spec, explain, list_, top, logs, results, update, control)
 _FOR_QUEUES_AND_NODES = (apply, definitions, node)
 _FOR_HISTORY = (events, dead_letters, usage)
 _FOR_ACCESS = (web, token)

@@ -9,7 +9,7 @@ from klamm.cli.completion import job_ids, queue_names
 from klamm.errors import BadInputError
 
 if TYPE_CHECKING:
-    from datetime import timedelta
+    from datetime import datetime, timedelta
 
     from klamm.client.blocking import Client
 
@@ -19,9 +19,7 @@ Files = Annotated[
 ]
 JobId = Annotated[str, typer.Argument(metavar="ID", autocompletion=job_ids)]
 JobIds = Annotated[list[str], typer.Argument(metavar="ID...", autocompletion=job_ids)]
-OfQueue = Annotated[
-    str | None, typer.Option("--queue", help="Only of this queue.", autocompletion=queue_names)
-]
+AnyJobIds = Annotated[list[str] | None, typer.Argument(metavar="[ID...]", autocompletion=job_ids)]
 OfQueues = Annotated[
     list[str] | None,
     typer.Option(
@@ -31,6 +29,10 @@ OfQueues = Annotated[
 OfUsers = Annotated[
     list[str] | None, typer.Option("--user", help="Only of this user. May be repeated.")
 ]
+InStates = Annotated[
+    list[str] | None, typer.Option("--state", help="Only in this state. May be repeated.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 WithLabels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="NAME=VALUE", help="Only with this label. May be repeated."),
@@ -63,3 +65,20 @@ def read_duration(option: str, text: str) -> "timedelta":
         return parse_duration(text)
     except ValueError as error:
         raise BadInputError(f"{option}: {error}") from None
+
+
+def read_time(option: str, text: str) -> "datetime":
+    """Reads a duration back from now, or an ISO time, which is local unless it names a zone."""
+    from contextlib import suppress
+    from datetime import UTC, datetime
+
+    from klamm_schemas.durations import parse_duration
+    from klamm_schemas.forms import printable
+
+    # First, since 20260131 is also a number of seconds.
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+    with suppress(ValueError):
+        return datetime.now(UTC) - parse_duration(text)
+    examples = "90m, 7d, 2026-01-31 or 2026-01-31T08:00Z"
+    raise BadInputError(f"{option}: {printable(text)!r} is not a time; write {examples}")

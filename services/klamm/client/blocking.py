@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from klamm.client import commands, following, queries
+from klamm.client import bulk, commands, following, many_logs, queries
 from klamm.client.discovery import locate
 from klamm.client.lag import LagNotice
 from klamm.client.steps import (
@@ -89,14 +89,22 @@ class Client:
     rerun = _call(commands.rerun)
     send = _stream(commands.send)
 
+    cancel_all = _call(bulk.cancel_all)
+    delete_all = _call(bulk.delete_all)
+    suspend_all = _call(bulk.suspend_all)
+    resume_all = _call(bulk.resume_all)
+    update_all = _call(bulk.update_all)
+
     summary = _call(queries.summary)
     status = _call(queries.status)
+    spec = _call(queries.spec)
     results = _call(queries.results)
     top = _call(queries.top)
     explain = _call(queries.explain)
     definitions = _call(queries.definitions)
     nodes = _call(queries.nodes)
     doctor = _call(queries.doctor)
+    count_jobs = _call(queries.count_jobs)
     jobs = _stream(queries.jobs)
     usage = _stream(queries.usage)
     dead_letters = _stream(queries.dead_letters)
@@ -106,6 +114,7 @@ class Client:
     watch = _stream(following.watch)
     events = _stream(following.events)
     follow_logs = _stream(following.follow_logs)
+    log_pages = _stream(many_logs.log_pages)
 
     def _run(self, steps: Stream[T]) -> Generator[T, None, None]:
         reply: Any = None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, get_args, get_type_hints
 
-from klamm.client.queries import as_pairs, status, summary
+from klamm.client.queries import AnyOf, as_list, as_pairs, status, summary
 from klamm.client.references import JobReference, path_of, split
 from klamm.client.steps import (
     LONG_PATIENCE_S,
@@ -23,7 +23,7 @@ from klamm.client.steps import (
 from klamm.errors import KlammError, NotFoundError
 from klamm_schemas.events import AnyEvent, Event
 from klamm_schemas.result import Result
-from klamm_schemas.status import JobStatus, JobSummary, LogPage
+from klamm_schemas.status import JobStatus, JobSummary, LogPage, LogStream
 
 _POLL_S = 0.25
 _LONGEST_POLL_S = 1.0
@@ -48,7 +48,7 @@ def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
     deadline, pause_s = time.monotonic() + timeout, 0.02
     while True:
         left_s = deadline - time.monotonic()
-        job = yield from _wait_until_visible(job, left_s)
+        job = yield from wait_until_visible(job, left_s)
         if job.finished_at:
             return (yield from status(job))
         if left_s <= 0:
@@ -59,7 +59,7 @@ def wait(job: JobReference, *, timeout: float = math.inf) -> Steps[JobStatus]:
 
 def watch(job: JobReference) -> Stream[Event]:
     """A job's events from its first, up to `finished`. Each comes once, even across an outage."""
-    found = yield from _wait_until_visible(job)
+    found = yield from wait_until_visible(job)
     since = datetime.fromisoformat(found.created_at) - _CLOCK_MARGIN
     query = {"job": found.id, "since": since.isoformat(), "follow": not found.finished_at}
 
@@ -74,8 +74,8 @@ def watch(job: JobReference) -> Stream[Event]:
 
 def events(
     *,
-    job: str | None = None,
-    queue: str | None = None,
+    job: AnyOf = None,
+    queue: AnyOf = None,
     labels: Mapping[str, str] | None = None,
     types: Iterable[str] = (),
     since: datetime | None = None,
@@ -87,10 +87,10 @@ def events(
     Each comes once, even across an outage. Without `follow` it ends at the present.
     """
     query = {
-        "job": job,
-        "queue": queue,
+        "job": as_list(job),
+        "queue": as_list(queue),
         "label": as_pairs(labels),
-        "type": [types] if isinstance(types, str) else list(types),
+        "type": as_list(types),
         "since": since and since.astimezone().isoformat(),
         "after": after,
         "follow": follow,
@@ -98,27 +98,39 @@ def events(
     return _stream_events(query, lambda delivery: [Item(delivery)])
 
 
-def logs(job: JobReference, *, index: int = 0, attempt: int | None = None) -> Steps[str]:
-    """What an attempt has printed so far. By default, the index's latest."""
+def logs(
+    job: JobReference,
+    *,
+    index: int = 0,
+    attempt: int | None = None,
+    stream: LogStream | None = None,
+) -> Steps[str]:
+    """What an attempt has printed so far. By default the index's latest, and both streams."""
     text, start = "", 0
     while True:
-        page = yield from _log_page(job, index, attempt, start)
+        page = yield from _log_page(job, index, attempt, start, stream)
         text, attempt, start = text + page.text, page.number, page.next
         if not page.more:
             return text
 
 
-def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None) -> Stream[str]:
+def follow_logs(
+    job: JobReference,
+    *,
+    index: int = 0,
+    attempt: int | None = None,
+    stream: LogStream | None = None,
+) -> Stream[str]:
     """What an attempt prints, in pieces, until it ends. It waits for the attempt to start."""
     start, has_finished = 0, False
     while True:
         try:
-            page = yield from _log_page(job, index, attempt, start)
+            page = yield from _log_page(job, index, attempt, start, stream)
         except NotFoundError:
             if has_finished:
                 raise
             # If it has finished since, one more look settles it.
-            has_finished = bool((yield from _wait_until_visible(job)).finished_at)
+            has_finished = bool((yield from wait_until_visible(job)).finished_at)
         else:
             if page.text:
                 yield Item(page.text)
@@ -130,7 +142,7 @@ def follow_logs(job: JobReference, *, index: int = 0, attempt: int | None = None
         yield Pause(_POLL_S)
 
 
-def _wait_until_visible(job: JobReference, left_s: float = math.inf) -> Steps[JobSummary]:
+def wait_until_visible(job: JobReference, left_s: float = math.inf) -> Steps[JobSummary]:
     """The view may be behind the result of a submit."""
     deadline = time.monotonic() + min(_APPEARS_WITHIN_S, left_s)
     while True:
@@ -143,9 +155,11 @@ def _wait_until_visible(job: JobReference, left_s: float = math.inf) -> Steps[Jo
         yield Pause(_POLL_S)
 
 
-def _log_page(job: JobReference, index: int, attempt: int | None, start: int) -> Steps[LogPage]:
+def _log_page(
+    job: JobReference, index: int, attempt: int | None, start: int, stream: LogStream | None
+) -> Steps[LogPage]:
     query = {"uid": split(job)[1], "index": index, "attempt": attempt, "start": start}
-    return get(LogPage, f"{path_of(job)}/logs", **query)
+    return get(LogPage, f"{path_of(job)}/logs", **query, stream=stream)
 
 
 def _stream_events(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 
 from klamm.client.references import JobReference, path_of, split
@@ -15,7 +15,6 @@ from klamm_schemas.status import (
     JobLoads,
     JobPage,
     JobResults,
-    JobState,
     JobStatus,
     JobSummary,
     LoadedNode,
@@ -77,21 +76,59 @@ def explain(job: JobReference) -> Steps[Explanation]:
     return get(Explanation, f"{path_of(job)}/explanation", 0, uid=split(job)[1])
 
 
+def spec(job: JobReference) -> Steps[dict[str, Any]]:
+    """A job as it was submitted, which `submit` accepts.
+
+    The values of `env` and `files` are None unless the token may control the job.
+    """
+    return get(dict[str, Any], f"{path_of(job)}/spec", uid=split(job)[1])
+
+
 def jobs(
     *,
-    queue: str | None = None,
-    state: JobState | None = None,
+    queue: AnyOf = None,
+    state: AnyOf = None,
     labels: Mapping[str, str] | None = None,
-    search: str | None = None,
+    search: AnyOf = None,
+    user: AnyOf = None,
+    node: AnyOf = None,
+    since: datetime | timedelta | None = None,
+    finished_since: datetime | timedelta | None = None,
 ) -> Stream[JobSummary]:
-    """The jobs that pass every filter, the newest first. `search` is a part of the id."""
-    query = {"queue": queue, "state": state, "label": as_pairs(labels), "search": search}
+    """The jobs that pass every filter, the newest first.
+
+    `search` is a part of the id, and `node` is where an attempt runs or ran. A `timedelta` counts
+    back from now.
+    """
+    query = {
+        "queue": as_list(queue),
+        "state": as_list(state),
+        "label": as_pairs(labels),
+        "search": as_list(search),
+        "user": as_list(user),
+        "node": as_list(node),
+        "since": _as_instant(since),
+        "finished_since": _as_instant(finished_since),
+    }
     before = None
     while True:
         page = yield from get(JobPage, "/v1/jobs", **query, before=before, limit=500)
         yield from map(Item, page.jobs)
         if (before := page.next) is None:
             return
+
+
+def count_jobs() -> Steps[int]:
+    """How many jobs there are in all."""
+    count, before = 0, None
+    while True:
+        page = yield from get(JobPage, "/v1/jobs", before=before, limit=1000 if count else 1)
+        # A gateway of an earlier release has no total.
+        if page.total is not None:
+            return page.total
+        count += len(page.jobs)
+        if (before := page.next) is None:
+            return count
 
 
 def definitions(plural: Plural = "queues") -> Steps[list[dict[str, Any]]]:
@@ -114,12 +151,13 @@ def usage(
     by: Literal["hour", "day"] = "day",
     since: date | None = None,
     until: date | None = None,
-    queue: str | None = None,
+    queue: AnyOf = None,
 ) -> Stream[Usage]:
     """Resource-hours for each queue and pool, the oldest first. Both days are included."""
     start = since.isoformat() if since else None
+    query = {"by": by, "until": until, "queue": as_list(queue)}
     while True:
-        page = yield from get(UsagePage, "/v1/usage", by=by, since=start, until=until, queue=queue)
+        page = yield from get(UsagePage, "/v1/usage", **query, since=start)
         yield from map(Item, page.usage)
         if (start := page.next) is None:
             return
@@ -133,6 +171,12 @@ def dead_letters() -> Stream[DeadLetter]:
         yield from map(Item, page.dead_letters)
         if (before := page.next) is None:
             return
+
+
+def _as_instant(time: datetime | timedelta | None) -> str | None:
+    if isinstance(time, timedelta):
+        time = datetime.now(UTC) - time
+    return None if time is None else time.astimezone(UTC).isoformat()
 
 
 def as_list(values: AnyOf) -> list[str]:

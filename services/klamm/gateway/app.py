@@ -13,7 +13,7 @@ from klamm.gateway.authentication import OPEN_PATHS, Authenticator, RequireToken
 from klamm.gateway.lag_header import ReportLag
 from klamm.gateway.openapi import describe_api
 from klamm.gateway.request_metrics import RequestMetrics
-from klamm.gateway.routes import jobs, records, sharing
+from klamm.gateway.routes import bulk, jobs, logs, records, sharing
 from klamm.gateway.web import Page
 from klamm.runtime.kafka.clients import BROKER_ERRORS, cause_of
 from klamm.service.health import Health
@@ -30,7 +30,7 @@ def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) 
     app.add_middleware(ReportLag)
     app.add_middleware(RequireToken, authenticator=authenticator, page=page)
     app.add_middleware(RequestMetrics)
-    for routes in (jobs, sharing, records):
+    for routes in (jobs, logs, bulk, sharing, records):
         app.include_router(routes.router, prefix="/v1")
     app.add_api_route("/", lambda: page.response(), include_in_schema=False)
     describe_api(app)
@@ -64,4 +64,6 @@ def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) 
 
 def _first_fault(error: RequestValidationError) -> str:
     fault = error.errors()[0]
-    return f"{fault['loc'][-1]}: {fault['msg']}"
+    # The place of a parameter that is repeated ends with its position.
+    name = [part for part in fault["loc"] if isinstance(part, str)][-1]
+    return f"{name}: {fault['msg']}"

@@ -1,7 +1,11 @@
 """Fetches an attempt's output from the `logs` topic, by the offsets that the view has recorded."""
 
 import asyncio
+import re
 from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from aiokafka.errors import OffsetOutOfRangeError
 
@@ -11,7 +15,7 @@ from klamm.view.store import Store
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import REPLAY_STEP, LogChunk
 from klamm_schemas.private.progress import JobRecord
-from klamm_schemas.status import AttemptStatus, LogPage
+from klamm_schemas.status import AttemptStatus, LogPage, LogStream
 from klamm_schemas.topics import LOGS, partition_of
 
 _CHUNKS_PER_PAGE = 1000
@@ -19,6 +23,19 @@ _PAGES_AT_ONCE = 8
 """Each takes a consumer and a few megabytes while it is fetched."""
 _GAP = "\n[klamm: some output was lost in an outage]\n"
 _AGAIN = "\n[klamm: its executor restarted, so the log starts again]\n"
+_NOTICE = re.compile(r"\n\[klamm: [^\n]{1,200}\]\n")
+
+
+class _Place(NamedTuple):
+    """Where the chunks of one page are."""
+
+    attempt: AttemptStatus
+    start: int
+    expected_seq: int
+    offsets: dict[int, int]
+    """By seq."""
+    following: int
+    more: bool
 
 
 class LogReader:
@@ -28,38 +45,37 @@ class LogReader:
         self._store = store
         self._turns = asyncio.Semaphore(_PAGES_AT_ONCE)
 
-    async def page(self, job: JobRecord, attempt: AttemptStatus, start: int) -> LogPage:
+    async def pages(
+        self, job: JobRecord, starts: Iterable[tuple[AttemptStatus, int]], stream: LogStream | None
+    ) -> list[LogPage]:
+        """A page for each attempt from its start on, all in one pass over the topic.
+
+        It stops after a page that has `more`, or once the pages are as large as one may be.
+        """
+        places: list[_Place] = []
+        offsets: list[int] = []
+        for attempt, start in starts:
+            places.append(await self._place(job, attempt, start))
+            offsets += places[-1].offsets.values()
+            if places[-1].more or len(offsets) >= _CHUNKS_PER_PAGE:
+                break
+        texts = await self._fetch(job.job_id, sorted(offsets), stream) if offsets else {}
+        return [_page(place, texts) for place in places]
+
+    async def _place(self, job: JobRecord, attempt: AttemptStatus, start: int) -> _Place:
         # From one before, to see whether the first chunk repeats the last of the previous page.
         before = min(start, 1)
         found = await self._store.log_offsets(job, attempt, start - before, _CHUNKS_PER_PAGE)
-        offsets = dict(found[before:])
+        offsets, expected_seq = dict(found[before:]), 0
         for seq, _ in found[:before]:
             offsets.pop(seq, None)
-        texts = await self._fetch(job.job_id, sorted(offsets.values())) if offsets else {}
-        parts: list[str] = []
-        expected_seq = 0
-        if before and found:
-            previous_seq, _ = found[0]
-            expected_seq = previous_seq + 1
-        for seq, offset in offsets.items():
-            is_replay = seq > 0 and seq % REPLAY_STEP == 0
-            if is_replay:
-                # What this page holds so far will come again. An earlier page cannot be taken back.
-                parts = [_AGAIN] if start else []
-            elif seq != expected_seq:
-                parts.append(_GAP)
-            parts.append(texts.get(offset, ""))
             expected_seq = seq + 1
-        return LogPage(
-            index=attempt.index,
-            number=attempt.number,
-            text="".join(parts),
-            next=start + len(found[before:]),
-            more=len(found) == _CHUNKS_PER_PAGE,
-            ended=attempt.ended_at is not None,
-        )
+        following, more = start + len(found[before:]), len(found) == _CHUNKS_PER_PAGE
+        return _Place(attempt, start, expected_seq, offsets, following, more)
 
-    async def _fetch(self, job_id: str, offsets: list[int]) -> dict[int, str]:
+    async def _fetch(
+        self, job_id: str, offsets: list[int], stream: LogStream | None
+    ) -> dict[int, str]:
         tp = self._clients.topic_partition(LOGS.name, partition_of(job_id, self._partitions))
         texts: dict[int, str] = {}
         wanted = set(offsets)
@@ -77,6 +93,42 @@ class LogReader:
                     records, reached = [], max(start, offsets[0] + 1)
                 for record in records:
                     if record.offset in wanted:
-                        texts[record.offset] = decode(LogChunk, record.value).text
+                        texts[record.offset] = text_of(decode(LogChunk, record.value), stream)
                 offsets = offsets[bisect_left(offsets, reached) :]
         return texts
+
+
+def text_of(chunk: LogChunk, stream: LogStream | None) -> str:
+    if stream is None:
+        return chunk.text
+    cuts = (0, *accumulate(chunk.runs[:-1]), len(chunk.text))
+    parts = []
+    for number, (first, end) in enumerate(pairwise(cuts)):
+        if (number % 2 == 0) == (chunk.stream == stream):
+            parts.append(chunk.text[first:end])
+        elif stream == "stdout":
+            # The executor says on stderr that output was left out, which is true of both streams.
+            parts += _NOTICE.findall(chunk.text, first, end)
+    return "".join(parts)
+
+
+def _page(place: _Place, texts: Mapping[int, str]) -> LogPage:
+    parts: list[str] = []
+    expected_seq = place.expected_seq
+    for seq, offset in place.offsets.items():
+        is_replay = seq > 0 and seq % REPLAY_STEP == 0
+        if is_replay:
+            # What this page holds so far will come again. An earlier page cannot be taken back.
+            parts = [_AGAIN] if place.start else []
+        elif seq != expected_seq:
+            parts.append(_GAP)
+        parts.append(texts.get(offset, ""))
+        expected_seq = seq + 1
+    return LogPage(
+        index=place.attempt.index,
+        number=place.attempt.number,
+        text="".join(parts),
+        next=place.following,
+        more=place.more,
+        ended=place.attempt.ended_at is not None,
+    )

@@ -49,6 +49,21 @@ async def authorize(
     return permitted
 
 
+def controls(token: Token, queue: str) -> bool:
+    return token.role == "admin" or (token.role == "submit" and queue in token.queues)
+
+
+def queues_to_control(token: Token, named: Sequence[str], verb: str) -> Sequence[str]:
+    """The queues in which a command with filters looks for jobs. None at all means every one."""
+    if token.role == "admin":
+        return named
+    if token.role == "read" or not token.queues:
+        raise refusal(token, verb)
+    for queue in named:
+        _check_queue(token, queue)
+    return named or token.queues
+
+
 def refusal(token: Token, what: str) -> ForbiddenError:
     return ForbiddenError(f"token {token.name} has the role {token.role}, which may not {what}")
 

@@ -38,8 +38,8 @@ class _Head(Struct):
 
 @dataclass(frozen=True, slots=True)
 class EventFilter:
-    job: str | None
-    queue: str | None
+    jobs: list[str]
+    queues: list[str]
     labels: dict[str, str]
     types: list[str]
 
@@ -49,8 +49,8 @@ class EventFilter:
         except FormatError:
             return False
         return (
-            self.job in (None, event.job_id)
-            and self.queue in (None, event.queue)
+            (not self.jobs or event.job_id in self.jobs)
+            and (not self.queues or event.queue in self.queues)
             and self.labels.items() <= event.labels.items()
             and (not self.types or event.type in self.types)
         )
@@ -74,8 +74,9 @@ class EventStreams:
             raise KlammError(f"this gateway serves its limit of {_MOST_STREAMS} event streams")
         found = await offset_ranges(self._clients, self._topic_partitions)
         topic_partitions = self._topic_partitions
-        if wanted.job:
-            topic_partitions = [topic_partitions[partition_of(wanted.job, len(topic_partitions))]]
+        if wanted.jobs:
+            numbers = {partition_of(job, len(topic_partitions)) for job in wanted.jobs}
+            topic_partitions = [topic_partitions[number] for number in sorted(numbers)]
         positions = {tp: offsets.end for tp, offsets in found.items()}
         if after is not None:
             positions = dict(

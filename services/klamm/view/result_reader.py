@@ -27,10 +27,8 @@ class ResultReader:
     ) -> JobResults:
         others = await self._others_of_chain(job.record)
         # A producer may have named a job that has other indexes.
-        members = [
-            (keys, job),
-            *(m for m in others if m[1].spec.completions == job.spec.completions),
-        ]
+        members = [(keys, job)]
+        members += [other for other in others if other[1].spec.completions == job.spec.completions]
         chain = Chain([member for _, member in members], submitted)
         succeeded = chain.succeeded(start)
         rows: list[IndexResult] = []

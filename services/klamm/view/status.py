@@ -103,7 +103,12 @@ def status_of(
 
 def position_of(index: int, number: int) -> int:
     """Orders a job's attempts. Small enough to be exact as a score in Redis."""
-    return index * 2**24 + number
+    return index * _POSITIONS_PER_INDEX + number
 
 
+def index_at(position: int) -> int:
+    return position // _POSITIONS_PER_INDEX
+
+
+_POSITIONS_PER_INDEX = 2**24
 _ATTEMPT_FIELDS = [field.name for field in fields(AttemptStatus)]

@@ -1,7 +1,6 @@
 """Reads the view from Redis."""
 
-import heapq
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,12 +11,14 @@ from klamm.view.catalog import Catalog
 from klamm.view.condition import Condition, EvictedError
 from klamm.view.counts import JobCounts
 from klamm.view.keys import Keys
+from klamm.view.listing import JobFilter, JobLister
 from klamm.view.result_reader import ResultReader
 from klamm.view.sample_reader import SampleReader
 from klamm.view.samples import Samples
 from klamm.view.server import Evicted
-from klamm.view.status import attempt_of, position_of, status_of, stored_job, summary_of
+from klamm.view.status import attempt_of, index_at, position_of, status_of, stored_job, summary_of
 from klamm_schemas.codec import decode
+from klamm_schemas.index_sets import Interval
 from klamm_schemas.private.leases import REPLAY_STEP
 from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
 from klamm_schemas.private.records import Layout
@@ -25,14 +26,13 @@ from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.status import AttemptStatus, JobLoad, JobPage, JobResults, JobStatus, JobSummary
 from klamm_schemas.topics import partition_of
 
-_SCANNED_PER_FILTERED_PAGE = 2000
-
 
 class Store:
     def __init__(self, redis: Redis, layout: Layout) -> None:
         self._redis: Any = redis
         self._partitions = [Keys(layout.cluster_id, n) for n in range(layout.partitions)]
         self._condition = Condition(redis)
+        self._lister = JobLister(redis, self._partitions)
         self._samples = SampleReader(redis, self._partitions)
         self._results = ResultReader(redis, self._partitions)
 
@@ -110,13 +110,37 @@ class Store:
             return None
         return stored_job(parts), decode(SubmittedJob, parts[b"spec"]).job
 
-    async def attempt(self, job: JobRecord, index: int, number: int | None) -> AttemptStatus | None:
-        """Without a number, this returns the index's latest attempt."""
-        lowest = position_of(index, number or 0)
-        highest = lowest if number else position_of(index + 1, 0)
+    async def attempts(
+        self, job: JobRecord, indexes: Iterable[int], number: int | None, least: Mapping[int, int]
+    ) -> list[AttemptStatus]:
+        """For each index the attempt with that number, or else its latest, if it has started.
+
+        An index that is in `least` gets its first attempt from that number on instead.
+        """
         key = self._keys(job.job_id).attempts(job.uid)
-        events = await self._redis.zrevrangebyscore(key, highest, lowest, 0, 1)
-        return attempt_of(from_json(events[0])) if events else None
+        pipeline = self._redis.pipeline(transaction=False)
+        for index in indexes:
+            lowest, end = position_of(index, number or 0), position_of(index + 1, 0)
+            if index in least:
+                pipeline.zrangebyscore(key, position_of(index, least[index]), end, 0, 1)
+            else:
+                pipeline.zrevrangebyscore(key, lowest if number else end, lowest, 0, 1)
+        return [attempt_of(from_json(events[0])) for events in await pipeline.execute() if events]
+
+    async def started_indexes(
+        self, job: JobRecord, among: Iterable[Interval], limit: int
+    ) -> tuple[list[int], int | None]:
+        """Returns at most `limit` indexes that have an attempt, and from where more may follow."""
+        key = self._keys(job.job_id).attempts(job.uid)
+        indexes: list[int] = []
+        for first, last in among:
+            lowest, highest = position_of(first, 0), position_of(last + 1, 0)
+            room = limit - len(indexes)
+            events = await self._redis.zrangebyscore(key, lowest, highest, 0, room, True)
+            indexes += dict.fromkeys(index_at(int(position)) for _, position in events)
+            if len(events) == room:
+                return indexes, indexes[-1] + 1
+        return indexes, None
 
     async def log_offsets(
         self, job: JobRecord, attempt: AttemptStatus, start: int, limit: int
@@ -134,37 +158,10 @@ class Store:
             raise EvictedError("this log")
         return page
 
-    async def jobs(
-        self, before: int | None, limit: int, wanted: Callable[[JobSummary], bool] | None
-    ) -> JobPage:
+    async def jobs(self, before: int | None, limit: int, wanted: JobFilter) -> JobPage:
         """Lists jobs, newest first. A filtered page may be short or empty and not be the last."""
         await self.check_ready()
-        scanned = max(limit, _SCANNED_PER_FILTERED_PAGE) if wanted else limit
-        pipeline = self._redis.pipeline(transaction=False)
-        for keys in self._partitions:
-            highest = "+inf" if before is None else f"({before}"
-            pipeline.zrevrangebyscore(keys.arrivals, highest, "-inf", 0, scanned + 1, True)
-        candidates = heapq.nlargest(
-            scanned + 1,
-            (
-                (int(arrival), keys.job(uid.decode()))
-                for keys, members in zip(self._partitions, await pipeline.execute(), strict=True)
-                for uid, arrival in members
-            ),
-        )
-        for _, key in candidates[:scanned]:
-            pipeline.hmget(key, "job", "plan")
-        jobs: list[JobSummary] = []
-        seen = 0
-        for record, spec in await pipeline.execute():
-            seen += 1
-            if record and spec:
-                summary = summary_of(decode(JobRecord, record), decode(JobSpec, spec))
-                if wanted is None or wanted(summary):
-                    jobs.append(summary)
-            if len(jobs) == limit:
-                break
-        return JobPage(jobs=jobs, next=candidates[seen - 1][0] if seen < len(candidates) else None)
+        return await self._lister.page(before, limit, wanted)
 
     async def catalog(self) -> Catalog:
         await self.check_ready()
@@ -206,15 +203,15 @@ class Store:
         days = await self._redis.sunion([keys.usage_days for keys in self._partitions])
         return sorted(day.decode() for day in days)
 
-    async def usage(self, day: str, queue: str | None) -> dict[str, bytes]:
+    async def usage(self, day: str, queues: Collection[str]) -> dict[str, bytes]:
         """Returns a day's records, keyed by `<queue>/<pool>/<hour>`."""
         pipeline = self._redis.pipeline(transaction=False)
-        partitions = [self._keys(queue)] if queue else self._partitions
+        partitions = {self._keys(queue) for queue in queues} or self._partitions
         for keys in partitions:
             pipeline.hgetall(keys.usage(day))
         pairs = (pair for found in await pipeline.execute() for pair in found.items())
-        prefix = f"{queue}/".encode() if queue else b""
-        return {subject.decode(): value for subject, value in pairs if subject.startswith(prefix)}
+        prefixes = tuple(f"{queue}/".encode() for queue in queues) or b""
+        return {subject.decode(): value for subject, value in pairs if subject.startswith(prefixes)}
 
     async def _find(self, job_id: str) -> tuple[Keys, str | None]:
         keys = self._keys(job_id)

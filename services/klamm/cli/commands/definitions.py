@@ -8,11 +8,14 @@ from klamm.cli.options import (
     AsJson,
     connect,
 )
+from klamm.errors import BadInputError
 
 if TYPE_CHECKING:
     from klamm.client.queries import Plural
 
 app = typer.Typer()
+
+_AsYaml = Annotated[bool, typer.Option("--yaml", help="Print YAML that `apply` accepts.")]
 
 _ABOUT_QUEUES = """
 
@@ -24,13 +27,21 @@ def _add_kind(kind: str, plural: "Plural", about: str = "") -> None:
     group = typer.Typer(no_args_is_help=True, help=f"List and delete {plural}.")
     app.add_typer(group, name=kind)
 
-    @group.command("list", help=f"List the {plural}.{about}\n\n\b\nklamm {kind} list --json")
-    def list_(as_json: AsJson = False) -> None:
+    examples = f"klamm {kind} list --json\nklamm {kind} list --yaml > {plural}.yaml"
+
+    @group.command("list", help=f"List the {plural}.{about}\n\n\b\n{examples}")
+    def list_(as_yaml: _AsYaml = False, as_json: AsJson = False) -> None:
         from klamm.cli.render.definitions import TABLES, queues_note
         from klamm.cli.render.text import print_json, print_note
 
+        if as_yaml and as_json:
+            raise BadInputError("give either --yaml or --json")
         found = connect().definitions(plural)
-        if as_json:
+        if as_yaml:
+            from klamm.cli.render.documents import as_applied, print_yaml
+
+            print_yaml(map(as_applied, found))
+        elif as_json:
             print_json({plural: found})
         else:
             print(TABLES[kind](found))

@@ -1,17 +1,16 @@
 """`klamm events` prints or follows events."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from klamm.cli.completion import job_ids
 from klamm.cli.options import (
-    OfQueue,
+    OfQueues,
     WithLabels,
     connect,
-    read_duration,
     read_labels,
+    read_time,
 )
 
 app = typer.Typer()
@@ -19,16 +18,20 @@ app = typer.Typer()
 
 @app.command()
 def events(
-    job: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only of this job.", autocompletion=job_ids)
+    jobs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--job", metavar="ID", help="Only of this job. May be repeated.", autocompletion=job_ids
+        ),
     ] = None,
-    queue: OfQueue = None,
+    queues: OfQueues = None,
     labels: WithLabels = None,
     types: Annotated[
         list[str] | None, typer.Option("--type", help="Only of this type. May be repeated.")
     ] = None,
     since: Annotated[
-        str | None, typer.Option(help="How far back. Default: 1h, or 0s with --follow.")
+        str | None,
+        typer.Option(help="How far back, or an ISO time. Default: 1h, or 0s with --follow."),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print each as a line of JSON.")] = False,
@@ -46,11 +49,11 @@ def events(
     if not since and not follow:
         since = "1h"
     for event, _ in connect().events(
-        job=job,
-        queue=queue,
+        job=jobs,
+        queue=queues,
         labels=read_labels(labels),
         types=types or (),
-        since=datetime.now(UTC) - read_duration("--since", since) if since else None,
+        since=read_time("--since", since) if since else None,
         follow=follow,
     ):
         if event.type == "explained" and not types:

@@ -8,7 +8,7 @@ import typer
 
 from klamm.cli.options import (
     AsJson,
-    OfQueue,
+    OfQueues,
     connect,
 )
 from klamm.errors import BadInputError
@@ -31,7 +31,7 @@ def usage(
         typer.Option(help="The first day, or how far back. Default: 30d, or 1d by hour."),
     ] = None,
     until: Annotated[str | None, typer.Option(help="The last day. Default: today.")] = None,
-    queue: OfQueue = None,
+    queues: OfQueues = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -52,7 +52,7 @@ def usage(
     first = _day("--since", since) if since else _day("--since", _DEFAULT_SPANS[by], back_from=last)
     if last and last < first:
         raise BadInputError(f"--since {first} is after --until {last}")
-    found = list(connect().usage(by=by.value, since=first, until=last, queue=queue))
+    found = list(connect().usage(by=by.value, since=first, until=last, queue=queues))
     if as_json:
         print_json({"usage": found})
     elif as_csv:

@@ -3,23 +3,30 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
+from pydantic import AwareDatetime
 
-from klamm.errors import BadInputError, KlammError, NotFoundError
+from klamm.errors import BadInputError, KlammError
 from klamm.gateway.openapi import takes
 from klamm.gateway.rerun import rerun_of
 from klamm.gateway.routes.parameters import (
     Body,
+    Caller,
     Cluster,
     DefaultUser,
     DryRun,
     Labels,
+    Position,
     Queues,
+    States,
     Users,
     as_json,
+    epoch_ms,
     no_job,
 )
 from klamm.gateway.routes.sending import Send, answers, read_commands
+from klamm.gateway.specs import spec_for
 from klamm.view.index_map import index_map_of
+from klamm.view.listing import JobFilter
 from klamm.view.status import position_of
 from klamm_schemas.commands import Verb
 from klamm_schemas.explanation import Explanation
@@ -31,13 +38,9 @@ from klamm_schemas.status import (
     JobLoads,
     JobPage,
     JobResults,
-    JobState,
     JobStatus,
     JobSummary,
-    LogPage,
 )
-
-Position = Annotated[int, Query(ge=0, lt=2**53)]
 
 router = APIRouter(tags=["jobs"])
 
@@ -103,24 +106,34 @@ async def delete(send: Send, job_id: str, uid: str | None = None) -> Response:
 async def list_jobs(
     cluster: Cluster,
     labels: Labels,
-    queue: str | None = None,
-    state: JobState | None = None,
-    search: Annotated[str, Query(description="A part of the id, in any case.")] = "",
+    queues: Queues,
+    states: States,
+    users: Users,
+    nodes: Annotated[
+        list[str],
+        Query(alias="node", default_factory=list, description="An attempt runs or ran on any."),
+    ],
+    search: Annotated[
+        list[str], Query(default_factory=list, description="A part of the id, in any case.")
+    ],
+    since: Annotated[AwareDatetime | None, Query(description="Submitted since then.")] = None,
+    finished_since: AwareDatetime | None = None,
     before: Annotated[int | None, Query(ge=0)] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """List jobs, the newest first. With a filter, a page may be short and yet not the last."""
-
-    def wanted(job: JobSummary) -> bool:
-        return (
-            queue in (None, job.queue)
-            and state in (None, job.state)
-            and labels.items() <= job.labels.items()
-            and search.casefold() in job.id.casefold()
-        )
-
-    is_filtered = queue or state or labels or search
-    return as_json(await cluster.store.jobs(before, limit, wanted if is_filtered else None))
+    wanted = JobFilter(
+        # An empty parameter, as a form sends it, is no filter.
+        queues=tuple(filter(None, queues)),
+        states=tuple(states),
+        users=tuple(filter(None, users)),
+        labels=labels,
+        id_parts=tuple(filter(None, search)),
+        nodes=tuple(filter(None, nodes)),
+        since_ms=epoch_ms(since),
+        finished_since_ms=epoch_ms(finished_since),
+    )
+    return as_json(await cluster.store.jobs(before, limit, wanted))
 
 
 @router.get("/jobs/{job_id}", response_model=JobStatus)
@@ -153,6 +166,19 @@ async def summary(cluster: Cluster, job_id: str, uid: str | None = None) -> Resp
     if found is None:
         raise no_job(job_id)
     return as_json(found)
+
+
+@router.get("/jobs/{job_id}/spec", response_model=dict[str, Any])
+async def spec(cluster: Cluster, token: Caller, job_id: str, uid: str | None = None) -> Response:
+    """The job as it was submitted, in the form that `POST /v1/jobs` takes.
+
+    The values of `env` and `files` are null unless the token may control the job.
+    """
+    found = await cluster.store.job_and_spec(job_id, uid)
+    if found is None:
+        raise no_job(job_id)
+    job, submitted = found
+    return as_json(spec_for(token, job.record.queue, submitted))
 
 
 @router.get("/jobs/{job_id}/indexes", response_model=IndexMap)
@@ -205,23 +231,3 @@ async def explain(cluster: Cluster, job_id: str, uid: str | None = None) -> Resp
     if result.explanation is None:
         raise KlammError("no answer has come; `klamm doctor` tells which service is not running")
     return as_json(result.explanation)
-
-
-@router.get("/jobs/{job_id}/logs", response_model=LogPage)
-async def logs(
-    cluster: Cluster,
-    job_id: str,
-    uid: str | None = None,
-    index: Annotated[int, Query(ge=0, le=MAX_COMPLETIONS)] = 0,
-    attempt: Annotated[int | None, Query(ge=1, lt=2**24)] = None,
-    start: Position = 0,
-) -> Response:
-    """One page of what an attempt printed. By default, the latest attempt of index 0."""
-    job = await cluster.store.record(job_id, uid)
-    if job is None or job.job_id != job_id:
-        raise no_job(job_id)
-    found = await cluster.store.attempt(job, index, attempt)
-    if found is None:
-        which = f"attempt {attempt}" if attempt else "attempt"
-        raise NotFoundError(f"no {which} of index {index} of job {job_id} has started")
-    return as_json(await cluster.logs.page(job, found, start))

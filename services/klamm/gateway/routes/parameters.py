@@ -1,5 +1,6 @@
 """What several routes take, and how they answer."""
 
+from datetime import datetime
 from http import HTTPStatus
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -14,6 +15,7 @@ from klamm_schemas.forms import describe, printable
 from klamm_schemas.headers import USER
 from klamm_schemas.json_text import read_json
 from klamm_schemas.names import as_user
+from klamm_schemas.status import JobState
 
 
 async def _backend(request: Request) -> Backend:
@@ -77,7 +79,15 @@ Queues = Annotated[
     list[str], Query(alias="queue", default_factory=list, description="Any of these.")
 ]
 Users = Annotated[list[str], Query(alias="user", default_factory=list, description="Any of these.")]
+States = Annotated[
+    list[JobState], Query(alias="state", default_factory=list, description="Any of these.")
+]
+Position = Annotated[int, Query(ge=0, lt=2**53)]
 DryRun = Annotated[bool, Query(description="Check it, and send nothing. The result is `valid`.")]
+
+
+def epoch_ms(instant: datetime | None) -> int | None:
+    return None if instant is None else max(0, round(instant.timestamp() * 1000))
 
 
 def no_job(job_id: str) -> NotFoundError:

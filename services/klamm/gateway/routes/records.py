@@ -10,9 +10,10 @@ from pydantic import AwareDatetime
 
 from klamm.auth.keyring import Role
 from klamm.doctor.checks import run_checks
+from klamm.errors import BadInputError
 from klamm.gateway.dead_letters import dead_letters
 from klamm.gateway.roles import refusal
-from klamm.gateway.routes.parameters import Caller, Cluster, Labels, as_json
+from klamm.gateway.routes.parameters import Caller, Cluster, Labels, Queues, as_json, epoch_ms
 from klamm.gateway.stream import EventFilter
 from klamm.view.usage import usage_of
 from klamm_schemas.events import DeadLetterPage
@@ -45,17 +46,17 @@ async def events(
     cluster: Cluster,
     labels: Labels,
     types: Annotated[list[str], Query(alias="type", default_factory=list)],
-    job: str | None = None,
-    queue: str | None = None,
+    jobs: Annotated[list[str], Query(alias="job", default_factory=list)],
+    queues: Queues,
     after: Annotated[str | None, Query(description="The id of the last message.")] = None,
     since: Annotated[AwareDatetime | None, Query(description="Default: now.")] = None,
     follow: Annotated[bool, Query(description="If false, it ends at the present.")] = True,
     last_event_id: Annotated[str | None, Header(description="Overrides `after`.")] = None,
 ) -> Response:
     """Stream events, as on Kafka. Messages named `cursor` and `end` only carry an id."""
-    since_ms = None if since is None else max(0, int(since.timestamp() * 1000))
+    wanted = EventFilter(jobs, queues, labels, types)
     messages = await cluster.events.open(
-        EventFilter(job, queue, labels, types), last_event_id or after, since_ms, is_endless=follow
+        wanted, last_event_id or after, epoch_ms(since), is_endless=follow
     )
     # X-Accel-Buffering keeps nginx from holding messages back.
     return EventStream(messages, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
@@ -78,18 +79,20 @@ async def list_dead_letters(
 @router.get("/usage", response_model=UsagePage)
 async def usage(
     cluster: Cluster,
+    queues: Queues,
     by: Literal["hour", "day"] = "day",
     since: date = date.min,
     until: Annotated[date, Query(description="Included.")] = date.max,
-    queue: Annotated[str | None, Query(min_length=1)] = None,
 ) -> Response:
     """Resource-hours for each queue and pool, the oldest first. Days are those of UTC."""
+    if "" in queues:
+        raise BadInputError("queue: must not be empty")
     found: list[Usage] = []
     for day in await cluster.store.usage_days():
         if since.isoformat() <= day <= until.isoformat():
             if len(found) >= _USAGE_PER_PAGE:
                 return as_json(UsagePage(usage=found, next=day))
-            found += usage_of(day, await cluster.store.usage(day, queue), by)
+            found += usage_of(day, await cluster.store.usage(day, queues), by)
     return as_json(UsagePage(usage=found, next=None))
 
 

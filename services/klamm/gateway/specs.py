@@ -1,0 +1,32 @@
+"""A job as it was submitted, as far as a token may see it."""
+
+import json
+from typing import Any
+
+from klamm.auth.keyring import Token
+from klamm.gateway.roles import controls
+
+
+def spec_for(token: Token, queue: str, submitted: str) -> dict[str, Any]:
+    """People put credentials in `env` and `files`, so only who may rerun the job sees their values.
+
+    They are null for others, which `submit` refuses, so that no job runs with a stand-in.
+    """
+    job: dict[str, Any] = json.loads(submitted)
+    if controls(token, queue):
+        return job
+    for field in ("env", "files"):
+        if field in job:
+            job[field] = dict.fromkeys(job[field])
+    pod = job.get("pod") or {}
+    for container in (pod.get("container"), *_as_list(pod.get("spec"), "initContainers")):
+        for variable in _as_list(container, "env"):
+            if isinstance(variable, dict) and "value" in variable:
+                variable["value"] = None
+    return job
+
+
+def _as_list(parent: object, name: str) -> list[Any]:
+    """Only the API server checks what a job's `pod` holds."""
+    value = parent.get(name) if isinstance(parent, dict) else None
+    return value if isinstance(value, list) else []
