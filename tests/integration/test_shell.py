@@ -136,7 +136,8 @@ def test_a_spec_and_the_definitions_can_be_sent_again(cluster, client):
 
 
 def test_a_command_with_filters_counts_asks_and_reaches_every_match(cluster, client):
-    job = {"command": "true", "queue": "nowhere", "labels": {"study": "bulk"}}
+    cluster.http.post("/v1/queues", json={"name": "idle"}).raise_for_status()
+    job = {"command": "true", "queue": "idle", "parallelism": 0, "labels": {"study": "bulk"}}
     client.submit_all([job | {"user": "ada"}] * 2100 + [job | {"id": "bobs", "user": "bob"}])
     of_ada = ("--label=study=bulk", "--user=ada")
     refused = cluster.klamm("cancel", *of_ada, expect=2, **NO_INPUT).stderr
@@ -146,13 +147,13 @@ def test_a_command_with_filters_counts_asks_and_reaches_every_match(cluster, cli
     assert cluster.klamm("cancel", *of_ada, input="y\n").stdout.count("cancelling") == 2100
     assert cluster.klamm_json("cancel", *of_ada, **NO_INPUT) == {"results": []}
 
-    assert client.resume_all(queue="nowhere") == []
-    assert ids(client.suspend_all(queue="nowhere")) == ["bobs"]
-    cluster.klamm("update", "--in-queue=nowhere", "--queue=elsewhere", "--yes")
+    assert client.resume_all(queue="idle") == []
+    assert ids(client.suspend_all(queue="idle")) == ["bobs"]
+    cluster.klamm("update", "--in-queue=idle", "--queue=elsewhere", "--yes")
     assert client.summary("bobs").queue == "elsewhere"
     listed = cluster.klamm_json("list", "--label=study=bulk", "--limit=1")
     assert (len(listed["jobs"]), listed["total"]) == (1, 2101)
-    assert len(client.delete_all(queue="nowhere")) == 2100
+    assert len(client.delete_all(queue="idle")) == 2100
     assert ids(client.jobs(labels={"study": "bulk"})) == ["bobs"]
 
 

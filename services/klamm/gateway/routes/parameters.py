@@ -2,10 +2,11 @@
 
 from datetime import datetime
 from http import HTTPStatus
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, HTTPException, Query, Request, Response
+from pydantic import WithJsonSchema
 from pydantic_core import to_json
 
 from klamm.auth.keyring import Token
@@ -79,8 +80,12 @@ Queues = Annotated[
     list[str], Query(alias="queue", default_factory=list, description="Any of these.")
 ]
 Users = Annotated[list[str], Query(alias="user", default_factory=list, description="Any of these.")]
+_STATE = {"type": "string", "enum": list(get_args(JobState))}
 States = Annotated[
-    list[JobState], Query(alias="state", default_factory=list, description="Any of these.")
+    list[JobState],
+    # Clients that were generated from the first release's document pass one state, not a list.
+    WithJsonSchema({"anyOf": [_STATE, {"type": "array", "items": _STATE}]}),
+    Query(alias="state", default_factory=list, description="Any of these."),
 ]
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 DryRun = Annotated[bool, Query(description="Check it, and send nothing. The result is `valid`.")]
