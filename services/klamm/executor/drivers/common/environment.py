@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from klamm.executor.driver import Task
 from klamm_schemas.expansion import expand, expand_env
+from klamm_schemas.matrix import combination
 from klamm_schemas.private.spec import Launch
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
@@ -55,7 +56,7 @@ def variables(
         # Or a job that asked for none would see them all.
         **({VISIBLE_GPUS: ""} if gpus else {}),
         **env,
-        **_combination(task.launch.matrix, index),
+        **combination(task.launch.matrix, index),
         **(task.row or {}),
         **own,
     }
@@ -69,12 +70,3 @@ def arguments(launch: Launch, values: Mapping[str, str]) -> list[str]:
     if isinstance(launch.command, str):
         return ["sh", "-c", launch.command]
     return expand(launch.command or launch.args, values, templated=launch.templated)
-
-
-def _combination(matrix: Mapping[str, list[str]], index: int) -> dict[str, str]:
-    """Returns the matrix's values for an index. The last variable changes fastest."""
-    chosen = {}
-    for name, values in reversed(list(matrix.items())):
-        index, position = divmod(index, len(values))
-        chosen[name] = values[position]
-    return chosen
