@@ -23,6 +23,9 @@ _WATCH_S = 240
 _WATCH = ClientTimeout(total=_WATCH_S + 30, sock_connect=10)
 _LOG = ClientTimeout(sock_connect=10)
 
+LOG_IS_GONE = b"unable to retrieve container logs for "
+"""A kubelet gives this in place of a removed container's log, as if it were the log."""
+
 
 class OutageError(Exception):
     """The call may or may not have had its effect."""
@@ -77,7 +80,11 @@ class Api:
     async def log(self, name: str, namespace: str, container: str) -> AsyncIterator[bytes]:
         method = self.core.read_namespaced_pod_log
         async with _opened(method, _LOG, name, namespace, container=container, follow=True) as log:
+            is_first = True
             async for data in log.content.iter_chunked(64 * 1024):
+                if is_first and data.startswith(LOG_IS_GONE):
+                    raise RefusedError(HTTPStatus.NOT_FOUND, data.decode(errors="replace"))
+                is_first = False
                 yield data
 
 
