@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
+from io import FileIO
 from pathlib import Path
 
 
@@ -27,9 +28,15 @@ def works_elsewhere(pid: int, file: Path) -> bool:
 def stat_fields(pid: int) -> list[str]:
     """Those after the process's name: its state, its parent and so on."""
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+        return read_proc(f"{pid}/stat").rpartition(b")")[2].decode().split()
     except OSError:
         return []
+
+
+def read_proc(name: str) -> bytes:
+    """The keeper does this for every attempt, and with a `Path` it takes twice as long."""
+    with FileIO(f"/proc/{name}") as file:
+        return file.readall()
 
 
 @cache

@@ -7,7 +7,7 @@ has started, and exits as the command does.
 from klamm.executor.drivers.common.shell import PATIENT_SHELL
 
 # Only a shell that waits for a command in the background runs a trap at once. But such a command
-# ignores SIGINT and SIGQUIT, which `trap` undoes in some shells and `env` beside the others.
+# ignores SIGINT and SIGQUIT, which `trap` undoes in bash, and GNU `env` elsewhere.
 _FORWARD_SIGTERM = """\
 trap 'trap "" TERM; kill -TERM 0; wait $! 2>/dev/null; exit $?' TERM
 {

@@ -81,11 +81,13 @@ class ProcessDriver:
         has_scratch = not context.is_embedded or bool(launch.files)
         outbox = self._outbox_of(attempt, has_scratch) if self.protocol == PROTOCOL else None
         values = variables(task, context.gpus, outbox)
-        start = "" if has_scratch else context.directory or ""
+        directory = launch.working_dir or "."
+        if context.directory and not has_scratch:
+            directory = str(context.directory / directory)
         request: dict[str, object] = {
             "arguments": arguments(launch, values),
             "environment": {**context.environment, **values, **task.secrets},
-            "directory": str(Path(start, launch.working_dir or "")),
+            "directory": directory,
             "scratch": has_scratch,
             "timeout_s": seconds(launch.timeout_ms),
             "disconnect_s": seconds(launch.stop_after_disconnect_ms),
@@ -107,6 +109,7 @@ class ProcessDriver:
         if outbox:
             request["outbox"] = outbox
             request["is_shell"] = isinstance(launch.command, str)
+        if outbox and (launch.files or launch.stall_timeout_ms):
             request["files"] = launch.files
             request["stall_s"] = seconds(launch.stall_timeout_ms)
         self._held[attempt] = task.job_id, task.present.node

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 
-from klamm.identity import stat_fields
+from klamm.identity import read_proc, stat_fields
 
 _PR_SET_CHILD_SUBREAPER = 36
 _RLIMIT_LOCKS = 10
@@ -22,7 +22,7 @@ def adopt_orphans() -> None:
 def children() -> list[int]:
     me = os.getpid()
     try:
-        return [int(pid) for pid in Path(f"/proc/{me}/task/{me}/children").read_text().split()]
+        return [int(pid) for pid in read_proc(f"{me}/task/{me}/children").split()]
     except FileNotFoundError:
         # Not every kernel is built with that file.
         return [pid for pid in all_pids() if stat_fields(pid)[1:2] == [str(me)]]

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from klamm.executor.drivers.process.keeper.orphans import all_pids
-from klamm.identity import stat_fields
+from klamm.identity import read_proc, stat_fields
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -54,7 +54,7 @@ def cpu_and_memory(pids: Iterable[int]) -> tuple[float, int]:
     for pid in pids:
         ticks += sum(map(int, stat_fields(pid)[_CPU_TIMES]))
         with suppress(OSError, ValueError):
-            _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_bytes().split())
+            _, resident, shared, *_ = map(int, read_proc(f"{pid}/statm").split())
             own_pages += resident - shared
             shared_pages = max(shared_pages, shared)
     return ticks / _TICKS_PER_S, (own_pages + shared_pages) * _PAGE_BYTES
@@ -73,7 +73,7 @@ def dies_of_sigterm(pid: int) -> bool:
 
 
 def _status(pid: int) -> dict[bytes, bytes]:
-    lines = Path(f"/proc/{pid}/status").read_bytes().split(b"\n")
+    lines = read_proc(f"{pid}/status").split(b"\n")
     return {name: value for name, _, value in (line.partition(b":") for line in lines)}
 
 

@@ -7,6 +7,7 @@ read-only. This holds one folder open at a time, and climbs back through `..`.
 import os
 import stat
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,12 @@ class _Level(NamedTuple):
 
 
 def folder_of(attempt: str) -> Path:
-    return SCRATCH / attempt.replace("/", "-")
+    return _absolute_root() / attempt.replace("/", "-")
+
+
+@cache
+def _absolute_root() -> Path:
+    return SCRATCH.absolute()
 
 
 def remove_if_empty(folder: Path) -> bool:

@@ -54,9 +54,10 @@ def spawn(
     pipes: dict[int, str],
 ) -> "subprocess.Popen[bytes]":
     """Adds the descriptors of the process's output to `pipes`, also if it fails."""
-    environment, directory = request.environment, str(Path(scratch or "", request.directory))
+    environment, directory = request.environment, request.directory
     if scratch:
-        environment = {"HOME": str(scratch.absolute()), **environment}
+        environment = {"HOME": str(scratch), **environment}
+        directory = str(scratch if directory == "." else scratch / directory)
     # Only if need be: with it the keeper is forked, which is slower.
     confine = partial(_confine, request, cgroups) if request.groups or request.user else None
     ends: list[int] = []
