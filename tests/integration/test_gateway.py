@@ -163,6 +163,8 @@ def test_a_job_inherits_nothing_of_a_service_and_gets_a_scratch_folder(cluster):
         "KLAMM_INDEX",
         "KLAMM_ATTEMPT",
         "KLAMM_NODE",
+        "KLAMM_RESULT_FILE",
+        "KLAMM_PROGRESS_FILE",
     }
     assert (seen["MINE"], seen["HOME"], "PYTEST_VERSION" in seen) == ("1", seen["PWD"], False)
     wait_until(lambda: not list(cluster.folder.glob("executors/*/scratch/*")), "the folder to go")
