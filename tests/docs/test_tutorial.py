@@ -8,7 +8,7 @@ import re
 from tests.support.examples import DOCS
 from tests.support.waiting import wait_until
 
-READS_THE_VIEW = re.compile(r"klamm (queue list|status|logs)\b.*\n")
+READS_THE_VIEW = re.compile(r"klamm (queue list|status|logs|top|results)\b.*\n")
 """The view is a moment behind, which a reader is too slow to notice. These are asked again."""
 
 
