@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = '#!/bin/sh\nprintf %s "$A $(cat data/n.txt)" > "$KLAMM_RESULT_FILE"\n'
 
 
@@ -43,3 +45,13 @@ def test_a_job_that_was_sent_without_its_script_is_still_a_plain_duplicate(clust
     job = {"id": "as-written", "command": "./train.sh", "suspend": True}
     cluster.http.post("/v1/jobs", json=job).raise_for_status()
     assert cluster.klamm("submit", "-", input=json.dumps(job)).stdout == "as-written duplicate\n"
+
+
+def test_ten_thousand_rows_fit(cluster):
+    rows = (f"{n:08},0.000001,adamw-v2,resnet50,sample-a\n" for n in range(10_000))
+    Path("rows.csv").write_text("SEED,RATE,OPTI,NETW,DATA\n" + "".join(rows))
+    job = {"id": "wide", "command": 'printf %s "$SEED" > "$KLAMM_RESULT_FILE"'}
+    job |= {"completions": 10_000, "indexes": "9999"}
+    cluster.klamm("submit", "--wait", "--each", "rows.csv", "-", input=json.dumps(job))
+    (row,) = cluster.klamm_json("results", "wide")["results"]
+    assert (row["index"], row["result"]) == (9999, "00009999")

@@ -37,8 +37,10 @@ _LAUNCHERS = (
 _FETCHERS = ("git", "curl", "wget", "cp", "mv", "ln", "rsync", "scp", "tar", "unzip", "pushd")
 """After one of these, a path may name a file that the job got for itself."""
 _SUFFIXES = (".sh", ".bash", ".py", ".R", ".r", ".jl", ".pl", ".rb", ".js", ".php", ".lua", ".m")
+_MAY_NAME_A_SCRIPT = re.compile("|".join(("[./]", *_INTERPRETERS)))
 _OPERATORS = "();&|\n"
 _REDIRECTIONS = "<>"
+_SPECIAL = frozenset(f"{_OPERATORS}{_REDIRECTIONS}#'\"\\")
 
 Role = Literal["program", "script", "argument"]
 
@@ -57,6 +59,8 @@ def is_script_name(word: str) -> bool:
 
 def mentions(command: str | Sequence[str]) -> list[Mention]:
     """A program or a script may be missing from the current folder. An argument is always there."""
+    if not _MAY_NAME_A_SCRIPT.search(command if isinstance(command, str) else " ".join(command)):
+        return []
     found: dict[str, Mention] = {}
     folder, is_first = "", True
     for words, outputs in _simple_commands(command):
@@ -80,15 +84,20 @@ def _simple_commands(command: str | Sequence[str]) -> Iterator[tuple[list[str], 
     parts = _split(command, outputs) if isinstance(command, str) else [list(command)]
     for words in parts:
         program, *rest = words
-        wants_a_line = [n for n, word in enumerate(rest[:-1]) if re.fullmatch("-[a-z]*c", word)]
-        if os.path.basename(program) in _SHELLS and wants_a_line and rest[0].startswith("-"):
-            yield from _simple_commands(rest[wants_a_line[0] + 1])
+        is_shell = os.path.basename(program) in _SHELLS and rest and rest[0].startswith("-")
+        pairs = pairwise(rest if is_shell else ())
+        if lines := [word for option, word in pairs if re.fullmatch("-[a-z]*c", option)]:
+            yield from _simple_commands(lines[0])
         else:
             yield words, outputs
 
 
 def _split(line: str, outputs: set[str]) -> Iterator[list[str]]:
-    line = re.sub(r"(?m)^\s*#.*", "", line).replace("\\\n", " ")
+    if _SPECIAL.isdisjoint(line):
+        # The lexer is slow, and a file may hold thousands of plain commands.
+        yield from filter(None, [line.split()])
+        return
+    line = re.sub(r"(?m)^[ \t]*#.*", "", line).replace("\\\n", " ")
     lexer = shlex.shlex(f"{line}\n", posix=True, punctuation_chars=_OPERATORS + _REDIRECTIONS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     words: list[str] = []

@@ -76,8 +76,8 @@ class Overrides:
             data["working_dir"] = str(Path(folder).absolute())
         if data.get("limits") and "resources" in self._fields:
             data["limits"] = _limits(old, self._fields["resources"])
-        if (retries := self._fields.get("backoff_limit_per_index", "")).isdecimal():
-            self._make_room_for_retries(data, int(retries))
+        if retries := re.fullmatch(r"\d{1,10}", self._fields.get("backoff_limit_per_index", "")):
+            self._make_room_for_retries(data, int(retries[0]))
         return data
 
     def _make_room_for_retries(self, data: dict[str, Any], retries: int) -> None:
