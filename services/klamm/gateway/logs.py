@@ -3,7 +3,7 @@
 import asyncio
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from klamm_schemas.status import AttemptStatus, LogPage, LogStream
 from klamm_schemas.topics import LOGS, partition_of
 
 _CHUNKS_PER_PAGE = 1000
+_ATTEMPTS_AT_ONCE = 50
 _PAGES_AT_ONCE = 8
 """Each takes a consumer and a few megabytes while it is fetched."""
 _GAP = "\n[klamm: some output was lost in an outage]\n"
@@ -46,32 +47,33 @@ class LogReader:
         self._turns = asyncio.Semaphore(_PAGES_AT_ONCE)
 
     async def pages(
-        self, job: JobRecord, starts: Iterable[tuple[AttemptStatus, int]], stream: LogStream | None
+        self, job: JobRecord, starts: Sequence[tuple[AttemptStatus, int]], stream: LogStream | None
     ) -> list[LogPage]:
         """A page for each attempt from its start on, all in one pass over the topic.
 
-        It stops after a page that has `more`, or once the pages are as large as one may be.
+        It stops once the pages together are as large as one may be, so only the last has `more`.
         """
-        places: list[_Place] = []
-        offsets: list[int] = []
-        for attempt, start in starts:
-            places.append(await self._place(job, attempt, start))
-            offsets += places[-1].offsets.values()
-            if places[-1].more or len(offsets) >= _CHUNKS_PER_PAGE:
-                break
-        texts = await self._fetch(job.job_id, sorted(offsets), stream) if offsets else {}
+        places = await self._places(job, starts)
+        offsets = sorted(offset for place in places for offset in place.offsets.values())
+        texts = await self._fetch(job.job_id, offsets, stream) if offsets else {}
         return [_page(place, texts) for place in places]
 
-    async def _place(self, job: JobRecord, attempt: AttemptStatus, start: int) -> _Place:
-        # From one before, to see whether the first chunk repeats the last of the previous page.
-        before = min(start, 1)
-        found = await self._store.log_offsets(job, attempt, start - before, _CHUNKS_PER_PAGE)
-        offsets, expected_seq = dict(found[before:]), 0
-        for seq, _ in found[:before]:
-            offsets.pop(seq, None)
-            expected_seq = seq + 1
-        following, more = start + len(found[before:]), len(found) == _CHUNKS_PER_PAGE
-        return _Place(attempt, start, expected_seq, offsets, following, more)
+    async def _places(
+        self, job: JobRecord, starts: Sequence[tuple[AttemptStatus, int]]
+    ) -> list[_Place]:
+        places: list[_Place] = []
+        chunks = 0
+        for first in range(0, len(starts), _ATTEMPTS_AT_ONCE):
+            group = starts[first : first + _ATTEMPTS_AT_ONCE]
+            # From one before, to see whether the first chunk repeats the last of the previous page.
+            earlier = [(attempt, max(0, start - 1)) for attempt, start in group]
+            lists = await self._store.log_offsets(job, earlier, _CHUNKS_PER_PAGE)
+            for (attempt, start), found in zip(group, lists, strict=True):
+                places.append(_place(attempt, start, found))
+                chunks += len(found)
+                if chunks >= _CHUNKS_PER_PAGE:
+                    return places
+        return places
 
     async def _fetch(
         self, job_id: str, offsets: list[int], stream: LogStream | None
@@ -110,6 +112,17 @@ def text_of(chunk: LogChunk, stream: LogStream | None) -> str:
             # The executor says on stderr that output was left out, which is true of both streams.
             parts += _NOTICE.findall(chunk.text, first, end)
     return "".join(parts)
+
+
+def _place(attempt: AttemptStatus, start: int, found: list[tuple[int, int]]) -> _Place:
+    """Past the start of a log, `found` begins with the chunk before `start`."""
+    before = min(start, 1)
+    offsets, expected_seq = dict(found[before:]), 0
+    for seq, _ in found[:before]:
+        offsets.pop(seq, None)
+        expected_seq = seq + 1
+    following, more = start + len(found[before:]), len(found) == _CHUNKS_PER_PAGE
+    return _Place(attempt, start, expected_seq, offsets, following, more)
 
 
 def _page(place: _Place, texts: Mapping[int, str]) -> LogPage:

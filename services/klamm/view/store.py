@@ -143,20 +143,21 @@ class Store:
         return indexes, None
 
     async def log_offsets(
-        self, job: JobRecord, attempt: AttemptStatus, start: int, limit: int
-    ) -> list[tuple[int, int]]:
-        """The seq and the Kafka offset of an attempt's chunks, from the `start`th on."""
-        position = position_of(attempt.index, attempt.number)
+        self, job: JobRecord, starts: Iterable[tuple[AttemptStatus, int]], limit: int
+    ) -> list[list[tuple[int, int]]]:
+        """For each attempt, the seq and the Kafka offset of its chunks from that start on."""
         keys = self._keys(job.job_id)
         pipeline = self._redis.pipeline(transaction=False)
-        pipeline.zrangebyscore(keys.logs(job.uid), position, position, start, limit)
-        pipeline.zrangebyscore(keys.logs(job.uid), position, position, 0, 1)
-        page, first = map(_chunks, await pipeline.execute())
+        for attempt, start in starts:
+            position = position_of(attempt.index, attempt.number)
+            pipeline.zrangebyscore(keys.logs(job.uid), position, position, start, limit)
+            pipeline.zrangebyscore(keys.logs(job.uid), position, position, 0, 1)
+        found = [*map(_chunks, await pipeline.execute())]
         # An eviction takes a whole key, so a log that still has its start has lost nothing.
-        has_start = any(seq % REPLAY_STEP == 0 for seq, _ in first)
-        if not has_start and await self.check_ready(keys):
+        have_starts = all(first and first[0][0] % REPLAY_STEP == 0 for first in found[1::2])
+        if not have_starts and await self.check_ready(keys):
             raise EvictedError("this log")
-        return page
+        return found[::2]
 
     async def jobs(self, before: int | None, limit: int, wanted: JobFilter) -> JobPage:
         """Lists jobs, newest first. A filtered page may be short or empty and not be the last."""
