@@ -106,7 +106,7 @@ def _play(task: Task, outcome: ScriptedOutcome) -> tuple[int, End]:
     limit_milli = dict(launch.limits_milli).get("memory")
     if peak is not None and limit_milli is not None and peak * 1000 > limit_milli:
         peak = limit_milli // 1000
-        message = causes.OUT_OF_MEMORY
+        message = causes.out_of_memory(peak, peak)
         end = replace(end, exit_code=_KILLED, message=message, cause="out_of_memory")
     elif outcome.exit_code == 0:
         end = replace(end, state="succeeded", result=outcome.result)
@@ -117,7 +117,7 @@ def _play(task: Task, outcome: ScriptedOutcome) -> tuple[int, End]:
         end = replace(stopped, message=causes.timed_out(duration_ms / 1000), cause="timeout")
     if outcome.is_silent and launch.stall_timeout_ms and duration_ms > launch.stall_timeout_ms:
         duration_ms = launch.stall_timeout_ms
-        end = replace(stopped, message="it had no output and no progress", cause="stall")
+        end = replace(stopped, message=causes.stalled(duration_ms / 1000), cause="stall")
 
     if peak is not None:
         cpu_milli = dict(task.present.resources_milli).get("cpu", 0)
