@@ -15,6 +15,7 @@ from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.users import User
 from klamm.executor.drivers.process.driver import ProcessDriver
 from klamm.executor.drivers.process.keeper import SOCKET_NAME
+from klamm.executor.drivers.process.keeper.outbox import Outbox
 from klamm_schemas.limits import MAX_RESULT_BYTES
 from klamm_schemas.private.spec import PROTOCOL
 from klamm_schemas.status import Progress
@@ -90,6 +91,20 @@ async def test_the_jobs_user_owns_its_files_and_must_own_its_result():
             assert end.result == "12345\n12345\n"
             end = await node.run(command=f"ln {home}/other $KLAMM_RESULT_FILE")
             assert "belongs to another user" in end.message
+
+
+@pytest.mark.parametrize("result", [None, "42"])
+def test_an_attempt_that_has_closed_its_scratch_folder_still_succeeds(result):
+    before = os.geteuid()
+    os.seteuid(before or 12345)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            if result:
+                Path(folder, "result").write_text(result)
+            Path(folder).chmod(0o400)
+            assert Outbox(f"{folder}/result", "", None, []).result() == result
+    finally:
+        os.seteuid(before)
 
 
 @in_a_loop
@@ -181,6 +196,29 @@ async def test_a_stopped_script_has_its_grace_and_its_exit_code_in_any_form(tmp_
         codes = [(await node.end_of(attempt)).exit_code for attempt in attempts]
         assert codes == [code for _, code in cases]
         assert {node.logs[attempt] for attempt in attempts} == {"up\nsaved\n"}
+
+
+@in_a_loop
+async def test_a_program_that_has_replaced_the_shell_is_stopped_as_a_list_is(tmp_path):
+    parent = """
+import os, signal, sys
+if os.fork() == 0:
+    os.read(os.open('ready', os.O_RDONLY), 1)
+    os.execl('./train', 'train', '9')
+if sys.argv[1:]:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+open('ready', 'w').close()
+os.wait()
+sys.exit(75)
+"""
+    job = {"files": {"train": CHECKPOINT, "parent.py": parent}, "stop_grace": 5}
+    command = f"mkfifo ready; exec {sys.executable} -S parent.py"
+    async with driving(tmp_path) as node:
+        attempts = [node.launch(command=f"{command} {word}", **job) for word in ("", "block")]
+        await node.until(lambda: all(node.logs[attempt] for attempt in attempts))
+        for attempt in attempts:
+            node.driver.stop(attempt)
+        assert [(await node.end_of(attempt)).exit_code for attempt in attempts] == [143, 75]
 
 
 @in_a_loop

@@ -15,7 +15,7 @@ from klamm.executor.drivers.process.keeper import orphans, scratch
 from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
 from klamm.executor.drivers.process.keeper.meter import Meter
 from klamm.executor.drivers.process.keeper.outbox import Outbox
-from klamm.executor.drivers.process.keeper.processes import ProcessTree, dies_of_sigterm
+from klamm.executor.drivers.process.keeper.processes import ProcessTree, is_shell_without_trap
 from klamm.executor.drivers.process.keeper.request import LaunchRequest
 from klamm.executor.drivers.process.keeper.spawning import CannotStartError, make_scratch, spawn
 from klamm.model.node_faults import CUT_OFF
@@ -72,7 +72,7 @@ class Attempt:
         if self._kill_at is not None or self.status is not None:
             return
         self._stop_reason, self._kill_at = reason, now + self._request.grace_s
-        if self._request.is_shell and dies_of_sigterm(self.pid):
+        if self._request.is_shell and is_shell_without_trap(self.pid):
             self._heir = next(reversed(ProcessTree().children(self.pid)), None)
         # The shell dies first, so that it starts nothing more and leaves its command to the
         # keeper. Were both signalled at once, it could still take the command's status with it.

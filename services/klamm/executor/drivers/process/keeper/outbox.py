@@ -9,6 +9,7 @@ import os
 import stat
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from klamm.executor.drivers.common.progress import END_BYTES, ProgressLine, last_line
@@ -36,11 +37,11 @@ class Outbox:
     def result(self) -> str | None:
         """Raises `ResultError`."""
         try:
-            with self._open(self._result_path) as file:
+            with self._open_result() as file:
                 size = os.fstat(file.fileno()).st_size
                 check_result_size(size)
                 return result_text(file.read(size), self._secrets)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             # These are what a link and a socket give.
@@ -66,6 +67,17 @@ class Outbox:
         for path in (self._result_path, self._progress_path):
             with suppress(OSError):
                 os.unlink(path)  # noqa: PTH108  # every attempt pays for this, and a Path is slow
+
+    def _open_result(self) -> BinaryIO:
+        try:
+            return self._open(self._result_path)
+        except PermissionError:
+            # A `chmod -R` may have closed the scratch folder, which hides whether there is a
+            # result. Root needs no rights, and must not be lured into changing any.
+            if os.geteuid() == 0:
+                raise
+            Path(self._result_path).parent.chmod(stat.S_IRWXU)
+            return self._open(self._result_path)
 
     def _open(self, path: str) -> BinaryIO:
         descriptor = os.open(path, _NO_LINK_AND_NO_WAIT)

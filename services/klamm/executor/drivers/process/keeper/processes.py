@@ -64,8 +64,12 @@ def own_peak_bytes() -> int:
     return 1024 * int(_status(os.getpid())[b"VmHWM"].split()[0])
 
 
-def dies_of_sigterm(pid: int) -> bool:
+def is_shell_without_trap(pid: int) -> bool:
+    """Whether it is still the shell of a string command, and would die of SIGTERM."""
     with suppress(OSError):
+        # After `exec` it is the job's own program, whose children's statuses are not the job's.
+        if not read_proc(f"{pid}/cmdline").startswith(b"sh\0-c\0"):
+            return False
         status = _status(pid)
         handled = int(status[b"SigCgt"], 16) | int(status[b"SigIgn"], 16)
         return not handled & (1 << (signal.SIGTERM - 1))
