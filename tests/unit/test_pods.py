@@ -7,10 +7,11 @@ import pytest
 
 from klamm.deduper.normalize import submission_of
 from klamm.executor.driver import Task
+from klamm.executor.drivers.common.containers import Outcome
 from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
-from klamm.executor.drivers.kubernetes.outbox import result_of
+from klamm.executor.drivers.kubernetes.outbox import result_of, with_result
 from klamm.executor.drivers.kubernetes.pods import pod_of
 from klamm.executor.drivers.kubernetes.requests import requests_of
 from klamm.executor.drivers.kubernetes.shell import forwarding_shell
@@ -175,6 +176,21 @@ def test_running_out_of_memory_or_of_time_is_a_cause():
     assert (greedy.cause, greedy.message.endswith("its limit was 1Gi")) == ("out_of_memory", True)
     late = outcome(pod_for() | {"status": exited(0) | {"reason": "DeadlineExceeded"}}, 5)
     assert (late.state, late.cause) == ("failed", "timeout")
+
+
+@pytest.mark.parametrize(
+    ("job", "state"),
+    [
+        ({"command": "report > /dev/termination-log"}, "succeeded"),
+        ({}, "succeeded"),
+        ({"command": 'report > "$KLAMM_RESULT_FILE"'}, "failed"),
+        ({"command": ["./a"], "files": {"a": "report > $KLAMM_RESULT_FILE"}}, "failed"),
+    ],
+)
+def test_a_long_termination_message_fails_only_a_job_that_meant_it_as_a_result(job, state):
+    pod = pod_for(**job) | {"status": exited(0, message="x" * 4096)}
+    end = with_result(Outcome("succeeded", 0), pod, [])
+    assert (end.state, end.result, "is too large" in end.message) == (state, None, True)
 
 
 def test_a_result_that_kubernetes_may_have_cut_or_changed_is_not_taken():

@@ -16,6 +16,7 @@ class ResultError(Exception):
 
     def __init__(self, fault: str) -> None:
         super().__init__(f"its $KLAMM_RESULT_FILE {fault}")
+        self.fault = fault
 
 
 def check_result_size(size: int) -> None:

@@ -20,11 +20,10 @@ from klamm.executor.drivers.common.containers import (
     TrackedAttempt,
 )
 from klamm.executor.drivers.common.metadata import AttemptInfo, name_of
-from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.kubernetes import status
 from klamm.executor.drivers.kubernetes.api import Api, Method, Object, OutageError, RefusedError
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
-from klamm.executor.drivers.kubernetes.outbox import result_of
+from klamm.executor.drivers.kubernetes.outbox import with_result
 from klamm.executor.drivers.kubernetes.pods import secret_of
 from klamm.executor.drivers.kubernetes.settings import PodSettings
 from klamm.service.wall_clock import steady_s
@@ -89,14 +88,12 @@ class Pod(TrackedAttempt):
                 is_timed = reading is None or self._deleted_at < math.inf or self.info.stall_s
                 await self.next_change(_RETRY_S if is_timed else None)
             self._is_over.set()
+            if outcome.state == "succeeded":
+                outcome = with_result(outcome, self.latest, secrets)
             if reading:
                 await asyncio.wait([reading], timeout=_LAST_OUTPUT_S)
                 container_log.close()
-            if outcome.state == "succeeded":
-                return outcome._replace(result=result_of(self.latest, secrets))
             return outcome
-        except ResultError as error:
-            return Outcome("failed", 0, str(error))
         finally:
             if reading:
                 reading.cancel()

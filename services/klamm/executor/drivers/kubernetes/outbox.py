@@ -5,19 +5,34 @@ Reading a file in a pod would need the right to run commands in it, and a progra
 
 from collections.abc import Collection
 
+from klamm.executor.drivers.common.containers import Outcome
 from klamm.executor.drivers.common.environment import OutboxPaths
 from klamm.executor.drivers.common.results import ResultError, result_text
 from klamm.executor.drivers.kubernetes import status
 from klamm.executor.drivers.kubernetes.api import Object
 
-_STANDARD_ERROR = "/proc/self/fd/2"
+OUTBOX = OutboxPaths("/dev/termination-log", "/proc/self/fd/2")
+"""A job cannot set its `terminationMessagePath`."""
+
 _MOST_BYTES_OF_A_CONTAINER = 4 * 1024
 _MOST_BYTES_OF_A_POD = 12 * 1024
 
 
-def outbox_of(container: Object) -> OutboxPaths:
-    result = container.get("terminationMessagePath") or "/dev/termination-log"
-    return OutboxPaths(result, _STANDARD_ERROR)
+def with_result(success: Outcome, pod: Object, secrets: Collection[str] | None) -> Outcome:
+    try:
+        return success._replace(result=result_of(pod, secrets))
+    except ResultError as error:
+        if _names_the_result_file(pod):
+            return success._replace(state="failed", message=str(error))
+        # The job may know nothing of results, and Kubernetes fails no pod for its message.
+        return success._replace(message=f"it has no result: its termination message {error.fault}")
+
+
+def _names_the_result_file(pod: Object) -> bool:
+    """In its command, or in its files, which are annotations."""
+    container, annotations = pod["spec"]["containers"][0], pod["metadata"].get("annotations", {})
+    texts = [*container.get("command", ()), *container.get("args", ()), *annotations.values()]
+    return any("KLAMM_RESULT_FILE" in text for text in texts)
 
 
 def result_of(pod: Object, secrets: Collection[str] | None) -> str | None:

@@ -13,7 +13,7 @@ from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.api import Object
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError, typed
 from klamm.executor.drivers.kubernetes.files import add_files
-from klamm.executor.drivers.kubernetes.outbox import outbox_of
+from klamm.executor.drivers.kubernetes.outbox import OUTBOX
 from klamm.executor.drivers.kubernetes.requests import GPU, requests_of
 from klamm.executor.drivers.kubernetes.shell import forwarding_shell
 from klamm_schemas.codec import encode
@@ -83,7 +83,7 @@ def secret_of(task: Task, pod: Object) -> Object:
 def _container(task: Task, own: Object) -> Object:
     launch, name = task.launch, name_of(task.present.attempt)
     cells = {n: cell.replace("$", _DOLLAR_OF_A_CELL) for n, cell in (task.row or {}).items()}
-    values = variables(replace(task, row=cells), outbox=outbox_of(own))
+    values = variables(replace(task, row=cells), outbox=OUTBOX)
     words = arguments(launch, values)
     if isinstance(launch.command, str):
         words = forwarding_shell(launch.command)
