@@ -66,12 +66,20 @@ def test_a_table_loads_however_it_was_saved(read, text, encoding):
         ("A\n0,5\n\n1\n", ["0,5", "1"]),
         ('A\n"x,y"\n"z,w"\n"# 1"\n', ["x,y", "z,w", "# 1"]),
         ("A\necho a; echo b\necho c; echo d\n", ["echo a; echo b", "echo c; echo d"]),
+        ('A\n"[""a"",""b""]"\n"f(""a""),b"\n"c,d"\n', ['["a","b"]', 'f("a"),b', "c,d"]),
+        ("A\nresnet\nvgg\nbert\n", ["resnet", "vgg", "bert"]),
         ("A\nNone\n3\n5\n", ["None", "3", "5"]),
         ("sep=;\nA\nx,1\n", ["x,1"]),
     ],
 )
 def test_a_table_may_have_one_column(read, text, values):
     assert read(text) == [{"A": value} for value in values]
+
+
+@pytest.mark.parametrize("header", ["MODEL,BATCH", "model,batch"])
+def test_the_first_row_may_have_a_word_above_numbers(read, header):
+    rows = read(f"{header}\nresnet,full\nvgg,32\nbert,64\n")
+    assert [list(row.values()) for row in rows][:2] == [["resnet", "full"], ["vgg", "32"]]
 
 
 @pytest.mark.parametrize(
@@ -89,6 +97,8 @@ def test_a_title_is_never_taken_for_the_header(read, title, table):
         ("Sweep\nLR\n1\n2", "t.csv:1: 'Sweep' looks like a title above the header in line 2"),
         ("Sweep\n\nOPT\nsgd", "t.csv:1: 'Sweep' looks like a title above the header in line 3"),
         ("My sweep, 2026\nA,B\nx,y", "t.csv:1: if 'My sweep, 2026' is a title"),
+        ("sweep,march\nOPT,LR\nsgd,1\nadam,2", "t.csv:1: 'sweep,march' looks like a title"),
+        ("CITY\nParis, France\nRome, Italy", "a row of values, put each value in double quotes"),
         ("# by Ada\nA,B\n1,2", "t.csv:1: '# by Ada' looks like a comment"),
         ("A,B\n1,2\n#3,4", "t.csv:3: '#3,4' looks like a comment"),
         ('A,B\n1,2\n"# slow, too",', "t.csv:3: '\"# slow, too\"' looks like a comment"),

@@ -353,3 +353,14 @@ def test_a_duplicate_of_an_earlier_release_or_of_ones_own_submit_claims_no_more(
     )
     print_result(Result(type="duplicate", job_id="a"), quiet=True, is_repeat=True)
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("path", ["/shared/my new project/run", "./my train.sh"])
+def test_a_path_with_a_space_is_not_taken_for_a_shell_line(path):
+    Path("my train.sh").write_text(SCRIPT)
+    assert job_of(f"-- '{path}'").command == [path]
+
+
+@pytest.mark.parametrize("line", ["/bin/cat data/a", "/opt/run --fast", "/opt/run.sh data/a"])
+def test_a_line_that_starts_with_a_path_is_for_a_shell(line):
+    assert job_of(f"-- '{line}'").command == line

@@ -41,9 +41,12 @@ def read_rows(name: str) -> list[dict[str, str]]:
         raise BadInputError(f"{name}: has no rows; give a header, and a row for each index")
     header, *body = records
     if later := _later_header(header, body):
+        is_too_wide = len(_filled(later.cells)) > len(_filled(header.cells))
+        is_split = is_too_wide or any(s in later.cells[0] for s in SEPARATORS)
+        remedy = "put each value in double quotes" if is_split else "move it down"
         raise BadInputError(
             f"{name}:{header.line}: {_shown(header)} looks like a title above the header in line "
-            f"{later.line}; remove it, or move line {later.line} down if that is a row of values"
+            f"{later.line}; remove it, or, if line {later.line} is a row of values, {remedy}"
         )
     columns = [cell.strip() for cell in header.cells]
     faults = [f"{name}:{header.line}: {fault}" for fault in _faults_of_header(header, columns)]
@@ -88,11 +91,21 @@ def _later_header(first: Record, body: list[Record]) -> Record | None:
         below = body[position + 1 :]
         if below and _heads_a_wider_table(record, below, width):
             return record
-    return body[0] if _is_set_apart(first, body) or _heads_numbers(body[0], body[1:]) else None
+    is_header = _heads_numbers(body[0], body[1:]) and not _is_surely_header(first, body[0])
+    return body[0] if is_header or _is_set_apart(first, body) else None
+
+
+def _is_surely_header(first: Record, second: Record) -> bool:
+    """Whether it names several variables, all in capitals or all without, as no title would."""
+    names, below = _filled(first.cells), _filled(second.cells)
+    if len(names) < max(2, len(below)) or not all(map(_VARIABLE.fullmatch, names)):
+        return False
+    text = "".join(names)
+    return (text.isupper() or text.islower()) and not "".join(below).isupper()
 
 
 def _heads_a_wider_table(record: Record, below: list[Record], width: int) -> bool:
-    if record.text == f'"{record.cells[0]}"':
+    if record.text == '"' + record.cells[0].replace('"', '""') + '"':
         return False
     # A title may have led the reader to the wrong separator, so each is tried.
     for separator in SEPARATORS:

@@ -20,6 +20,9 @@ from klamm_schemas.ids import made_up_id
 from klamm_schemas.job import Job
 from klamm_schemas.queue import Definition
 
+_PATH_WITH_SPACES = re.compile(r"/[\w./+-]*(( \w[\w.+-]*)+/[\w./+-]+)+")
+"""Each is within a folder's name, as in `/shared/my project/run`."""
+
 
 class Work(NamedTuple):
     jobs: list[Job]
@@ -69,8 +72,18 @@ def read_work(
 def _command_of(words: list[str]) -> str | list[str]:
     """A whole line in one pair of quotes is meant for a shell."""
     first, *rest = words
-    is_line = not rest and re.search(r"[\s;|&<>]", first) and not shutil.which(first)
+    is_line = not rest and re.search(r"[\s;|&<>]", first) and not _is_program(first)
     return first if is_line else words
+
+
+def _is_program(text: str) -> bool:
+    """Whether it is one path that has spaces in it, and that perhaps only the nodes have."""
+    if shutil.which(text) or ("/" in text and os.access(text, os.F_OK)):
+        return True
+    if not _PATH_WITH_SPACES.fullmatch(text):
+        return False
+    first = text.split()[0]
+    return not is_script_name(first) and not shutil.which(first)
 
 
 def _read_files(
