@@ -7,6 +7,7 @@ import pytest
 
 from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.docker.driver import DockerDriver
+from klamm.executor.drivers.docker.engine import Engine, RefusedError
 from klamm_schemas.status import Progress
 from tests.support.drivers import CHECKPOINT, in_a_loop, watching
 from tests.support.engine import base_image
@@ -106,3 +107,15 @@ async def test_a_stall_and_a_timeout_are_causes_and_the_script_keeps_its_exit_co
             assert (end.state, end.exit_code, end.cause) == ("failed", *expected)
             assert node.logs[attempt] == "up\nsaved\n"
         assert (await node.end_of(busy)).state == "succeeded"
+
+
+@in_a_loop
+async def test_an_engine_that_will_not_look_for_a_result_fails_no_attempt(tmp_path, monkeypatch):
+    def refuse(engine, container, path):
+        raise RefusedError("Forbidden")
+
+    monkeypatch.setattr(Engine, "stat_file", refuse)
+    async with driving(tmp_path) as node:
+        end = await node.run(image=IMAGE, command="true")
+    assert (end.state, end.result) == ("succeeded", None)
+    assert "Forbidden" in end.message

@@ -150,6 +150,9 @@ class Container(TrackedAttempt):
             return outcome._replace(result=await retry_on_outage(outbox.result))
         except ResultError as error:
             return outcome._replace(state="failed", message=str(error))
+        except RefusedError as error:
+            # A proxy may forbid the call, and the job may know nothing of results.
+            return outcome._replace(message=f"it has no result: the engine answered {error}")
 
     async def _exit(self) -> dict[str, Any]:
         while True:

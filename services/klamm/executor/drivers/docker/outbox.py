@@ -29,13 +29,13 @@ class Outbox:
         self.progress: ProgressLine | None = None
 
     def result(self) -> str | None:
-        """Raises `ResultError`."""
+        """Raises `ResultError`, or `RefusedError` if the engine will not look for the file."""
+        if (status := self._engine.stat_file(self._container, OUTBOX.result)) is None:
+            return None
+        if not status.is_regular:
+            raise ResultError(NOT_REGULAR)
+        check_result_size(status.size)
         try:
-            if (status := self._engine.stat_file(self._container, OUTBOX.result)) is None:
-                return None
-            if not status.is_regular:
-                raise ResultError(NOT_REGULAR)
-            check_result_size(status.size)
             data = self._engine.read_end(self._container, OUTBOX.result, MOST_RESULT_BYTES)
         except RefusedError as error:
             raise ResultError(f"cannot be read: {error}") from None
