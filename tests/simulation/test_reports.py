@@ -251,3 +251,13 @@ def test_a_measurement_that_cannot_be_true_is_dropped_and_its_attempt_still_ends
     world.settle()
     assert [event["usage"] for event in events if "usage" in event] == [None]
     assert list(world.seen.finished.values()) == ["succeeded"]
+
+
+def test_the_samples_of_an_executor_do_not_outlast_its_restart():
+    world = Fuzzed(0)
+    samples = [{"attempt": ["u", 0, 1], "node": "odd", "cpu": 1}]
+    for each, is_shown in ((report(samples=samples), True), (report(generation=2), False)):
+        world.bus.produce(REPORTS, "default", json.dumps(each).encode())
+        world.settle()
+        assert ("~samples/default/odd" in world.seen.catalog) == is_shown
+        world.restore_schedulers()

@@ -42,6 +42,7 @@ def forget(state: State, executor: Executor, batch: Batch) -> None:
 
 def publish_samples(executor: Executor, samples: list[AttemptSample], batch: Batch) -> None:
     """They decide nothing, so the scheduler only passes them on to the view."""
+    executor.may_have_samples = bool(samples)
     value = ExecutorSamples(at_ms=batch.now_ms, samples=samples) if samples else None
     batch.publish(CATALOG, SAMPLES_KEY + executor.address, value)
 

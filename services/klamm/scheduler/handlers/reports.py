@@ -62,6 +62,9 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
         _compare(state, executor, report.inventory, clock, batch, is_new=is_new)
     if report.samples is not None and report.seq > executor.seq:
         executors.publish_samples(executor, measurements.believable_samples(report.samples), batch)
+    elif executor.may_have_samples and not executor.placements:
+        # One that has restarted does not know that it had any.
+        executors.publish_samples(executor, [], batch)
     state.executors.note_news(executor, clock.now_ms)
     executor.seq = max(executor.seq, report.seq)
     if report.leaving:
@@ -75,6 +78,7 @@ def _register(state: State, executor: Executor | None, report: Report, batch: Ba
     if executor is None:
         record = ExecutorRecord(pool=report.pool, name=report.executor, generation=0, nodes=[])
         executor = Executor(record)
+        executor.may_have_samples = False
     with state.changing_nodes(executor):
         executor.record.generation = report.generation
         executor.record.lost_at_ms = None

@@ -21,6 +21,8 @@ class Executor:
     """When its latest report was read. It is 0 if none has been since the restore."""
     seq: int = 0
     """Of that report."""
+    may_have_samples: bool = True
+    """In the catalog, which a restore does not read."""
 
     @property
     def address(self) -> str:
