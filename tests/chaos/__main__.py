@@ -1,6 +1,7 @@
 """Runs jobs on three brokers under faults, and checks that none is lost, doubled or leaked."""
 
 import argparse
+import gc
 import json
 import secrets
 import shutil
@@ -51,6 +52,8 @@ def main():
     began_at, played = time.monotonic(), Round(cluster, options.seed)
     found = played.play([faults.KINDS.get(options.only, f) for f in plan], options.jobs)
     history = played.history()
+    # Or the collector walks the whole history again and again while the checker reads it.
+    gc.freeze()
     _summarize(played, history, time.monotonic() - began_at)
     if not found:
         found = [("checker is blind to", rule) for rule in planted.unnoticed(history)]

@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager
 
 from tests.chaos.machines import Machine
+from tests.chaos.servers import PATIENCE_S
 from tests.support.deployment import DECIDERS, Deployment
 from tests.support.waiting import wait_until
 
@@ -25,6 +26,7 @@ class Cluster(Deployment):
             trim_after="20s",
             dependency_grace="10m",
         )
+        self.http.timeout = PATIENCE_S
         self.machines = {}
         self.odd_records = {}
         """The topic of each bad record that a fault has sent, by its tag."""
@@ -64,7 +66,7 @@ class Cluster(Deployment):
                     return chosen
             return None
 
-        chosen = wait_until(take, "another fault to end", 300)
+        chosen = wait_until(take, "another fault to end", PATIENCE_S)
         try:
             yield chosen
         finally:

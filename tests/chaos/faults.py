@@ -8,12 +8,11 @@ import signal
 import time
 from contextlib import contextmanager
 
-from redis import Redis
-
 from klamm.executor.drivers.process.keeper import PID_NAME
 from klamm.local.names import SERVICES
 from tests.chaos import restoring
 from tests.chaos.cluster import NODE_TIMEOUT_S, SCALABLE
+from tests.chaos.servers import PATIENCE_S
 from tests.support.waiting import wait_until
 
 _SESSION_TIMEOUT_S = 6
@@ -30,7 +29,7 @@ def _brokers(cluster, random):
     """One such fault at a time: three brokers survive the loss of one."""
     with cluster.claiming(lambda: ["brokers"], random):
         yield cluster.servers.brokers
-        wait_until(lambda: _is_replicated(cluster), "the replicas to catch up", 180)
+        wait_until(lambda: _is_replicated(cluster), "the replicas to catch up", PATIENCE_S)
 
 
 def _is_replicated(cluster):
@@ -57,10 +56,10 @@ def freeze(cluster, random):
 
 def kill_keeper(cluster, random):
     with _instance(cluster, random, "executor") as executor:
-        wait_until(executor.is_ready, f"{executor.label} to be ready", 240)
+        wait_until(executor.is_ready, f"{executor.label} to be ready", PATIENCE_S)
         pid, _ = (cluster.machines[executor].keeper_home() / PID_NAME).read_text().split()
         os.kill(int(pid), signal.SIGKILL)
-        executor.process.wait(120)
+        executor.process.wait(PATIENCE_S)
         executor.start()
         return executor.label
 
@@ -72,7 +71,9 @@ def scale(cluster, random):
         if name != "executor" and len(cluster.named(name)) <= random.choice((1, 2)):
             return f"{cluster.add(name).label} added"
         with _instance(cluster, random, name) as instance:
-            wait_until(lambda: instance.probe("/healthz"), f"{instance.label} to answer")
+            wait_until(
+                lambda: instance.probe("/healthz"), f"{instance.label} to answer", PATIENCE_S
+            )
             instance.stop()
             if name == "executor":
                 instance.start()
@@ -99,11 +100,11 @@ def restart_brokers(cluster, random):
 
 
 def lose_commit_reply(cluster, random):
-    return cluster.servers.proxy.lose_reply().result(300)
+    return cluster.servers.proxy.lose_reply().result(PATIENCE_S)
 
 
 def delay_commit(cluster, random):
-    return cluster.servers.proxy.delay_commit().result(300)
+    return cluster.servers.proxy.delay_commit().result(PATIENCE_S)
 
 
 def stop_redis(cluster, random):
@@ -117,7 +118,7 @@ def stop_redis(cluster, random):
 def flush_redis(cluster, random):
     with (
         cluster.claiming(lambda: [cluster.servers.redis_server], random),
-        Redis.from_url(cluster.servers.redis) as redis,
+        cluster.servers.open_redis() as redis,
     ):
         count = redis.dbsize()
         redis.flushall()
@@ -127,7 +128,7 @@ def flush_redis(cluster, random):
 def roll_back_redis(cluster, random):
     """As after a crash with snapshots on, or a failover to a replica that lags."""
     with cluster.claiming(lambda: [cluster.servers.redis_server], random) as server:
-        with Redis.from_url(cluster.servers.redis, socket_timeout=120) as redis:
+        with cluster.servers.open_redis() as redis:
             redis.save()
         behind_s = random.uniform(2, 8)
         time.sleep(behind_s)

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 
 import psutil
-from redis import Redis
 
 from klamm.executor.drivers.process.keeper.journal import read_entries
 
@@ -43,7 +42,7 @@ def after_finishing(cluster, history):
 
 def after_deleting(cluster):
     yield from _records(cluster, "job-existence", "job-progress")
-    with Redis.from_url(cluster.servers.redis) as redis:
+    with cluster.servers.open_redis() as redis:
         keys = list(redis.scan_iter(count=10_000))
         expiries = redis.pipeline(transaction=False)
         for key in keys:

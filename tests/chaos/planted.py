@@ -10,7 +10,7 @@ def unnoticed(history):
     return [
         rule
         for rule, plant in PLANTS.items()
-        if rule not in {found for found, _ in violations(plant(history))}
+        if rule not in (found for found, _ in violations(plant(history)))
     ]
 
 

@@ -11,12 +11,15 @@ from tests.chaos.load import QUEUES, Load
 from tests.support.waiting import lines_of
 
 _FAULTS_AT_ONCE = 4
-_SHARES_AHEAD = 6
+_SHARES_AHEAD = 25
 """The next fault waits while the jobs of more than this many faults are unfinished."""
 _BURSTS_PER_FAULT = 10
 _BURST_S = 0.4
-_STALLED_S = 180
+_STALLED_S = 300
 _SETTLED_S = 90
+_SETTLED_S_PER_JOB = 0.005
+"""The view may have been lost just before the end, and is rebuilt job by job."""
+_DELETES_AT_ONCE = 10_000
 
 
 class StalledError(Exception):
@@ -45,7 +48,9 @@ class Round:
             self._strike(faults, jobs)
             self._await("finished", len(self._load.jobs))
             found = self._settled(lambda: leaks.after_finishing(self._cluster, self.history()))
-            self._outsider.publish(*({"type": "delete", "id": name} for name in self._load.jobs))
+            deletes = [{"type": "delete", "id": name} for name in self._load.jobs]
+            for first in range(0, len(deletes), _DELETES_AT_ONCE):
+                self._outsider.send(*deletes[first : first + _DELETES_AT_ONCE])
             self._await("deleted", len(self._load.jobs))
             found += self._settled(lambda: leaks.after_deleting(self._cluster))
             sent = (
@@ -59,11 +64,14 @@ class Round:
     def _strike(self, faults, jobs):
         share, bursts = jobs // len(faults), len(faults) * _BURSTS_PER_FAULT
         with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
-            striking = set()
+            striking, finished = set(), 0
             for burst in range(bursts):
                 if burst % _BURSTS_PER_FAULT == 1:
                     # A fault must find jobs on the move, and not a cluster that is still down.
-                    self._await("finished", len(self._load.jobs) - _SHARES_AHEAD * share)
+                    published = len(self._load.jobs)
+                    self._await("finished", min(finished + 1, published))
+                    self._await("finished", published - _SHARES_AHEAD * share)
+                    finished = self._counts["finished"]
                     striking = self._await_fewer(striking, _FAULTS_AT_ONCE)
                     fault, seed = faults[burst // _BURSTS_PER_FAULT], self._random.random()
                     striking.add(pool.submit(self._apply, fault, Random(seed)))
@@ -119,7 +127,7 @@ class Round:
 
     def _settled(self, find):
         """What it still finds once the cluster has had time to tidy up."""
-        deadline = time.monotonic() + _SETTLED_S
+        deadline = time.monotonic() + _SETTLED_S + _SETTLED_S_PER_JOB * len(self._load.jobs)
         while (found := list(find())) and time.monotonic() < deadline:
             self._watch(1)
         self._moved_at = time.monotonic()

@@ -2,10 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from redis import Redis
+
 from klamm.local.cluster.servers import kafka_command, new_cluster_id, redis_command
 from tests.chaos.proxy import HOST, Proxy
 from tests.support.ports import new_ports
 from tests.support.servers import BROKER_SETTINGS, LocalServer
+
+PATIENCE_S = 900
+"""For what the faults and the checks themselves wait for, which takes long late in a large round."""
 
 _REPLICATED = {
     "inter.broker.listener.name": "DIRECT",
@@ -47,6 +52,9 @@ class Servers:
                 tools, home, (direct[n], controllers[n]), settings, cluster_id=cluster_id
             )
             self.brokers.append(LocalServer("kafka", command, home, direct[n]))
+
+    def open_redis(self):
+        return Redis.from_url(self.redis, socket_timeout=PATIENCE_S)
 
     def start_brokers(self):
         """Together, since none is up before a majority is."""

@@ -70,6 +70,7 @@ class Outsider:
             for record in consumer.consume(1000, 0.05):
                 if not record.error():
                     records.append((record.key(), record.value()))
+                    deadline = time.monotonic() + 60
                 elif record.error().code() == KafkaError._PARTITION_EOF:
                     ended.add(record.partition())
         consumer.close()
