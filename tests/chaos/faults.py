@@ -6,7 +6,10 @@ The sleeps here are how long a fault lasts. Nothing that is checked depends on t
 import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from confluent_kafka import KafkaException
+from redis import RedisError
 
 from klamm.executor.drivers.process.keeper import PID_NAME
 from klamm.local.names import SERVICES
@@ -33,8 +36,9 @@ def _brokers(cluster, random):
 
 
 def _is_replicated(cluster):
-    topics = cluster.outsider.admin.list_topics(timeout=60).topics.values()
-    return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+    with suppress(KafkaException):
+        topics = cluster.outsider.admin.list_topics(timeout=60).topics.values()
+        return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
 
 
 def kill(cluster, random):
@@ -134,8 +138,14 @@ def roll_back_redis(cluster, random):
         time.sleep(behind_s)
         server.kill()
         server.start()
+        wait_until(lambda: _has_loaded(cluster), "Redis to load its snapshot", PATIENCE_S)
         (server.folder / "dump.rdb").unlink()
         return f"by {behind_s:.0f} s"
+
+
+def _has_loaded(cluster):
+    with suppress(RedisError), cluster.servers.open_redis() as redis:
+        return redis.ping()
 
 
 def send_odd_records(cluster, random):

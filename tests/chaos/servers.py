@@ -10,7 +10,7 @@ from tests.support.ports import new_ports
 from tests.support.servers import BROKER_SETTINGS, LocalServer
 
 PATIENCE_S = 900
-"""For what the faults and the checks themselves wait for, which takes long late in a large round."""
+"""For what the faults and the checks wait for, which takes long late in a large round."""
 
 _REPLICATED = {
     "inter.broker.listener.name": "DIRECT",
