@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from klamm.executor.agent import Agent
 from klamm.local import scripted
-from klamm_schemas.private.leases import End, Start
+from klamm_schemas.private.leases import Start
 from klamm_schemas.topics import ASSIGNED_QUEUES
 from tests.support.stories import Story, nodes, queue, seconds, submit
 
@@ -78,7 +80,10 @@ def test_min_runtime_counts_from_the_start_of_the_attempt_and_not_from_admission
 def test_a_node_whose_clock_is_ahead_does_not_shield_its_attempts(tight, monkeypatch):
     day_ms = 86_400_000
     monkeypatch.setattr(scripted, "Start", lambda attempt, at_ms: Start(attempt, at_ms + day_ms))
-    monkeypatch.setattr(scripted, "End", lambda *fields: End(*fields[:-1], fields[-1] + day_ms))
+    ended = Agent.ended
+    monkeypatch.setattr(
+        Agent, "ended", lambda agent, end: ended(agent, replace(end, at_ms=end.at_ms + day_ms))
+    )
     story = tight(job("low", cpu=4), job("high", at=10, priority=1), min_runtime=30)
     assert (seconds(story["low"].attempts[0].ended_at), story.starts("high")) == (30, [30])
 
