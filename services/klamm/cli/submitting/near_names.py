@@ -22,7 +22,7 @@ _SYNONYMS = {
 }
 _NEAR, _VERY_NEAR = 0.6, 0.8
 """How alike two names must be: if the first is known to be wrong, and if it may be right."""
-_LOOKUP_PATIENCE_S = 2
+_LOOKUP_PATIENCE_S = 5
 
 
 def warn_without_cluster(
@@ -57,7 +57,7 @@ def warn_on_cluster(
         for warning in answers[0]:
             print_note(f"warning: {warning}")
     else:
-        _warn_of_near_resources(resources, ())
+        warn_without_cluster(jobs, definitions)
 
 
 def _of_queues(client: "Client", jobs: Sequence[Job], defined: set[str]) -> Iterator[str]:
