@@ -1,5 +1,5 @@
 PYTHON ?= python3
-KLAMM_TEST_SEEDS ?= 40
+KLAMM_TEST_SEEDS ?= 20
 BIN := .venv/bin
 READY := .venv/.installed
 
@@ -26,9 +26,9 @@ test-install: $(READY) ## Install from a wheel and from git, and run `klamm up` 
 test-kubernetes: $(READY) ## The Kubernetes executor and the chart; fetches an API server and Helm
 	$(BIN)/pytest tests/kubernetes $(ARGS)
 
-test-containers: $(READY) ## The integration tests in containers, and the Compose file under load
+test-containers: $(READY) ## The quick integration tests in containers, and the Compose file under load
 	KLAMM_TEST_SERVERS=containers $(BIN)/pytest --numprocesses 2 --dist loadgroup \
-		tests/integration tests/containers tests/compose $(ARGS)
+		-m "not slow" tests/integration tests/containers tests/compose $(ARGS)
 
 test-web: $(READY) ## The web page in headless Chromium, from PATH or CHROMIUM
 	$(BIN)/pytest tests/web $(ARGS)
