@@ -55,10 +55,24 @@ def variables(
         "JOB_COMPLETION_INDEX": str(index),
         # Or a job that asked for none would see them all.
         **({VISIBLE_GPUS: ""} if gpus else {}),
+        **_for_torchrun(task),
         **env,
         **combination(task.launch.matrix, index),
         **(task.row or {}),
         **own,
+    }
+
+
+def _for_torchrun(task: Task) -> dict[str, str]:
+    """It reads each of its flags' defaults from a variable. The job's own values win over these."""
+    if not (gang := task.gang):
+        return {}
+    return {
+        "PET_NNODES": str(gang.size),
+        "PET_NODE_RANK": str(task.present.attempt.index),
+        "PET_NPROC_PER_NODE": str(len(task.present.gpus) or 1),
+        "PET_MASTER_ADDR": gang.leader_address,
+        "PET_MASTER_PORT": str(gang.leader_port),
     }
 
 
