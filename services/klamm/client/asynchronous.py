@@ -110,6 +110,7 @@ class AsyncClient:
 
     wait = _call(following.wait)
     logs = _call(following.logs)
+    cursor = _call(following.cursor)
     watch = _stream(following.watch)
     events = _stream(following.events)
     follow_logs = _stream(following.follow_logs)

@@ -111,6 +111,7 @@ class Client:
 
     wait = _call(following.wait)
     logs = _call(following.logs)
+    cursor = _call(following.cursor)
     watch = _stream(following.watch)
     events = _stream(following.events)
     follow_logs = _stream(following.follow_logs)

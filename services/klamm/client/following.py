@@ -10,6 +10,7 @@ from klamm.client.queries import AnyOf, as_list, as_pairs, status, summary
 from klamm.client.references import JobReference, path_of, split
 from klamm.client.steps import (
     LONG_PATIENCE_S,
+    PATIENCE_S,
     Item,
     Pause,
     Read,
@@ -98,6 +99,16 @@ def events(
     return _stream_events(query, lambda delivery: [Item(delivery)])
 
 
+def cursor() -> Steps[str]:
+    """The present, as the value of `after` that gives the events from now on."""
+    while True:
+        yield from _open_events({"follow": False}, PATIENCE_S)
+        while message := (yield Read()):
+            if message.id:
+                return str(message.id)
+        yield Pause(_RECONNECT_S)
+
+
 def logs(
     job: JobReference,
     *,
@@ -167,8 +178,7 @@ def _stream_events(
 ) -> Stream[Any]:
     """`pick` gives the items for an event, and None to stop."""
     while True:
-        if (yield from ask(Request("GET", "/v1/events", query), LONG_PATIENCE_S)):
-            raise KlammError("the answer is not a stream of events; is that a Klamm gateway?")
+        yield from _open_events(query, LONG_PATIENCE_S)
         while message := (yield Read()):
             if not message.id:
                 continue
@@ -182,6 +192,11 @@ def _stream_events(
                         return
                     yield item
         yield Pause(_RECONNECT_S)
+
+
+def _open_events(query: dict[str, Any], patience_s: float) -> Steps[None]:
+    if (yield from ask(Request("GET", "/v1/events", query), patience_s)):
+        raise KlammError("the answer is not a stream of events; is that a Klamm gateway?")
 
 
 def _event_of(data: bytes) -> Event:

@@ -53,13 +53,14 @@ def status(
     return replace(whole, next_attempts=page.next_attempts)
 
 
-def results(job: JobReference) -> Steps[JobResults]:
+def results(job: JobReference, *, from_index: int = 0, reruns: bool = True) -> Steps[JobResults]:
     """Each index that succeeded, with its variables and its result.
 
-    A job and the reruns of its failed indexes have one table, whichever of them is named.
+    With `reruns`, a job and the reruns of its failed indexes have one table, whichever is named.
     """
-    path, query = f"{path_of(job)}/results", {"uid": split(job)[1], "limit": _RESULTS_PER_PAGE}
-    whole = page = yield from get(JobResults, path, **query)
+    path = f"{path_of(job)}/results"
+    query = {"uid": split(job)[1], "limit": _RESULTS_PER_PAGE, "reruns": reruns}
+    whole = page = yield from get(JobResults, path, **query, from_index=from_index)
     while page.next is not None:
         page = yield from get(JobResults, path, **query, from_index=page.next)
         whole.results.extend(page.results)

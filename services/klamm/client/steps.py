@@ -97,7 +97,7 @@ class Item(Generic[T]):
     value: T
 
 
-Steps = Generator[Request | Pause, Any, T]
+Steps = Generator[Request | Pause | Read, Any, T]
 Stream = Generator[Request | Pause | Read | Item[T], Any, None]
 
 

@@ -23,9 +23,9 @@ class ResultReader:
         self._partitions = partitions
 
     async def page(
-        self, keys: Keys, job: StoredJob, submitted: str, start: int, limit: int
+        self, keys: Keys, job: StoredJob, submitted: str, start: int, limit: int, *, reruns: bool
     ) -> JobResults:
-        others = await self._others_of_chain(job.record)
+        others = await self._others_of_chain(job.record) if reruns else []
         # A producer may have named a job that has other indexes.
         members = [(keys, job)]
         members += [other for other in others if other[1].spec.completions == job.spec.completions]

@@ -77,7 +77,7 @@ class Store:
         return await self._samples.loads()
 
     async def results(
-        self, job_id: str, uid: str | None, start: int, limit: int
+        self, job_id: str, uid: str | None, start: int, limit: int, *, reruns: bool = True
     ) -> JobResults | None:
         """Those of the job and of its chain of reruns, from the index `start` on."""
         # A rerun may be in any partition.
@@ -90,7 +90,7 @@ class Store:
         may_be_gone = evicted and record.result_count
         if may_be_gone and not await self._redis.exists(keys.results(record.uid)):
             raise EvictedError("the results of a deleted job")
-        return await self._results.page(keys, job, submitted, start, limit)
+        return await self._results.page(keys, job, submitted, start, limit, reruns=reruns)
 
     async def summary(self, job_id: str, uid: str | None) -> JobSummary | None:
         keys, current = await self._find(job_id)

@@ -199,12 +199,13 @@ async def results(
     uid: str | None = None,
     from_index: Annotated[int, Query(ge=0, le=MAX_COMPLETIONS)] = 0,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    reruns: Annotated[bool, Query(description="If false, only this job's own.")] = True,
 ) -> Response:
     """One page of the indexes that succeeded, with their variables and results.
 
     A job and the reruns of its failed indexes have one table. A page of long results may be short.
     """
-    found = await cluster.store.results(job_id, uid, from_index, limit)
+    found = await cluster.store.results(job_id, uid, from_index, limit, reruns=reruns)
     if found is None:
         raise no_job(job_id)
     return as_json(found)
