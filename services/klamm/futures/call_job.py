@@ -1,0 +1,100 @@
+"""A job of calls, and the futures that wait for it. Only the tracker's thread changes one."""
+
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from klamm.futures.outcomes import CallError, failure, outcomes_of, settle
+from klamm_schemas.events import AttemptEnded, AttemptStarted, Event, Finished
+from klamm_schemas.result import Result
+from klamm_schemas.status import JobResults
+
+if TYPE_CHECKING:
+    from klamm.futures.worker import Outcome
+
+
+class CallJob:
+    def __init__(self, spec: dict[str, Any], sizes: list[int], *, is_map: bool) -> None:
+        self.id: str = spec["id"]
+        self.spec = spec
+        self.waiting: dict[int, list[Future[Any]]] = {
+            index: [Future() for _ in range(size)] for index, size in enumerate(sizes)
+        }
+        """The futures of each index that has no outcome yet."""
+        self.may_exist = False
+        """Whether it has been sent, with or without an answer."""
+        self.accepted: Result | None = None
+        self.finished: Finished | None = None
+        self.must_be_cancelled = False
+        self.missing_since: float | None = None
+        """When the view first failed to show it."""
+        self._is_map = is_map
+        self._succeeded: set[int] = set()
+        """The waiting indexes whose results exist, though the view may not have them yet."""
+        self._last_ends: dict[int, AttemptEnded] = {}
+
+    @property
+    def first_to_collect(self) -> int | None:
+        return min(self.waiting if self.finished else self._succeeded, default=None)
+
+    def hear(self, event: Event) -> None:
+        match event:
+            case Finished():
+                self.finished, self.must_be_cancelled = event, False
+            case AttemptEnded(state="succeeded") if event.index in self.waiting:
+                self._succeeded.add(event.index)
+            case AttemptEnded() if event.index in self.waiting:
+                self._last_ends[event.index] = event
+            # The futures of a map stay pending, so that leaving its loop can cancel them all.
+            case AttemptStarted() if self.waiting and not self._is_map:
+                if not _begin(self.waiting[0][0]):
+                    self.waiting.clear()
+                    self.must_be_cancelled = True
+
+    def collect(self, table: JobResults) -> None:
+        for row in table.results:
+            if futures := self.waiting.get(row.index):
+                self._settle(
+                    row.index, outcomes_of(row.result, len(futures), self._name(row.index))
+                )
+        if self.finished and table.finished:
+            for index, futures in list(self.waiting.items()):
+                self._settle(index, [failure(self._cause(index, self.finished))] * len(futures))
+
+    def abandon(self) -> None:
+        if self.waiting:
+            self.must_be_cancelled = self.finished is None
+        for futures in self.waiting.values():
+            for future in futures:
+                future.cancel()
+        self.fail(CallError(f"job {self.id} was cancelled"))
+
+    def fail(self, error: BaseException) -> None:
+        for futures in self.waiting.values():
+            for future in filter(_begin, futures):
+                future.set_exception(error)
+        self.waiting.clear()
+        self._succeeded.clear()
+
+    def _settle(self, index: int, outcomes: "list[Outcome]") -> None:
+        self._succeeded.discard(index)
+        for future, outcome in zip(self.waiting.pop(index), outcomes, strict=True):
+            if _begin(future):
+                settle(future, outcome, self._name(index))
+
+    def _name(self, index: int) -> str:
+        return f"index {index} of job {self.id}" if self._is_map else f"job {self.id}"
+
+    def _cause(self, index: int, finished: Finished) -> str:
+        end = self._last_ends.get(index)
+        if finished.state == "cancelled":
+            return f"job {self.id} was cancelled"
+        if end is None or end.state != "failed":
+            return f"job {self.id} failed: {finished.message or finished.reason}"
+        cause = end.message or f"it exited with {end.exit_code}"
+        logs = f"klamm logs {self.id} --index {index}"
+        return f"{self._name(index)} failed on node {end.node}: {cause}; see `{logs}`"
+
+
+def _begin(future: Future[Any]) -> bool:
+    """Returns False if it is cancelled. That wakes `as_completed`, and may be done only once."""
+    return future.running() or future.set_running_or_notify_cancel()

@@ -1,0 +1,100 @@
+"""Turns calls into jobs. The function is a variable, and each row of `each` is a chunk of calls."""
+
+import inspect
+import os
+import secrets
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import cloudpickle
+
+from klamm.errors import BadInputError
+from klamm.futures import worker
+from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+MOST_PICKLED_BYTES = 90_000
+"""In Base64 they fit a variable, for which Linux allows 128 KiB."""
+_TABLE_BYTES = MAX_TABLE_COMMAND_BYTES - MAX_COMMAND_BYTES
+_BYTES_AROUND_A_ROW = len(f'{{"{worker.CALLS}": ""}}, ')
+_OWN_FIELDS = (
+    *("id", "command", "args", "each", "matrix", "completions"),
+    *("indexes", "completion_mode", "gang", "success_policy"),
+)
+_CALLERS_PYTHON_IF_THERE = '[ -x "$0" ] && exec "$0" -c "$1"; exec python3 -c "$1"'
+
+
+class JobMaker:
+    def __init__(self, fields: Mapping[str, Any], python: str | os.PathLike[str] | None) -> None:
+        if taken := [name for name in _OWN_FIELDS if name in fields]:
+            raise BadInputError(f"{taken[0]}: cannot be given, since each call has its own")
+        self.labels = {"klamm/futures": secrets.token_hex(8)}
+        """Only the jobs that are made here have them."""
+        source = inspect.getsource(worker)
+        if python or fields.get("image"):
+            command = [os.fspath(python or "python3"), "-c", source]
+        else:
+            command = ["sh", "-c", _CALLERS_PYTHON_IF_THERE, sys.executable, source]
+        labels = {**fields.get("labels", {}), **self.labels}
+        self._fields = {**fields, "command": command, "labels": labels}
+
+    def jobs(
+        self, function: Callable[..., Any], calls: Iterable[Arguments], chunksize: int
+    ) -> Iterator[tuple[dict[str, Any], list[int]]]:
+        """As few jobs as hold the calls, each with the number of calls of each of its indexes."""
+        env = {**self._fields.get("env", {}), worker.FUNCTION: _function_text(function)}
+        for table in _tables(_chunks(iter(calls), chunksize)):
+            rows = [{worker.CALLS: text} for text, _ in table]
+            job = {"id": f"call-{secrets.token_hex(8)}", "env": env, "each": rows}
+            yield self._fields | job, [size for _, size in table]
+
+
+def _function_text(function: Callable[..., Any]) -> str:
+    path = [os.path.abspath(folder) for folder in sys.path]  # noqa: PTH100  # links must stay
+    pickled = _pickled(function, "the function")
+    text = worker.to_text((worker.python_version(), sys.executable, path, pickled))
+    _check_size(text, "the function, with the values that it refers to, is", "")
+    return text
+
+
+def _chunks(calls: Iterator[Arguments], chunksize: int) -> Iterator[tuple[str, int]]:
+    while chunk := list(islice(calls, chunksize)):
+        text = worker.to_text([_pickled(arguments, "an argument") for arguments in chunk])
+        if len(chunk) == 1:
+            _check_size(text, "the call's arguments are", "")
+        else:
+            what = f"the arguments of a chunk of {len(chunk)} calls are"
+            _check_size(text, what, "lower chunksize, or ")
+        yield text, len(chunk)
+
+
+def _tables(chunks: Iterable[tuple[str, int]]) -> Iterator[list[tuple[str, int]]]:
+    table: list[tuple[str, int]] = []
+    table_bytes = 0
+    for text, size in chunks:
+        row_bytes = len(text) + _BYTES_AROUND_A_ROW
+        if table_bytes + row_bytes > _TABLE_BYTES:
+            yield table
+            table, table_bytes = [], 0
+        table.append((text, size))
+        table_bytes += row_bytes
+    if table:
+        yield table
+
+
+def _pickled(value: object, what: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise BadInputError(f"{what} cannot be pickled: {error}") from error
+
+
+def _check_size(text: str, what_is: str, remedy: str) -> None:
+    if (size := len(text) * 3 // 4) > MOST_PICKLED_BYTES:
+        raise BadInputError(
+            f"{what_is} too large: {size} bytes pickled, and the limit is {MOST_PICKLED_BYTES}; "
+            f"{remedy}pass the path of a file in a shared folder"
+        )

@@ -1,0 +1,51 @@
+"""What is refused before a call is sent, and that what is sent fits a job."""
+
+import json
+import threading
+
+import pytest
+
+from klamm import BadInputError
+from klamm.deduper.intake import read_record
+from klamm.futures.jobs import JobMaker
+from klamm_schemas.private.messages import Submission
+
+
+def jobs_for(function, arguments, chunksize=1):
+    calls = (((argument,), {}) for argument in arguments)
+    return list(JobMaker({}, None).jobs(function, calls, chunksize))
+
+
+def holding(value):
+    return lambda _: value
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "chunksize", "cause"),
+    [
+        (holding(bytes(90_000)), [1], 1, "the function, with .* is too large: .* limit is 90000"),
+        (len, [b"", bytes(90_000)], 1, "the call's arguments are too large"),
+        (len, [bytes(50_000)] * 2, 2, "chunk of 2 calls are too large: .* lower chunksize"),
+        (holding(threading.Lock()), [1], 1, "the function cannot be pickled: .*lock"),
+        (len, [threading.Lock()], 1, "an argument cannot be pickled: .*lock"),
+    ],
+)
+def test_what_cannot_be_sent_is_named(function, arguments, chunksize, cause):
+    with pytest.raises(BadInputError, match=cause):
+        jobs_for(function, arguments, chunksize)
+
+
+@pytest.mark.parametrize("field", ["id", "command", "completions"])
+def test_a_field_that_the_calls_set_is_refused(field):
+    with pytest.raises(BadInputError, match=f"{field}: cannot be given"):
+        JobMaker({field: "1"}, None)
+
+
+@pytest.mark.parametrize("arguments", [range(12_000), [bytes(89_000)] * 7], ids=["many", "large"])
+def test_the_fullest_jobs_are_accepted_and_hold_every_call(arguments):
+    made = jobs_for(holding(bytes(85_000)), arguments)
+    assert len(made) == 2
+    assert sum(sum(sizes) for _, sizes in made) == len(arguments)
+    for job, _ in made:
+        record = json.dumps({"type": "submit", "job": job}).encode()
+        assert isinstance(read_record(record), Submission)
