@@ -17,9 +17,16 @@ import pytest
 from klamm import BadInputError, Client, ForbiddenError
 from klamm.futures import CallError, Executor, RemoteError, worker
 from klamm_schemas.headers import RERUN_OF
-from tests.support.deployment import TOKEN
+from tests.support.deployment import TOKEN, Deployment
 from tests.support.examples import example
 from tests.support.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def cluster(servers, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("futures")
+    with Deployment(servers, folder, keyring_file=folder / "keyring") as made:
+        yield made.start()
 
 
 @pytest.fixture
@@ -66,9 +73,10 @@ def test_the_guide(cluster):
 def test_closures_classes_and_the_callers_modules_go_there_and_back(
     executor, tmp_path, monkeypatch
 ):
-    (tmp_path / "own_module.py").write_text("def shout(text): return text.upper()")
+    # It hides a module of the standard library, and must do so on the node too.
+    (tmp_path / "tabnanny.py").write_text("def shout(text): return text.upper()")
     monkeypatch.syspath_prepend(tmp_path)
-    shout, offset = __import__("own_module").shout, 10
+    shout, offset = __import__("tabnanny").shout, 10
 
     @dataclass
     class Point:
@@ -112,6 +120,22 @@ def test_an_error_comes_after_the_values_before_it_with_its_remote_traceback(exe
         next(values)
     assert isinstance(caught.value.__cause__, RemoteError)
     assert "in invert" in str(caught.value.__cause__)
+
+
+def test_odd_errors_and_callbacks_leave_no_future_waiting(executor, block):
+    @dataclass(frozen=True)
+    class FrozenError(Exception):
+        pass
+
+    def throw():
+        raise FrozenError
+
+    exiting = executor.submit(lambda: sys.exit(block(3)))
+    exiting.add_done_callback(lambda future: future.result())
+    other = executor.submit(block, "other")
+    assert isinstance(executor.submit(throw).exception(), FrozenError)
+    block.gate.touch()
+    assert (exiting.exception().code, other.result()) == (3, "other")
 
 
 def test_what_cannot_come_back_is_named(executor):
@@ -231,7 +255,33 @@ def test_calls_outlast_a_killed_gateway(executor, cluster, client, labels, block
     wait_until(before.running, "the call to start")
     cluster["gateway"].kill()
     block.gate.touch()
-    during = executor.submit(str, "during")
+    during, unwanted = executor.submit(str, "during"), executor.submit(str, "unwanted")
+    sent = executor._tracker._jobs
+    wait_until(lambda: sum(job.may_exist for job in list(sent.values())) == 3, "a try to send")
+    assert unwanted.cancel()
     cluster["gateway"].start()
     assert (before.result(), during.result()) == ("before", "during")
-    assert len(list(client.jobs(labels=labels))) == 2
+    executor.shutdown()
+    ends = [client.wait(job) for job in client.jobs(labels=labels)]
+    assert sorted((end.state, len(end.attempts)) for end in ends) == [
+        ("cancelled", 0),
+        ("succeeded", 1),
+        ("succeeded", 1),
+    ]
+
+
+def test_a_cancel_waits_for_a_view_that_is_behind(cluster, client, labels):
+    token = cluster.klamm("token", "create", "caller", "--role=submit", "--queue=default")
+    with Client(cluster.env["KLAMM_GATEWAY"], token.stdout.strip()) as own:
+        cluster["projector"].process.send_signal(signal.SIGSTOP)
+        try:
+            executor, answers, send = Executor(own, labels=labels, suspend=True), [], own.send
+            own.send = lambda commands: (answers.append(r.type) or r for r in send(commands))
+            future = executor.submit(int)
+            wait_until(lambda: "accepted" in answers, "the submit's answer")
+            assert future.cancel()
+            wait_until(lambda: "not_found" in answers, "a cancel that misses")
+        finally:
+            cluster["projector"].process.send_signal(signal.SIGCONT)
+        executor.shutdown()
+    assert client.wait(only_job(client, labels)).state == "cancelled"

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -41,7 +42,13 @@ def test_a_field_that_the_calls_set_is_refused(field):
         JobMaker({field: "1"}, None)
 
 
-@pytest.mark.parametrize("arguments", [range(12_000), [bytes(89_000)] * 7], ids=["many", "large"])
+@pytest.mark.parametrize("ttl", ["5s", 0, timedelta(minutes=9)])
+def test_a_ttl_that_could_let_a_repeated_submit_run_again_is_refused(ttl):
+    with pytest.raises(BadInputError, match="ttl_after_finished: must be at least 10m"):
+        JobMaker({"ttl_after_finished": ttl}, None)
+
+
+@pytest.mark.parametrize("arguments", [range(4097), [bytes(89_000)] * 7], ids=["many", "large"])
 def test_the_fullest_jobs_are_accepted_and_hold_every_call(arguments):
     made = jobs_for(holding(bytes(85_000)), arguments)
     assert len(made) == 2

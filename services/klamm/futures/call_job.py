@@ -1,6 +1,7 @@
 """A job of calls, and the futures that wait for it. Only the tracker's thread changes one."""
 
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from klamm.futures.outcomes import CallError, failure, outcomes_of, settle
@@ -60,18 +61,25 @@ class CallJob:
             for index, futures in list(self.waiting.items()):
                 self._settle(index, [failure(self._cause(index, self.finished))] * len(futures))
 
-    def abandon(self) -> None:
-        if self.waiting:
-            self.must_be_cancelled = self.finished is None
+    def cancel(self) -> None:
         for futures in self.waiting.values():
             for future in futures:
                 future.cancel()
-        self.fail(CallError(f"job {self.id} was cancelled"))
+        self.abandon(CallError(f"job {self.id} was cancelled"))
+
+    def abandon(self, error: BaseException) -> None:
+        """Fails the futures, and has the job cancelled."""
+        if self.waiting and not self.finished:
+            self.must_be_cancelled = True
+            # If its submit must be repeated, that must not start it. It stays the same job.
+            self.spec["suspend"] = True
+        self.fail(error)
 
     def fail(self, error: BaseException) -> None:
         for futures in self.waiting.values():
             for future in filter(_begin, futures):
-                future.set_exception(error)
+                with _despite_callbacks():
+                    future.set_exception(error)
         self.waiting.clear()
         self._succeeded.clear()
 
@@ -79,7 +87,8 @@ class CallJob:
         self._succeeded.discard(index)
         for future, outcome in zip(self.waiting.pop(index), outcomes, strict=True):
             if _begin(future):
-                settle(future, outcome, self._name(index))
+                with _despite_callbacks():
+                    settle(future, outcome, self._name(index))
 
     def _name(self, index: int) -> str:
         return f"index {index} of job {self.id}" if self._is_map else f"job {self.id}"
@@ -98,3 +107,9 @@ class CallJob:
 def _begin(future: Future[Any]) -> bool:
     """Returns False if it is cancelled. That wakes `as_completed`, and may be done only once."""
     return future.running() or future.set_running_or_notify_cancel()
+
+
+def _despite_callbacks() -> suppress:
+    """A future shields its owner from most of its callbacks' errors, but not from these. A
+    callback gets them from `result()` if the call raised them."""
+    return suppress(SystemExit, KeyboardInterrupt)

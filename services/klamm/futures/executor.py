@@ -84,7 +84,8 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         """Ctrl-C does not reach the jobs as it would reach child processes, so it cancels them."""
         try:
-            if not isinstance(error, KeyboardInterrupt):
+            # Under asyncio it arrives as a `CancelledError`.
+            if error is None or isinstance(error, Exception | SystemExit):
                 self.shutdown()
         finally:
             self._tracker.abandon()

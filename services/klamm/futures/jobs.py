@@ -5,6 +5,8 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
@@ -12,13 +14,22 @@ import cloudpickle
 
 from klamm.errors import BadInputError
 from klamm.futures import worker
-from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
+from klamm_schemas.durations import parse_duration
+from klamm_schemas.limits import (
+    MAX_COMMAND_BYTES,
+    MAX_JOB_RESULT_BYTES,
+    MAX_RESULT_BYTES,
+    MAX_TABLE_COMMAND_BYTES,
+)
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 MOST_PICKLED_BYTES = 90_000
 """In Base64 they fit a variable, for which Linux allows 128 KiB."""
 _TABLE_BYTES = MAX_TABLE_COMMAND_BYTES - MAX_COMMAND_BYTES
+_MOST_ROWS = MAX_JOB_RESULT_BYTES // MAX_RESULT_BYTES
+_SHORTEST_TTL = timedelta(minutes=10)
+"""Longer than a submit is repeated for, since a job that is gone would run again."""
 _BYTES_AROUND_A_ROW = len(f'{{"{worker.CALLS}": ""}}, ')
 _OWN_FIELDS = (
     *("id", "command", "args", "each", "matrix", "completions"),
@@ -31,6 +42,7 @@ class JobMaker:
     def __init__(self, fields: Mapping[str, Any], python: str | os.PathLike[str] | None) -> None:
         if taken := [name for name in _OWN_FIELDS if name in fields]:
             raise BadInputError(f"{taken[0]}: cannot be given, since each call has its own")
+        _check_ttl(fields.get("ttl_after_finished"))
         self.labels = {"klamm/futures": secrets.token_hex(8)}
         """Only the jobs that are made here have them."""
         source = inspect.getsource(worker)
@@ -50,6 +62,13 @@ class JobMaker:
             rows = [{worker.CALLS: text} for text, _ in table]
             job = {"id": f"call-{secrets.token_hex(8)}", "env": env, "each": rows}
             yield self._fields | job, [size for _, size in table]
+
+
+def _check_ttl(ttl: object) -> None:
+    # Any other fault of a field is for the gateway to name.
+    with suppress(ValueError):
+        if (ttl if isinstance(ttl, timedelta) else parse_duration(str(ttl))) < _SHORTEST_TTL:
+            raise BadInputError("ttl_after_finished: must be at least 10m, to outlast an outage")
 
 
 def _function_text(function: Callable[..., Any]) -> str:
@@ -76,7 +95,7 @@ def _tables(chunks: Iterable[tuple[str, int]]) -> Iterator[list[tuple[str, int]]
     table_bytes = 0
     for text, size in chunks:
         row_bytes = len(text) + _BYTES_AROUND_A_ROW
-        if table_bytes + row_bytes > _TABLE_BYTES:
+        if table_bytes + row_bytes > _TABLE_BYTES or len(table) == _MOST_ROWS:
             yield table
             table, table_bytes = [], 0
         table.append((text, size))

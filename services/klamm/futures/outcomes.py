@@ -57,5 +57,6 @@ def _error_of(pickled: bytes, traceback: str, where: str) -> BaseException:
     except Exception:
         last_line = traceback.rstrip().rpartition("\n")[2]
         error = CallError(f"the call raised an error that cannot be brought back: {last_line}")
-    error.__cause__ = RemoteError(f"in {where}:\n{traceback.rstrip()}")
+    # An assignment would fail for a frozen dataclass.
+    object.__setattr__(error, "__cause__", RemoteError(f"in {where}:\n{traceback.rstrip()}"))
     return error

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from klamm.client.blocking import Client
 from klamm.client.steps import LONG_PATIENCE_S
-from klamm.errors import KlammError, NotFoundError, RejectedError, UnavailableError
+from klamm.errors import ForbiddenError, KlammError, NotFoundError, RejectedError, UnavailableError
 from klamm.futures.call_job import CallJob
 from klamm.futures.listener import Listener
 from klamm_schemas.events import Event
@@ -43,6 +43,7 @@ class Tracker:
         self._due: dict[str, CallJob] = {}
         """Those that may need a request, in the order of their news."""
         self._down_since: float | None = None
+        self._has_made_contact = False
 
     def add(self, job: CallJob) -> None:
         with self._lock:
@@ -68,7 +69,7 @@ class Tracker:
                 if self._take_news():
                     pause_s = _SHORTEST_PAUSE_S
                 self._make_requests()
-            except Exception as error:
+            except BaseException as error:
                 # Whatever it is, nobody must be left waiting.
                 self._fail(list(self._jobs.values()), error)
             with self._lock:
@@ -95,7 +96,7 @@ class Tracker:
                 for job_id in self._jobs:
                     self._take(_Abandon(job_id))
             case _Abandon() if job := self._jobs.get(news.job_id or ""):
-                job.abandon()
+                job.cancel()
                 self._due[job.id] = job
             case Event() if job := self._jobs.get(news.job_id or ""):
                 job.hear(news)
@@ -106,13 +107,14 @@ class Tracker:
     def _make_requests(self) -> None:
         try:
             self._send([job for job in self._due.values() if job.accepted is None])
+            self._cancel([job for job in self._due.values() if job.must_be_cancelled])
             for job in list(self._due.values()):
                 if job.accepted:
-                    self._attend(job, job.accepted)
+                    self._collect(job, job.accepted)
         except UnavailableError:
             self._down_since = self._down_since or time.monotonic()
-            has_sent_any = any(job.may_exist for job in self._jobs.values())
-            if not has_sent_any or time.monotonic() - self._down_since > LONG_PATIENCE_S:
+            # A wrong address should not take five minutes to show.
+            if not self._has_made_contact or time.monotonic() - self._down_since > LONG_PATIENCE_S:
                 self._down_since = None
                 raise
         else:
@@ -126,6 +128,7 @@ class Tracker:
         if not (jobs := [job for job in jobs if job.id in self._jobs]):
             return
         self._listener.expect(job.id for job in jobs if not job.may_exist)
+        self._has_made_contact = True
         for job in jobs:
             job.may_exist = True
         results = self._client.send({"type": "submit", "job": job.spec} for job in jobs)
@@ -141,28 +144,37 @@ class Tracker:
         except KlammError as error:
             self._fail([job for job in jobs if job.accepted is None], error)
 
-    def _attend(self, job: CallJob, accepted: Result) -> None:
+    def _cancel(self, jobs: list[CallJob]) -> None:
+        """Also those whose submit has no answer yet, since the program may not live to hear it."""
+        cancels = [
+            {"type": "cancel", "id": job.id, "uid": job.accepted and job.accepted.uid}
+            for job in jobs
+        ]
         try:
-            if job.must_be_cancelled:
-                self._cancel(accepted)
-                job.must_be_cancelled = False
+            for job, result in zip(jobs, self._client.send(cancels), strict=True):
+                # A token that is bound to queues can cancel only what the view shows.
+                job.must_be_cancelled = job.accepted is None or result.type == "not_found"
+        except ForbiddenError as error:
+            self._fail(jobs, error)
+
+    def _collect(self, job: CallJob, accepted: Result) -> None:
+        try:
             if (first := job.first_to_collect) is not None:
                 job.collect(self._client.results(accepted, from_index=first, reruns=False))
                 job.missing_since = None
+        except UnavailableError:
+            raise
         except NotFoundError as error:
             # The view may be behind the events.
             job.missing_since = job.missing_since or time.monotonic()
             if time.monotonic() - job.missing_since > LONG_PATIENCE_S:
-                self._fail([job], error)
-            return
+                job.abandon(error)
+        except KlammError as error:
+            job.abandon(error)
         if job.finished and not job.waiting:
             self._drop(job)
-        elif job.first_to_collect is None:
+        elif job.first_to_collect is None and not job.must_be_cancelled:
             del self._due[job.id]
-
-    def _cancel(self, accepted: Result) -> None:
-        # Its answer does not matter: a job that cannot be cancelled has finished.
-        list(self._client.send([{"type": "cancel", "id": accepted.job_id, "uid": accepted.uid}]))
 
     def _fail(self, jobs: list[CallJob], error: BaseException) -> None:
         for job in jobs:

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     """`returned`, `raised` or `failed`; the pickled value or error; a traceback or a cause."""
 
 FUNCTION, CALLS = "PICKLED_FUNCTION", "PICKLED_CALLS"
-MOST_OUTCOME_BYTES = 48 * 1024
+_IS_POD = os.environ.get("KLAMM_RESULT_FILE") == "/dev/termination-log"
+MOST_OUTCOME_BYTES = 3000 if _IS_POD else 48 * 1024
 """In Base64 they fill a result."""
-_LONGEST_TRACEBACK = 5000
+_LONGEST_TRACEBACK = 1200 if _IS_POD else 5000
 
 
 def to_text(plain: object) -> str:
@@ -42,7 +43,7 @@ def _main() -> None:
     version, executable, path, function = from_text(os.environ.pop(FUNCTION))
     calls = from_text(os.environ.pop(CALLS))
     if sys.executable == executable:
-        sys.path += [folder for folder in path if folder not in sys.path]
+        sys.path[:] = path + [folder for folder in sys.path if folder not in path]
     if cause := _why_unfit(version):
         outcomes = [_failed(cause)]
     else:
