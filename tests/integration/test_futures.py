@@ -219,7 +219,9 @@ def test_shutting_down_cancels_what_waits_and_takes_no_more(client):
 
 def test_ctrl_c_cancels_what_runs(cluster, client, labels):
     program = (
-        "import time, klamm.futures\n"
+        "import signal, time, klamm.futures\n"
+        # A test run that a shell put in the background ignores the signal, as do its children.
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"with klamm.futures.Executor(labels={labels}) as executor:\n"
         "    executor.submit(time.sleep, 600)"
     )
