@@ -4,7 +4,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from klamm.futures.outcomes import CallError, failure, outcomes_of, settle
+from klamm.futures.outcomes import CallError, outcomes_of, settle
+from klamm.futures.worker import failure
 from klamm_schemas.events import AttemptEnded, AttemptStarted, Event, Finished
 from klamm_schemas.result import Result
 from klamm_schemas.status import JobResults

@@ -88,7 +88,7 @@ class Executor(concurrent.futures.Executor):
             if error is None or isinstance(error, Exception | SystemExit):
                 self.shutdown()
         finally:
-            self._tracker.abandon()
+            self._tracker.cancel()
             self.shutdown()
 
     def _start(
@@ -113,7 +113,7 @@ class Executor(concurrent.futures.Executor):
     def _on_done(self, job_id: str, future: Future[Any]) -> None:
         self._unfinished.discard(future)
         if future.cancelled():
-            self._tracker.abandon(job_id)
+            self._tracker.cancel(job_id)
 
 
 def _in_order(futures: deque[Future[T]], deadline: float | None) -> Iterator[T]:

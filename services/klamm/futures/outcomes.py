@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from klamm.errors import KlammError
-from klamm.futures.worker import from_text
+from klamm.futures.worker import failure, from_text
 
 if TYPE_CHECKING:
     from klamm.futures.worker import Outcome
@@ -29,10 +29,6 @@ def outcomes_of(result: str | None, calls: int, where: str) -> "list[Outcome]":
         return [failure(f"the result of {where} cannot be read: {error}")] * calls
     # The calls after one that went wrong were not made.
     return outcomes + outcomes[-1:] * (calls - len(outcomes))
-
-
-def failure(cause: str) -> "Outcome":
-    return "failed", b"", cause
 
 
 def settle(future: Future[Any], outcome: "Outcome", where: str) -> None:

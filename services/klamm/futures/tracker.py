@@ -22,12 +22,12 @@ _SHORTEST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 1.0
 
 
-class _Abandon(NamedTuple):
+class _Cancel(NamedTuple):
     job_id: str | None
     """None means all."""
 
 
-_News = CallJob | _Abandon | Event | Exception
+_News = CallJob | _Cancel | Event | Exception
 
 
 class Tracker:
@@ -35,7 +35,7 @@ class Tracker:
         self._client = client
         self._inbox: SimpleQueue[_News] = SimpleQueue()
         self._listener = Listener(client, labels, self._tell)
-        # The collector may close a map's generator, and so abandon its job, at any point.
+        # The collector may close a map's generator, and so cancel its job, at any point.
         self._lock = threading.RLock()
         self.is_idle = threading.Event()
         self.is_idle.set()
@@ -53,9 +53,9 @@ class Tracker:
                 # Like other executors' threads, it keeps the program from exiting meanwhile.
                 threading.Thread(target=self._run, name="klamm-futures", daemon=False).start()
 
-    def abandon(self, job_id: str | None = None) -> None:
+    def cancel(self, job_id: str | None = None) -> None:
         """Cancels a job, or all of them, with their futures."""
-        self._tell(_Abandon(job_id))
+        self._tell(_Cancel(job_id))
 
     def _tell(self, news: _News) -> None:
         with self._lock:
@@ -92,10 +92,10 @@ class Tracker:
         match news:
             case CallJob():
                 self._jobs[news.id] = self._due[news.id] = news
-            case _Abandon(job_id=None):
+            case _Cancel(job_id=None):
                 for job_id in self._jobs:
-                    self._take(_Abandon(job_id))
-            case _Abandon() if job := self._jobs.get(news.job_id or ""):
+                    self._take(_Cancel(job_id))
+            case _Cancel() if job := self._jobs.get(news.job_id or ""):
                 job.cancel()
                 self._due[job.id] = job
             case Event() if job := self._jobs.get(news.job_id or ""):

@@ -45,12 +45,12 @@ def _main() -> None:
     if sys.executable == executable:
         sys.path[:] = path + [folder for folder in sys.path if folder not in path]
     if cause := _why_unfit(version):
-        outcomes = [_failed(cause)]
+        outcomes = [failure(cause)]
     else:
         outcomes = _call_all(function, calls)
     text = to_text(outcomes)
     if (size := len(text) * 3 // 4) > MOST_OUTCOME_BYTES:
-        text = to_text([_failed(_too_large(size, len(calls)))])
+        text = to_text([failure(_too_large(size, len(calls)))])
     with open(os.environ["KLAMM_RESULT_FILE"], "w") as file:  # noqa: PTH123  # pathlib loads slowly
         file.write(text)
 
@@ -93,7 +93,7 @@ def _call(function: Callable[..., object], arguments: bytes) -> Outcome:
     try:
         return "returned", cloudpickle.dumps(value), ""
     except Exception as error:
-        return _failed(f"the value that the call returned cannot be pickled: {error}")
+        return failure(f"the value that the call returned cannot be pickled: {error}")
 
 
 def _raised(error: BaseException) -> Outcome:
@@ -120,7 +120,7 @@ def _shortened(traceback: str) -> str:
     return f"{traceback[:half]} [the log has the rest] {traceback[-half:]}"
 
 
-def _failed(cause: str) -> Outcome:
+def failure(cause: str) -> Outcome:
     return "failed", b"", cause
 
 
