@@ -2,8 +2,9 @@
 
 import pytest
 
+from klamm import Client
 from tests.support.containers import container_servers
-from tests.support.deployment import Deployment
+from tests.support.deployment import TOKEN, Deployment
 from tests.support.engine import backend
 from tests.support.servers import local_servers
 
@@ -32,3 +33,9 @@ def cluster(request, servers, tmp_path_factory):
     settings = getattr(request.module, "SETTINGS", {})
     with Deployment(servers, tmp_path_factory.mktemp("cluster"), **settings) as made:
         yield made.start()
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster.env["KLAMM_GATEWAY"], TOKEN) as made:
+        yield made

@@ -17,12 +17,6 @@ from tests.support.waiting import wait_until
 LIFE = ["accepted", "admitted", "attempt_started", "attempt_ended", "finished"]
 
 
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.env["KLAMM_GATEWAY"], TOKEN) as made:
-        yield made
-
-
 def test_a_job_is_submitted_watched_waited_for_and_read(client, tmp_path):
     labels = {"note": "a line\u2028separator\n\nid: 1"}
     job = {"command": ["pwd"], "working_dir": tmp_path, "timeout": timedelta(minutes=1)}

@@ -17,7 +17,7 @@ import pytest
 from klamm import BadInputError, Client, ForbiddenError
 from klamm.futures import CallError, Executor, RemoteError, worker
 from klamm_schemas.headers import RERUN_OF
-from tests.support.deployment import TOKEN, Deployment
+from tests.support.deployment import Deployment
 from tests.support.examples import example
 from tests.support.waiting import wait_until
 
@@ -27,12 +27,6 @@ def cluster(servers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("futures")
     with Deployment(servers, folder, keyring_file=folder / "keyring") as made:
         yield made.start()
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.env["KLAMM_GATEWAY"], TOKEN) as made:
-        yield made
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import redis
 
 from klamm import BadInputError, Client
 from tests.support.command import KLAMM
-from tests.support.deployment import DECIDERS, TOKEN, Deployment
+from tests.support.deployment import DECIDERS, Deployment
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -22,12 +22,6 @@ def cluster(servers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shell")
     with Deployment(servers, folder, keyring_file=folder / "keyring") as made:
         yield made.start(*DECIDERS, "executor", "projector", "gateway")
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.env["KLAMM_GATEWAY"], TOKEN) as made:
-        yield made
 
 
 def with_token(cluster, name, *options):
