@@ -121,3 +121,18 @@ def test_a_job_leaves_a_flavor_that_its_queue_drops_as_its_attempts_end():
         nodes=POOLS,
     )
     assert (places(story), story.preempted()) == (["spot-0"] * 2 + ["own-0"] * 2, [])
+
+
+def test_a_change_of_a_flavor_moves_a_job_that_waits_and_stops_none_that_has_a_node():
+    story = Story(
+        *FLAVORS,
+        flavored(spot=8),
+        # For these seconds the rescheduler cannot know whether the leased attempt has started.
+        {"at": 1, "disconnect": "spot-0", "for": 3},
+        submit("leased", at=2, queue="q", resources={"cpu": 4}, duration=10),
+        submit("waiting", at=2, queue="q", resources={"cpu": 4}),
+        define("flavor", "spot", at=3, pool="default"),
+        nodes=POOLS,
+    )
+    assert (story.states("leased"), story.states("waiting")) == (["succeeded"], ["succeeded"])
+    assert (places(story), story.starts("waiting")) == (["spot-0", "own-0"], [3])

@@ -30,7 +30,10 @@ pytestmark = pytest.mark.timeout(900)
 def definitions(revision):
     """One of each kind, with every nested form."""
     found = [
-        {"type": "flavor", "name": "any", "tolerations": [{"key": f"revision-{revision}"}]},
+        # The load's flavor stays as it is. When one changes, the release's rescheduler stops the
+        # attempts whose start it has not heard of yet, and their jobs run again.
+        {"type": "flavor", "name": "any", "tolerations": [{"key": "any"}]},
+        {"type": "flavor", "name": "tolerant", "tolerations": [{"key": f"revision-{revision}"}]},
         {"type": "flavor", "name": "tainted", "node_taints": [f"revision={revision}"]},
         {"type": "cohort", "name": "spare", "quota": {"gpu": {"nominal": revision}}},
         {"type": "alias", "name": "short", "queue": QUEUES[revision % len(QUEUES)]},

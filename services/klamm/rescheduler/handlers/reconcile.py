@@ -73,7 +73,10 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
     if may_go_on and route:
         job.expected_ms = state.history.expected_ms(job)
         _stop_surplus(job, route, batch)
-        _ask_for_the_rest(job, route, batch)
+        if demand.must_change_nodes(job, route):
+            _leave_nodes(job, batch)
+        else:
+            _ask_for_the_rest(job, route, batch)
     scheduler_requests.proceed(job, batch)
     if record.outcome and not job.live:
         _finish(state, job, record.outcome, batch)
@@ -127,7 +130,7 @@ def _stop_all_if_needed(job: Job, route: Route | None, batch: Batch) -> bool:
     if job.live:
         return False
     scheduler_requests.forget(job, batch)
-    # A job that was only moving has now left its old queue or pool, and can go on.
+    # A job that was only moving has now left its old queue, and can go on.
     return demand.why_all_must_stop(job, route) is None
 
 
@@ -146,6 +149,12 @@ def _stop_surplus(job: Job, route: Route, batch: Batch) -> None:
             scheduler_requests.stop(job, keep, "preempted", cause, batch, claim.eviction.indexes)
     if job.is_winding_down:
         scheduler_requests.withdraw_once(job, batch)
+
+
+def _leave_nodes(job: Job, batch: Batch) -> None:
+    """An attempt that has a lease is left alone. It may have started, with the news under way."""
+    scheduler_requests.withdraw_once(job, batch)
+    claims.release(job, 0, batch)
 
 
 def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:

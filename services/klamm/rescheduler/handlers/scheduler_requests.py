@@ -33,6 +33,8 @@ def run(job: Job, route: Route, count: int, batch: Batch) -> None:
     if request and (spans or request.queue != route.queue or request.priority != priority):
         request.queue = route.queue
         request.priority = priority
+        if spans:
+            request.is_withdrawn = False
         message = m.Run(
             record.uid, route.queue, priority, spans, work, avoid, job.expected_ms, failed_on
         )
@@ -49,7 +51,7 @@ def stop(
 
 
 def withdraw_once(job: Job, batch: Batch) -> None:
-    """Take back the attempts that have no node yet, of a job that will ask for no more."""
+    """Take back the attempts that have no node yet, once until the job asks for more."""
     request = job.record.request
     if job.indexes and request and not request.is_withdrawn:
         request.is_withdrawn = True

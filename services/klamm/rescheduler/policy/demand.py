@@ -38,12 +38,16 @@ def why_all_must_stop(job: Job, route: Route | None) -> str | None:
         return _ENDINGS[record.outcome.state]
     if record.suspended:
         return "the job was suspended"
-    if claim and (route is None or (claim.queue, claim.root) != (route.queue, route.root)):
-        return "the job moved to another queue"
-    # A job that is running stays on its nodes until it has a pause.
-    if record.request and not record.running and (route is None or is_misplaced(job, route)):
-        return "the job moved to other nodes"
-    return None
+    if route is None:
+        has_moved = bool(claim or record.request)
+    else:
+        has_moved = claim is not None and (claim.queue, claim.root) != (route.queue, route.root)
+    return "the job moved to another queue" if has_moved else None
+
+
+def must_change_nodes(job: Job, route: Route) -> bool:
+    """A job that is running stays on its nodes until it has a pause."""
+    return not job.record.running and is_misplaced(job, route)
 
 
 def is_misplaced(job: Job, route: Route) -> bool:
