@@ -5,6 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from klamm.admission.policy.nomination import SHORTLIST_PER_VICTIM
 from klamm.runtime.partition import messages_in
 from klamm.scheduler.publish import node_kinds
 from klamm_schemas.codec import decode
@@ -168,3 +169,17 @@ def test_an_extra_of_a_later_release_is_passed_over():
     envelope = {"sender": "scheduler/0", "seq": 1, "messages": [], "extras": extras}
     (known,) = messages_in(decode(Envelope, json.dumps(envelope)))
     assert known.pool == "p"
+
+
+def test_a_victim_is_found_far_down_the_list_of_candidates():
+    newer = (long(f"newer-{n}", 1, **on("wide")) for n in range(2 * SHORTLIST_PER_VICTIM))
+    wide = [{"name": "wide", "numbered": False, "resources": {"cpu": 2 * SHORTLIST_PER_VICTIM}}]
+    story = Story(
+        queue("q", cpu=2 * SHORTLIST_PER_VICTIM + 1, preemption=LOWER),
+        long("oldest", 0, **on("n-0")),
+        *newer,
+        long("urgent", 10, priority=1, **on("n-0")),
+        nodes=nodes(cpu=1) + wide,
+        until=20,
+    )
+    assert (story.preempted(), story.starts("urgent")) == (["oldest"], [10])

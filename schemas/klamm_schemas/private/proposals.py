@@ -23,6 +23,8 @@ class Victims(Struct, frozen=True, kw_only=True):
     """The quota that the victims must free."""
     borrowed_milli: dict[str, Amounts] = field(default_factory=dict)
     """By queue: a queue other than the job's loses attempts only while it borrows some of this."""
+    is_shortlist: bool = False
+    """More are permitted, and admission names them if these will not do."""
 
 
 class Propose(ExtraMessage, frozen=True, kw_only=True, tag="propose"):

@@ -134,11 +134,14 @@ def _commit(state: State, tree: QuotaTree, asked: Proposal, proof: Proof, now_ms
     if question.purpose == "borrow" and not proof.attempts and proof.until_ms is None:
         tree.proposals.refused[question.for_anyone()] = None
         return
-    retry_at_ms = earliest(asked.retry_at_ms, proof.until_ms)
-    tree.proposals.refused[question] = retry_at_ms and max(retry_at_ms, now_ms + REPLAN_MS)
     lacks_room = not (proof.attempts or proof.is_unschedulable or job.slots)
     if question.purpose == "preempt" and lacks_room:
         queue.lacking_room[job.uid] = job
+        if asked.is_shortlist:
+            # It asks again at once, now with all of its candidates.
+            return
+    retry_at_ms = earliest(asked.retry_at_ms, proof.until_ms)
+    tree.proposals.refused[question] = retry_at_ms and max(retry_at_ms, now_ms + REPLAN_MS)
 
 
 def _proved_victims(tree: QuotaTree, asked: Proposal, proof: Proof) -> list[Victim]:

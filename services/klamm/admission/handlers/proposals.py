@@ -73,7 +73,10 @@ def propose(
             if not victim.is_promise:
                 earmarks.add(tree.proposals.earmark, victim.job.uid, victim.slots)
         _withhold_surplus(config, nomination, earmarks)
-    tree.proposals.open[job.uid] = Proposal(job, question, candidates, earmarks, tree.wake_at_ms)
+    is_shortlist = offered is not None and offered.is_shortlist
+    tree.proposals.open[job.uid] = Proposal(
+        job, question, candidates, earmarks, tree.wake_at_ms, is_shortlist
+    )
     with tree.changing(job):
         queue.proposing.add(job.uid)
 

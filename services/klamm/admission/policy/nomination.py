@@ -22,6 +22,8 @@ from klamm_schemas.private.spec import Amounts
 
 _MOST_CANDIDATES = 256
 """Among how many jobs the scheduler may look for victims, besides those that admission chose."""
+SHORTLIST_PER_VICTIM = 32
+"""Listing them is costly and the first mostly do, so all are listed only after a refusal."""
 
 
 class Mode(IntEnum):
@@ -259,13 +261,18 @@ def _preemption(choice: FlavorChoice, search: _Search, least: int, most: int) ->
 def _offer(
     search: VictimSearch, eviction: Eviction, chosen: list[Victim], short_milli: Amounts
 ) -> Victims:
-    candidates = (*chosen, *islice(search.permitted(eviction), _MOST_CANDIDATES))
+    job, most = search.job, _MOST_CANDIDATES
+    if not (job.slots or job.uid in search.config.tree.queues[job.queue].lacking_room):
+        most = min(most, SHORTLIST_PER_VICTIM * len(chosen))
+    permitted = search.permitted(eviction)
+    candidates = (*chosen, *islice(permitted, most))
     others = {victim.config for victim in candidates} - {search.config}
     return Victims(
         chosen={victim.job.uid: victim.slots for victim in chosen},
         permitted={victim.job.uid: victim.slots for victim in candidates},
         short_milli=short_milli,
         borrowed_milli={other.definition.name: search.borrowed_milli(other) for other in others},
+        is_shortlist=most < _MOST_CANDIDATES and any(permitted),
     )
 
 

@@ -271,7 +271,7 @@ class VictimSearch:
             return self._is_debtor(config) == are_debtors
 
         highest = self._highest_victim_priority(is_same_queue=False)
-        holders = self._tree.holders.in_order(is_wanted, highest)
+        holders = self._tree.borrowing_holders.in_order(is_wanted, highest)
         return self._takeable(queues[name].jobs[uid] for name, uid in holders)
 
     def _of_own_queue(self) -> Iterator[Victim]:

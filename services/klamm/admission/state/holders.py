@@ -1,4 +1,4 @@
-"""The jobs that have slots in a tree, in the order in which they are preempted.
+"""The jobs that have slots in a tree's borrowing queues, in the order in which they are preempted.
 
 Each queue keeps its own holders sorted, and the queues are sorted by the first of them. So a search
 that finds its victims early looks at a few queues, however many the tree has.
@@ -19,8 +19,9 @@ class _Cursor(NamedTuple):
     position: int = 0
 
 
-class TreeHolders:
-    def __init__(self) -> None:
+class BorrowingHolders:
+    def __init__(self, may_borrow: Callable[[str], bool]) -> None:
+        self._may_borrow = may_borrow
         self._by_queue: dict[str, SortedList[Seniority]] = {}
         self._changed: set[str] = set()
         self._firsts: SortedList[_Cursor] = SortedList()
@@ -59,6 +60,7 @@ class TreeHolders:
             queue = self._changed.pop()
             if outdated := self._first_of.pop(queue, None):
                 self._firsts.remove(outdated)
-            if holders := self._by_queue[queue]:
+            holders = self._by_queue[queue]
+            if holders and self._may_borrow(queue):
                 self._first_of[queue] = _Cursor(holders[0], queue)
                 self._firsts.add(self._first_of[queue])

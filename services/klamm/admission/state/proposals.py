@@ -40,6 +40,7 @@ class Proposal(NamedTuple):
     decided in their order meanwhile, and none counts on the same victims."""
     retry_at_ms: int | None
     """When it could have more victims, which are still within their `min_runtime`."""
+    is_shortlist: bool
 
 
 @dataclass

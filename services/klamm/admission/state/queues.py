@@ -13,7 +13,7 @@ from sortedcontainers import SortedList
 
 from klamm.admission.state.accounts import Account, QuotaUsage
 from klamm.admission.state.flavors import FlavorOptions, Shape
-from klamm.admission.state.holders import TreeHolders
+from klamm.admission.state.holders import BorrowingHolders
 from klamm.admission.state.proposals import Proposals, Question
 from klamm.admission.state.ranks import Rank, Seniority, rank, seniority
 from klamm.admission.state.reservations import Reservations
@@ -66,7 +66,7 @@ class QuotaTree:
     renewing: dict[str, QuotaJob] = field(default_factory=dict)
     """Those that would start further indexes on the slots that they hold."""
 
-    holders: TreeHolders = field(default_factory=TreeHolders)
+    borrowing_holders: BorrowingHolders = field(init=False)
     admitted: int = 0
     """How many jobs have slots or a promise."""
 
@@ -80,6 +80,18 @@ class QuotaTree:
     asked_to_yield: Counter[str] = field(default_factory=Counter)
     """How often each job has had others yield, since `asked_since_ms`."""
     asked_since_ms: int = 0
+
+    def __post_init__(self) -> None:
+        self.borrowing_holders = BorrowingHolders(self._may_borrow)
+
+    def _may_borrow(self, name: str) -> bool:
+        """The planned usage would not tell, since a search for victims changes it as it goes."""
+        config = self.queues[name].config
+        if config is None:
+            return False
+        used, total = self.actual.used[config.account], config.account.total
+        borrows = any(amount > total[key] for key, amount in used.items())
+        return borrows or any(job.queue == name for job in self.promised.values())
 
     def wake_by(self, at_ms: int) -> None:
         self.wake_at_ms = earliest(self.wake_at_ms, at_ms)
@@ -287,7 +299,7 @@ class QuotaQueue:
 def _count_in_tree(config: QueueConfig, job: QuotaJob, sign: int) -> None:
     tree, charge, staying = config.tree, config.charge(job), job.staying
     tree.admitted += sign
-    tree.holders.note_change(job.queue, tree.queues[job.queue].holders)
+    tree.borrowing_holders.note_change(job.queue, tree.queues[job.queue].holders)
     tree.actual.add(config.account, charge, sign * job.slots)
     tree.planned.add(config.account, charge, sign * (staying + job.promised))
     for jobs, belongs in (

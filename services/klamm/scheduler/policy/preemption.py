@@ -94,9 +94,16 @@ class VictimSearch:
     def _find_exposed_queues(self) -> None:
         own, policy, priority = self._own, self._own.policy, self._job.priority
         exposed = self._highest_victim
+        rule = rules.rule_for_nodes(policy, is_same_queue=True)
+        highest = rules.highest_victim_priority(rule, priority)
+        if own.lowest_priority <= highest:
+            exposed[own] = highest
+
         if policy.for_fair_share:
             highest = rules.highest_victim_priority(rules.FAIR_SHARE_RULE, priority)
-            for queue in self._shares.above(own):
+            # Victims of its own would lower its queue's share, and so make more of the others fair.
+            richer = self._shares.above(own) if own in exposed else self._shares.able_to_give(own)
+            for queue in richer:
                 if queue is not own and queue.lowest_priority <= highest:
                     exposed[queue] = highest
                     self._above_share.add(queue)
@@ -110,11 +117,6 @@ class VictimSearch:
             for queue in self._shares.of_root(own.root, highest):
                 if queue is not own:
                     exposed[queue] = max(highest, exposed.get(queue, highest))
-
-        rule = rules.rule_for_nodes(policy, is_same_queue=True)
-        highest = rules.highest_victim_priority(rule, priority)
-        if own.lowest_priority <= highest:
-            exposed[own] = highest
 
     def _groups_of_nodes(self) -> Iterator[list[Node]]:
         """Each is tried by itself: a domain for a gang, and otherwise a single node."""

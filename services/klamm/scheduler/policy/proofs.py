@@ -85,6 +85,9 @@ def _prove_preemption(
         spots = max(with_chosen, with_any, key=len)
     elif with_any:
         spots = with_any if _frees_the_quota(with_any, victims) else with_chosen
+    elif victims.is_shortlist:
+        # The rules for nodes would add victims, where a longer list may offer better ones.
+        spots = []
     else:
         spots = _spots_by_the_rules_for_nodes(line, state.pools[proposal.pool], now_ms)
     return Finding(spots, [], clearing.retry_at_ms)

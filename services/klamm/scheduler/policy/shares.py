@@ -21,6 +21,7 @@ class ShareSnapshot:
         # Not later, since a search charges the queues with what it tries.
         above = [queue for queue in self._queues if self.is_above_share(queue)]
         self._shares = {queue: queue.weighted_share(total) for queue in above}
+        self._after_least_loss: dict[PoolQueue, float] = {}
         self._highest_first = sorted(above, key=lambda queue: self._shares[queue], reverse=True)
 
     def is_above_share(self, queue: PoolQueue) -> bool:
@@ -44,6 +45,15 @@ class ShareSnapshot:
             if self._shares[queue] <= threshold:
                 return
             yield queue
+
+    def able_to_give(self, other: PoolQueue) -> Iterator[PoolQueue]:
+        """Those of the queues above this one that could lose an attempt and not fall below it."""
+        threshold = other.weighted_share(self._total) * (1 - _ROUNDING)
+        for queue in self.above(other):
+            if queue not in self._after_least_loss:
+                self._after_least_loss[queue] = queue.weighted_share_after_least_loss(self._total)
+            if self._after_least_loss[queue] >= threshold:
+                yield queue
 
     def of_root(self, root: str, highest_priority: float) -> Iterator[PoolQueue]:
         """The queues of a tree that have placements of at most this priority."""

@@ -136,6 +136,18 @@ class PoolQueue:
         """Sharing is fair when this is the same for all queues that want more."""
         return self.share(total) / self.weight if self.weight else math.inf
 
+    def weighted_share_after_least_loss(self, total: Mapping[str, int]) -> float:
+        """The highest that it could be with one attempt fewer."""
+        if not self.weight:
+            return math.inf
+        highest = 0.0
+        for resources_milli, _ in self._attempts:
+            lost = dict(resources_milli)
+            for name, used in self.used.items():
+                if total[name] > 0:
+                    highest = max(highest, (used - lost.get(name, 0)) / total[name])
+        return highest / self.weight
+
     def exact_weighted_share(self, total: Mapping[str, int]) -> Fraction | float:
         """Preemption turns on equal shares, which rounding would tell apart."""
         shares = (Fraction(used, total[n]) for n, used in self.used.items() if total[n] > 0)
