@@ -50,6 +50,7 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | progress.WatchRecord
     | progress.Chunk
     | progress.IndexRecord
+    | progress.GateRecord
     | _SERVICE_STATE,
     "private/placements": records.WorkRecord
     | records.Demand

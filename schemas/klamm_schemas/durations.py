@@ -9,6 +9,7 @@ _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000, "ms": 1}
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}"
 _PART = re.compile(rf"({_NUMBER}) ?(ms|[dhms]) ?")
 _LONGEST = timedelta(days=36_500)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def parse_duration(text: str) -> timedelta:
@@ -38,6 +39,24 @@ def format_duration(duration: timedelta) -> str:
 
 def to_ms(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
+
+
+def parse_instant(text: str) -> datetime:
+    """Read an ISO time that names its zone, such as `2026-01-31T08:00Z`."""
+    plain = re.sub(r" *(Z|UTC|GMT)$", "Z", text.strip()[:100].upper())
+    try:
+        instant = datetime.fromisoformat(re.sub(r" +(?=[+-])", "", plain))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time; write it as in 2026-01-31T08:00Z") from None
+    if instant.tzinfo is None:
+        raise ValueError(f"{text!r} has no time zone; write it as in 2026-01-31T08:00Z or …+01:00")
+    if not _EPOCH.year < instant.year < 3000:
+        raise ValueError(f"{text!r} is not between the years 1971 and 2999")
+    return instant.astimezone(UTC)
+
+
+def to_epoch_ms(instant: datetime) -> int:
+    return to_ms(instant - _EPOCH)
 
 
 @lru_cache(maxsize=256)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
+from klamm_schemas.dependency import Dependency, DependsOn, When
 from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.expansion import ExpansionError, expand, expand_env
 from klamm_schemas.forms import FieldPath, Form, refuse
@@ -19,6 +20,7 @@ from klamm_schemas.limits import (
     MAX_COMPLETIONS,
     MAX_DEPENDENCIES,
     MAX_GPUS,
+    MAX_INDEX_DEPENDENCIES,
     MAX_LIVE_ATTEMPTS,
     MAX_RESOURCES,
     MAX_ROWS,
@@ -33,6 +35,7 @@ from klamm_schemas.taints import TolerationList
 from klamm_schemas.values import (
     Count,
     Duration,
+    Instant,
     Integer,
     Labels,
     Name,
@@ -69,6 +72,10 @@ def _as_duration_or_never(value: object) -> timedelta | Literal["never"]:
 
 def _by_variable(value: object) -> object:
     return {as_text(name): name for name in value} if isinstance(value, list) else value
+
+
+def _id_and_when(entry: str | Dependency) -> tuple[str, When]:
+    return (entry, "succeeded") if isinstance(entry, str) else (entry.id, entry.when)
 
 
 CommandLine = Annotated[
@@ -281,8 +288,10 @@ class Job(Form):
     active_deadline: Duration | None = None
     """The job fails after this long, counted from its first admission and not while it is
     suspended."""
-    depends_on: list[Name] = Field(default_factory=list, max_length=MAX_DEPENDENCIES)
-    """The ids of jobs that must succeed first."""
+    depends_on: list[DependsOn] = Field(default_factory=list, max_length=MAX_DEPENDENCIES)
+    """The jobs to wait for. A plain id stands for a job that must succeed."""
+    not_before: Instant | None = None
+    """The job does not start before this time, which names its zone, as in `2026-01-31T08:00Z`."""
     ttl_after_finished: DurationOrNever = timedelta(days=7)
     """A duration or `never`. That long after its end the job is deleted, and its id is free."""
 
@@ -318,6 +327,11 @@ class Job(Form):
         return (self.backoff_limit, self.backoff_limit_per_index, attempts) != (None, None, None)
 
     @property
+    def parents(self) -> dict[str, When]:
+        """What each job of `depends_on` must come to, by its id."""
+        return dict(map(_id_and_when, self.depends_on))
+
+    @property
     def size_limit(self) -> int:
         """The most bytes that a command with this job may have. Its rows are allowed on top."""
         if not self.each:
@@ -345,8 +359,8 @@ class Job(Form):
         if gpus > MAX_GPUS or (gpus > 1 and gpus % 1):
             cause = f"must be a fraction of one device, or a whole number up to {MAX_GPUS}"
             refuse(cause, "resources", "gpu")
-        if self.id in self.depends_on:
-            refuse("a job cannot depend on itself", "depends_on")
+        if self.depends_on:
+            self._check_dependencies()
         if self.disconnect_limit is not None and self.disconnect_limit < _HEARTBEAT:
             refuse("must be at least 1s, or never", "stop_after_disconnect")
         if self.matrix is not None:
@@ -376,6 +390,20 @@ class Job(Form):
         for position, rule in enumerate(self.success_policy):
             rule.check(self.index_count, ("success_policy", position))
         return self
+
+    def _check_dependencies(self) -> None:
+        parents = self.parents
+        if self.id in parents:
+            refuse("a job cannot depend on itself", "depends_on")
+        for position, (parent_id, when) in enumerate(map(_id_and_when, self.depends_on)):
+            if parents[parent_id] != when:
+                cause = f"{parent_id} is named with both {when} and {parents[parent_id]}"
+                refuse(cause, "depends_on", position)
+            if when == "index" and self.gang:
+                refuse("cannot be index for a gang", "depends_on", position, "when")
+        if (count := list(parents.values()).count("index")) > MAX_INDEX_DEPENDENCIES:
+            cause = f"has {count} entries with when: index; the limit is {MAX_INDEX_DEPENDENCIES}"
+            refuse(cause, "depends_on")
 
     def _check_timeouts(self) -> None:
         for field, limit in (("timeout", self.timeout), ("stall_timeout", self.stall_timeout)):

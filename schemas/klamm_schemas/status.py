@@ -10,6 +10,8 @@ AttemptState = Literal["pending", "running", EndState]
 LogStream = Literal["stdout", "stderr"]
 
 FINAL_STATES = frozenset({"succeeded", "failed", "cancelled"})
+NOT_NEEDED = "NotNeeded"
+"""The reason of a job that was cancelled since the failure that it waited for never came."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

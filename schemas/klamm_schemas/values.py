@@ -5,13 +5,19 @@ each field decides here what that text means.
 """
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
-from klamm_schemas.durations import format_duration, parse_duration
+from klamm_schemas.durations import (
+    format_duration,
+    format_instant,
+    parse_duration,
+    parse_instant,
+    to_epoch_ms,
+)
 from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS
 from klamm_schemas.names import as_name, as_text, as_user
 from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
@@ -49,6 +55,10 @@ def _as_duration(value: object) -> timedelta:
     return value if isinstance(value, timedelta) else parse_duration(as_text(value))
 
 
+def _as_instant(value: object) -> datetime:
+    return parse_instant(value.isoformat() if isinstance(value, datetime) else as_text(value))
+
+
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a whole number, not true or false")
@@ -82,6 +92,11 @@ Duration = Annotated[
     timedelta,
     PlainValidator(_as_duration, json_schema_input_type=str | float),
     PlainSerializer(format_duration, return_type=str),
+]
+Instant = Annotated[
+    datetime,
+    PlainValidator(_as_instant, json_schema_input_type=str),
+    PlainSerializer(lambda v: format_instant(to_epoch_ms(v)), return_type=str),
 ]
 Quantity = Annotated[
     Decimal,

@@ -107,6 +107,8 @@ class Watch(_Message, frozen=True, tag="watch"):
     job_id: str
     uid: str
     is_probe: bool = False
+    indexes: int = 0
+    """With `when: index`: the job wants to hear of the parent's indexes below this."""
 
 
 class Unwatch(_Message, frozen=True, tag="unwatch"):
@@ -120,6 +122,16 @@ class Watched(_Message, frozen=True, tag="watched"):
     parent_id: str
     state: FinalState | None
     reason: str
+
+
+class IndexesEnded(_Message, frozen=True, tag="indexes_ended"):
+    """All that have so far of one chunk of the parent, as bitmaps in hexadecimal."""
+
+    uid: str
+    parent_id: str
+    chunk: int
+    succeeded: str
+    failed: str
 
 
 class Explain(_Message, frozen=True, tag="inquiry"):
@@ -418,6 +430,7 @@ PlainMessage = (
     | Watch
     | Unwatch
     | Watched
+    | IndexesEnded
     | Explain
     | Define
     | Defined

@@ -5,11 +5,13 @@
     <uid>/job         JobRecord
     <uid>/chunk/<n>   Chunk: which of 4,096 indexes are done
     <uid>/index/<n>   IndexRecord
+    <uid>/gate/<n>    GateRecord: which indexes of a chunk its dependencies let start
     <uid>/result/<n>  ResultRecord: the job's nth, written once and never held in memory
     ~watch/...        WatchRecord
 
 An index below `next_index` that is to run, is not done and has no record is on its first
-attempt, so an index that simply succeeds never gets a record of its own.
+attempt, so an index that simply succeeds never gets a record of its own. In a job with gates,
+those say which indexes have begun, and `next_index` only bounds its chunks.
 """
 
 from collections.abc import Iterator, Mapping
@@ -125,12 +127,17 @@ class JobRecord(Struct, kw_only=True, gc=False):
     awaiting: tuple[str, ...] = ()
     """The ids of the dependencies that have not ended."""
     dependencies_met: int = 0
+    """Of those that are not `when: index`."""
+    not_before_ms: int | None = None
+    """Null once it has passed."""
 
     next_index: int = 0
     running: int = 0
     succeeded: int = 0
     failed: int = 0
     failed_index_count: int = 0
+    failed_by_dependency: int = 0
+    """Those of the failed indexes that never began, since a parent's index did not succeed."""
     goal_counts: tuple[int, ...] = ()
 
     active_ms: int | None = None
@@ -171,6 +178,15 @@ class Chunk(Struct, frozen=True, kw_only=True):
     failed: str
 
 
+class GateRecord(Struct, frozen=True, kw_only=True):
+    """Bitmaps as in a `Chunk`, kept until the job has finished."""
+
+    version: Literal[1] = 1
+    met: tuple[str, ...]
+    """What has succeeded of each parent with `when: index`."""
+    begun: str
+
+
 class SubmittedJob(Struct, frozen=True, kw_only=True):
     """The job as its user wrote it, in JSON."""
 
@@ -203,6 +219,7 @@ class StoredJob(Struct):
     spec: JobSpec
     chunks: dict[int, Chunk] = field(default_factory=dict)
     indexes: dict[int, IndexRecord] = field(default_factory=dict)
+    gates: dict[int, GateRecord] = field(default_factory=dict)
 
     @classmethod
     def read(cls, parts: Mapping[str, bytes]) -> "StoredJob":
@@ -214,6 +231,8 @@ class StoredJob(Struct):
                 job.chunks[int(number)] = decode(Chunk, value)
             elif kind == "index":
                 job.indexes[int(number)] = decode(IndexRecord, value)
+            elif kind == "gate":
+                job.gates[int(number)] = decode(GateRecord, value)
         return job
 
     def done(self, how: Literal["succeeded", "failed"]) -> Iterator[Interval]:
@@ -224,18 +243,33 @@ class StoredJob(Struct):
         """The index and number of each attempt that was asked for and has not ended."""
         if self.record.finished_at_ms is not None:
             return
-        selection = selection_of(self.spec)
-        for number, first in enumerate(range(0, self.record.next_index, CHUNK_SIZE)):
-            bits = (1 << min(CHUNK_SIZE, self.record.next_index - first)) - 1
-            if selection:
-                bits &= selection.window(first, CHUNK_SIZE)
+        for number, bits in self._begun():
             if chunk := self.chunks.get(number):
                 bits &= ~(int(chunk.succeeded, 16) | int(chunk.failed, 16))
-            for low, high in intervals_of(bits, first):
+            for low, high in intervals_of(bits, number * CHUNK_SIZE):
                 for index in range(low, high + 1):
                     record = self.indexes.get(index)
                     if record is None or record.phase in ("live", "stopping"):
                         yield index, record.number if record else 1
+
+    def _begun(self) -> list[tuple[int, int]]:
+        """The number and the bitmap of each chunk."""
+        if self.spec.index_parents:
+            return [(number, int(gate.begun, 16)) for number, gate in sorted(self.gates.items())]
+        reached, selection = self.record.next_index, selection_of(self.spec)
+        return [(number, selected_in(number, reached, selection)) for number in chunks_of(reached)]
+
+
+def chunks_of(indexes: int) -> range:
+    """The numbers of the chunks that hold so many indexes."""
+    return range((indexes + CHUNK_SIZE - 1) // CHUNK_SIZE)
+
+
+def selected_in(chunk: int, below: int, selection: Selection | None) -> int:
+    """The bitmap of a chunk's indexes that are to run, as far as they are below a bound."""
+    first = chunk * CHUNK_SIZE
+    bits = (1 << min(CHUNK_SIZE, below - first)) - 1
+    return bits & selection.window(first, CHUNK_SIZE) if selection else bits
 
 
 def selection_of(spec: JobSpec) -> Selection | None:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from klamm_schemas.dependency import When
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction, Job
 from klamm_schemas.quantities import to_amounts
@@ -168,7 +169,22 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
     """A `Launch` as JSON text: small in memory, and passed on without being parsed."""
     rows: tuple[str, ...] = ()
     """Of a job with `each`: a `Row` for each index, as JSON text."""
+    conditions: tuple[tuple[str, When], ...] = ()
+    """The ids and the `when` of those in `depends_on` that need not simply succeed."""
+    not_before_ms: int | None = None
+    replaces: str | None = None
+    """Of a rerun: the id of the first job of those that it runs again."""
+    schedule: str | None = None
+    """The schedule that has started it, and waits to hear of its end."""
 
     @property
     def size(self) -> int:
         return self.selected[0] if self.selected else self.completions
+
+    @property
+    def parents(self) -> dict[str, When]:
+        return {**dict.fromkeys(self.depends_on, "succeeded"), **dict(self.conditions)}
+
+    @property
+    def index_parents(self) -> list[str]:
+        return [parent_id for parent_id, when in self.conditions if when == "index"]

@@ -67,8 +67,8 @@ def read_duration(option: str, text: str) -> "timedelta":
         raise BadInputError(f"{option}: {error}") from None
 
 
-def read_time(option: str, text: str) -> "datetime":
-    """Reads a duration back from now, or an ISO time, which is local unless it names a zone."""
+def read_time(option: str, text: str, *, is_ahead: bool = False) -> "datetime":
+    """Reads a duration back or ahead from now, or an ISO time, local unless it names a zone."""
     from contextlib import suppress
     from datetime import UTC, datetime
 
@@ -77,8 +77,8 @@ def read_time(option: str, text: str) -> "datetime":
 
     # First, since 20260131 is also a number of seconds.
     with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+        return datetime.fromisoformat(text.strip().upper()).astimezone(UTC)
     with suppress(ValueError):
-        return datetime.now(UTC) - parse_duration(text)
+        return datetime.now(UTC) + parse_duration(text) * (1 if is_ahead else -1)
     examples = "90m, 7d, 2026-01-31 or 2026-01-31T08:00Z"
     raise BadInputError(f"{option}: {printable(text)!r} is not a time; write {examples}")

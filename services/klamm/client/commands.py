@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -151,6 +151,8 @@ def _request(batch: list[bytes]) -> Request:
 def _plain(value: object) -> object:
     if isinstance(value, timedelta):
         return f"{value // timedelta(milliseconds=1)}ms"
+    if isinstance(value, datetime):
+        return value.astimezone().isoformat()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Decimal):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from klamm_schemas.codec import decode, encode, encode_changes
 from klamm_schemas.commands import SubmitJob, key_of
-from klamm_schemas.durations import to_ms
+from klamm_schemas.durations import to_epoch_ms, to_ms
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
 from klamm_schemas.pod import Pod
@@ -31,17 +31,20 @@ _DEFAULT_DELAYS = Delays()
 
 def submission_of(command: SubmitJob) -> Submission:
     job = command.job
+    parents = sorted(job.parents.items()) if job.depends_on else ()
     spec = JobSpec(
         labels=dict(sorted(job.labels.items())),
         completions=job.index_count,
         selected=_selected(job),
-        depends_on=tuple(sorted(set(job.depends_on))),
+        depends_on=tuple(parent_id for parent_id, _ in parents),
         preemptible=job.preemptible,
         namespace=job.namespace,
         needs=Needs.of(job),
         rules=_rules(job),
         launch=encode_changes(_launch(job)).decode(),
         rows=tuple(encode(dict(sorted(row.items()))).decode() for row in job.each or ()),
+        conditions=tuple(parent for parent in parents if parent[1] != "succeeded"),
+        not_before_ms=None if job.not_before is None else to_epoch_ms(job.not_before),
     )
     return Submission(
         job_id=key_of(command),
@@ -66,7 +69,9 @@ def digest_of(submission: Submission) -> str:
 
 def _essence(spec: JobSpec) -> JobSpec:
     """Without what jobs have that were stored before it was passed on: limits, which follow from
-    resources, and the optional fields of a manifest's pod."""
+    resources, the optional fields of a manifest's pod, and which job it replaces."""
+    if spec.replaces:
+        spec = replace(spec, replaces=None)
     if '"limits_milli"' not in spec.launch and '"pod"' not in spec.launch:
         return spec
     launch = decode(Launch, spec.launch)

@@ -45,7 +45,7 @@ def rounds_of(
         number = round_of_key.get(key, 0)
         if isinstance(command, SubmitJob):
             # A job fails if a dependency stays missing for too long.
-            for parent in command.job.depends_on:
+            for parent in command.job.parents:
                 number = max(number, round_of_key.get(parent, 0))
             if line := lines.get(target_of(command)):
                 path = partition_of(key, partitions), target_of(command)

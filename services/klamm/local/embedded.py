@@ -110,7 +110,7 @@ class EmbeddedRun:
                 if self._listener.is_gone and self.stopped_by is None:
                     self._interrupt(signal.SIGPIPE, driver)
                 self._settle()
-                if not agent.running and not self._awaits_follow_up():
+                if not agent.running and not self._waits_for_a_time():
                     return
                 if uids := self._with_progress:
                     self._with_progress = []
@@ -129,8 +129,8 @@ class EmbeddedRun:
         while self._links.pump() | self._bus.step_all(Clock(now_ms(), 0, 0)):
             pass
 
-    def _awaits_follow_up(self) -> bool:
-        return any(self.view.has_follow_ups(uid) for uid in self._unfinished)
+    def _waits_for_a_time(self) -> bool:
+        return any(self.view.waits_for_a_time(uid) for uid in self._unfinished)
 
     def _wake(self, agent: Agent) -> None:
         self._links.wake(agent.address)

@@ -66,8 +66,12 @@ class Simulation:
         for number, step in enumerate(self._scenario.steps):
             self.timeline.after(to_ms(step.at), partial(self._take, number, step))
         until = self._scenario.until
+        self.play_until(None if until is None else START_MS + to_ms(until))
+
+    def play_until(self, until_ms: int | None) -> None:
+        """Goes on from where it has stopped."""
         while times := [t for t in (self.timeline.next_ms, self.bus.wake_at_ms()) if t]:
-            if until is not None and min(times) > START_MS + to_ms(until):
+            if until_ms is not None and min(times) > until_ms:
                 break
             self.timeline.advance(min(times))
             self._settle()

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-_WAITS_FOR_NEITHER = frozenset({"WaitingForDependency", "BackingOff", "NoParallelism", "Stopping"})
+_WAITS_FOR_NEITHER = frozenset(
+    {"WaitingForDependency", "WaitingForTime", "BackingOff", "NoParallelism", "Stopping"}
+)
 """The reasons of queued jobs that would not start however much room there was."""
 
 

@@ -31,10 +31,11 @@ class MemoryView:
         bus.listen(JOB_PROGRESS, self._take_record)
         bus.listen(EVENTS, self._take_event)
 
-    def has_follow_ups(self, uid: str) -> bool:
-        return any(
-            index.follow_up_id for index in StoredJob.read(self._parts[uid]).indexes.values()
-        )
+    def waits_for_a_time(self, uid: str) -> bool:
+        """For its `not_before`, or for a follow-up."""
+        job = StoredJob.read(self._parts[uid])
+        has_follow_ups = any(index.follow_up_id for index in job.indexes.values())
+        return has_follow_ups or job.record.reason == "WaitingForTime"
 
     def status(self, uid: str) -> JobStatus:
         """With the usage and the progress of its running attempts."""

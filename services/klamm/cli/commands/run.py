@@ -69,7 +69,7 @@ def run(
     jobs = [job.model_copy(update={"user": job.user or login}) for job in work.jobs]
     ids = {job.id for job in jobs}
     for job in jobs:
-        if missing := [parent for parent in job.depends_on if parent not in ids]:
+        if missing := [parent for parent in job.parents if parent not in ids]:
             is_flag = missing[0] in flags.get("--after", ())
             where = "--after" if is_flag else f"job {job.id}: depends_on"
             raise BadInputError(f"{where}: {missing[0]} is not among these jobs")

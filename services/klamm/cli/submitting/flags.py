@@ -37,6 +37,10 @@ FLAGS = (
     Flag("--retries", "N", "backoff_limit_per_index", "How often each index may be retried."),
     Flag("--image", "IMAGE", "image", "Run in a container."),
     Flag("--after", "ID", "depends_on", "A job that must succeed first. May be repeated.", True),
+    Flag("--after-any", "ID", "depends_on", "A job that must finish first, well or not.", True),
+    Flag("--after-failure", "ID", "depends_on", "Run only if this job fails.", True),
+    Flag("--after-index", "ID", "depends_on", "Each index waits for the same of this job.", True),
+    Flag("--not-before", "TIME", "not_before", "Start no sooner: an ISO time, or 2h from now."),
     Flag(
         "--file",
         "PATH",
@@ -59,11 +63,11 @@ FLAGS = (
     ),
 )
 
-_COMPLETIONS = {"--queue": queue_names, "--after": job_ids}
+_COMPLETIONS = {"queue": queue_names, "depends_on": job_ids}
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:
-    completion = _COMPLETIONS.get(flag.name)
+    completion = _COMPLETIONS.get(flag.field)
     return inspect.Parameter(
         f"job{flag.name.replace('-', '_')}",
         inspect.Parameter.KEYWORD_ONLY,

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from klamm.cli.options import read_time
 from klamm.cli.submitting.flags import FLAGS, Given
 from klamm.errors import BadInputError
 from klamm.files.jobs import MOST_FAULTS, command_bytes
@@ -37,7 +38,11 @@ class Overrides:
             except ValueError as error:
                 raise BadInputError(f"{flag.name}: {printable(str(error))}") from None
             field, _, key = flag.field.partition(".")
-            self._fields[field] = self._fields.get(field, {}) | {key: value} if key else value
+            if key:
+                value = self._fields.get(field, {}) | {key: value}
+            elif field == "depends_on":
+                value = self._fields.get(field, []) + value
+            self._fields[field] = value
 
     def new_job(self, data: dict[str, Any]) -> Job:
         data = self._merged(data)
@@ -69,7 +74,8 @@ class Overrides:
             if isinstance(value, dict):
                 data[field] = (data.get(field) or {}) | value
             elif field == "depends_on":
-                data[field] = list(dict.fromkeys([*data.get(field, []), *value]))
+                given = data.get(field, [])
+                data[field] = given + [entry for entry in value if entry not in given]
             else:
                 data[field] = value
         if (folder := self._fields.get("working_dir")) and not data.get("image"):
@@ -161,6 +167,14 @@ def _not_empty(text: str) -> str:
     return text
 
 
+def _dependencies(when: str) -> Callable[[list[str]], list[dict[str, str]]]:
+    return lambda ids: [{"id": parent_id, "when": when} for parent_id in ids]
+
+
+def _start_time(text: str) -> str:
+    return read_time("--not-before", text, is_ahead=True).isoformat()
+
+
 def _rows(names: list[str]) -> list[dict[str, str]]:
     from klamm.files.rows import read_rows
 
@@ -181,5 +195,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "--image": _not_empty,
     "--working-dir": _not_empty,
     "--after": list,
+    "--after-any": _dependencies("finished"),
+    "--after-failure": _dependencies("failed"),
+    "--after-index": _dependencies("index"),
+    "--not-before": _start_time,
     "--each": _rows,
 }

@@ -148,4 +148,4 @@ def release(job: Job, wanted: int, batch: Batch) -> None:
 
 def _indexes_left(job: Job) -> int:
     """A gang starts no further index on a slot that it has."""
-    return 0 if job.spec.needs.gang else job.remaining
+    return 0 if job.spec.needs.gang else job.remaining - job.uncleared

@@ -15,13 +15,12 @@ Nothing is stored. A restored partition asks all its questions and gives all its
 """
 
 from klamm.rescheduler import lifecycle
+from klamm.rescheduler.policy.dependencies import CYCLE
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.suspects import Suspect
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm_schemas.private.cycles import Ancestry, AskAncestry, Label, Probe
 from klamm_schemas.private.progress import Outcome
-
-REASON = "DependencyCycle"
 
 _MESSAGES_PER_STEP = 5000
 
@@ -80,7 +79,7 @@ def on_probe(state: State, probe: Probe, batch: Batch) -> None:
 
 def fail(state: State, suspect: Suspect, batch: Batch) -> None:
     job = state.changed[suspect.uid] = state.jobs.by_uid[suspect.uid]
-    outcome = Outcome("failed", REASON, "it depends on itself, through other jobs")
+    outcome = Outcome("failed", CYCLE, "it depends on itself, through other jobs")
     lifecycle.apply(job.record, "decided", batch.now_ms, outcome)
 
 

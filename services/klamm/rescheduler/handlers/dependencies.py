@@ -2,12 +2,14 @@
 
 A dependent job registers a watch on its parent's partition. The watch binds to the uid that has
 the id, and is answered once, when that job has finished or has not appeared in time.
+`index_dependencies` has what passes before that under `when: index`.
 """
 
 from msgspec.structs import replace
 
 from klamm.rescheduler import lifecycle
-from klamm.rescheduler.handlers import cycles, old_probes
+from klamm.rescheduler.handlers import cycles, index_dependencies, old_probes
+from klamm.rescheduler.policy.dependencies import FEWER_INDEXES, outcome_after
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.rescheduler.state.watches import key_of
@@ -20,9 +22,9 @@ _EXPIRIES_PER_STEP = 2000
 
 def on_created(state: State, job: Job, batch: Batch) -> None:
     record = job.record
-    for parent_id in record.awaiting:
-        batch.send(RESCHEDULER, parent_id, m.Watch(parent_id, record.job_id, record.uid))
     if record.awaiting:
+        for watch in _watches_of(job):
+            batch.send(RESCHEDULER, watch.parent_id, watch)
         cycles.ask_parents(state.suspects.add(record), batch)
     for watch in state.watches.bound_to(record.job_id, None):
         _bind(state, watch, batch)
@@ -34,9 +36,8 @@ def on_finished(state: State, job: Job, batch: Batch) -> None:
     for watch in state.watches.bound_to(record.job_id, record.uid):
         _drop(state, watch, batch)
         _answer(watch, record.outcome, batch)
-    for parent_id in record.awaiting:
-        watch = m.Watch(parent_id, record.job_id, record.uid)
-        batch.send(RESCHEDULER, parent_id, m.Unwatch(watch))
+    for watch in _watches_of(job) if record.awaiting else ():
+        batch.send(RESCHEDULER, watch.parent_id, m.Unwatch(watch))
     record.awaiting = ()
     state.suspects.remove(record.uid)
 
@@ -51,24 +52,24 @@ def on_watched(state: State, answer: m.Watched, batch: Batch) -> None:
     state.changed[answer.uid] = job
     record = job.record
     record.awaiting = tuple(other for other in record.awaiting if other != answer.parent_id)
-    if outcome := _failure_from(answer):
+    when = dict(job.spec.conditions).get(answer.parent_id, "succeeded")
+    if outcome := outcome_after(answer, when):
         lifecycle.apply(record, "decided", batch.now_ms, outcome)
+        return
+    cycles.acquit(state, answer.uid, answer.parent_id)
+    if when == "index":
+        index_dependencies.fail_the_rest(job, answer.parent_id, batch)
     else:
         record.dependencies_met += 1
-        cycles.acquit(state, answer.uid, answer.parent_id)
 
 
-def _failure_from(answer: m.Watched) -> Outcome | None:
-    because = f"it depends on {answer.parent_id}, which"
-    if answer.state is None:
-        return Outcome("failed", "DependencyMissing", f"{because} does not exist")
-    if answer.reason == cycles.REASON:
-        return Outcome("failed", cycles.REASON, f"{because} depends on a cycle of jobs")
-    if answer.state == "failed":
-        return Outcome("failed", "DependencyFailed", f"{because} failed")
-    if answer.state == "cancelled":
-        return Outcome("failed", "DependencyFailed", f"{because} was cancelled")
-    return None
+def _watches_of(job: Job) -> list[m.Watch]:
+    record = job.record
+    indexes = dict.fromkeys(job.spec.index_parents, job.spec.completions)
+    return [
+        m.Watch(parent_id, record.job_id, record.uid, indexes=indexes.get(parent_id, 0))
+        for parent_id in record.awaiting
+    ]
 
 
 # The side of its parent.
@@ -115,11 +116,16 @@ def _bind(state: State, watch: m.Watch, batch: Batch) -> None:
     elif watch.is_probe:
         _drop(state, watch, batch)
         old_probes.on_probe(state, parent.record.uid, watch, batch)
+    elif parent.spec.completions < watch.indexes:
+        _drop(state, watch, batch)
+        _answer(watch, Outcome("failed", FEWER_INDEXES, ""), batch)
     elif parent.is_finished:
         _drop(state, watch, batch)
+        index_dependencies.tell_all(parent, watch, batch)
         _answer(watch, parent.record.outcome, batch)
     else:
         _store(state, WatchRecord(watch=watch, parent_uid=parent.record.uid), batch)
+        index_dependencies.tell_all(parent, watch, batch)
 
 
 def _store(state: State, record: WatchRecord, batch: Batch) -> None:

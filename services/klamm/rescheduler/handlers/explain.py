@@ -26,7 +26,7 @@ def begin_all(state: State, batch: Batch) -> None:
             reason=record.reason,
             message=record.message,
             preempted=record.preempted,
-            estimated_start_at=_follow_up_at(job),
+            estimated_start_at=_due_at(job),
         )
         explain = Explain(explanation, request_id, record.request.pool if record.request else None)
         if record.claim:
@@ -36,7 +36,9 @@ def begin_all(state: State, batch: Batch) -> None:
     state.to_explain.clear()
 
 
-def _follow_up_at(job: Job) -> str | None:
+def _due_at(job: Job) -> str | None:
+    if job.record.reason == "WaitingForTime" and job.record.not_before_ms:
+        return format_instant(job.record.not_before_ms)
     if job.record.reason == "BackingOff" and job.indexes and (follow_up := job.indexes.next_due):
         return format_instant(follow_up.due_at_ms)
     return None

@@ -6,7 +6,6 @@
 from typing import Literal
 
 from klamm.model.definitions import Definitions
-from klamm.model.numbers import divide_up
 from klamm.rescheduler import lifecycle
 from klamm.rescheduler.handlers import results
 from klamm.rescheduler.handlers.events import emit
@@ -16,7 +15,7 @@ from klamm.runtime.core import Batch
 from klamm_schemas.events import Acknowledged, Deleted, Event, Rejected
 from klamm_schemas.labels import why_too_heavy
 from klamm_schemas.private.messages import Order
-from klamm_schemas.private.progress import CHUNK_SIZE
+from klamm_schemas.private.progress import chunks_of
 
 _RESULTS: dict[str, Literal["cancelling", "deleting", "suspended", "resumed", "retried"]] = {
     "cancel": "cancelling",
@@ -62,7 +61,7 @@ def delete(state: State, job: Job, batch: Batch, request_id: str | None = None) 
     batch.delete(f"{uid}/job")
     batch.delete(f"{uid}/plan")
     batch.delete(f"{uid}/spec")
-    for number in range(divide_up(job.record.next_index, CHUNK_SIZE)):
+    for number in chunks_of(job.record.next_index):
         batch.delete(f"{uid}/chunk/{number}")
     results.delete_all(job.record, batch)
 

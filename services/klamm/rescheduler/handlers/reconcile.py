@@ -9,7 +9,13 @@ from datetime import timedelta
 from klamm.model import preemption
 from klamm.model.routes import Route
 from klamm.rescheduler import lifecycle
-from klamm.rescheduler.handlers import claims, dependencies, orders, scheduler_requests
+from klamm.rescheduler.handlers import (
+    claims,
+    dependencies,
+    index_dependencies,
+    orders,
+    scheduler_requests,
+)
 from klamm.rescheduler.handlers.events import emit
 from klamm.rescheduler.policy import demand, outcomes, timers
 from klamm.rescheduler.policy.status import status_of
@@ -78,6 +84,8 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
         else:
             _ask_for_the_rest(job, route, batch)
     scheduler_requests.proceed(job, batch)
+    if state.watches.by_index:
+        index_dependencies.tell_changes(state, job, batch)
     if record.outcome and not job.live:
         _finish(state, job, record.outcome, batch)
 
@@ -87,6 +95,8 @@ def _catch_up(job: Job, now_ms: int) -> None:
     record = job.record
     if job.indexes:
         job.indexes.fire_follow_ups(now_ms)
+    if record.not_before_ms is not None and record.not_before_ms <= now_ms:
+        record.not_before_ms = None
     deadline_ms = timers.deadline_ms(job)
     if deadline_ms is not None and deadline_ms <= now_ms:
         allowed = format_duration(timedelta(milliseconds=job.spec.rules.active_deadline_ms or 0))
@@ -94,7 +104,9 @@ def _catch_up(job: Job, now_ms: int) -> None:
         lifecycle.apply(record, "decided", now_ms, Outcome("failed", "DeadlineExceeded", message))
 
     # These two can end with no attempt's end to decide it.
-    has_nothing_to_run = not (job.spec.size or record.awaiting or record.suspended)
+    has_nothing_to_run = not (
+        job.spec.size or record.awaiting or record.suspended or record.not_before_ms
+    )
     if (job.is_winding_down or has_nothing_to_run) and (outcome := outcomes.outcome_of(job)):
         lifecycle.apply(record, "decided", now_ms, outcome)
     if record.is_gang_broken and not (job.live or record.outcome):

@@ -34,6 +34,7 @@ def on_create(state: State, create: m.Create, batch: Batch) -> None:
         reason="WaitingForQuota",
         suspended=submission.suspend,
         awaiting=spec.depends_on,
+        not_before_ms=spec.not_before_ms,
         goal_counts=(0,) * len(spec.rules.goals),
     )
     job = state.changed[record.uid] = Job(record, spec)

@@ -13,13 +13,15 @@ _ENDINGS = {
 
 def wanted_attempts(job: Job) -> int:
     record = job.record
-    if record.awaiting or job.is_winding_down or (record.request and record.request.unschedulable):
+    if record.not_before_ms or (record.awaiting and job.awaits_whole_job):
+        return 0
+    if job.is_winding_down or (record.request and record.request.unschedulable):
         return 0
     # An index that backs off keeps its place in the parallelism, but needs no slot.
     backing_off = job.indexes.backing_off if job.indexes else 0
     if gang := job.spec.needs.gang:
         return 0 if job.live or backing_off else gang
-    in_this_round = job.remaining - (job.indexes.outgrown if job.indexes else 0)
+    in_this_round = job.remaining - job.uncleared - (job.indexes.outgrown if job.indexes else 0)
     return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, in_this_round) - backing_off)
 
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 
+from klamm.rescheduler.policy import dependencies
 from klamm.rescheduler.state.job import Job
 from klamm_schemas.private.progress import Outcome
 from klamm_schemas.private.spec import Goal
@@ -30,6 +31,10 @@ def outcome_of(job: Job) -> Outcome | None:
     all_done = not job.remaining
     if all_done and failed_indexes:
         message = f"{failed_indexes} of {job.spec.size} indexes failed"
+        if failed_indexes == record.failed_by_dependency:
+            parents = " or ".join(job.spec.index_parents)
+            message += f", since the same indexes of {parents} did not succeed"
+            return Outcome("failed", dependencies.FAILED, message)
         return Outcome("failed", "FailedIndexes", message)
     for position, (goal, count) in enumerate(zip(rules.goals, record.goal_counts, strict=True)):
         if count >= goal.count:

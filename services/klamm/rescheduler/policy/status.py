@@ -1,15 +1,23 @@
 """A job's state, reason and message, as users see them. The first case that applies decides."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from klamm.model.routes import Route
 from klamm.rescheduler.state.job import Job
+from klamm_schemas.dependency import When
 from klamm_schemas.durations import format_instant
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.progress import Claim, JobRecord
 from klamm_schemas.status import JobState
 
 _MOST_NAMED = 3
+_AWAITED: dict[When, str] = {
+    "succeeded": "{} to succeed",
+    "finished": "{} to finish",
+    "failed": "{} to fail",
+    "index": "further indexes of {}",
+}
 
 
 class Status(NamedTuple):
@@ -36,11 +44,10 @@ def status_of(job: Job, route: Route | None) -> Status:
 
 def _why_queued(job: Job, route: Route | None) -> Wait:
     record, request = job.record, job.record.request
-    if record.awaiting:
-        parents = ", ".join(record.awaiting[:_MOST_NAMED])
-        if len(record.awaiting) > _MOST_NAMED:
-            parents += f" and {len(record.awaiting) - _MOST_NAMED} more"
-        return Wait("WaitingForDependency", f"waits for {parents} to succeed")
+    if record.awaiting and job.awaits_whole_job:
+        return _for_dependencies(job)
+    if record.not_before_ms:
+        return Wait("WaitingForTime", f"waits until {format_instant(record.not_before_ms)}")
     if route is None:
         return Wait("QueueNotFound", f"waits for queue {record.queue}, which does not exist")
     if request and request.unschedulable:
@@ -52,7 +59,21 @@ def _why_queued(job: Job, route: Route | None) -> Wait:
     if record.parallelism and job.indexes and (follow_up := job.indexes.next_due):
         due_at = format_instant(follow_up.due_at_ms)
         return Wait("BackingOff", f"index {follow_up.index} runs again at {due_at}")
+    if record.parallelism and record.awaiting:
+        return _for_dependencies(job)
     return Wait("NoParallelism", "waits for a parallelism above 0")
+
+
+def _for_dependencies(job: Job) -> Wait:
+    awaiting, conditions = job.record.awaiting, dict(job.spec.conditions)
+    by_condition: dict[When, list[str]] = defaultdict(list)
+    for parent_id in awaiting[:_MOST_NAMED]:
+        by_condition[conditions.get(parent_id, "succeeded")].append(parent_id)
+    if len(awaiting) > _MOST_NAMED:
+        *_, last = by_condition.values()
+        last[-1] += f" and {len(awaiting) - _MOST_NAMED} more"
+    parts = (_AWAITED[when].format(", ".join(ids)) for when, ids in by_condition.items())
+    return Wait("WaitingForDependency", f"waits for {', and for '.join(parts)}")
 
 
 def _why_no_quota(record: JobRecord, claim: Claim, route: Route) -> Wait:

@@ -24,7 +24,7 @@ def wake_at_ms(job: Job) -> int | None:
     follow_up = job.indexes.next_due if job.indexes else None
     follow_up_ms = follow_up.due_at_ms if follow_up else None
     preempt_at_ms = record.claim.preempt_at_ms if record.claim else None
-    return earliest(deadline_ms(job), follow_up_ms, preempt_at_ms)
+    return earliest(deadline_ms(job), follow_up_ms, preempt_at_ms, record.not_before_ms)
 
 
 def wake_at_ms_after_restore(job: Job, route: Route | None) -> int | None:

@@ -6,6 +6,7 @@
          backing off ─▶ ready        (a lost or stopped attempt goes straight to ready)
 
 An index that is outgrown waits like one that backs off, but for more memory and not for a time.
+In a job with `gates`, an index is reached only once they clear it, and may fail before it begins.
 
 Memory and records follow the indexes in flight, plus two bits for each that is done.
 """
@@ -16,15 +17,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from klamm.rescheduler.state.gates import Gates
 from klamm_schemas.index_sets import intervals_of
 from klamm_schemas.private.messages import MOST_IN_FAILED_ON, FailedOn, Span
 from klamm_schemas.private.progress import (
     CHUNK_SIZE,
     Chunk,
+    GateRecord,
     IndexRecord,
     JobRecord,
     Phase,
     StoredJob,
+    chunks_of,
     selection_of,
 )
 from klamm_schemas.private.spec import JobSpec
@@ -44,7 +48,7 @@ class FollowUp(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Done:
+class Done:
     """The indexes of one chunk that are done, as bitmaps."""
 
     succeeded: int = 0
@@ -53,7 +57,6 @@ class _Done:
 
 class Indexes:
     __slots__ = (
-        "_done",
         "_due",
         "_job",
         "_outgrown",
@@ -61,6 +64,8 @@ class Indexes:
         "_records",
         "_selection",
         "_stopping",
+        "done",
+        "gates",
         "live",
         "unsaved",
     )
@@ -77,9 +82,10 @@ class Indexes:
         """Sorted."""
         self._outgrown: list[int] = []
         self._records: dict[int, IndexRecord] = {}
-        self._done: dict[int, _Done] = {}
+        self.done: dict[int, Done] = {}
         """By the number of the chunk."""
-        self.unsaved: dict[str, IndexRecord | Chunk | None] = {}
+        self.gates = Gates(spec) if spec.conditions and spec.index_parents else None
+        self.unsaved: dict[str, IndexRecord | Chunk | GateRecord | None] = {}
         """The records that have changed in this step, by key. None deletes one."""
 
     @classmethod
@@ -87,8 +93,10 @@ class Indexes:
         indexes = cls(stored.record, stored.spec)
         indexes.live = dict(stored.live_attempts())
         indexes._records = stored.indexes
+        if indexes.gates:
+            indexes.gates.restore(stored.gates)
         for number, chunk in stored.chunks.items():
-            indexes._done[number] = _Done(int(chunk.succeeded, 16), int(chunk.failed, 16))
+            indexes.done[number] = Done(int(chunk.succeeded, 16), int(chunk.failed, 16))
         for index, record in stored.indexes.items():
             if record.phase == "stopping":
                 indexes._stopping.add(index)
@@ -103,7 +111,7 @@ class Indexes:
     @property
     def is_implied(self) -> bool:
         """Whether every index below `next_index` is on its first attempt, and that is all."""
-        return not (self._records or self._done or self._selection)
+        return not (self._records or self.done or self._selection or self.gates)
 
     @property
     def backing_off(self) -> int:
@@ -204,31 +212,67 @@ class Indexes:
         if self._records.pop(index, None):
             self.unsaved[self._key(index)] = None
         number, bit = divmod(index, CHUNK_SIZE)
-        done = self._done.setdefault(number, _Done())
+        done = self.done.setdefault(number, Done())
         if succeeded:
             done.succeeded |= 1 << bit
         else:
             done.failed |= 1 << bit
         self._save_chunk(number, done)
 
+    def clear(self, parent_id: str, chunk: int, succeeded: int) -> None:
+        """These indexes of a parent with `when: index` have succeeded."""
+        if self.gates and succeeded & ~self.gates.met(parent_id, chunk):
+            self.gates.meet(parent_id, chunk, succeeded)
+            self._save_gate(self.gates, chunk)
+
+    def fail_unbegun(self, chunk: int, bits: int) -> int:
+        """Fail indexes that will never be cleared. Returns how many had not failed already."""
+        done = self.done.get(chunk) or Done()
+        bits &= ~done.failed & (self.gates.selected(chunk) if self.gates else 0)
+        if bits:
+            done.failed |= bits
+            self.done[chunk] = done
+            self._reach(chunk)
+            self._save_chunk(chunk, done)
+        return bits.bit_count()
+
+    def fail_unmet(self, parent_id: str) -> int:
+        """Fail all that this parent has not cleared. Returns how many had not failed already."""
+        gates = self.gates
+        if gates is None:
+            return 0
+        chunks = chunks_of(gates.completions)
+        return sum(self.fail_unbegun(chunk, ~gates.met(parent_id, chunk)) for chunk in chunks)
+
+    def changed_chunks(self) -> list[int]:
+        """Those in which an index has ended in this step."""
+        keys = (key for key, record in self.unsaved.items() if isinstance(record, Chunk))
+        return [int(key.rpartition("/")[2]) for key in keys]
+
     def reopen(self) -> None:
         """Make the indexes that have succeeded ready again, at the number of the others."""
         number = max(record.number for record in self._records.values())
-        for chunk, done in self._done.items():
+        for chunk, done in self.done.items():
             for first, last in intervals_of(done.succeeded, chunk * CHUNK_SIZE):
                 for index in range(first, last + 1):
                     self.history(index).number = number
                     heapq.heappush(self._ready, index)
                     self._move(index, "ready")
-            self._save_chunk(chunk, _Done())
-        self._done.clear()
+            self._save_chunk(chunk, Done())
+        self.done.clear()
 
     def close(self) -> None:
         """The job is over, so only the chunks are still of use."""
         for index in self._records:
             self.unsaved[self._key(index)] = None
+        for chunk in self.gates.chunks if self.gates else ():
+            self.unsaved[self._gate_key(chunk)] = None
 
     def _next_unreached(self) -> int:
+        if self.gates:
+            index = self.gates.begin_next()
+            self._save_gate(self.gates, index // CHUNK_SIZE)
+            return index
         job = self._job
         index = self._selection.next_from(job.next_index) if self._selection else job.next_index
         job.next_index = index + 1
@@ -250,9 +294,20 @@ class Indexes:
         record.phase = phase
         self.unsaved[self._key(index)] = record
 
-    def _save_chunk(self, number: int, done: _Done) -> None:
+    def _save_chunk(self, number: int, done: Done) -> None:
         chunk = Chunk(succeeded=f"{done.succeeded:x}", failed=f"{done.failed:x}")
         self.unsaved[f"{self._job.uid}/chunk/{number}"] = chunk
+
+    def _save_gate(self, gates: Gates, chunk: int) -> None:
+        self._reach(chunk)
+        self.unsaved[self._gate_key(chunk)] = gates.record(chunk)
+
+    def _reach(self, chunk: int) -> None:
+        """A job's deletion finds its chunks by `next_index`."""
+        self._job.next_index = max(self._job.next_index, chunk * CHUNK_SIZE + 1)
+
+    def _gate_key(self, chunk: int) -> str:
+        return f"{self._job.uid}/gate/{chunk}"
 
     def _key(self, index: int) -> str:
         return f"{self._job.uid}/index/{index}"

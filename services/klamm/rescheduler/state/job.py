@@ -4,9 +4,9 @@ from msgspec import json
 from msgspec.structs import replace
 
 from klamm.rescheduler.state import memory
-from klamm.rescheduler.state.indexes import Indexes
+from klamm.rescheduler.state.indexes import Done, Indexes
 from klamm.runtime.interning import interned
-from klamm_schemas.private.progress import JobRecord, StoredJob
+from klamm_schemas.private.progress import JobRecord, StoredJob, selected_in
 from klamm_schemas.private.spec import JobSpec
 
 _NO_LABELS: dict[str, str] = {}
@@ -14,6 +14,7 @@ _NO_LABELS: dict[str, str] = {}
 
 class Job:
     __slots__ = (
+        "_done",
         "_indexes",
         "_labels",
         "expected_ms",
@@ -31,6 +32,8 @@ class Job:
         needs, rules = interned(spec.needs), interned(spec.rules)
         self.spec = replace(spec, labels=_NO_LABELS, needs=needs, rules=rules)
         self._indexes: Indexes | None = None
+        self._done: dict[int, Done] | None = None
+        """Of a finished job that has succeeded in part, for those that come to depend on it."""
         self.is_outcome_open = False
         """Whether an attempt's end decided the outcome within the step that is under way."""
         self.pauses = 0
@@ -44,8 +47,11 @@ class Job:
         job = cls(stored.record, stored.spec)
         if stored.record.memory_milli:
             job.ask_for_memory(stored.record.memory_milli)
-        if not job.is_finished and (stored.chunks or stored.indexes or stored.spec.selected):
+        has_gaps = stored.spec.selected or stored.gates
+        if not job.is_finished and (stored.chunks or stored.indexes or has_gaps):
             job._indexes = Indexes.restore(stored)
+        elif job.has_succeeded_in_part:
+            job._done = Indexes.restore(stored).done
         return job
 
     @property
@@ -75,6 +81,39 @@ class Job:
     def remaining(self) -> int:
         """How many indexes are not done."""
         return self.spec.size - self.record.succeeded - self.record.failed_index_count
+
+    @property
+    def uncleared(self) -> int:
+        """How many indexes wait for the same index of another job."""
+        if not (self.spec.conditions and self.spec.index_parents):
+            return 0
+        cleared = self._indexes.gates.cleared if self._indexes and self._indexes.gates else 0
+        return self.spec.size - cleared - self.record.failed_by_dependency
+
+    @property
+    def awaits_whole_job(self) -> bool:
+        """Whether it waits for a dependency other than index by index."""
+        awaiting = self.record.awaiting
+        if not (awaiting and self.spec.conditions):
+            return bool(awaiting)
+        index_parents = self.spec.index_parents
+        return any(parent_id not in index_parents for parent_id in awaiting)
+
+    @property
+    def has_succeeded_in_part(self) -> bool:
+        return 0 < self.record.succeeded < self.spec.size and not self.spec.needs.gang
+
+    def ended_in(self, chunk: int) -> tuple[int, int]:
+        """The bitmaps of a chunk's indexes that have succeeded, and that have failed for good.
+
+        Of a finished job the second may lack some, since all that have not succeeded have failed.
+        A gang has none until all have succeeded, since it runs again as a whole.
+        """
+        if self.record.succeeded == self.spec.size:
+            return selected_in(chunk, self.spec.completions, None), 0
+        chunks = self._indexes.done if self._indexes else self._done
+        done = chunks.get(chunk) if chunks and not self.spec.needs.gang else None
+        return (done.succeeded, done.failed) if done else (0, 0)
 
     @property
     def is_winding_down(self) -> bool:
@@ -108,6 +147,8 @@ class Job:
         """Between steps, drop what a job that waits or has finished has no use for."""
         record = self.record
         if record.finished_at_ms is not None:
+            if self._indexes and self.has_succeeded_in_part:
+                self._done = self._indexes.done
             self._indexes = None
             self.spec = replace(self.spec, launch="", rows=())
         elif not record.running and self._indexes and self._indexes.is_implied:

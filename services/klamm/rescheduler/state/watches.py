@@ -31,6 +31,8 @@ class Watches:
         self.grace_until_ms: int | None = None
         """No watch expires before then, since its parent may only be waiting to be read."""
         self._by_parent_id: dict[str, dict[str, WatchRecord]] = defaultdict(dict)
+        self.by_index: dict[str, dict[str, WatchRecord]] = {}
+        """Those of them that want to hear of each index, likewise."""
         self._expiries: SortedList[_Expiry] = SortedList()
 
     @property
@@ -45,6 +47,8 @@ class Watches:
     def add(self, record: WatchRecord) -> None:
         key, parent_id = key_of(record.watch), record.watch.parent_id
         self._by_parent_id[parent_id][key] = record
+        if record.watch.indexes:
+            self.by_index.setdefault(parent_id, {})[key] = record
         if record.expires_at_ms is not None:
             self._expiries.add(_Expiry(record.expires_at_ms, parent_id, key))
 
@@ -54,6 +58,10 @@ class Watches:
         record = peers.pop(key, None)
         if not peers:
             del self._by_parent_id[watch.parent_id]
+        if record and record.watch.indexes:
+            del self.by_index[watch.parent_id][key]
+            if not self.by_index[watch.parent_id]:
+                del self.by_index[watch.parent_id]
         if record and record.expires_at_ms is not None:
             self._expiries.remove(_Expiry(record.expires_at_ms, watch.parent_id, key))
         return record is not None
@@ -64,6 +72,10 @@ class Watches:
     def bound_to(self, job_id: str, uid: str | None) -> list[Watch]:
         """With no uid, those that wait for a job of that id to appear."""
         records = self._by_parent_id.get(job_id, {}).values()
+        return [record.watch for record in records if record.parent_uid == uid]
+
+    def by_index_of(self, job_id: str, uid: str) -> list[Watch]:
+        records = self.by_index.get(job_id, {}).values()
         return [record.watch for record in records if record.parent_uid == uid]
 
     def first_expired(self, now_ms: int) -> Watch | None:
