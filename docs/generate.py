@@ -26,6 +26,7 @@ from klamm.service.settings import Settings
 from klamm_schemas.durations import format_duration
 from klamm_schemas.job import Job
 from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
+from klamm_schemas.schedule import Schedule
 
 REFERENCE = Path(__file__).parent / "reference"
 
@@ -202,6 +203,7 @@ _PARTS: dict[str, Callable[[], str]] = {
     "Cohort": partial(_fields, Cohort, nested=False),
     "Flavor": partial(_fields, Flavor),
     "Alias": partial(_fields, Alias),
+    "Schedule": partial(_fields, Schedule, nested=False),
 }
 
 if __name__ == "__main__":

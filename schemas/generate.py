@@ -14,11 +14,12 @@ from klamm_schemas.commands import Command
 from klamm_schemas.events import AnyEvent, DeadLetter
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.job import Job
-from klamm_schemas.private import leases, progress, records, usage
+from klamm_schemas.private import leases, progress, records, schedules, usage
 from klamm_schemas.private.messages import Envelope
 from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Queue
 from klamm_schemas.scenario import Scenario
+from klamm_schemas.schedule import Schedule
 from klamm_schemas.status import JobStatus
 
 HERE = Path(__file__).parent
@@ -29,16 +30,23 @@ _WRITTEN_BY_USERS: dict[str, Any] = {
     "cohort": Cohort,
     "flavor": Flavor,
     "alias": Alias,
+    "schedule": Schedule,
     "command": Command,
     "scenario": Scenario,
 }
 _SERVICE_STATE = records.Checkpoint | records.DefinitionRecord
+_OF_SCHEDULES = schedules.ScheduleRecord | schedules.SubmittedSchedule
 _WRITTEN_BY_KLAMM: dict[str, Any] = {
     "status": JobStatus,
     "explanation": Explanation,
     "event": AnyEvent,
     "dead-letter": DeadLetter,
-    "job-existence": records.Existence | records.HeldChange | records.Bundle | _SERVICE_STATE,
+    "job-existence": records.Existence
+    | records.HeldChange
+    | records.Bundle
+    | schedules.RunRecord
+    | _OF_SCHEDULES
+    | _SERVICE_STATE,
     "assigned-queues": records.QuotaJob
     | records.Retirement
     | records.NodeKindsRecord
@@ -66,7 +74,8 @@ _WRITTEN_BY_KLAMM: dict[str, Any] = {
     | records.NodeList
     | records.NodeLoad
     | records.QueueUse
-    | records.QueueShare,
+    | records.QueueShare
+    | _OF_SCHEDULES,
     "private/usage": usage.HourlyUsage,
     "private/usage-by-hour": usage.Reading,
     "private/layout": records.Layout,

@@ -5,7 +5,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.simulation.rules")
 
-from tests.support.engine import backend, image  # noqa: E402
+from klamm.testing.starting import uses_containers  # noqa: E402
 from tests.support.stores import PASSWORD  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -32,18 +32,21 @@ def pytest_collection_modifyitems(config, items):
     shared = sorted({item.path for item in items if item.path.parent.name == "integration"})
     for item in items:
         group = f"broker-{shared.index(item.path) % 2}" if item.path in shared else "own"
+        if "klamm_cluster" in item.fixturenames:
+            group = "broker-0"
         item.add_marker(pytest.mark.xdist_group(group))
     # Without a Docker engine there is no image to test. The run's last lines say so.
-    if backend() == "processes":
+    if not uses_containers():
         of_image = [item for item in items if item.path.parent.name == "containers"]
         config.hook.pytest_deselected(items=of_image)
         items[:] = [item for item in items if item not in of_image]
 
 
 def pytest_terminal_summary(terminalreporter):
-    if backend() == "processes":
-        terminalreporter.write_line("servers: local processes; the image is not tested")
+    if uses_containers():
+        from klamm.testing.container_servers import image_of
+
+        images = f"{image_of('kafka')} and {image_of('redis')}"
+        terminalreporter.write_line(f"servers: testcontainers, from {images}")
     else:
-        terminalreporter.write_line(
-            f"servers: testcontainers, from {image('kafka')} and {image('redis')}"
-        )
+        terminalreporter.write_line("servers: local processes; the image is not tested")

@@ -6,14 +6,15 @@ from typing import Annotated, Any, Literal, Self, cast, get_args
 from pydantic import BeforeValidator, PlainValidator, SerializeAsAny, model_validator
 
 from klamm_schemas.forms import Form, refuse, suggestion
-from klamm_schemas.job import Job
 from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Kind, Queue
-from klamm_schemas.reading import from_kueue, read_job
+from klamm_schemas.reading import AnyJob, from_kueue
+from klamm_schemas.schedule import Schedule, read_schedule
 from klamm_schemas.values import Count, Integer, Name, ShortText
 
 Verb = Literal["cancel", "delete", "suspend", "resume", "retry"]
 NodeVerb = Literal["cordon", "uncordon", "drain"]
 Deletion = Literal["delete_queue", "delete_cohort", "delete_flavor", "delete_alias"]
+ScheduleVerb = Literal["delete", "pause", "resume", "trigger"]
 
 
 class _Command(Form):
@@ -26,7 +27,7 @@ class SubmitJob(_Command):
     """Run a job, unless one with its id exists."""
 
     type: Literal["submit"]
-    job: Annotated[SerializeAsAny[Job], PlainValidator(read_job, Job | dict[str, Any])]
+    job: AnyJob
     """A job, or a Kubernetes Job manifest."""
 
     @model_validator(mode="after")
@@ -105,8 +106,32 @@ class ControlNode(_Command):
     pool: Name = "default"
 
 
+class ApplySchedule(_Command):
+    """Create a schedule, or replace its definition."""
+
+    type: Literal["apply_schedule"]
+    schedule: Annotated[
+        SerializeAsAny[Schedule], PlainValidator(read_schedule, Schedule | dict[str, Any])
+    ]
+    """A schedule, or a Kubernetes CronJob manifest."""
+    uid: ShortText | None = None
+    """Limits the command to this incarnation of the schedule, or to a new one if it is empty."""
+
+
+class ControlSchedule(_Command):
+    """Delete, pause or resume a schedule, or start a run of it now."""
+
+    type: Literal["delete_schedule", "pause_schedule", "resume_schedule", "trigger_schedule"]
+    name: Name
+    uid: ShortText | None = None
+    """Limits the command to this incarnation of the schedule."""
+
+
 Apply = ApplyQueue | ApplyCohort | ApplyFlavor | ApplyAlias
-Command = SubmitJob | ControlJob | UpdateJob | Apply | DeleteDefinition | ControlNode
+ScheduleCommand = ApplySchedule | ControlSchedule
+Command = (
+    SubmitJob | ControlJob | UpdateJob | Apply | DeleteDefinition | ControlNode | ScheduleCommand
+)
 
 _BY_TYPE: dict[str, type[Command]] = {
     "submit": SubmitJob,
@@ -118,6 +143,8 @@ _BY_TYPE: dict[str, type[Command]] = {
     **dict.fromkeys(get_args(Deletion), DeleteDefinition),
     **dict.fromkeys((*get_args(Verb), "explain"), ControlJob),
     **dict.fromkeys(get_args(NodeVerb), ControlNode),
+    "apply_schedule": ApplySchedule,
+    **{f"{verb}_schedule": ControlSchedule for verb in get_args(ScheduleVerb)},
 }
 
 
@@ -140,8 +167,10 @@ def key_of(command: Command) -> str:
         return command.job.id or ""
     if isinstance(command, ControlNode):
         return command.node
-    if isinstance(command, DeleteDefinition):
+    if isinstance(command, DeleteDefinition | ControlSchedule):
         return command.name
+    if isinstance(command, ApplySchedule):
+        return command.schedule.name
     return definition_of(command).name if isinstance(command, Apply) else command.id
 
 
@@ -157,3 +186,9 @@ def applying(definitions: Iterable[Definition]) -> list[dict[str, Any]]:
     """The commands that apply them, in an order that has no queue change its root midway."""
     ordered = sorted(definitions, key=lambda d: get_args(Kind).index(d.type))
     return [{"type": f"apply_{d.type}", d.type: d.model_dump(mode="json")} for d in ordered]
+
+
+def scheduling(schedules: Iterable[Schedule]) -> list[dict[str, Any]]:
+    """The commands that apply them."""
+    written = (schedule.model_dump(mode="json", exclude_unset=True) for schedule in schedules)
+    return [{"type": "apply_schedule", "schedule": schedule} for schedule in written]

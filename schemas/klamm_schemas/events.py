@@ -181,6 +181,55 @@ class NodeChanged(Event):
     node: str
 
 
+@dataclass(slots=True, kw_only=True)
+class ScheduleEvent(Event):
+    """The fields of every event of a schedule. It is keyed by the name."""
+
+    name: str
+
+
+ScheduleResult = Literal[
+    "schedule_applied", "schedule_deleted", "schedule_paused", "schedule_resumed"
+]
+
+
+@dataclass(slots=True, kw_only=True)
+class ScheduleChanged(ScheduleEvent):
+    """A command for a schedule took effect."""
+
+    type: ScheduleResult
+    revision: int
+    """0 once it is deleted."""
+    next_at: str | None
+
+
+@dataclass(slots=True, kw_only=True)
+class RunStarted(ScheduleEvent):
+    """A schedule has submitted the jobs of a run."""
+
+    type: Literal["run_started"] = "run_started"
+    run_id: str
+    job_ids: tuple[str, ...]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunSkipped(ScheduleEvent):
+    """A time of a schedule, or a trigger, has no run."""
+
+    type: Literal["run_skipped"] = "run_skipped"
+    run_id: str
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class RunFinished(ScheduleEvent):
+    """Every job of a run has finished."""
+
+    type: Literal["run_finished"] = "run_finished"
+    run_id: str
+    state: FinalState
+
+
 AnyEvent = (
     Accepted
     | Duplicate
@@ -196,6 +245,10 @@ AnyEvent = (
     | Explained
     | Redefined
     | NodeChanged
+    | ScheduleChanged
+    | RunStarted
+    | RunSkipped
+    | RunFinished
 )
 
 

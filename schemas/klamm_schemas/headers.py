@@ -13,5 +13,8 @@ LAG = "klamm-lag"
 RERUN_OF = "klamm-rerun-of"
 """On a record: the uid of the job whose failed indexes this one runs again."""
 
+REPLACES = "klamm-replaces"
+"""On a record: the id of the first job of those that this one runs again, whole or in part."""
+
 AFTER = "klamm-after"
 """On a record: the `arrival` of a job that this one must rank behind, in decimal."""

@@ -6,6 +6,10 @@ from msgspec import json
 
 from klamm_schemas.limits import MAX_LIVE_ATTEMPTS, MAX_LIVE_LABEL_BYTES
 
+PIPELINE_LABEL = "klamm/pipeline"
+"""Its value is the id of the run that the job is part of."""
+SCHEDULE_LABEL = "klamm/schedule"
+
 
 def why_too_heavy(labels: Mapping[str, str], indexes: int, parallelism: int) -> str | None:
     attempts = min(indexes, parallelism, MAX_LIVE_ATTEMPTS)

@@ -1,6 +1,8 @@
 """Reads a job or a definition in either of its forms: Klamm's own, or a manifest."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, SerializeAsAny
 
 from klamm_schemas.ids import is_manifest
 from klamm_schemas.job import Job
@@ -14,6 +16,9 @@ def read_job(data: Any) -> Job:
 
         return job_of_manifest(data)
     return Job.model_validate(data)
+
+
+AnyJob = Annotated[SerializeAsAny[Job], PlainValidator(read_job, Job | dict[str, Any])]
 
 
 def from_kueue(data: Any) -> Any:

@@ -22,7 +22,7 @@ class Result:
     message: str = ""
     spec_differs: bool = False
     name: str | None = None
-    """Of a queue, a cohort, a flavor or an alias."""
+    """Of a queue, a cohort, a flavor, an alias or a schedule."""
     revision: int = 0
     pool: str | None = None
     node: str | None = None
@@ -30,6 +30,11 @@ class Result:
     state: JobState | None = None
     """Of a `duplicate`: the state of the job that exists."""
     finished_at: str | None = None
+    next_at: str | None = None
+    """Of a schedule: when its next run is due."""
+    run_id: str | None = None
+    job_ids: tuple[str, ...] = ()
+    """Of a `run_started`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from klamm_schemas.commands import Command, SubmitJob, read_command
+from klamm_schemas.commands import ApplySchedule, Command, SubmitJob, read_command
 from klamm_schemas.forms import Form, refuse, suggestion
 from klamm_schemas.limits import MAX_RESULT_BYTES
 from klamm_schemas.taints import TaintList
@@ -56,7 +56,7 @@ class Step(Form):
     at: Duration = timedelta(0)
     command: Annotated[Command, PlainValidator(read_command, Command)] | None = None
     duration: Duration = timedelta(seconds=1)
-    """Of each attempt of the submitted job."""
+    """Of each attempt of the submitted job, or of the jobs of the applied schedule."""
     memory: Quantity | None = None
     """The peak of each attempt of the submitted job."""
     runs: dict[RunKey, list[ScriptedRun]] = Field(default_factory=dict)
@@ -72,6 +72,8 @@ class Step(Form):
         if self.outage is not None and self.disconnect is None:
             refuse("belongs to a disconnect", "for")
         count = self.command.job.index_count if isinstance(self.command, SubmitJob) else 0
+        if isinstance(self.command, ApplySchedule):
+            count = max(job.index_count for job in self.command.schedule.templates)
         for index in self.runs:
             if not count or (index != "*" and index >= count):
                 refuse("is not an index of a job that this step submits", "runs", str(index))

@@ -1,5 +1,6 @@
 """What Klamm says about jobs, queues and nodes when asked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,6 +13,14 @@ LogStream = Literal["stdout", "stderr"]
 FINAL_STATES = frozenset({"succeeded", "failed", "cancelled"})
 NOT_NEEDED = "NotNeeded"
 """The reason of a job that was cancelled since the failure that it waited for never came."""
+
+
+def state_of_run(endings: Iterable[tuple[str, str]]) -> FinalState:
+    """Of finished jobs taken together, from the state and the reason of each."""
+    states = {state for state, reason in endings if reason != NOT_NEEDED}
+    if "failed" in states:
+        return "failed"
+    return "cancelled" if "cancelled" in states else "succeeded"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,6 +100,51 @@ class JobStatus(JobSummary):
     """Of all its attempts so far: the sum of their CPU time, and the highest of their peaks."""
     progress: Progress | None = None
     """Of the whole job, while a running attempt reports any."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StageStatus:
+    """One job of a pipeline, together with its reruns."""
+
+    name: str
+    """The job's first id, without that of the pipeline."""
+    depends_on: dict[str, str]
+    """The `when` of each dependency, by the name of its stage."""
+    job: JobSummary
+    """The latest."""
+    earlier: list[str]
+    """The ids of the jobs that it replaces, the oldest first."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PipelineStatus:
+    id: str
+    state: JobState
+    stages: list[StageStatus]
+    """Each comes after those that it depends on."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScheduleStatus:
+    name: str
+    uid: str
+    revision: int
+    cron: str
+    time_zone: str
+    overlap: str
+    queues: list[str]
+    paused: bool
+    next_at: str | None
+    """Null while it is paused."""
+    unfinished_runs: int
+    last_run_id: str | None
+    """Of the latest run that has finished, as is `last_state`."""
+    last_state: FinalState | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScheduleList:
+    schedules: list[ScheduleStatus]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -71,6 +71,8 @@ def _summarize(played, history, seconds):
     ends = Counter(e["state"] for e in history.events if e["type"] == "attempt_ended")
     print(f"{played.struck.total()} faults in {seconds:.0f} s: {dict(played.struck)}")
     print(f"{len(history.jobs)} jobs, {ends.total()} attempts: {dict(ends)}")
+    runs = Counter(e["type"] for e in history.events if e["type"].startswith("run_"))
+    print(f"runs of schedules: {runs['run_started']} started, {runs['run_skipped']} skipped")
     print(f"commands that the producer wrote again: {history.resent}")
     print(f"longest time in which no job finished: {played.longest_stall_s:.0f} s")
 

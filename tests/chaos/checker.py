@@ -5,9 +5,12 @@ It uses none of Klamm's code.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 
 _ENDINGS = {"doomed": "failed", "cancelled": "cancelled"}
 _NO_SUCH_PROGRAM = 127
+_PERIODS_S = {"allow": 5, "skip": 3}
+"""Of the schedules, which are named after their `overlap`."""
 
 
 @dataclass
@@ -57,8 +60,41 @@ def violations(history):
             *_of_life(job, events[job_id]),
             *_of_attempts(job, events[job_id], own),
             *_of_order(job, own, parents),
+            *_of_indexes(own, runs[uids.get(job["index_parent"])] if job["index_parent"] else None),
         )
         yield from ((rule, f"{job_id}: {detail}") for rule, detail in found)
+    for name, period_s in _PERIODS_S.items():
+        own = [event for event in history.events if event.get("name") == name]
+        yield from _of_schedule(name, period_s, own)
+
+
+def _of_schedule(name, period_s, events):
+    def seconds(text):
+        return datetime.fromisoformat(text).timestamp()
+
+    answers = [event for event in events if event["type"] in ("run_started", "run_skipped")]
+    times = Counter(seconds(event["run_id"].partition("@")[2]) for event in answers)
+    first = min((seconds(e["next_at"]) for e in events if e.get("next_at")), default=0)
+    last = max((seconds(e["time"]) for e in events if e["type"] == "schedule_deleted"), default=0)
+    # A step that comes after an outage may leave some times to the next one.
+    until = max(times, default=last)
+    for time in times.keys() | set(range(int(first), int(until) + 1, period_s)):
+        if times[time] != 1:
+            yield "time without one run", f"{name} has {times[time]} at {time}"
+    unfinished = 0
+    for event in events:
+        unfinished += {"run_started": 1, "run_finished": -1}.get(event["type"], 0)
+        if name == "allow" and event["type"] == "run_skipped":
+            yield "time without one run", event["message"]
+        if name == "skip" and unfinished > 1:
+            yield "runs overlapped", event["run_id"]
+
+
+def _of_indexes(runs, parent):
+    for (index, _), run in runs.items() if parent is not None else ():
+        done = (r for (i, _), r in parent.items() if i == index and r.exit_code == 0)
+        if not any(earlier.last_line < run.first_line for earlier in done):
+            yield "ran before its index", f"{index} at line {run.first_line}"
 
 
 def _of_life(job, events):

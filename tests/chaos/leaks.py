@@ -9,6 +9,7 @@ import psutil
 from klamm.executor.drivers.process.keeper.journal import read_entries
 
 _LASTING = (b"cursor", b"catalog", b"history", b"usage")
+_NOT_LASTING = (b"~watch/", b"~backlog/", b"~schedule/")
 
 
 def after_finishing(cluster, history):
@@ -66,7 +67,7 @@ def _dead_letters(cluster):
 def _records(cluster, *topics):
     for topic in topics:
         for key, value in dict(cluster.outsider.read(topic)).items():
-            is_of_job = not key.startswith(b"~") or key.startswith((b"~watch/", b"~backlog/"))
+            is_of_job = not key.startswith(b"~") or key.startswith(_NOT_LASTING)
             if value is not None and is_of_job:
                 yield "leaked", f"{key.decode()} in {topic}"
 

@@ -22,6 +22,9 @@ def _script(work="", code="0"):
     return f"{_MARK}\nmark start\n{work}\ncode={code}\nmark exit $code\nexit $code"
 
 
+SCHEDULES = {"allow": "*/5 * * * * *", "skip": "*/3 * * * * *"}
+"""The cron expression of one schedule for each `overlap`, after which it is named."""
+
 _KINDS = {
     "quick": (58, {"command": _script("echo hello")}),
     "needy": (10, {"command": [OWN_SHELL, "-c", _script()]}),
@@ -49,6 +52,7 @@ _KINDS = {
     ),
     "forking": (2, {"command": _script("setsid sleep 3600 &")}),
     "dependent": (4, {"command": _script()}),
+    "follower": (1, {"command": _script(), "completions": 10}),
     "cancelled": (3, {"command": _script("sleep 3600"), "stop_grace": "1s"}),
 }
 
@@ -58,7 +62,7 @@ class Load:
         self.jobs = {}
         """By id: the kind, the number of times that it was published, and its parent."""
         self._marks, self._random = marks, random
-        self._parent = None
+        self._parent = self._sweep = None
         self._to_cancel = []
 
     def commands(self, count):
@@ -74,9 +78,21 @@ class Load:
                 "kind": kind,
                 "copies": copies,
                 "indexes": job.get("completions", 1),
-                "parents": job.get("depends_on", []),
+                "parents": job.get("depends_on", []) if kind == "dependent" else [],
+                "index_parent": self._sweep if kind == "follower" else None,
             }
         return commands
+
+    def schedules(self):
+        job = _PATIENT | {"command": _script("sleep 2"), "env": {"MARKS": str(self._marks)}}
+        for name, cron in SCHEDULES.items():
+            schedule = {"name": name, "cron": cron, "overlap": name, "job": job | {"queue": "free"}}
+            yield {"type": "apply_schedule", "schedule": schedule}
+
+    def note_run(self, run_id):
+        """A schedule has published this job."""
+        facts = {"copies": 1, "indexes": 1, "parents": [], "index_parent": None}
+        self.jobs[run_id] = {"kind": "scheduled", **facts}
 
     def _job(self, kind):
         job = _PATIENT | _KINDS[kind][1]
@@ -85,8 +101,11 @@ class Load:
         job["env"] = {"MARKS": str(self._marks)}
         if kind == "dependent" and self._parent:
             job["depends_on"] = [self._parent]
+        elif kind == "follower" and self._sweep:
+            job["depends_on"] = [{"id": self._sweep, "when": "index"}]
         elif kind == "cancelled":
             self._to_cancel.append(job["id"])
         elif kind in ("slow", "flaky", "sweep"):
             self._parent = job["id"]
+            self._sweep = job["id"] if kind == "sweep" else self._sweep
         return job

@@ -49,8 +49,8 @@ def _overlap(history):
     return _with(history, marks=[f"{uid} 0 98 start", f"{uid} 0 99 start", f"{uid} 0 98 alive"])
 
 
-def _hasten_child(history):
-    child = next(job_id for job_id, job in history.jobs.items() if job["parents"])
+def _hasten_child(history, field):
+    child = next(job_id for job_id, job in history.jobs.items() if job[field])
     uid = _first(history, "accepted", job_id=child)["uid"]
     return replace(history, marks=sorted(history.marks, key=lambda mark: not mark.startswith(uid)))
 
@@ -69,5 +69,8 @@ PLANTS = {
     "index without one result": lambda h: _with(h, [_success(h) | {"number": 99}]),
     "result not on disk": _forge_result,
     "overlapped its replacement": _overlap,
-    "ran before its parent": _hasten_child,
+    "ran before its parent": lambda h: _hasten_child(h, "parents"),
+    "ran before its index": lambda h: _hasten_child(h, "index_parent"),
+    "time without one run": lambda h: _without(h, _first(h, "run_started", name="allow")),
+    "runs overlapped": lambda h: _without(h, _first(h, "run_finished", name="skip")),
 }

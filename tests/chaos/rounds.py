@@ -7,7 +7,7 @@ from random import Random
 
 from tests.chaos import leaks
 from tests.chaos.checker import History, violations
-from tests.chaos.load import QUEUES, Load
+from tests.chaos.load import QUEUES, SCHEDULES, Load
 from tests.support.waiting import lines_of
 
 _FAULTS_AT_ONCE = 4
@@ -44,8 +44,11 @@ class Round:
     def play(self, faults, jobs):
         """Returns the violations."""
         self._outsider.send(*({"type": "apply_queue", "queue": queue} for queue in QUEUES))
+        self._outsider.send(*self._load.schedules())
         try:
             self._strike(faults, jobs)
+            self._outsider.send(*({"type": "delete_schedule", "name": name} for name in SCHEDULES))
+            self._await("schedule_deleted", len(SCHEDULES))
             self._await("finished", len(self._load.jobs))
             found = self._settled(lambda: leaks.after_finishing(self._cluster, self.history()))
             deletes = [{"type": "delete", "id": name} for name in self._load.jobs]
@@ -75,7 +78,7 @@ class Round:
                     striking = self._await_fewer(striking, _FAULTS_AT_ONCE)
                     fault, seed = faults[burst // _BURSTS_PER_FAULT], self._random.random()
                     striking.add(pool.submit(self._apply, fault, Random(seed)))
-                count = jobs * (burst + 1) // bursts - len(self._load.jobs)
+                count = max(0, jobs * (burst + 1) // bursts - len(self._load.jobs))
                 self._outsider.publish(*self._load.commands(count))
                 self._watch(_BURST_S)
             self._await_fewer(striking, 1)
@@ -112,7 +115,11 @@ class Round:
     def _watch(self, seconds):
         until = time.monotonic() + seconds
         while time.monotonic() < until:
-            fresh = Counter(event["type"] for event in self._outsider.poll())
+            events = self._outsider.poll()
+            for event in events:
+                if event["type"] == "run_started":
+                    self._load.note_run(event["run_id"])
+            fresh = Counter(event["type"] for event in events)
             self._counts += fresh
             now = time.monotonic()
             if fresh["finished"]:

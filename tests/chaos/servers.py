@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from redis import Redis
 
 from klamm.local.cluster.servers import kafka_command, new_cluster_id, redis_command
+from klamm.testing.servers import ProcessServer
 from tests.chaos.proxy import HOST, Proxy
 from tests.support.ports import new_ports
-from tests.support.servers import BROKER_SETTINGS, LocalServer
+from tests.support.servers import BROKER_SETTINGS
 
 PATIENCE_S = 900
 """For what the faults and the checks wait for, which takes long late in a large round."""
@@ -32,7 +33,7 @@ class Servers:
         self.kafka_by_proxy = ",".join(f"{HOST}:{port}" for port in advertised)
         self.redis = f"redis://{HOST}:{redis_port}"
         self.proxy = Proxy(dict(zip(advertised, proxied, strict=True)))
-        self.redis_server = LocalServer(
+        self.redis_server = ProcessServer(
             "redis", redis_command(tools, redis_port), folder, redis_port
         )
         self.brokers = []
@@ -51,7 +52,7 @@ class Servers:
             command = kafka_command(
                 tools, home, (direct[n], controllers[n]), settings, cluster_id=cluster_id
             )
-            self.brokers.append(LocalServer("kafka", command, home, direct[n]))
+            self.brokers.append(ProcessServer("kafka", command, home, direct[n]))
 
     def open_redis(self):
         return Redis.from_url(self.redis, socket_timeout=PATIENCE_S)
@@ -59,4 +60,4 @@ class Servers:
     def start_brokers(self):
         """Together, since none is up before a majority is."""
         with ThreadPoolExecutor(len(self.brokers)) as pool:
-            list(pool.map(LocalServer.start, self.brokers))
+            list(pool.map(ProcessServer.start, self.brokers))

@@ -7,7 +7,7 @@ from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 
 from klamm.local.names import SERVICES
-from tests.support.containers import container_servers
+from klamm.testing.container_servers import container_servers
 from tests.support.engine import COMPOSE, build_image, interpolated
 from tests.support.outsider import Outsider
 from tests.support.waiting import wait_until
@@ -28,7 +28,7 @@ def test_a_job_from_the_host_runs_through_the_images_services_and_not_as_root():
         wait_until(lambda: b"waiting for Kafka" in gateway.exec(["healthcheck"]).output, "a probe")
         assert gateway.exec(["healthcheck"]).exit_code == 1
 
-        servers = stack.enter_context(container_servers(network))
+        servers = stack.enter_context(container_servers(network=network))
         for name, container in containers.items():
             wait_until(lambda c=container: c.exec(["healthcheck"]).exit_code == 0, name)
         outsider = stack.enter_context(closing(Outsider(servers.kafka)))

@@ -41,14 +41,18 @@ def git_url(folder):
     return f"git+{copy.as_uri()}"
 
 
+def install(venv, source):
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
+    pins = ["--constraint", ROOT / "requirements.lock"]
+    run(*pip, "install", "--quiet", "--no-compile", *pins, source, cwd=venv.parent)
+
+
 @pytest.fixture
 def installed(request, tmp_path):
     """The options that make `klamm()` use a new installation and a cluster folder of its own."""
     venv, source = tmp_path / "venv", request.param(tmp_path)
     run(sys.executable, "-m", "venv", "--without-pip", venv)
-    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    pins = ["--constraint", ROOT / "requirements.lock"]
-    run(*pip, "install", "--quiet", "--no-compile", *pins, source, cwd=tmp_path)
+    install(venv, source)
     options = {
         "program": [venv / "bin" / "klamm"],
         "env": {"KLAMM_DIR": tmp_path / "a cluster's folder"},
@@ -89,10 +93,20 @@ def test_an_install_from_git_runs_a_job_here_and_on_a_cluster_that_ctrl_c_stops(
     assert not any(map(is_running, pids))
 
 
+def check_the_example_of_a_producer(folder):
+    install(folder / "venv", "pytest")
+    example = shutil.copytree(ROOT / "examples" / "producer", folder / "producer")
+    pytest_there = [folder / "venv" / "bin" / "pytest", "--basetemp", folder / "temporary"]
+    assert "2 passed" in run(
+        *pytest_there, cwd=example, env=os.environ | {"KLAMM_TEST_SERVERS": ""}
+    )
+
+
 @pytest.mark.parametrize("installed", [wheel], indirect=True)
 def test_a_wheel_runs_a_cluster_that_heals_and_keeps_every_job(installed, tmp_path):
     cli, ask = partial(klamm, **installed), partial(klamm_json, **installed)
     assert cli("run", "--", "echo", "hello").stdout == "hello\n"
+    check_the_example_of_a_producer(tmp_path)
     cli("up", "--detach", "--scale", "scheduler=2")
     assert "already running" in cli("up", expect=1).stderr
 

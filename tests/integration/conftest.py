@@ -3,21 +3,24 @@
 import pytest
 
 from klamm import Client
-from tests.support.containers import container_servers
+from klamm.testing.starting import start_servers
 from tests.support.deployment import TOKEN, Deployment
-from tests.support.engine import backend
-from tests.support.servers import local_servers
+from tests.support.ports import new_ports
+from tests.support.servers import BROKER_SETTINGS
 
 
 @pytest.fixture(scope="session")
-def servers(tmp_path_factory):
-    is_local = backend() == "processes"
-    with (
-        local_servers(tmp_path_factory.mktemp("servers"))
-        if is_local
-        else container_servers() as started
-    ):
+def klamm_servers(tmp_path_factory):
+    """As the plugin's, with a broker that compacts and recovers sooner."""
+    with start_servers(
+        tmp_path_factory.mktemp("servers"), BROKER_SETTINGS, new_ports(3)
+    ) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def servers(klamm_servers):
+    return klamm_servers
 
 
 @pytest.fixture

@@ -7,7 +7,12 @@ from klamm import Client
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
 
-NEEDS_BODY = {"/v1/jobs": {"command": "true"}, "/v1/commands": {"type": "cancel", "id": "a"}}
+NEEDS_BODY = {
+    "/v1/jobs": {"command": "true"},
+    "/v1/commands": {"type": "cancel", "id": "a"},
+    "/v1/pipelines": {"id": "run", "jobs": [{"id": "a", "command": "true"}]},
+    "/v1/schedules": {"name": "x", "cron": "@daily", "job": {"command": "true"}},
+}
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +48,8 @@ def test_a_reader_can_use_no_route_that_changes_anything(cluster, token):
     wait_until(lambda: cluster.http.get("/v1/jobs/a").json()["finished_at"], "a job to rerun")
     reader, refused = token("--role=read"), 0
     for path, operations in reader.get("/openapi.json").json()["paths"].items():
-        verb = "drain" if "nodes" in path else "cancel"
-        url = path.format(job_id="a", name="default", node="n", verb=verb)
+        verb = "drain" if "nodes" in path else "delete"
+        url = path.format(job_id="a", pipeline_id="a", name="default", node="n", verb=verb)
         for method in operations.keys() - {"get"}:
             body = NEEDS_BODY.get(path, {"priority": 1} if method == "patch" else {"name": "x"})
             body |= {"queue": "q"} if "aliases" in path else {}
@@ -55,6 +60,28 @@ def test_a_reader_can_use_no_route_that_changes_anything(cluster, token):
     assert refused >= 15
     assert reader.get("/v1/jobs/a/explanation").status_code == 200
     assert (reader.get("/v1/doctor").status_code, reader.get("/").status_code) == (403, 200)
+
+
+def test_a_submitter_has_the_schedules_of_its_queues_and_no_others(cluster, token):
+    own = token("--role=submit", "--queue=mine")
+
+    def apply(http, name, queue):
+        job = {"command": "true", "queue": queue, "env": {"KEY": "secret"}}
+        return http.post("/v1/schedules", json={"name": name, "cron": "@yearly", "job": job})
+
+    assert apply(cluster.http, "theirs", "default").status_code == 200
+    assert [apply(own, "mine", queue).status_code for queue in ("mine", "mine", "default")] == [
+        200,
+        200,
+        403,
+    ]
+    assert apply(own, "theirs", "mine").status_code == 403
+    for verb in ("pause", "resume", "trigger", "delete"):
+        assert own.post(f"/v1/schedules/theirs/{verb}").status_code == 403
+    values = [own.get(f"/v1/schedules/{n}/spec").json()["job"]["env"] for n in ("mine", "theirs")]
+    assert values == [{"KEY": "secret"}, {"KEY": None}]
+    assert own.post("/v1/schedules/mine/trigger").json()["type"] == "run_started"
+    assert [own.delete("/v1/schedules/mine").status_code for _ in range(2)] == [200, 404]
 
 
 def test_a_submitter_is_held_to_its_queues(cluster, token):

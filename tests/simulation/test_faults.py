@@ -10,8 +10,8 @@ from klamm.rescheduler import core as rescheduler
 from klamm.rescheduler.handlers import about_job, claims
 from klamm_schemas.private.messages import Evict, Grant
 from klamm_schemas.topics import JOB_EXISTENCE
-from tests.simulation.rules import Rules
 from tests.simulation.seeds import SEEDS
+from tests.simulation.storms import Storm
 from tests.simulation.usage import UsageRecount
 from tests.simulation.users import (
     FLAVORS,
@@ -23,54 +23,26 @@ from tests.simulation.users import (
     some_job,
     some_queue,
 )
-from tests.simulation.world import World
 
 
-class Run:
+class Run(Storm):
     def __init__(self, seed, make_job=some_job):
-        self.world = world = World(seed)
-        self.rules = Rules(world)
+        super().__init__(seed)
+        world = self.world
         self.usage = UsageRecount(world.bus)
         self.make_job = make_job
-        self.commands = 0
-        for node in NODES:
-            world.add_node(*node)
         for name in FLAVORS:
             self.command(name, {"type": "apply_flavor", "flavor": {"name": name}})
         for name in LIMITED:
             self.command(name, {"type": "apply_queue", "queue": some_queue(world.random, name)})
 
-    def command(self, key, command):
-        self.commands += 1
-        self.world.command(key, command | {"request_id": str(self.commands)})
-
     def storm(self, rounds):
-        world, random = self.world, self.world.random
-        for _ in range(rounds):
-            for _ in range(random.choice([0, 1, 1, 3])):
-                self.command(*some_command(random, self.make_job))
-            for _ in range(random.choice([1, 5, 40])):
-                world.move()
-                if random.random() < 0.05:
-                    world.fault()
-            world.timeline.advance(world.timeline.now_ms + random.choice([0, 1, 50, 1000]))
-            # Now and then the users and the faults pause, so that timeouts get to pass.
-            if random.random() < 0.04:
-                self.pause(15_000)
+        super().storm(rounds, self._send_some_commands)
 
-    def pause(self, duration_ms):
-        until_ms = self.world.timeline.now_ms + duration_ms
-        self.calm(lambda: self.world.timeline.now_ms >= until_ms)
-
-    def calm(self, is_over):
-        world = self.world
-        for _ in range(5000):
-            assert not all(world.move() for _ in range(20_000)), "it never comes to rest"
-            if is_over():
-                return
-            times = [time for time in (world.timeline.next_ms, world.bus.wake_at_ms()) if time]
-            world.timeline.advance(min(times))
-        raise AssertionError(f"stuck: {self.rules.unfinished()}, {self.rules.leftovers()}")
+    def _send_some_commands(self):
+        random = self.world.random
+        for _ in range(random.choice([0, 1, 1, 3])):
+            self.command(*some_command(random, self.make_job))
 
     def play(self):
         rules = self.rules

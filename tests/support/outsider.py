@@ -31,7 +31,8 @@ class Outsider:
     def publish(self, *commands):
         """Does not wait for the broker."""
         for command in commands:
-            subject = command.get("job") or command.get("queue") or command
+            applied = command.get(command["type"].removeprefix("apply_"))
+            subject = command.get("job") or applied or command
             key = command.get("id") or command.get("node") or subject.get("id") or subject["name"]
             self.producer.produce(self.prefix + "commands", json.dumps(command), key)
         self.published += len(commands)

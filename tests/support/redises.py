@@ -5,12 +5,12 @@ from contextlib import contextmanager, nullcontext, suppress
 from redis import Redis, RedisError
 
 from klamm.local.cluster.toolchain import find_toolchain
+from klamm.testing.servers import ProcessServer
 from tests.support.ports import new_ports
-from tests.support.servers import LocalServer
 from tests.support.waiting import wait_until
 
 
-class OwnRedis(LocalServer):
+class OwnRedis(ProcessServer):
     def __init__(self, folder, settings, options):
         folder.mkdir()
         (self.port,) = new_ports(1)

@@ -1,18 +1,11 @@
-"""A real Kafka and a real Redis for the tests, as local processes."""
+"""A real Kafka and a real Redis as local processes, with the settings of these tests."""
 
-import subprocess
-from collections.abc import Callable
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
-from socket import create_connection
-
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient
+from contextlib import nullcontext
 
 from klamm.local.cluster.servers import kafka_command, redis_command
 from klamm.local.cluster.toolchain import find_toolchain
+from klamm.testing.servers import ProcessServer, running
 from tests.support.ports import new_ports
-from tests.support.waiting import wait_until
 
 BROKER_SETTINGS = {
     "log.cleaner.backoff.ms": "200",
@@ -22,78 +15,13 @@ BROKER_SETTINGS = {
 }
 
 
-@dataclass
-class Servers:
-    kafka: str
-    redis: str
-    killed: Callable
-    """Takes "kafka" or "redis", and keeps that server dead for the length of a block."""
-
-
-def kafka_answers(address):
-    with suppress(KafkaException):
-        admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
-        return admin.list_topics(timeout=0.5).brokers
-
-
-def redis_answers(address):
-    host, port = address.split(":")
-    with suppress(OSError), create_connection((host, int(port)), timeout=1) as connection:
-        connection.sendall(b"PING\r\n")
-        return connection.recv(1)
-
-
-ANSWERS = {"kafka": kafka_answers, "redis": redis_answers}
-
-
-class LocalServer:
-    def __init__(self, name, command, folder, port):
-        self.name, self.command, self.folder = name, command, folder
-        self.address = f"127.0.0.1:{port}"
-
-    def start(self):
-        log = self.folder / f"{self.name}.log"
-        with log.open("ab") as file:
-            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=file, stderr=file)
-
-        def is_up():
-            assert self.process.poll() is None, log.read_text()
-            return ANSWERS[self.name](self.address)
-
-        wait_until(is_up, self.name)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-
-def killer(servers):
-    @contextmanager
-    def killed(name):
-        servers[name].kill()
-        try:
-            yield
-        finally:
-            servers[name].start()
-
-    return killed
-
-
-@contextmanager
 def local_servers(folder, ports=None, broker=None, format_options=(), redis_options=()):
     tools = find_toolchain(lambda what: nullcontext())
     *kafka_ports, redis_port = ports or new_ports(3)
     settings = BROKER_SETTINGS | (broker or {})
     kafka = kafka_command(tools, folder, kafka_ports, settings, format_options)
     redis = [*redis_command(tools, redis_port), *redis_options]
-    servers = {
-        "kafka": LocalServer("kafka", kafka, folder, kafka_ports[0]),
-        "redis": LocalServer("redis", redis, folder, redis_port),
-    }
-    with ExitStack() as stack:
-        for server in servers.values():
-            stack.callback(server.kill)
-            server.start()
-        yield Servers(
-            servers["kafka"].address, f"redis://{servers['redis'].address}", killer(servers)
-        )
+    return running(
+        ProcessServer("kafka", kafka, folder, kafka_ports[0]),
+        ProcessServer("redis", redis, folder, redis_port),
+    )

@@ -1,17 +1,17 @@
 """A broker as others run it: with OAuth, a policy on topics, and peers that are not up."""
 
 import subprocess
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from klamm.local.cluster.servers import kafka_command, redis_command
 from klamm.local.cluster.toolchain import find_toolchain
+from klamm.testing.servers import ProcessServer, running
 from tests.support.deployment import Deployment
 from tests.support.oauth import CLIENT_ID, CLIENT_SECRET, token_endpoint, unsigned_token
 from tests.support.ports import new_ports
-from tests.support.servers import LocalServer, Servers
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -48,13 +48,9 @@ def servers(tmp_path_factory):
     with (folder / "server.properties").open("a") as properties:
         print("create.topic.policy.class.name=Policy", file=properties)
     command[command.index(jars)] = f"{jars}:{folder}"
-    kafka = LocalServer("kafka", command, folder, plain)
-    cache = LocalServer("redis", redis_command(tools, redis), folder, redis)
-    with ExitStack() as stack:
-        for server in (kafka, cache):
-            stack.callback(server.kill)
-            server.start()
-        started = Servers(kafka.address, f"redis://{cache.address}", killed=None)
+    kafka = ProcessServer("kafka", command, folder, plain)
+    cache = ProcessServer("redis", redis_command(tools, redis), folder, redis)
+    with running(kafka, cache) as started:
         started.sasl = f"127.0.0.1:{sasl}"
         yield started
 

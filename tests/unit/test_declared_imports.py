@@ -25,7 +25,10 @@ def imported_by(path):
 
 
 def test_every_package_that_the_source_imports_is_a_declared_dependency():
-    requirements = map(Requirement, PROJECT["project"]["dependencies"])
+    project = PROJECT["project"]
+    requirements = map(
+        Requirement, project["dependencies"] + project["optional-dependencies"]["testing"]
+    )
     declared = {canonicalize_name(requirement.name) for requirement in requirements}
     allowed = {*sys.stdlib_module_names, *(source.name for source in SOURCES)}
     for module, distributions in packages_distributions().items():

@@ -9,10 +9,11 @@ from typing import Literal
 from msgspec import Raw, Struct, field
 
 from klamm_schemas.codec import AnyDefinition
-from klamm_schemas.commands import NodeVerb, Verb
+from klamm_schemas.commands import NodeVerb, ScheduleVerb, Verb
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.leases import EndCause, NodeSpec
 from klamm_schemas.private.proposals import Extra
+from klamm_schemas.private.schedules import SubmittedSchedule, Timing
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.queue import Kind
 from klamm_schemas.status import AttemptUsage, EndState, FinalState
@@ -95,6 +96,35 @@ class Mark(_Message, frozen=True, tag="mark"):
 
 class Behind(_Message, frozen=True, tag="behind"):
     """Commands wait in a deduper's backlog, so a job that is missing may be among them."""
+
+
+# Schedules, which the deduper partition of their name owns.
+
+
+class ScheduleContents(Struct, frozen=True, kw_only=True):
+    submitted: SubmittedSchedule
+    timing: Timing
+    is_paused: bool | None
+    targets: tuple[tuple[str, str | None, int], ...]
+    """The queue, the namespace and the priority of its jobs."""
+
+
+class ScheduleOrder(_Message, frozen=True, tag="schedule_order"):
+    verb: ScheduleVerb | Literal["apply"]
+    name: str
+    uid: str | None
+    request_id: str | None
+    contents: ScheduleContents | None = None
+    """Set exactly for `apply`."""
+
+
+class RunJobEnded(_Message, frozen=True, tag="run_job_ended"):
+    """A job that a schedule has submitted has finished, or was not accepted."""
+
+    schedule: str
+    job_id: str
+    state: FinalState
+    reason: str = ""
 
 
 # Dependencies, between rescheduler partitions.
@@ -427,6 +457,8 @@ PlainMessage = (
     | NodeOrder
     | Mark
     | Behind
+    | ScheduleOrder
+    | RunJobEnded
     | Watch
     | Unwatch
     | Watched

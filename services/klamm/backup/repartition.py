@@ -17,6 +17,7 @@ from klamm_schemas.private.records import (
     QuotaJob,
     WorkRecord,
 )
+from klamm_schemas.private.schedules import is_in_catalog
 from klamm_schemas.topics import (
     ASSIGNED_QUEUES,
     CATALOG,
@@ -58,6 +59,8 @@ def repartition(settled: Settled, count: int) -> Writes:
             is_charge = topic == ASSIGNED_QUEUES.name and not key.startswith("~")
             new_key = f"{key.rpartition('/')[0]}/{number}" if is_charge else key
             writes[topic, number].append((new_key.encode(), value))
+            if is_in_catalog(key):
+                writes[CATALOG.name, partition_of(key, count)].append((key.encode(), value))
 
     for published, messages in settled.published.items():
         for message in messages:

@@ -16,10 +16,12 @@ from klamm.cli.commands import (
     explain,
     logs,
     node,
+    pipeline,
     ps,
     rerun,
     results,
     run,
+    schedule,
     serve,
     simulate,
     spec,
@@ -40,6 +42,7 @@ from klamm.cli.commands import list as list_
 _WITHOUT_A_CLUSTER = (run, simulate, validate)
 _FOR_SERVICES = (up, down, ps, doctor, serve, backup)
 _FOR_JOBS = (submit, wait, rerun, status, spec, explain, list_, top, logs, results, update, control)
+_FOR_PIPELINES_AND_SCHEDULES = (pipeline, schedule)
 _FOR_QUEUES_AND_NODES = (apply, definitions, node)
 _FOR_HISTORY = (events, dead_letters, usage)
 _FOR_ACCESS = (web, token)
@@ -54,6 +57,7 @@ for module in (
     *_WITHOUT_A_CLUSTER,
     *_FOR_SERVICES,
     *_FOR_JOBS,
+    *_FOR_PIPELINES_AND_SCHEDULES,
     *_FOR_QUEUES_AND_NODES,
     *_FOR_HISTORY,
     *_FOR_ACCESS,

@@ -32,6 +32,12 @@ OfUsers = Annotated[
 InStates = Annotated[
     list[str] | None, typer.Option("--state", help="Only in this state. May be repeated.")
 ]
+AsPipeline = Annotated[
+    bool,
+    typer.Option(
+        "--pipeline", help="Make the jobs a new run, with its id before theirs. --id names the run."
+    ),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 WithLabels = Annotated[
     list[str] | None,

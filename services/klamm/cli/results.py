@@ -19,7 +19,7 @@ def send(client: Client, commands: Sequence[dict[str, Any]], *, quiet: bool) -> 
 
 def print_result(result: Result, *, quiet: bool, is_repeat: bool = False) -> None:
     """With `is_repeat`, a duplicate is most likely the caller's own job."""
-    subject = result.job_id or result.name or result.queue or result.node or "node"
+    subject = result.job_id or result.run_id or result.name or result.queue or result.node or "node"
     if result.type == "pending":
         print_note(f"{subject}: Kafka has the command, but no service has answered yet")
         if result.message:
@@ -28,7 +28,8 @@ def print_result(result: Result, *, quiet: bool, is_repeat: bool = False) -> Non
         print_note(f"error: {result.message}")
     elif not quiet:
         kind, _, what = result.type.rpartition("_")
-        print(f"{kind} {subject} {what}".lstrip(), flush=True)
+        following = f"; its next run is at {result.next_at}" if result.next_at else ""
+        print(f"{kind} {subject} {what}{following}".lstrip(), flush=True)
     if result.type == "duplicate" and not is_repeat and (note := _nothing_ran(result)):
         print_note(f"{subject}: {note}")
 
@@ -51,7 +52,7 @@ def _nothing_ran(duplicate: Result) -> str | None:
 def exit_code_of(results: Sequence[Result]) -> int:
     if any(result.spec_differs for result in results):
         return 2
-    if any(result.type in ("rejected", "not_found") for result in results):
+    if any(result.type in ("rejected", "not_found", "run_skipped") for result in results):
         return 1
     return 0
 

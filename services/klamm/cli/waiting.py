@@ -12,7 +12,7 @@ from klamm.client.blocking import Client
 from klamm.client.references import JobReference, split
 from klamm.client.steps import LONG_PATIENCE_S
 from klamm.errors import KlammError, NotFoundError
-from klamm_schemas.status import JobSummary
+from klamm_schemas.status import JobSummary, state_of_run
 
 _ORDINARY_WAITS = ("", "WaitingForQuota", "WaitingForNode", "Stopping")
 _LONGEST_PAUSE_S = 1.0
@@ -50,8 +50,8 @@ def wait_for(
     if waiter.pending:
         print_note(f"error: gave up waiting for {', '.join(waiter.pending)}")
         return _TIMED_OUT
-    succeeded = [status for status in finished if status.state == "succeeded"]
-    return 0 if len(succeeded) == len(by_id) else 1
+    state = state_of_run((status.state, status.reason) for status in finished)
+    return 0 if state == "succeeded" and len(finished) == len(by_id) else 1
 
 
 class _Waiter:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, aclosing
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from klamm.client import bulk, commands, following, many_logs, queries
+from klamm.client import bulk, commands, following, many_logs, pipelines, queries, scheduling
 from klamm.client.discovery import locate
 from klamm.client.lag import LagNotice
 from klamm.client.steps import (
@@ -93,6 +93,18 @@ class AsyncClient:
     suspend_all = _call(bulk.suspend_all)
     resume_all = _call(bulk.resume_all)
     update_all = _call(bulk.update_all)
+
+    submit_pipeline = _call(pipelines.submit_pipeline)
+    pipeline = _call(pipelines.pipeline)
+    repair = _call(pipelines.repair)
+
+    apply_schedule = _call(scheduling.apply_schedule)
+    delete_schedule = _call(scheduling.delete_schedule)
+    pause_schedule = _call(scheduling.pause_schedule)
+    resume_schedule = _call(scheduling.resume_schedule)
+    trigger_schedule = _call(scheduling.trigger_schedule)
+    schedules = _call(scheduling.schedules)
+    schedule_spec = _call(scheduling.schedule_spec)
 
     summary = _call(queries.summary)
     status = _call(queries.status)

@@ -39,14 +39,14 @@ def submit(job: "JobSpec | None" = None, /, **fields: Any) -> Steps[Result]:
 
     Raises `RejectedError` if it is rejected, or if a job with its id has another spec.
     """
-    (result,) = yield from submit_all([_as_data(job or {}) | fields])
-    return _checked(result)
+    (result,) = yield from submit_all([as_data(job or {}) | fields])
+    return checked(result)
 
 
 def submit_all(jobs: Iterable[JobSpec]) -> Steps[list[Result]]:
     """Submit jobs, a thousand to a request. A rejection is a result here, and raises nothing."""
     # The ids are made up here, so that a request is safe to repeat.
-    commands = [{"type": "submit", "job": with_id(_as_data(job))} for job in jobs]
+    commands = [{"type": "submit", "job": with_id(as_data(job))} for job in jobs]
     results = []
     for request in _requests(commands):
         results += yield from _post(request, PATIENCE_S)
@@ -100,13 +100,17 @@ def rerun(job: JobReference, *, new_id: str | None = None, failed: bool = False)
     """Run a finished job again under a new id: all of it, or the indexes that did not succeed."""
     query = {"uid": split(job)[1], "new_id": new_id, "failed": failed}
     answer = yield from ask(Request("POST", f"{path_of(job)}/rerun", query), 0)
-    return _checked(parse(Result, answer))
+    return checked(parse(Result, answer))
 
 
 def _control(verb: str, job: JobReference, **changes: object) -> Steps[Result]:
     job_id, uid = split(job)
-    (request,) = _requests([{"type": verb, "id": job_id, "uid": uid, **changes}])
-    return _checked((yield from _post(request, 0))[0])
+    return send_one({"type": verb, "id": job_id, "uid": uid, **changes})
+
+
+def send_one(command: Mapping[str, Any]) -> Steps[Result]:
+    (request,) = _requests([command])
+    return checked((yield from _post(request, 0))[0])
 
 
 def _post(request: Request, patience_s: float) -> Steps[list[Result]]:
@@ -114,15 +118,15 @@ def _post(request: Request, patience_s: float) -> Steps[list[Result]]:
     return parse(Results, answer).results
 
 
-def _checked(result: Result) -> Result:
+def checked(result: Result) -> Result:
     if result.type == "not_found":
         raise NotFoundError(result.message)
-    if result.type == "rejected" or result.spec_differs:
+    if result.type in ("rejected", "run_skipped") or result.spec_differs:
         raise RejectedError(result)
     return result
 
 
-def _as_data(job: JobSpec) -> dict[str, Any]:
+def as_data(job: JobSpec) -> dict[str, Any]:
     if isinstance(job, Mapping):
         return dict(job)
     if not hasattr(job, "as_data"):
@@ -130,11 +134,15 @@ def _as_data(job: JobSpec) -> dict[str, Any]:
     return job.as_data()
 
 
+def to_body(value: object) -> bytes:
+    return json.dumps(value, default=_plain).encode()
+
+
 def _requests(commands: Iterable[Mapping[str, Any]]) -> Iterator[Request]:
     batch: list[bytes] = []
     size = 0
     for command in commands:
-        batch.append(json.dumps(command, default=_plain).encode())
+        batch.append(to_body(command))
         size += len(batch[-1])
         if len(batch) == _COMMANDS_PER_REQUEST or size > _BYTES_PER_REQUEST:
             yield _request(batch)
@@ -159,4 +167,6 @@ def _plain(value: object) -> object:
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if hasattr(value, "as_data"):
+        return value.as_data()
     raise BadInputError(f"a {type(value).__name__} cannot be sent; give text, numbers or lists")

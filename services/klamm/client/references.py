@@ -19,7 +19,11 @@ def split(job: JobReference) -> tuple[str, str | None]:
 
 
 def path_of(job: JobReference) -> str:
+    return path_in("jobs", split(job)[0])
+
+
+def path_in(collection: str, name: str) -> str:
     try:
-        return f"/v1/jobs/{quote(as_name(split(job)[0]), safe='')}"
+        return f"/v1/{collection}/{quote(as_name(name), safe='')}"
     except ValueError as error:
         raise BadInputError(f"the id {error}") from None

@@ -2,17 +2,21 @@
 
 An id is taken from acceptance until deletion, whatever its job does in between. Taking it and
 handing the job on are one transaction, so a job can be neither lost nor doubled on the way.
+The deduper also keeps the schedules, which submit jobs as any producer does.
 """
 
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from klamm.deduper import schedule_orders, schedule_runs
 from klamm.deduper.backlog import Backlog
 from klamm.deduper.intake import BadCommand, read_or_refuse
 from klamm.deduper.normalize import digest_of
 from klamm.deduper.registry import Registry
+from klamm.deduper.schedule_table import ScheduleTable
 from klamm.model.definitions import Definitions
+from klamm.model.numbers import earliest
 from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Batch, Clock, PartitionId, Record
 from klamm.runtime.errors import InvariantError
 from klamm_schemas.codec import decode
@@ -20,7 +24,7 @@ from klamm_schemas.durations import format_instant
 from klamm_schemas.events import NotFound, Rejected
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.records import Existence
-from klamm_schemas.topics import COMMANDS, EVENTS
+from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 
 
 class Deduper:
@@ -30,11 +34,13 @@ class Deduper:
         self._definitions = Definitions()
         self._registry = Registry(self._definitions, partition.count)
         self._backlog = Backlog(partition)
+        self._schedules = ScheduleTable()
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._definitions.restore(records)
         self._registry.restore(records)
         self._backlog.restore(records)
+        self._schedules.restore(records)
         for key, value in records.items():
             if not key.startswith("~"):
                 existence = decode(Existence, value)
@@ -44,6 +50,8 @@ class Deduper:
         batch = Batch(clock.now_ms)
         for message in messages:
             self._handle(message, batch)
+        # After the messages, which may tell of the end of a run that would seem to overlap.
+        schedule_runs.start_due(self._schedules, batch)
         for record in self._backlog.exchange(intake, batch):
             command = read_or_refuse(record.value, record.headers)
             if isinstance(command, BadCommand):
@@ -51,15 +59,19 @@ class Deduper:
             elif isinstance(command, m.NodeOrder):
                 batch.send(SCHEDULER, command.pool, command)
             # Kafka clients partition keys differently, so any command may belong elsewhere.
-            elif isinstance(command, m.Define) and self._partition.number != 0:
-                batch.send(DEDUPER, 0, command)
-            elif not isinstance(command, m.Define) and not self._partition.owns(command.job_id):
-                batch.send(DEDUPER, command.job_id, command)
+            elif (owner := self._owner_of(command)) != self._partition.number:
+                batch.send(DEDUPER, owner, command)
             else:
                 self._handle(command, batch)
-        batch.wake_at_ms = self._backlog.wake_at_ms
+        batch.wake_at_ms = earliest(self._backlog.wake_at_ms, self._schedules.wake_at_ms)
         batch.backlog = self._backlog.size
         return batch
+
+    def _owner_of(self, command: m.Submission | m.Order | m.Define | m.ScheduleOrder) -> int:
+        if isinstance(command, m.Define):
+            return 0
+        key = command.name if isinstance(command, m.ScheduleOrder) else command.job_id
+        return partition_of(key, self._partition.count)
 
     def _handle(self, message: m.Message, batch: Batch) -> None:
         match message:
@@ -78,6 +90,11 @@ class Deduper:
                 batch.put(*self._definitions.learn(message))
             case m.RetireAnswer():
                 self._registry.retired(message, batch)
+            case m.ScheduleOrder():
+                known, random = self._definitions, self._partition.random
+                schedule_orders.on_order(self._schedules, message, known, random, batch)
+            case m.RunJobEnded():
+                schedule_runs.on_job_ended(self._schedules, message, batch)
             case _:
                 raise InvariantError(f"the deduper was sent {message.type}")
 
@@ -87,11 +104,13 @@ class Deduper:
         if known := self._jobs.get(job_id):
             repeated = m.Repeated(known.uid, known.digest != digest, submission.request_id)
             batch.send(RESCHEDULER, job_id, repeated)
+            _tell_schedule_of_refusal(submission, batch)
             return
         name = self._definitions.resolve(submission.queue, submission.spec.namespace)
         queue = self._definitions.queues.get(name)
         if queue and (cause := queue.too_high(submission.priority)):
             _refuse(BadCommand(cause, job_id, submission.request_id, submission.spec.labels), batch)
+            _tell_schedule_of_refusal(submission, batch)
             return
         uid = f"{self._partition.random.getrandbits(80):020x}"
         self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
@@ -120,6 +139,11 @@ class Deduper:
         batch.dead_letter(COMMANDS, self._partition, record, bad.cause)
         if bad.job_id or bad.request_id:
             _refuse(bad, batch)
+
+
+def _tell_schedule_of_refusal(submission: m.Submission, batch: Batch) -> None:
+    if name := submission.spec.schedule:
+        batch.send(DEDUPER, name, m.RunJobEnded(name, submission.job_id, "failed"))
 
 
 def _refuse(bad: BadCommand, batch: Batch) -> None:

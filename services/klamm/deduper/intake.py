@@ -1,19 +1,22 @@
 """Reads one record of `commands`, which anyone may have written."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from pydantic_core import from_json
 
-from klamm.deduper.headers import with_headers
-from klamm.deduper.normalize import submission_of
+from klamm.deduper.headers import user_in, with_headers
+from klamm.deduper.normalize import order_of, submission_of
 from klamm.deduper.skimming import job_id_of, labels_of, short_text
 from klamm.runtime.core import Headers
 from klamm.runtime.unread import UNREAD
 from klamm_schemas.commands import (
+    ApplySchedule,
     ControlJob,
     ControlNode,
+    ControlSchedule,
     DeleteDefinition,
+    ScheduleVerb,
     SubmitJob,
     UpdateJob,
     definition_of,
@@ -23,7 +26,7 @@ from klamm_schemas.commands import (
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
-from klamm_schemas.private.messages import Define, NodeOrder, Order, Submission
+from klamm_schemas.private.messages import Define, NodeOrder, Order, ScheduleOrder, Submission
 
 _MOST_READ_BYTES = 4 * MAX_COMMAND_BYTES
 """Of a record that is too large, so much is read to learn whom to tell."""
@@ -39,7 +42,7 @@ class BadCommand:
     labels: dict[str, str] = field(default_factory=dict)
 
 
-Reading = Submission | Order | Define | NodeOrder | BadCommand
+Reading = Submission | Order | Define | NodeOrder | ScheduleOrder | BadCommand
 
 
 def read_or_refuse(value: bytes | None, headers: Headers) -> Reading:
@@ -95,6 +98,17 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
             )
         case ControlNode():
             return NodeOrder(command.type, command.pool, command.node, command.request_id)
+        case ApplySchedule():
+            size = len(command.schedule.model_dump_json(exclude_unset=True).encode())
+            if size > MAX_COMMAND_BYTES:
+                return _too_large("the schedule", size, data)
+            try:
+                return order_of(command, user_in(headers))
+            except ValueError as error:
+                return _attributed(describe(error), data)
+        case ControlSchedule():
+            verb = cast(ScheduleVerb, command.type.removesuffix("_schedule"))
+            return ScheduleOrder(verb, command.name, command.uid, command.request_id)
         case DeleteDefinition():
             return Define(kind_of(command), command.name, None, command.request_id)
         case _:

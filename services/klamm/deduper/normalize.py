@@ -6,12 +6,13 @@ from hashlib import blake2b
 from msgspec.structs import replace
 
 from klamm_schemas.codec import decode, encode, encode_changes
-from klamm_schemas.commands import SubmitJob, key_of
+from klamm_schemas.commands import ApplySchedule, SubmitJob, key_of
 from klamm_schemas.durations import to_epoch_ms, to_ms
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
 from klamm_schemas.pod import Pod
-from klamm_schemas.private.messages import Submission
+from klamm_schemas.private.messages import ScheduleContents, ScheduleOrder, Submission
+from klamm_schemas.private.schedules import SubmittedSchedule, Timing
 from klamm_schemas.private.spec import (
     Delays,
     ExitRule,
@@ -58,6 +59,24 @@ def submission_of(command: SubmitJob) -> Submission:
         request_id=command.request_id,
         user=job.user,
     )
+
+
+def order_of(command: ApplySchedule, user: str | None) -> ScheduleOrder:
+    schedule = command.schedule
+    text = schedule.model_dump_json(exclude_unset=True, exclude={"paused"})
+    targets = ((job.queue, job.namespace, job.priority) for job in schedule.templates)
+    contents = ScheduleContents(
+        submitted=SubmittedSchedule(schedule=text, user=user),
+        timing=Timing(
+            cron=schedule.cron,
+            time_zone=schedule.time_zone,
+            overlap=schedule.overlap,
+            catch_up_ms=to_ms(schedule.catch_up),
+        ),
+        is_paused=schedule.paused,
+        targets=tuple(dict.fromkeys(targets)),
+    )
+    return ScheduleOrder("apply", schedule.name, command.uid, command.request_id, contents)
 
 
 def digest_of(submission: Submission) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import os
+from collections.abc import Callable
 
 import structlog
 from msgspec.structs import replace
@@ -41,12 +42,17 @@ async def serve_executor(settings: ServiceSettings, health: Health) -> None:
 
         await serve_kubernetes(clients, node_settings, driver_settings, health)
     else:
-        await _serve_host(clients, node_settings, driver_settings, health)
+        await serve_host(clients, node_settings, driver_settings, health)
 
 
-async def _serve_host(
-    clients: Clients, node_settings: NodeSettings, settings: DriverSettings, health: Health
+async def serve_host(
+    clients: Clients,
+    node_settings: NodeSettings,
+    settings: DriverSettings,
+    health: Health,
+    wrap: Callable[[RealDriver], RealDriver] = lambda driver: driver,
 ) -> None:
+    """With `wrap`, a test cluster plays some attempts and does not run them."""
     node, environment = local_node(node_settings), inheritable_variables(os.environ)
     user = find_user(settings.job_user) if settings.job_user else None
     if user:
@@ -61,7 +67,8 @@ async def _serve_host(
         log.warning("this host does not let processes be limited", resources=cgroups.missing)
 
     with_docker = runs_containers(settings)
-    async with host_drivers(home, context, settings, cgroups, with_docker=with_docker) as driver:
+    async with host_drivers(home, context, settings, cgroups, with_docker=with_docker) as real:
+        driver = wrap(real)
         node = replace(node, features=driver.features)
         log.info("starting", features=node.features)
         watchdog = Watchdog(driver.renew, steady_s)

@@ -1,6 +1,6 @@
-"""Reads the jobs, definitions and scenarios in files, and says where anything is wrong."""
+"""Reads the jobs, definitions, schedules and scenarios in files, and says where one is wrong."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
@@ -8,18 +8,23 @@ from pydantic import ValidationError
 
 from klamm.errors import BadInputError
 from klamm.files.documents import read_documents
-from klamm_schemas.commands import Apply, SubmitJob, definition_of, read_command
+from klamm.service.wall_clock import now_ms
+from klamm_schemas.commands import Apply, ApplySchedule, SubmitJob, definition_of, read_command
+from klamm_schemas.durations import format_instant
 from klamm_schemas.forms import FieldPath, Problem, problems, refuse, suggestion
 from klamm_schemas.ids import is_manifest, with_id
 from klamm_schemas.job import Job
 from klamm_schemas.kubernetes import CONTAINER
 from klamm_schemas.kueue import GROUP
+from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.queue import FORMS, Definition, Queue
 from klamm_schemas.reading import from_kueue, read_job
 from klamm_schemas.scenario import Scenario
+from klamm_schemas.schedule import Schedule, read_schedule
 
 Images = Literal["keep", "ignore", "here"]
 """What to do with a job's image. `here` refuses it unless this machine runs containers."""
+_Item = Job | Definition | Schedule | Scenario
 
 MOST_FAULTS = 20
 _ENVELOPE_BYTES = 128
@@ -33,6 +38,7 @@ class Contents:
     jobs: list[Job] = field(default_factory=list)
     """Every job has an id, which is generated if the file gives none."""
     definitions: list[Definition] = field(default_factory=list)
+    schedules: list[Schedule] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
 
 
@@ -60,16 +66,22 @@ def read_files(
         for document, path, data in entries:
             try:
                 item = _read_scenario(data) if as_scenario and not _is_named(data) else _read(data)
-                if isinstance(item, Job):
-                    item = change(item)
-                if isinstance(item, Job) and item.image and images != "keep":
-                    item = for_this_machine(item, images, is_manifest(data), runs_containers)
-                reader.add(item)
+                for each in [item] if images == "keep" else _for_one_run(item):
+                    if isinstance(each, Job):
+                        each = change(each)
+                    if isinstance(each, Job) and each.image and images != "keep":
+                        each = for_this_machine(each, images, is_manifest(data), runs_containers)
+                    reader.add(each)
             except ValidationError as error:
                 found = (Problem((*path, *p.path), p.cause) for p in problems(error))
                 faults += [f"{name}:{document.line_of(p.path)}: {p}" for p in found]
     refuse_all(faults)
     return reader.contents
+
+
+def _for_one_run(item: _Item) -> Sequence[_Item]:
+    """Without a cluster, a schedule stands for the run that a trigger would start."""
+    return item.jobs_at(format_instant(now_ms())) if isinstance(item, Schedule) else [item]
 
 
 def refuse_all(faults: list[str]) -> None:
@@ -79,9 +91,9 @@ def refuse_all(faults: list[str]) -> None:
         raise BadInputError("\n".join(faults))
 
 
-def command_bytes(job: Job) -> int:
-    """About the size of the command that submits it."""
-    return len(job.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
+def command_bytes(form: Job | Schedule) -> int:
+    """About the size of the command that submits or applies it."""
+    return len(form.model_dump_json(exclude_unset=True).encode()) + _ENVELOPE_BYTES
 
 
 class _Reader:
@@ -89,27 +101,34 @@ class _Reader:
         self.contents = Contents()
         self._by_id: dict[str, Job] = {}
 
-    def add(self, item: Job | Definition | Scenario) -> None:
+    def add(self, item: _Item) -> None:
         if isinstance(item, Scenario):
             self.contents.scenarios.append(item)
         elif isinstance(item, Job):
             self._add_job(item)
+        elif isinstance(item, Schedule):
+            _check_size("the schedule", command_bytes(item), MAX_COMMAND_BYTES)
+            self.contents.schedules.append(item)
         else:
             self.contents.definitions.append(item)
 
     def _add_job(self, job: Job) -> None:
-        size = command_bytes(job)
-        if size > job.size_limit:
-            refuse(f"the job is too large: {size} bytes, and the limit is {job.size_limit}")
+        _check_size("the job", command_bytes(job), job.size_limit)
         if self._by_id.setdefault(job.id or "", job) != job:
             refuse(f"{job.id} is also the id of an earlier job with a different spec", "id")
         self.contents.jobs.append(job)
 
 
+def _check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        refuse(f"{what} is too large: {size} bytes, and the limit is {limit}")
+
+
 def _entries(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     if is_manifest(data) and str(data.get("kind")).endswith("List"):
-        # The API server leaves the kind out of the items of a JobList.
-        implied = {"apiVersion": "batch/v1", "kind": "Job"} if data["kind"] == "JobList" else {}
+        # The API server leaves the kind out of the items of such a list.
+        kind = data["kind"].removesuffix("List")
+        implied = {"apiVersion": "batch/v1", "kind": kind} if kind in ("Job", "CronJob") else {}
         data, path = data.get("items") or [], (*path, "items")
         if isinstance(data, list):
             data = [implied | item if isinstance(item, dict) else item for item in data]
@@ -156,14 +175,21 @@ def _is_named(data: Any) -> bool:
     """Tells a definition from a scenario."""
     if not isinstance(data, dict) or data.keys() & {"steps", "nodes", "command"}:
         return False
-    return "name" in data or _is_kueues(data) or str(data.get("type")).startswith("apply_")
+    is_command = str(data.get("type")).startswith("apply_")
+    return "name" in data or is_command or _is_kueues(data) or _is_schedule(data)
 
 
-def _read(data: Any) -> Job | Definition | Scenario:
+def _is_schedule(data: dict[str, Any]) -> bool:
+    return data.get("kind") == "CronJob" or data.get("type") == "schedule" or "cron" in data
+
+
+def _read(data: Any) -> _Item:
     if not isinstance(data, dict):
         refuse("must be a job or a queue: a mapping of fields, such as `command: echo hello`")
     if _is_kueues(data):
         return cast(Definition, from_kueue(data))
+    if _is_schedule(data):
+        return read_schedule(data)
     if is_manifest(data):
         return read_job(with_id(data))
     if "steps" in data or "nodes" in data:
@@ -173,10 +199,13 @@ def _read(data: Any) -> Job | Definition | Scenario:
         return FORMS[kind].model_validate(data)
     if kind == "submit" or kind.startswith("apply_"):
         command = read_command(data)
+        if isinstance(command, ApplySchedule):
+            return command.schedule
         if isinstance(command, SubmitJob | Apply):
             return command.job if isinstance(command, SubmitJob) else definition_of(command)
     if "type" in data and "name" in data and "command" not in data:
-        refuse(f"must be one of {', '.join(FORMS)}{suggestion(kind, FORMS)}", "type")
+        kinds = [*FORMS, "schedule"]
+        refuse(f"must be one of {', '.join(kinds)}{suggestion(kind, kinds)}", "type")
     for other, field_name in (("cohort", "parent"), ("flavor", "node_labels")):
         if field_name in data and "name" in data:
             refuse(f"belongs to a {other}; add `type: {other}`", field_name)

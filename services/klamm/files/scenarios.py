@@ -1,6 +1,7 @@
 """Builds the scenario of `klamm simulate` from its files and its tables of nodes and jobs."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from itertools import takewhile
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from klamm.errors import BadInputError
 from klamm.files.jobs import read_files
 from klamm.files.swf import is_log, read_log, step_of
 from klamm.files.tables import read_jobs, read_nodes
-from klamm_schemas.commands import Apply, SubmitJob, applying
+from klamm_schemas.commands import Apply, ApplySchedule, SubmitJob, applying, scheduling
 from klamm_schemas.forms import describe
 from klamm_schemas.queue import Queue
 from klamm_schemas.scenario import Scenario, Step
@@ -20,6 +21,7 @@ def read_scenario(
     nodes: list[str],
     jobs: list[str],
     note: Callable[[str], None] = lambda _: None,
+    until: timedelta | None = None,
 ) -> Scenario:
     """Definitions in the files apply at the start, after the scenario's own.
 
@@ -36,7 +38,7 @@ def read_scenario(
         count = len(contents.scenarios)
         raise BadInputError(f"{', '.join(files)}: holds {count} scenarios; give one at a time")
     logs = {name: read_log(name) for name in jobs if is_log(name)}
-    if not (contents.scenarios or logs or (nodes and jobs)):
+    if not (contents.scenarios or logs or (nodes and (jobs or contents.schedules))):
         raise BadInputError("give a scenario, or both --nodes and --jobs")
     scenario = contents.scenarios[0] if contents.scenarios else Scenario(steps=[])
     groups = [group for name in nodes for group in read_nodes(name)]
@@ -52,14 +54,21 @@ def read_scenario(
     definitions = contents.definitions
     if not definitions and not scenario.steps:
         names = {step.command.job.queue for step in rows if isinstance(step.command, SubmitJob)}
+        names |= {job.queue for schedule in contents.schedules for job in schedule.templates}
         definitions = [Queue(name=name) for name in sorted(names)]
-    applied = [Step.model_validate({"command": command}) for command in applying(definitions)]
+    commands = (*applying(definitions), *scheduling(contents.schedules))
+    applied = [Step.model_validate({"command": command}) for command in commands]
+    until = scenario.until if until is None else until
+    if until is None and any(
+        isinstance(s.command, ApplySchedule) for s in applied + scenario.steps
+    ):
+        raise BadInputError("a schedule never ends, so give --until, or `until` in the scenario")
     opening = list(takewhile(lambda step: isinstance(step.command, Apply), scenario.steps))
     try:
         return Scenario.model_validate(
             {
                 "nodes": [*scenario.nodes, *groups],
-                "until": scenario.until,
+                "until": until,
                 "steps": [*opening, *applied, *scenario.steps[len(opening) :], *rows],
             }
         )

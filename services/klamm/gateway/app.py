@@ -13,7 +13,7 @@ from klamm.gateway.authentication import OPEN_PATHS, Authenticator, RequireToken
 from klamm.gateway.lag_header import ReportLag
 from klamm.gateway.openapi import describe_api
 from klamm.gateway.request_metrics import RequestMetrics
-from klamm.gateway.routes import bulk, jobs, logs, records, sharing
+from klamm.gateway.routes import bulk, jobs, logs, pipelines, records, schedules, sharing
 from klamm.gateway.web import Page
 from klamm.runtime.kafka.clients import BROKER_ERRORS, cause_of
 from klamm.service.health import Health
@@ -30,7 +30,8 @@ def make_app(authenticator: Authenticator, max_body_bytes: int, health: Health) 
     app.add_middleware(ReportLag)
     app.add_middleware(RequireToken, authenticator=authenticator, page=page)
     app.add_middleware(RequestMetrics)
-    for routes in (jobs, logs, bulk, sharing, records):
+    # The route for a rerun comes before the one that takes any verb.
+    for routes in (pipelines, jobs, logs, bulk, schedules, sharing, records):
         app.include_router(routes.router, prefix="/v1")
     app.add_api_route("/", lambda: page.response(), include_in_schema=False)
     describe_api(app)

@@ -21,7 +21,7 @@ from klamm.view.condition import NotReadyError
 from klamm.view.store import Store
 from klamm_schemas.commands import Command
 from klamm_schemas.private.records import Layout
-from klamm_schemas.queue import Kind
+from klamm_schemas.queue import FORMS, Kind
 from klamm_schemas.result import Result
 from klamm_schemas.topics import partition_of
 
@@ -57,12 +57,19 @@ class Backend:
         last = {
             partition_of(r.job_id, self.layout.partitions): r for r in results if r.job_id and r.uid
         }
-        others = {(r.type, r.name, r.node): r for r in results if r.name or r.node}
+        schedules = {r.name: r for r in results if r.name and r.type.startswith("schedule_")}
+        started = [job_id for result in results for job_id in result.job_ids]
+        others = {(r.type, r.name, r.node): r for r in results if _is_in_catalog(r)}
         with suppress(TimeoutError, RedisError, NotReadyError):
             async with asyncio.timeout(_VIEW_TIMEOUT_S) as deadline:
                 for result in last.values():
                     while not await self._shows_job(result):
                         await _pause(deadline)
+                for job_id in started:
+                    while await self.store.record(job_id) is None:
+                        await _pause(deadline)
+                while schedules and not await self._shows_schedules(schedules):
+                    await _pause(deadline)
                 while others and not _shows(await self.store.catalog(), others.values()):
                     await _pause(deadline)
         return results
@@ -73,6 +80,19 @@ class Backend:
             return current is None or current.uid != result.uid
         record = await self.store.record(result.job_id or "", result.uid)
         return record is not None and record.seq >= result.seq
+
+    async def _shows_schedules(self, results: Mapping[str, Result]) -> bool:
+        found = await (await self.store.schedules()).named(list(results))
+        revisions = {name: found[name].revision if name in found else 0 for name in results}
+        return all(_is_shown(result, revisions[name]) for name, result in results.items())
+
+
+def _is_in_catalog(result: Result) -> bool:
+    return bool(result.node or (result.name and result.type.partition("_")[0] in FORMS))
+
+
+def _is_shown(result: Result, revision: int) -> bool:
+    return not revision if result.type.endswith("_deleted") else revision >= result.revision
 
 
 async def _pause(deadline: asyncio.Timeout) -> None:
@@ -93,7 +113,6 @@ def _shows(catalog: Catalog, results: Collection[Result]) -> bool:
             return all(
                 n.state != stale for n in nodes if (n.pool, n.name) == (result.pool, result.node)
             )
-        revision = revisions.get((cast(Kind, kind), result.name or ""), 0)
-        return not revision if what == "deleted" else revision >= result.revision
+        return _is_shown(result, revisions.get((cast(Kind, kind), result.name or ""), 0))
 
     return all(map(shows, results))

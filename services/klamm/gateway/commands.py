@@ -21,7 +21,15 @@ from klamm.runtime.kafka.reading import follow, offset_ranges
 from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.commands import Apply, Command, ControlNode, DeleteDefinition, SubmitJob, key_of
+from klamm_schemas.commands import (
+    Apply,
+    Command,
+    ControlNode,
+    DeleteDefinition,
+    ScheduleCommand,
+    SubmitJob,
+    key_of,
+)
 from klamm_schemas.headers import AFTER
 from klamm_schemas.limits import MAX_COMMAND_BYTES
 from klamm_schemas.result import Result
@@ -154,14 +162,15 @@ class CommandSender:
         self._sent += 1
         request_id, key = f"{self._request_prefix}-{self._sent}", key_of(command)
         is_definition = isinstance(command, Apply | DeleteDefinition)
-        is_job = not is_definition and not isinstance(command, ControlNode)
+        is_named = is_definition or isinstance(command, ScheduleCommand)
+        is_job = not is_named and not isinstance(command, ControlNode)
         return _Outgoing(
             request_id=request_id,
             partition=0 if is_definition else partition_of(key, self._partitions),
             key=key.encode(),
             value=_encode(command, request_id),
             pending=Result(
-                type="pending", job_id=key if is_job else None, name=key if is_definition else None
+                type="pending", job_id=key if is_job else None, name=key if is_named else None
             ),
             answer=asyncio.get_running_loop().create_future(),
         )

@@ -8,10 +8,12 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from klamm_schemas.commands import Command
+from klamm_schemas.pipeline import Pipeline
 
 _REFERENCE = "#/components/schemas/"
 _WRITTEN = "Input"
 """The suffix of a request's schema, since a response may have a schema of the same name."""
+_BODIES: dict[str, Any] = {"Command": Command, "Pipeline": Pipeline}
 _ERRORS = {
     "401": "The token is missing or wrong.",
     "403": "The token's role does not allow it.",
@@ -35,8 +37,10 @@ def describe_api(app: FastAPI) -> None:
     def document() -> dict[str, Any]:
         made = get_openapi(title=app.title, version=app.version, routes=app.routes)
         schemas = made["components"]["schemas"]
-        command = TypeAdapter(Command).json_schema(ref_template=f"{_REFERENCE}{{model}}{_WRITTEN}")
-        forms = command.pop("$defs") | {"Command": command}
+        forms: dict[str, Any] = {}
+        for name, form in _BODIES.items():
+            schema = TypeAdapter(form).json_schema(ref_template=f"{_REFERENCE}{{model}}{_WRITTEN}")
+            forms |= schema.pop("$defs") | {name: schema}
         fields = forms["UpdateJob"]["properties"]
         changes = {name: fields[name] for name in ("queue", "priority", "parallelism")}
         forms["JobChanges"] = {"type": "object", "properties": changes}

@@ -4,10 +4,19 @@ from collections.abc import Sequence
 
 from klamm.auth.keyring import Token
 from klamm.errors import ForbiddenError
-from klamm.model.definitions import definition_key
 from klamm.view.store import Store
-from klamm_schemas.commands import Command, ControlJob, SubmitJob, UpdateJob
+from klamm_schemas.commands import (
+    ApplySchedule,
+    Command,
+    ControlJob,
+    ScheduleCommand,
+    SubmitJob,
+    UpdateJob,
+    key_of,
+)
 from klamm_schemas.result import Result
+
+_FOR_SUBMITTERS = SubmitJob | ControlJob | UpdateJob | ScheduleCommand
 
 
 async def authorize(
@@ -24,10 +33,14 @@ async def authorize(
     for command in commands:
         if command.type == "explain":
             pass
-        elif token.role == "read" or not isinstance(command, SubmitJob | ControlJob | UpdateJob):
+        elif token.role == "read" or not isinstance(command, _FOR_SUBMITTERS):
             raise refusal(token, command.type.replace("_", " "))
         elif isinstance(command, SubmitJob):
             queues[command.job.queue, command.job.namespace] = None
+        elif isinstance(command, ScheduleCommand):
+            if isinstance(command, ApplySchedule):
+                queues |= {(job.queue, job.namespace): None for job in command.schedule.templates}
+            command = await _for_own_schedule(token, command, store)
         else:
             found = await store.job_and_spec(command.id, command.uid)
             if found is None:
@@ -41,12 +54,23 @@ async def authorize(
             command = command.model_copy(update={"uid": record.uid})
         permitted.append(command)
 
-    names = {f"{space}.{name}" for name, space in queues if space} | {name for name, _ in queues}
-    if names:
-        aliases = await store.definitions([definition_key("alias", name) for name in names])
-        for name, namespace in queues:
-            _check_queue(token, aliases.resolve(name, namespace))
+    for queue in await store.resolve(queues) if queues else ():
+        _check_queue(token, queue)
     return permitted
+
+
+async def _for_own_schedule(
+    token: Token, command: ScheduleCommand, store: Store
+) -> ScheduleCommand:
+    """By the time that the command arrives, the name may be that of another queue's schedule."""
+    name = key_of(command)
+    existing = (await (await store.schedules()).named([name])).get(name)
+    for queue in existing.queues if existing else ():
+        _check_queue(token, queue)
+    uid = existing.uid if existing else ""
+    if command.uid not in (None, uid):
+        raise ForbiddenError(f"token {token.name} may not use an earlier schedule {name}")
+    return command.model_copy(update={"uid": uid})
 
 
 def controls(token: Token, queue: str) -> bool:

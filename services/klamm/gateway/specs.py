@@ -8,13 +8,17 @@ from klamm.gateway.roles import controls
 
 
 def spec_for(token: Token, queue: str, submitted: str) -> dict[str, Any]:
+    job: dict[str, Any] = json.loads(submitted)
+    if not controls(token, queue):
+        hide_values(job)
+    return job
+
+
+def hide_values(job: dict[str, Any]) -> None:
     """People put credentials in `env` and `files`, so only who may rerun the job sees their values.
 
     They are null for others, which `submit` refuses, so that no job runs with a stand-in.
     """
-    job: dict[str, Any] = json.loads(submitted)
-    if controls(token, queue):
-        return job
     for field in ("env", "files"):
         if field in job:
             job[field] = dict.fromkeys(job[field])
@@ -23,7 +27,6 @@ def spec_for(token: Token, queue: str, submitted: str) -> dict[str, Any]:
         for variable in _as_list(container, "env"):
             if isinstance(variable, dict) and "value" in variable:
                 variable["value"] = None
-    return job
 
 
 def _as_list(parent: object, name: str) -> list[Any]:

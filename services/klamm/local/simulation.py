@@ -18,13 +18,15 @@ from klamm.executor.labels import standard_labels
 from klamm.local.cores import cores
 from klamm.local.links import MemoryLinks
 from klamm.local.scripted import START_MS, ScriptedDriver, ScriptedOutcome, Timeline
+from klamm.model.numbers import earliest
 from klamm.runtime.core import Clock
 from klamm.runtime.memory import MemoryBus
 from klamm.scheduler.core import DEFAULT_NODE_TIMEOUT_MS
 from klamm.view.memory import MemoryView
-from klamm_schemas.commands import Apply, DeleteDefinition, key_of
+from klamm_schemas.commands import Apply, ApplySchedule, DeleteDefinition, key_of
 from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.explanation import Explanation
+from klamm_schemas.labels import SCHEDULE_LABEL
 from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import PROTOCOL, Feature
 from klamm_schemas.quantities import to_amounts
@@ -32,6 +34,7 @@ from klamm_schemas.scenario import Scenario, ScriptedRun, Step
 from klamm_schemas.taints import to_taints
 from klamm_schemas.topics import COMMANDS
 
+_REFUSALS = ("rejected", "not_found", "duplicate")
 _FEATURES = tuple(feature for feature in get_args(Feature) if feature != "no-processes")
 
 
@@ -43,7 +46,7 @@ class Simulation:
         self._links = MemoryLinks(self.bus)
         self.view = MemoryView(self.bus, self._on_event)
         self.refusals: list[str] = []
-        """A message for each step whose command had no effect."""
+        """A message for each step whose command had no effect, and for each skipped run."""
         self.explanations: list[Explanation] = []
         self._is_defining = False
         self._agents: dict[str, Agent] = {}
@@ -51,6 +54,7 @@ class Simulation:
         self._launches: Counter[str] = Counter()
         self._outages: Counter[str] = Counter()
         self._steps_by_uid: dict[str, Step] = {}
+        self._steps_by_schedule: dict[str, Step] = {}
         self._read_until_ms = START_MS
 
     def play(self) -> None:
@@ -70,10 +74,10 @@ class Simulation:
 
     def play_until(self, until_ms: int | None) -> None:
         """Goes on from where it has stopped."""
-        while times := [t for t in (self.timeline.next_ms, self.bus.wake_at_ms()) if t]:
-            if until_ms is not None and min(times) > until_ms:
+        while (next_ms := earliest(self.timeline.next_ms, self.bus.wake_at_ms())) is not None:
+            if until_ms is not None and next_ms > until_ms:
                 break
-            self.timeline.advance(min(times))
+            self.timeline.advance(next_ms)
             self._settle()
 
     def _settle(self) -> None:
@@ -96,6 +100,8 @@ class Simulation:
             # As a user would wait for `klamm apply` to return.
             self._settle()
         self._is_defining = is_definition
+        if isinstance(step.command, ApplySchedule):
+            self._steps_by_schedule[step.command.schedule.name] = step
         if step.command is not None:
             command = step.command.model_dump(mode="json", exclude_unset=True)
             value = json.dumps(command | {"request_id": str(number)}).encode()
@@ -139,11 +145,17 @@ class Simulation:
         return ScriptedOutcome(to_ms(duration), run.exit_code, peak, run.result, run.silent)
 
     def _on_event(self, event: dict[str, Any]) -> None:
-        if event["type"] == "accepted":
+        is_of_a_step = event["request_id"] is not None
+        if event["type"] == "accepted" and not is_of_a_step:
+            name = event["labels"][SCHEDULE_LABEL]
+            self._steps_by_uid[event["uid"]] = self._steps_by_schedule[name]
+        elif event["type"] == "accepted":
             self._steps_by_uid[event["uid"]] = self._scenario.steps[int(event["request_id"])]
-        elif event["type"] == "rejected" and event["request_id"] is None:
+        elif event["type"] == "run_skipped":
+            self.refusals.append(event["message"])
+        elif event["type"] in _REFUSALS and not is_of_a_step:
             self.refusals.append(f"job {event['job_id']}: {event['message']}")
-        elif event["type"] in ("rejected", "not_found", "duplicate"):
+        elif event["type"] in _REFUSALS:
             step = self._scenario.steps[int(event["request_id"])]
             what = f"{step.command.type} {key_of(step.command)}" if step.command else ""
             self.refusals.append(f"at {format_duration(step.at)}, {what}: {event['message']}")

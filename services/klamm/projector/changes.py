@@ -11,19 +11,21 @@ from klamm.runtime.core import Record
 from klamm.view.counts import counter_of
 from klamm.view.history import SPAN_MS, STEP_MS
 from klamm.view.keys import Keys
+from klamm.view.links import links_of
 from klamm.view.server import COUNT_EVICTIONS
 from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode, encode
 from klamm_schemas.private.leases import LogChunk
 from klamm_schemas.private.records import SAMPLES_KEY, SHARE_KEY, USE_KEY
+from klamm_schemas.private.schedules import SCHEDULE_KEY
 
 _DELETED_KEPT_S = 600
 
 Change = tuple[str, ...]
-"""A Redis command, JOB, UNLIST, COUNT or CURRENT. All text, since Lua rounds large numbers."""
+"""A Redis command, JOB, LINK, UNLIST, COUNT or CURRENT. All text, since Lua rounds numbers."""
 
 APPLY = f"""{COUNT_EVICTIONS}
-local cursor, ids, arrivals, counts, counted = unpack(KEYS)
+local cursor, ids, arrivals, counts, counted, links = unpack(KEYS)
 local owner, writes = unpack(redis.call('HMGET', cursor, 'owner', 'writes'))
 if owner ~= ARGV[1] or writes ~= ARGV[2] then return -1 end
 redis.call('HINCRBY', cursor, 'writes', 1)
@@ -34,9 +36,15 @@ for _, change in ipairs(cmsgpack.unpack(ARGV[3])) do
       redis.call('HSET', ids, id, uid)
       redis.call('ZADD', arrivals, arrival, uid)
     end
+  elseif change[1] == 'LINK' then
+    redis.call('HSET', change[2], 'links', change[3])
+    for _, link in ipairs(cjson.decode(change[3])) do redis.call('ZADD', links, 0, link) end
   elseif change[1] == 'UNLIST' then
     local job, uid = unpack(change, 2)
-    local id = redis.call('HGET', job, 'id')
+    local id, linked = unpack(redis.call('HMGET', job, 'id', 'links'))
+    if linked then
+      for _, link in ipairs(cjson.decode(linked)) do redis.call('ZREM', links, link) end
+    end
     -- By now the id may name a newer job.
     if id and redis.call('HGET', ids, id) == uid then redis.call('HDEL', ids, id) end
     redis.call('ZREM', arrivals, uid)
@@ -106,7 +114,8 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
         elif part in ("job", "spec"):
             jobs[uid][part] = value
         elif part == "plan":
-            jobs[uid][part] = _without_rows(value)
+            plan = jobs[uid][part] = _without_rows(value)
+            changes += _link(keys, uid, plan)
         elif part.startswith("result/"):
             index, number = decode(_ResultHead, value).index, int(part.removeprefix("result/"))
             changes.append(("ZADD", keys.results(uid), str(index), f"{number:010d}:{value}"))
@@ -131,9 +140,10 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
     return changes
 
 
-def of_stored_jobs(values: Iterable[bytes]) -> list[Change]:
-    """Counts jobs that the view already has."""
-    return [_count(decode(_JobHead, value)) for value in values]
+def of_stored_job(keys: Keys, record: bytes, plan: bytes) -> list[Change]:
+    """Counts and links a job that the view already has."""
+    head = decode(_JobHead, record)
+    return [_count(head), *_link(keys, head.uid, plan.decode())]
 
 
 def of_events(keys: Keys, records: Iterable[Record]) -> list[Change]:
@@ -181,7 +191,7 @@ def of_logs(keys: Keys, records: Iterable[Record], retention_ms: int) -> list[Ch
 def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
     changes: list[Change] = []
     for key, value in _latest(records).items():
-        name = keys.samples if key.startswith(SAMPLES_KEY) else keys.catalog
+        name = _hash_of(keys, key)
         changes.append(("HDEL", name, key) if value is None else ("HSET", name, key, value))
     return changes
 
@@ -230,6 +240,17 @@ def _without_rows(plan: str) -> str:
     fields = decode(dict[str, Raw], plan)
     fields.pop("rows", None)
     return encode(fields).decode()
+
+
+def _hash_of(keys: Keys, catalog_key: str) -> str:
+    if catalog_key.startswith(SCHEDULE_KEY):
+        return keys.schedules if catalog_key.count("/") == 1 else keys.schedule_specs
+    return keys.samples if catalog_key.startswith(SAMPLES_KEY) else keys.catalog
+
+
+def _link(keys: Keys, uid: str, plan: str) -> list[Change]:
+    entries = [f"{link}/{uid}" for link in links_of(plan)]
+    return [("LINK", keys.job(uid), encode(entries).decode())] if entries else []
 
 
 def _count(job: _JobHead) -> Change:

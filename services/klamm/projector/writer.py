@@ -56,17 +56,20 @@ class Writer:
             await self._change([("UNLINK", name) for name in names if name != cursor])
 
     async def recount_if_needed(self, saved: Cursor) -> None:
-        """The previous projector may not have kept the counts, or stopped before it had them."""
+        """The previous projector may not have kept counts and links, or not have had all."""
         if saved.counted_by == saved.owner:
             return
         keys = self._keys
-        await self._change([("UNLINK", keys.counts, keys.counted)])
+        await self._change([("UNLINK", keys.counts, keys.counted, keys.links)])
         for first in range(0, await self._redis.zcard(keys.arrivals), _KEYS_AT_ONCE):
             uids = await self._redis.zrange(keys.arrivals, first, first + _KEYS_AT_ONCE - 1)
             pipeline = self._redis.pipeline(transaction=False)
             for uid in uids:
-                pipeline.hget(keys.job(uid.decode()), "job")
-            await self._change(changes.of_stored_jobs(filter(None, await pipeline.execute())))
+                pipeline.hmget(keys.job(uid.decode()), "job", "plan")
+            batch: list[Change] = []
+            for record, plan in await pipeline.execute():
+                batch += changes.of_stored_job(keys, record, plan) if record and plan else []
+            await self._change(batch)
 
     async def save(self, batch: list[Change], cursor: Mapping[str, int]) -> None:
         whole = {**cursor, "saved_at_ms": now_ms(), "counted_by": self._owner}
@@ -75,7 +78,7 @@ class Writer:
 
     async def _change(self, batch: list[Change]) -> None:
         keys = self._keys
-        names = [keys.cursor, keys.ids, keys.arrivals, keys.counts, keys.counted]
+        names = [keys.cursor, keys.ids, keys.arrivals, keys.counts, keys.counted, keys.links]
         evictions = await self._apply(names, [self._owner, self._writes, msgpack.encode(batch)])
         if evictions < 0:
             raise RedisError("Redis has lost writes, or another projector has taken the view over")

@@ -66,6 +66,20 @@ class Keys:
         return self.prefix + "reruns"
 
     @property
+    def links(self) -> str:
+        """The sorted set that `klamm.view.links` describes. It holds while `counts` does."""
+        return self.prefix + "links"
+
+    @property
+    def schedules(self) -> str:
+        """A hash of the `ScheduleRecord`s of `catalog`, which few readers want."""
+        return self.prefix + "schedules"
+
+    @property
+    def schedule_specs(self) -> str:
+        return self.prefix + "schedules:specs"
+
+    @property
     def usage_days(self) -> str:
         """A set of the days that have usage."""
         return self.prefix + "usage:days"
@@ -79,7 +93,8 @@ class Keys:
         return f"{self.prefix}history:{key}"
 
     def job(self, uid: str) -> str:
-        """A hash of the job's records from `job-progress` other than results, and its `id`."""
+        """A hash of the job's records from `job-progress` other than results, its `id`
+        and its `links`."""
         return f"{self.prefix}job:{uid}"
 
     def results(self, uid: str) -> str:

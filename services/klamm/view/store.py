@@ -1,12 +1,12 @@
 """Reads the view from Redis."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from pydantic_core import from_json
 from redis.asyncio import Redis
 
-from klamm.model.definitions import Definitions
+from klamm.model.definitions import Definitions, definition_key
 from klamm.view.catalog import Catalog
 from klamm.view.condition import Condition, EvictedError
 from klamm.view.counts import JobCounts
@@ -15,7 +15,10 @@ from klamm.view.listing import JobFilter, JobLister
 from klamm.view.result_reader import ResultReader
 from klamm.view.sample_reader import SampleReader
 from klamm.view.samples import Samples
+from klamm.view.schedules import ScheduleReader
 from klamm.view.server import Evicted
+from klamm.view.stage_reader import StageReader
+from klamm.view.stages import Member, Stages
 from klamm.view.status import attempt_of, index_at, position_of, status_of, stored_job, summary_of
 from klamm_schemas.codec import decode
 from klamm_schemas.index_sets import Interval
@@ -35,6 +38,8 @@ class Store:
         self._lister = JobLister(redis, self._partitions)
         self._samples = SampleReader(redis, self._partitions)
         self._results = ResultReader(redis, self._partitions)
+        self._stages = StageReader(redis, self._partitions)
+        self._schedules = ScheduleReader(redis, self._partitions)
 
     @property
     def lag_s(self) -> float:
@@ -164,6 +169,21 @@ class Store:
         await self.check_ready()
         return await self._lister.page(before, limit, wanted)
 
+    async def pipeline(self, run_id: str) -> Stages:
+        await self.check_ready()
+        return await self._stages.of_pipeline(run_id)
+
+    async def stages_around(
+        self, job_ids: Collection[str], leads_on: Callable[[Member], bool] = lambda _: False
+    ) -> Stages:
+        if job_ids:
+            await self.check_ready()
+        return await self._stages.around(job_ids, leads_on)
+
+    async def schedules(self) -> ScheduleReader:
+        await self.check_ready()
+        return self._schedules
+
     async def catalog(self) -> Catalog:
         await self.check_ready()
         pipeline = self._redis.pipeline(transaction=False)
@@ -193,6 +213,13 @@ class Store:
             pipeline.hget(self._keys(key).catalog, key)
         found = zip(keys, await pipeline.execute(), strict=True)
         return Catalog({key: value for key, value in found if value}).definitions()
+
+    async def resolve(self, targets: Collection[tuple[str, str | None]]) -> list[str]:
+        """The queue that a job means by each `queue` and `namespace`."""
+        names = {name for name, _ in targets}
+        names |= {f"{namespace}.{name}" for name, namespace in targets if namespace}
+        aliases = await self.definitions([definition_key("alias", name) for name in names])
+        return [aliases.resolve(*target) for target in targets]
 
     async def history(self, key: str) -> list[tuple[int, bytes]]:
         """The times and values of a key of `catalog`. An empty value is a tombstone."""

@@ -1,4 +1,4 @@
-"""`klamm apply` creates or replaces queues, cohorts, flavors and aliases."""
+"""`klamm apply` creates or replaces queues, cohorts, flavors, aliases and schedules."""
 
 from typing import Annotated
 
@@ -17,20 +17,28 @@ app = typer.Typer()
 def apply(
     files: Annotated[list[str], typer.Argument(metavar="FILE...")], as_json: AsJson = False
 ) -> None:
-    """Create queues, cohorts, flavors and aliases, or replace their whole definitions.
+    """Create queues, cohorts, flavors, aliases and schedules, or replace their whole definitions.
 
-    It also takes Kueue's ClusterQueue, Cohort, ResourceFlavor and LocalQueue manifests.
+    It also takes CronJob manifests, and Kueue's ClusterQueue, Cohort, ResourceFlavor and
+    LocalQueue. A script that a schedule's command names in this folder is sent with it.
 
     \b
     klamm apply examples/queues.yaml
     """
     from klamm.cli.results import send_and_print
+    from klamm.cli.submitting.near_names import warn_on_cluster
+    from klamm.cli.submitting.work import with_scripts
     from klamm.files.jobs import read_files
-    from klamm_schemas.commands import applying
+    from klamm_schemas.commands import applying, scheduling
 
     work = read_files(files)
     if work.scenarios:
         raise BadInputError(f"{', '.join(files)}: a scenario is for `klamm simulate`")
     if work.jobs:
         raise BadInputError(f"{', '.join(files)}: holds jobs, which are for `klamm submit`")
-    raise typer.Exit(send_and_print(connect(), applying(work.definitions), as_json=as_json))
+    commands = [*applying(work.definitions), *scheduling(map(with_scripts, work.schedules))]
+    client = connect()
+    code = send_and_print(client, commands, as_json=as_json)
+    jobs = [job for schedule in work.schedules for job in schedule.templates]
+    warn_on_cluster(client, jobs, work.definitions)
+    raise typer.Exit(code)

@@ -7,6 +7,7 @@ import typer
 
 from klamm.cli.options import (
     AsJson,
+    AsPipeline,
     Files,
 )
 from klamm.cli.submitting.flags import Given, with_job_flags
@@ -24,6 +25,7 @@ def run(
     context: typer.Context,
     flags: Given,
     files: Files = None,
+    as_pipeline: AsPipeline = False,
     as_json: AsJson = False,
     ignore_image: Annotated[
         bool, typer.Option("--ignore-image", help="Run jobs that name an image on this host.")
@@ -35,9 +37,9 @@ def run(
 ) -> None:
     """Run jobs here to their end, with no broker.
 
-    It takes the flags of `klamm submit`. It exits with 0 if all succeeded, 1 if not, and 2 for bad
-    input or a job that can never start here. KLAMM_NODE_RESOURCES=cpu=8,gpu=1 overrides what this
-    machine is found to have.
+    It takes the flags of `klamm submit`, and runs the jobs of a schedule once. It exits with 0 if
+    all succeeded, 1 if not, and 2 for bad input or a job that can never start here.
+    KLAMM_NODE_RESOURCES=cpu=8,gpu=1 overrides what this machine is found to have.
 
     \b
     klamm run jobs.yaml
@@ -55,14 +57,16 @@ def run(
     from klamm.executor.host import runs_containers
     from klamm.executor.node import NodeSettings, local_node
     from klamm.executor.settings import DriverSettings
+    from klamm.files.jobs import Images
     from klamm.local.embedded import EmbeddedRun
-    from klamm_schemas.status import FINAL_STATES
+    from klamm_schemas.status import FINAL_STATES, state_of_run
 
     settings = DriverSettings.load()
     if "kubernetes" in settings.drivers:
         raise BadInputError("KLAMM_DRIVERS: `klamm run` runs jobs here, never on Kubernetes")
     has_engine = cache(lambda: runs_containers(settings))
-    work = read_work(files, context.obj, flags, "ignore" if ignore_image else "here", has_engine)
+    images: Images = "ignore" if ignore_image else "here"
+    work = read_work(files, context.obj, flags, images, has_engine, as_pipeline=as_pipeline)
     if not work.jobs:
         raise BadInputError(f"{', '.join(files or [])}: there is no job to run")
     login = login_name()
@@ -100,7 +104,7 @@ def run(
         raise typer.Exit(128 + embedded.stopped_by)
     if stuck or embedded.was_refused:
         raise typer.Exit(2)
-    if any(status.state != "succeeded" for status in statuses):
+    if state_of_run((status.state, status.reason) for status in statuses) != "succeeded":
         raise typer.Exit(1)
 
 

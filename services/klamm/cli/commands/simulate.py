@@ -8,6 +8,7 @@ import typer
 from klamm.cli.options import (
     AsJson,
     Files,
+    read_duration,
 )
 from klamm.errors import BadInputError
 
@@ -22,6 +23,9 @@ def simulate(
         list[str] | None,
         typer.Option(metavar="CSV|SWF", help="More jobs: a table, or a log as .swf or .swf.gz."),
     ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Stop after this long, such as 7d.")
+    ] = None,
     plot_file: Annotated[
         Path | None, typer.Option("--plot", metavar="SVG", help="Draw use and waits over time.")
     ] = None,
@@ -32,7 +36,7 @@ def simulate(
 ) -> None:
     """Play a scenario in virtual time, through the real services' logic.
 
-    The files hold a scenario, queues, or both. It reports utilisation, waits, slowdown and
+    The files hold a scenario, queues and schedules. It reports utilisation, waits, slowdown and
     preemptions.
 
     \b
@@ -52,7 +56,8 @@ def simulate(
     from klamm.local.report import report_of
     from klamm.local.simulation import Simulation
 
-    scenario = read_scenario(files or [], nodes or [], jobs or [], print_note)
+    length = None if until is None else read_duration("--until", until)
+    scenario = read_scenario(files or [], nodes or [], jobs or [], print_note, length)
     simulation = Simulation(scenario)
     simulation.play()
     for refusal in simulation.refusals:

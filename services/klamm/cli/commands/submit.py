@@ -6,6 +6,7 @@ import typer
 
 from klamm.cli.options import (
     AsJson,
+    AsPipeline,
     Files,
     connect,
 )
@@ -26,9 +27,10 @@ def submit(
     wait: Annotated[
         bool, typer.Option("--wait", help="Wait for the jobs; exit with 1 unless all succeed.")
     ] = False,
+    as_pipeline: AsPipeline = False,
     as_json: AsJson = False,
 ) -> None:
-    """Submit jobs to the cluster, after any definitions in the same files.
+    """Submit jobs to the cluster, after any definitions and schedules in the same files.
 
     The flags set fields of the command after --, or of every job in the files. A script that the
     command names in this folder is sent with it. A job whose id exists is dropped, which is an
@@ -38,17 +40,19 @@ def submit(
     klamm submit --cpu 4 --memory 8Gi --timeout 2h -- ./train.sh
     klamm submit --each rows.csv --file model.py -- python train.py
     klamm submit --wait jobs.yaml
+    klamm submit --pipeline etl.yaml
     """
-    from klamm.cli.render.text import print_json
+    from klamm.cli.render.text import print_json, print_note
     from klamm.cli.results import exit_code_of, print_result, send
     from klamm.cli.submitting.near_names import warn_on_cluster
     from klamm.cli.submitting.work import read_work
     from klamm.cli.waiting import wait_for
-    from klamm_schemas.commands import applying
+    from klamm_schemas.commands import applying, scheduling
 
-    work = read_work(files, context.obj, flags)
+    work = read_work(files, context.obj, flags, as_pipeline=as_pipeline)
     client = connect()
-    if code := exit_code_of(send(client, applying(work.definitions), quiet=as_json)):
+    definitions = [*applying(work.definitions), *scheduling(work.schedules)]
+    if code := exit_code_of(send(client, definitions, quiet=as_json)):
         raise typer.Exit(code)
     commands = [_command(job) for job in work.jobs]
     results = []
@@ -61,9 +65,11 @@ def submit(
     sent = zip(work.jobs, results, strict=True)
     new = [job for job, result in sent if result.type != "rejected" and not result.finished_at]
     warn_on_cluster(client, new, work.definitions)
+    if work.run_id:
+        print_note(f"to see the whole run: klamm pipeline {work.run_id}")
     if not wait:
         if as_json:
-            print_json({"results": results})
+            print_json({"results": results} | ({"pipeline": work.run_id} if work.run_id else {}))
         raise typer.Exit(exit_code_of(results))
     # A submit that is safe to repeat is the way to learn the answer that has not come yet.
     while unanswered := [n for n, result in enumerate(results) if result.type == "pending"]:

@@ -15,7 +15,7 @@ app = typer.Typer()
 def validate(
     files: Annotated[list[str], typer.Argument(metavar="FILE...")], as_json: AsJson = False
 ) -> None:
-    """Check files of jobs, queues or scenarios. Exits with 2 if anything is wrong.
+    """Check files of jobs, queues, schedules or scenarios. Exits with 2 if anything is wrong.
 
     \b
     klamm validate jobs.yaml queues.yaml
@@ -27,10 +27,11 @@ def validate(
     from klamm.files.jobs import read_files
 
     contents = read_files(files)
-    warn_without_cluster(contents.jobs, contents.definitions)
+    scheduled = [job for schedule in contents.schedules for job in schedule.templates]
+    warn_without_cluster([*contents.jobs, *scheduled], contents.definitions)
     counts = Counter(job=len(contents.jobs))
     counts.update(definition.type for definition in contents.definitions)
-    counts.update(scenario=len(contents.scenarios))
+    counts.update(schedule=len(contents.schedules), scenario=len(contents.scenarios))
     if as_json:
         print_json({"valid": +counts})
         return

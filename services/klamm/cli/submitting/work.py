@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -15,13 +16,16 @@ from klamm.cli.submitting.overrides import Overrides
 from klamm.errors import BadInputError
 from klamm.files.jobs import Contents, Images, for_this_machine, read_files
 from klamm.files.scripts import is_script_name
-from klamm_schemas.forms import printable
+from klamm_schemas.forms import describe, printable
 from klamm_schemas.ids import made_up_id
 from klamm_schemas.job import Job
+from klamm_schemas.pipeline import Pipeline
 from klamm_schemas.queue import Definition
+from klamm_schemas.schedule import Schedule
 
 _PATH_WITH_SPACES = re.compile(r"/[\w./+-]*(( \w[\w.+-]*)+/[\w./+-]+)+")
 """Each is within a folder's name, as in `/shared/my project/run`."""
+_LONGEST_STEM = 50
 
 
 class Work(NamedTuple):
@@ -29,6 +33,9 @@ class Work(NamedTuple):
     definitions: list[Definition]
     without_scripts: dict[str | None, Job]
     """By id: the jobs that got a script unasked, as they were before."""
+    schedules: list[Schedule]
+    run_id: str | None = None
+    """Of the pipeline that the jobs make up."""
 
 
 def read_work(
@@ -37,10 +44,18 @@ def read_work(
     flags: Given,
     images: Images = "keep",
     runs_containers: Callable[[], bool] = lambda: False,
+    *,
+    as_pipeline: bool = False,
 ) -> Work:
     """Returns the jobs and definitions in the files, or the one job that follows `--`."""
     if bool(files) == bool(command_line):
         raise BadInputError("give either files, or a command after --")
+    if as_pipeline and not files:
+        raise BadInputError("--pipeline: takes files of jobs, not a command")
+    run_id = None
+    if as_pipeline and files:
+        flags = dict(flags)
+        run_id = flags.pop("--id") if "--id" in flags else _made_up_run_id(files[0])
     notes: list[str] = []
     overrides = Overrides(flags, notes.append)
     attacher = Attacher(
@@ -57,7 +72,10 @@ def read_work(
     else:
         contents = _read_files(files or [], flags, overrides, images, runs_containers)
 
-    work = Work([], contents.definitions, {})
+    if run_id is not None:
+        contents.jobs = _jobs_of_run(run_id, contents.jobs)
+
+    work = Work([], contents.definitions, {}, [*map(with_scripts, contents.schedules)], run_id)
     for job in map(attacher.with_files, contents.jobs):
         work.jobs.append(attacher.with_scripts(job))
         if work.jobs[-1] is not job:
@@ -67,6 +85,29 @@ def read_work(
     for note in dict.fromkeys(notes):
         print_note(printable(note))
     return work
+
+
+def with_scripts(schedule: Schedule) -> Schedule:
+    """As each of its jobs would be submitted from this folder."""
+    attacher = Attacher(
+        [], lambda note: print_note(printable(note)), is_local=False, may_refuse=False
+    )
+    jobs = [attacher.with_scripts(job) for job in schedule.templates]
+    return schedule.model_copy(update={"job": jobs[0]} if schedule.job else {"jobs": jobs})
+
+
+def _made_up_run_id(file_name: str) -> str:
+    stem = re.sub(r"\W+", "-", Path(file_name).stem)[:_LONGEST_STEM].strip("-")
+    return made_up_id(f"{stem or 'pipeline'}-")
+
+
+def _jobs_of_run(run_id: str, jobs: list[Job]) -> list[Job]:
+    # A file may hold one job twice, as it may without the flag.
+    stages = list({job.id: job for job in jobs}.values())
+    try:
+        return Pipeline(id=run_id, jobs=stages).jobs_to_submit()
+    except ValidationError as error:
+        raise BadInputError(f"--pipeline: {describe(error)}") from None
 
 
 def _command_of(words: list[str]) -> str | list[str]:

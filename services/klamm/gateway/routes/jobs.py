@@ -7,7 +7,6 @@ from pydantic import AwareDatetime
 
 from klamm.errors import BadInputError, KlammError
 from klamm.gateway.openapi import takes
-from klamm.gateway.rerun import rerun_of
 from klamm.gateway.routes.parameters import (
     Body,
     Caller,
@@ -30,6 +29,7 @@ from klamm.view.listing import JobFilter
 from klamm.view.status import position_of
 from klamm_schemas.commands import Verb
 from klamm_schemas.explanation import Explanation
+from klamm_schemas.headers import USER
 from klamm_schemas.ids import with_id
 from klamm_schemas.limits import MAX_COMPLETIONS
 from klamm_schemas.result import Result, Results
@@ -53,33 +53,13 @@ async def submit(send: Send, body: Body, user: DefaultUser, dry_run: DryRun = Fa
         return {"type": "submit", "job": with_id(job)}
 
     commands = [*map(command, body)] if isinstance(body, list) else command(body)
-    return await send(commands, dry_run=dry_run, user=user)
+    return await send(commands, dry_run=dry_run, headers={USER: user})
 
 
 @router.post("/commands", openapi_extra=takes("Command", or_list=True), **answers(Result | Results))
 async def command(send: Send, body: Body, user: DefaultUser, dry_run: DryRun = False) -> Response:
     """Carry out a command as it is written to Kafka, or a list of them."""
-    return await send(body, dry_run=dry_run, user=user)
-
-
-@router.post("/jobs/{job_id}/rerun", **answers())
-async def rerun(
-    cluster: Cluster,
-    send: Send,
-    job_id: str,
-    uid: str | None = None,
-    new_id: str | None = None,
-    failed: bool = False,
-) -> Response:
-    """Run a finished job again under a new id: all of it, or the indexes that did not succeed."""
-    found = await cluster.store.job_and_spec(job_id, uid)
-    if found is None:
-        raise no_job(job_id)
-    job, spec = found
-    again = rerun_of(job, spec, new_id, only_failed=failed)
-    # The first job of the chain, so that the others still find each other once one is deleted.
-    first = (job.record.rerun_of or job.record.uid) if failed else None
-    return await send({"type": "submit", "job": again}, user=job.record.user, rerun_of=first)
+    return await send(body, dry_run=dry_run, headers={USER: user})
 
 
 @router.post("/jobs/{job_id}/{verb}", **answers())

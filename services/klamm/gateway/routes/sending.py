@@ -14,7 +14,6 @@ from klamm.gateway.roles import authorize
 from klamm.gateway.routes.parameters import Caller, Cluster, as_json
 from klamm_schemas.commands import Command, read_command
 from klamm_schemas.forms import describe
-from klamm_schemas.headers import RERUN_OF, USER
 from klamm_schemas.result import Result, Results
 
 MAX_BATCH = 1000
@@ -24,6 +23,7 @@ _STATUS_CODES = {
     "pending": HTTPStatus.ACCEPTED,
     "not_found": HTTPStatus.NOT_FOUND,
     "rejected": HTTPStatus.CONFLICT,
+    "run_skipped": HTTPStatus.CONFLICT,
 }
 
 
@@ -44,15 +44,9 @@ class _Sender:
     token: Token
 
     async def __call__(
-        self,
-        data: Any,
-        *,
-        dry_run: bool = False,
-        user: str | None = None,
-        rerun_of: str | None = None,
+        self, data: Any, *, dry_run: bool = False, headers: Mapping[str, str | None] | None = None
     ) -> Response:
-        """Jobs that name no user get `user`."""
-        results = await self.results(data, dry_run, {USER: user, RERUN_OF: rerun_of})
+        results = await self.results(data, dry_run, headers or {})
         if isinstance(data, list):
             return as_json(Results(results))
         kind = "rejected" if results[0].spec_differs else results[0].type

@@ -29,7 +29,7 @@ _JAVA_OPTIONS = [
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
 ]
-_ONE_BROKER = {
+ONE_BROKER = {
     "process.roles": "broker,controller",
     "node.id": "1",
     "controller.listener.names": "CONTROLLER",
@@ -59,7 +59,7 @@ def kafka_command(
 ) -> list[str]:
     """Prepare a broker's folder, and return the command to run in it."""
     port, controller_port = ports
-    properties = _ONE_BROKER | {
+    properties = ONE_BROKER | {
         "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controller_port}",
         "advertised.listeners": f"PLAINTEXT://{HOST}:{port}",
         "controller.quorum.voters": f"1@{HOST}:{controller_port}",

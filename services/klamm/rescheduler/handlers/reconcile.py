@@ -24,7 +24,7 @@ from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import DEDUPER, Batch
 from klamm_schemas.durations import format_duration
 from klamm_schemas.events import Finished
-from klamm_schemas.private.messages import Expire
+from klamm_schemas.private.messages import Expire, RunJobEnded
 from klamm_schemas.private.progress import Outcome
 
 
@@ -197,3 +197,5 @@ def _finish(state: State, job: Job, outcome: Outcome, batch: Batch) -> None:
         failed=record.failed,
     )
     emit(job, finished, batch)
+    if name := job.spec.schedule:
+        batch.send(DEDUPER, name, RunJobEnded(name, record.job_id, outcome.state, outcome.reason))
