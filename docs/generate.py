@@ -1,4 +1,4 @@
-"""Fills in the parts of the reference pages that come from the code. A test checks for drift.
+"""Fills in the parts of the manual that come from the code. A test checks for drift.
 
 Such a part stands between `<!-- generated: NAME -->` and `<!-- end -->`. A field or a setting is
 described by the docstring under it. If that ends with "Default: ...", those words are shown in
@@ -28,7 +28,8 @@ from klamm_schemas.job import Job
 from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
 from klamm_schemas.schedule import Schedule
 
-REFERENCE = Path(__file__).parent / "reference"
+MANUAL = Path(__file__).parent
+REFERENCE = MANUAL / "reference"
 
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _VERBATIM = "\b\n"
@@ -36,13 +37,13 @@ _VERBATIM = "\b\n"
 
 
 def pages() -> dict[Path, str]:
-    """Each reference page as it should be."""
+    """Each page as it should be."""
 
     def fill(part: re.Match[str]) -> str:
         opening, name, closing = part.groups()
         return f"{opening}{_PARTS[name]()}\n{closing}"
 
-    return {path: _GENERATED.sub(fill, path.read_text()) for path in REFERENCE.glob("*.md")}
+    return {path: _GENERATED.sub(fill, path.read_text()) for path in MANUAL.rglob("*.md")}
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

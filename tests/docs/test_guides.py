@@ -42,10 +42,21 @@ def test_a_job_is_submitted_with_curl(shell):
     assert json.loads(printed)["type"] == "accepted"
 
 
+def test_a_pipeline_runs_and_a_schedule_is_applied(shell):
+    for page, name in (("pipelines", "etl.yaml"), ("schedules", "nightly.yaml")):
+        (shell.folder / name).write_text(example(f"how-to/{page}.md", name).text)
+    shell.run("klamm up --detach")
+    printed = shell.run(example("how-to/pipelines.md", "run").text)
+    assert (
+        printed[printed.index("pipeline monday:") :] in (DOCS / "how-to/pipelines.md").read_text()
+    )
+    assert "schedule nightly paused" in shell.run(example("how-to/schedules.md", "apply").text)
+
+
 def test_the_tests_of_the_testing_guide_pass(shell):
-    for name in ("conftest.py", "test_cluster.py", "test_offline.py"):
+    for name in ("test_cluster.py", "test_offline.py"):
         (shell.folder / name).write_text(example("how-to/test.md", name).text)
-    assert "3 passed" in shell.run("pytest --basetemp temporary")
+    assert "4 passed" in shell.run("pytest --basetemp temporary")
 
 
 def test_a_change_of_quota_is_simulated(shell):

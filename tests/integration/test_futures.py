@@ -19,7 +19,7 @@ from klamm.futures import CallError, Executor, RemoteError, worker
 from klamm_schemas.headers import RERUN_OF
 from tests.support.deployment import Deployment
 from tests.support.examples import example
-from tests.support.waiting import wait_until
+from tests.support.waiting import lines_of, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +86,23 @@ def test_a_map_is_one_job_and_keeps_its_order(executor, client, labels):
     assert list(sums) == list(range(0, 110, 11))
     assert only_job(client, labels).completions == 4
     assert list(executor.map(abs, [])) == []
+
+
+def test_many_trivial_calls_are_sent_in_chunks_unasked(executor, client, labels):
+    assert list(executor.map(lambda n: -n, range(1000))) == [-n for n in range(1000)]
+    *_, first = client.jobs(labels=labels)
+    assert first.completions == 17
+
+
+def test_the_calls_after_a_slow_or_large_one_are_put_off_and_made_once(executor, tmp_path):
+    def call(number):
+        with (tmp_path / "calls").open("a") as file:
+            print(number, file=file)
+        time.sleep(0.6 * (number == 30))
+        return bytes(30_000 * (number < 3))
+
+    assert sum(map(len, executor.map(call, range(160)))) == 90_000
+    assert sorted(map(int, lines_of(tmp_path / "calls"))) == list(range(160))
 
 
 def test_a_map_that_does_not_fit_one_job_takes_several(executor, client, labels):

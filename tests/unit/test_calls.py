@@ -1,5 +1,6 @@
 """What is refused before a call is sent, and that what is sent fits a job."""
 
+import inspect
 import json
 import threading
 from datetime import timedelta
@@ -8,7 +9,10 @@ import pytest
 
 from klamm import BadInputError
 from klamm.deduper.intake import read_record
+from klamm.executor.drivers.kubernetes.outbox import OUTBOX
+from klamm.futures import worker
 from klamm.futures.jobs import JobMaker
+from klamm_schemas.limits import MAX_RESULT_BYTES
 from klamm_schemas.private.messages import Submission
 
 
@@ -56,3 +60,14 @@ def test_the_fullest_jobs_are_accepted_and_hold_every_call(arguments):
     for job, _ in made:
         record = json.dumps({"type": "submit", "job": job}).encode()
         assert isinstance(read_record(record), Submission)
+
+
+def test_a_chunk_that_nobody_asked_for_is_split_until_it_fits():
+    calls = [((bytes([n]) * 40_000,), {}) for n in range(8)]
+    ((_, sizes),) = JobMaker({}, None).jobs(len, calls, 8, may_put_off=True)
+    assert sizes == [2, 2, 2, 2]
+
+
+def test_the_worker_repeats_the_limit_and_the_path_that_it_cannot_import():
+    assert worker.MOST_OUTCOME_BYTES * 4 // 3 == MAX_RESULT_BYTES
+    assert f'== "{OUTBOX.result}"' in inspect.getsource(worker)

@@ -1,11 +1,14 @@
 """A job of calls, and the futures that wait for it. Only the tracker's thread changes one."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from klamm.futures.jobs import jobs_like
 from klamm.futures.outcomes import CallError, outcomes_of, settle
-from klamm.futures.worker import failure
+from klamm.futures.worker import CALLS, MAY_PUT_OFF, failure, from_text
 from klamm_schemas.events import AttemptEnded, AttemptStarted, Event, Finished
 from klamm_schemas.result import Result
 from klamm_schemas.status import JobResults
@@ -15,11 +18,19 @@ if TYPE_CHECKING:
 
 
 class CallJob:
-    def __init__(self, spec: dict[str, Any], sizes: list[int], *, is_map: bool) -> None:
+    def __init__(
+        self,
+        spec: dict[str, Any],
+        sizes: list[int],
+        futures: Iterator[Future[Any]],
+        *,
+        is_map: bool,
+    ) -> None:
+        """It takes as many futures as it has calls."""
         self.id: str = spec["id"]
         self.spec = spec
         self.waiting: dict[int, list[Future[Any]]] = {
-            index: [Future() for _ in range(size)] for index, size in enumerate(sizes)
+            index: list(islice(futures, size)) for index, size in enumerate(sizes)
         }
         """The futures of each index that has no outcome yet."""
         self.may_exist = False
@@ -30,9 +41,15 @@ class CallJob:
         self.missing_since: float | None = None
         """When the view first failed to show it."""
         self._is_map = is_map
+        self._sent = spec if MAY_PUT_OFF in spec["env"] else {}
+        """Kept only if some of its calls may have to be sent again."""
         self._succeeded: set[int] = set()
         """The waiting indexes whose results exist, though the view may not have them yet."""
         self._last_ends: dict[int, AttemptEnded] = {}
+
+    @property
+    def futures(self) -> list[Future[Any]]:
+        return [future for chunk in self.waiting.values() for future in chunk]
 
     @property
     def first_to_collect(self) -> int | None:
@@ -52,20 +69,31 @@ class CallJob:
                     self.waiting.clear()
                     self.must_be_cancelled = True
 
-    def collect(self, table: JobResults) -> None:
+    def collect(self, table: JobResults) -> list["CallJob"]:
+        """Returns new jobs for the calls that were put off, in chunks of a size that was made."""
+        put_off: dict[Future[Any], bytes] = {}
+        made_counts = []
         for row in table.results:
             if futures := self.waiting.get(row.index):
-                self._settle(
-                    row.index, outcomes_of(row.result, len(futures), self._name(row.index))
-                )
+                outcomes = outcomes_of(row.result, len(futures), self._name(row.index))
+                made = [outcome for outcome in outcomes if outcome[0] != "put_off"]
+                if (count := len(made)) < len(futures):
+                    calls = from_text(self._sent["each"][row.index][CALLS])
+                    put_off |= zip(futures[count:], calls[count:], strict=True)
+                    made_counts.append(count)
+                    del futures[count:]
+                self._settle(row.index, made)
         if self.finished and table.finished:
             for index, futures in list(self.waiting.items()):
                 self._settle(index, [failure(self._cause(index, self.finished))] * len(futures))
+        if not put_off:
+            return []
+        again, left = jobs_like(self._sent, put_off.values(), min(made_counts)), iter(put_off)
+        return [CallJob(spec, sizes, left, is_map=True) for spec, sizes in again]
 
     def cancel(self) -> None:
-        for futures in self.waiting.values():
-            for future in futures:
-                future.cancel()
+        for future in self.futures:
+            future.cancel()
         self.abandon(CallError(f"job {self.id} was cancelled"))
 
     def abandon(self, error: BaseException) -> None:
@@ -77,10 +105,9 @@ class CallJob:
         self.fail(error)
 
     def fail(self, error: BaseException) -> None:
-        for futures in self.waiting.values():
-            for future in filter(_begin, futures):
-                with _despite_callbacks():
-                    future.set_exception(error)
+        for future in filter(_begin, self.futures):
+            with _despite_callbacks():
+                future.set_exception(error)
         self.waiting.clear()
         self._succeeded.clear()
 

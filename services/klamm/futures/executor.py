@@ -8,7 +8,6 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from functools import partial
 from types import TracebackType
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,9 +15,13 @@ from klamm.client.blocking import Client
 from klamm.futures.call_job import CallJob
 from klamm.futures.jobs import Arguments, JobMaker
 from klamm.futures.tracker import Tracker
+from klamm_schemas.quantities import parse_quantity
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_FEW_CALLS = 100
+_LARGEST_CHUNKSIZE = 100
 
 
 class Executor(concurrent.futures.Executor):
@@ -36,18 +39,18 @@ class Executor(concurrent.futures.Executor):
         **job_fields: Any,
     ) -> None:
         self._maker = JobMaker(job_fields, python)
-        own_or_given = client or Client()
-        self._tracker = Tracker(own_or_given, self._maker.labels)
+        self._client = client or Client()
+        self._tracker = Tracker(self._client, self._maker.labels)
         if client is None:
             # The tracker may outlive both this object and `shutdown`.
-            weakref.finalize(self._tracker, own_or_given.close)
+            weakref.finalize(self._tracker, self._client.close)
         self._lock = threading.Lock()
         self._is_shut_down = False
         self._unfinished: set[Future[Any]] = set()
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Call `fn` in a job of its own. Raises `BadInputError` if the call cannot be sent."""
-        (future,) = self._start(fn, [(args, kwargs)], 1, is_map=False)
+        (future,) = self._start(self._maker.jobs(fn, [(args, kwargs)], 1), 1, is_map=False)
         return future
 
     def map(
@@ -55,17 +58,20 @@ class Executor(concurrent.futures.Executor):
         fn: Callable[..., T],
         *iterables: Iterable[Any],
         timeout: float | None = None,
-        chunksize: int = 1,
+        chunksize: int | None = None,
     ) -> Iterator[T]:
         """Call `fn` in one indexed job, or in several if its arguments do not fit one.
 
-        Each index is a process that makes `chunksize` calls. Leaving the loop cancels the rest.
+        Each index is a process that makes `chunksize` calls. Without one, many calls are sent in
+        chunks for as long as they prove trivial. Leaving the loop cancels the rest.
         """
-        if chunksize < 1:
+        if chunksize is not None and chunksize < 1:
             raise ValueError("chunksize must be at least 1")
         deadline = None if timeout is None else time.monotonic() + timeout
-        calls: Iterable[Arguments] = ((args, {}) for args in zip(*iterables, strict=False))
-        return _in_order(deque(self._start(fn, calls, chunksize, is_map=True)), deadline)
+        calls: list[Arguments] = [(args, {}) for args in zip(*iterables, strict=False)]
+        size = chunksize or self._largest_harmless_chunksize(len(calls))
+        made = self._maker.jobs(fn, calls, size, may_put_off=chunksize is None and size > 1)
+        return _in_order(deque(self._start(made, len(calls), is_map=True)), deadline)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with self._lock:
@@ -91,29 +97,30 @@ class Executor(concurrent.futures.Executor):
             self._tracker.cancel()
             self.shutdown()
 
+    def _largest_harmless_chunksize(self, calls: int) -> int:
+        """It leaves a chunk for each CPU of the cluster, in case the calls are long."""
+        if calls <= _FEW_CALLS:
+            return 1
+        nodes = self._client.nodes()
+        cpus = sum(parse_quantity(node.resources.get("cpu", "0")) for node in nodes)
+        return max(1, min(_LARGEST_CHUNKSIZE, int(calls // cpus))) if cpus else 1
+
     def _start(
-        self, fn: Callable[..., T], calls: Iterable[Arguments], chunksize: int, *, is_map: bool
-    ) -> list[Future[T]]:
+        self, made: Iterable[tuple[dict[str, Any], list[int]]], calls: int, *, is_map: bool
+    ) -> list[Future[Any]]:
+        futures: list[Future[Any]] = [Future() for _ in range(calls)]
+        left = iter(futures)
         # All are made before any is sent, so that a bad argument starts nothing.
-        made = self._maker.jobs(fn, calls, chunksize)
-        jobs = [CallJob(spec, sizes, is_map=is_map) for spec, sizes in made]
-        futures = []
+        jobs = [CallJob(spec, sizes, left, is_map=is_map) for spec, sizes in made]
         with self._lock:
             if self._is_shut_down:
                 raise RuntimeError("cannot schedule new futures after shutdown")
+            self._unfinished.update(futures)
+            for future in futures:
+                future.add_done_callback(self._unfinished.discard)
             for job in jobs:
-                own = [future for chunk in job.waiting.values() for future in chunk]
-                self._unfinished.update(own)
-                for future in own:
-                    future.add_done_callback(partial(self._on_done, job.id))
                 self._tracker.add(job)
-                futures += own
         return futures
-
-    def _on_done(self, job_id: str, future: Future[Any]) -> None:
-        self._unfinished.discard(future)
-        if future.cancelled():
-            self._tracker.cancel(job_id)
 
 
 def _in_order(futures: deque[Future[T]], deadline: float | None) -> Iterator[T]:

@@ -54,14 +54,29 @@ class JobMaker:
         self._fields = {**fields, "command": command, "labels": labels}
 
     def jobs(
-        self, function: Callable[..., Any], calls: Iterable[Arguments], chunksize: int
+        self,
+        function: Callable[..., Any],
+        calls: Iterable[Arguments],
+        chunksize: int,
+        *,
+        may_put_off: bool = False,
     ) -> Iterator[tuple[dict[str, Any], list[int]]]:
         """As few jobs as hold the calls, each with the number of calls of each of its indexes."""
         env = {**self._fields.get("env", {}), worker.FUNCTION: _function_text(function)}
-        for table in _tables(_chunks(iter(calls), chunksize)):
-            rows = [{worker.CALLS: text} for text, _ in table]
-            job = {"id": f"call-{secrets.token_hex(8)}", "env": env, "each": rows}
-            yield self._fields | job, [size for _, size in table]
+        if may_put_off:
+            env[worker.MAY_PUT_OFF] = "1"
+        pickled = (_pickled(arguments, "an argument") for arguments in calls)
+        return jobs_like(self._fields | {"env": env}, pickled, chunksize)
+
+
+def jobs_like(
+    job: dict[str, Any], calls: Iterable[bytes], chunksize: int
+) -> Iterator[tuple[dict[str, Any], list[int]]]:
+    """With the job's function and fields, and these pickled arguments."""
+    for table in _tables(_chunks(iter(calls), chunksize, worker.MAY_PUT_OFF in job["env"])):
+        rows = [{worker.CALLS: text} for text, _ in table]
+        own = {"id": f"call-{secrets.token_hex(8)}", "each": rows}
+        yield job | own, [size for _, size in table]
 
 
 def _check_ttl(ttl: object) -> None:
@@ -79,11 +94,14 @@ def _function_text(function: Callable[..., Any]) -> str:
     return text
 
 
-def _chunks(calls: Iterator[Arguments], chunksize: int) -> Iterator[tuple[str, int]]:
+def _chunks(calls: Iterator[bytes], chunksize: int, may_split: bool) -> Iterator[tuple[str, int]]:
     while chunk := list(islice(calls, chunksize)):
-        text = worker.to_text([_pickled(arguments, "an argument") for arguments in chunk])
+        text = worker.to_text(chunk)
         if len(chunk) == 1:
             _check_size(text, "the call's arguments are", "")
+        elif may_split and _size_of(text) > MOST_PICKLED_BYTES:
+            yield from _chunks(iter(chunk), len(chunk) // 2, may_split)
+            continue
         else:
             what = f"the arguments of a chunk of {len(chunk)} calls are"
             _check_size(text, what, "lower chunksize, or ")
@@ -111,8 +129,12 @@ def _pickled(value: object, what: str) -> bytes:
         raise BadInputError(f"{what} cannot be pickled: {error}") from error
 
 
+def _size_of(text: str) -> int:
+    return len(text) * 3 // 4
+
+
 def _check_size(text: str, what_is: str, remedy: str) -> None:
-    if (size := len(text) * 3 // 4) > MOST_PICKLED_BYTES:
+    if (size := _size_of(text)) > MOST_PICKLED_BYTES:
         raise BadInputError(
             f"{what_is} too large: {size} bytes pickled, and the limit is {MOST_PICKLED_BYTES}; "
             f"{remedy}pass the path of a file in a shared folder"

@@ -7,8 +7,10 @@ and without its reruns, which anybody may have submitted. So only the caller's o
 import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import partial
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from klamm.client.blocking import Client
 from klamm.client.steps import LONG_PATIENCE_S
@@ -46,6 +48,7 @@ class Tracker:
         self._has_made_contact = False
 
     def add(self, job: CallJob) -> None:
+        self._watch(job)
         with self._lock:
             self._inbox.put(job)
             if self.is_idle.is_set():
@@ -56,6 +59,14 @@ class Tracker:
     def cancel(self, job_id: str | None = None) -> None:
         """Cancels a job, or all of them, with their futures."""
         self._tell(_Cancel(job_id))
+
+    def _watch(self, job: CallJob) -> None:
+        for future in job.futures:
+            future.add_done_callback(partial(self._on_done, job.id))
+
+    def _on_done(self, job_id: str, future: Future[Any]) -> None:
+        if future.cancelled():
+            self.cancel(job_id)
 
     def _tell(self, news: _News) -> None:
         with self._lock:
@@ -160,7 +171,11 @@ class Tracker:
     def _collect(self, job: CallJob, accepted: Result) -> None:
         try:
             if (first := job.first_to_collect) is not None:
-                job.collect(self._client.results(accepted, from_index=first, reruns=False))
+                table = self._client.results(accepted, from_index=first, reruns=False)
+                for put_off in job.collect(table):
+                    # Not through the inbox, where an order to cancel all could be ahead of it.
+                    self._take(put_off)
+                    self._watch(put_off)
                 job.missing_since = None
         except UnavailableError:
             raise

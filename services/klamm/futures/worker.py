@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import pickle
 import sys
+import time
 from binascii import a2b_base64, b2a_base64
 
 TYPE_CHECKING = False
@@ -17,12 +18,17 @@ if TYPE_CHECKING:
     from typing import Any
 
     Outcome = tuple[str, bytes, str]
-    """`returned`, `raised` or `failed`; the pickled value or error; a traceback or a cause."""
+    """`returned`, `raised`, `failed` or `put_off`; the pickled value or error; a traceback or a
+    cause."""
 
 FUNCTION, CALLS = "PICKLED_FUNCTION", "PICKLED_CALLS"
+MAY_PUT_OFF = "CALLS_MAY_BE_PUT_OFF"
+"""If it is set, nobody chose the size of the chunk, so it ends once its calls are not trivial."""
 _IS_POD = os.environ.get("KLAMM_RESULT_FILE") == "/dev/termination-log"
 MOST_OUTCOME_BYTES = 3000 if _IS_POD else 48 * 1024
 """In Base64 they fill a result."""
+_TRIVIAL_S, _TRIVIAL_BYTES = 0.5, MOST_OUTCOME_BYTES // 8
+_BYTES_AROUND_A_VALUE = 12
 _LONGEST_TRACEBACK = 1200 if _IS_POD else 5000
 
 
@@ -74,9 +80,15 @@ def _call_all(function: bytes, calls: list[bytes]) -> list[Outcome]:
         loaded = pickle.loads(function)
     except Exception as error:
         return [_raised(error)]
-    outcomes = []
+    may_put_off = os.environ.pop(MAY_PUT_OFF, None)
+    outcomes: list[Outcome] = []
+    began_at, size = time.monotonic(), 0
     for arguments in calls:
+        is_trivial = time.monotonic() - began_at < _TRIVIAL_S and size < _TRIVIAL_BYTES
+        if may_put_off and outcomes and not is_trivial:
+            return [*outcomes, ("put_off", b"", "")]
         outcomes.append(_call(loaded, arguments))
+        size += len(outcomes[-1][1]) + _BYTES_AROUND_A_VALUE
         if outcomes[-1][0] != "returned":
             break
     return outcomes
