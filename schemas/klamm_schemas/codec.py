@@ -3,7 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import DecodeError, Raw, Struct, json, structs
+from msgspec import DecodeError, Raw, Struct, field, json, structs
 
 T = TypeVar("T")
 
@@ -13,7 +13,7 @@ else:
     # msgspec takes no union of types that it does not know, but it takes their base.
     from klamm_schemas.forms import Form as AnyDefinition
 
-__all__ = ["AnyDefinition", "FormatError", "decode", "encode", "encode_changes"]
+__all__ = ["AnyDefinition", "FormatError", "decode", "encode", "encode_changes", "own_version"]
 
 _VERSION = 1
 
@@ -26,6 +26,14 @@ class _Versioned(Struct):
     """What a record of any release has."""
 
     version: int
+
+
+def own_version() -> Any:
+    """The default of `version` in a struct with `omit_defaults`, which writes what a factory makes.
+
+    The records that every job has leave their defaults out, so no default of theirs may change.
+    """
+    return field(default_factory=lambda: _VERSION)
 
 
 def _write_form(form: Any) -> Any:
@@ -69,9 +77,9 @@ def _changes(value: Struct) -> dict[str, Any]:
 @cache
 def _defaults(kind: type[Struct]) -> list[tuple[str, object]]:
     defaults = []
-    for field in structs.fields(kind):
-        default = field.default_factory() if callable(field.default_factory) else field.default
-        defaults.append((field.encode_name, default))
+    for each in structs.fields(kind):
+        default = each.default_factory() if callable(each.default_factory) else each.default
+        defaults.append((each.encode_name, default))
     return defaults
 
 

@@ -7,10 +7,15 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
+from msgspec import StructMeta
 
+from klamm_schemas.private import messages, progress, spec
 from tests.release.installation import RECORDING
 
-_SCHEMAS = json.loads((Path(__file__).with_name("released") / "schemas.json").read_text())
+RELEASED = Path(__file__).with_name("released")
+
+_SCHEMAS = json.loads((RELEASED / "schemas.json").read_text())
+_RELEASED_NAMES = {"JobSpec": "Plan", "SchedulerRequest": "Posting"}
 
 _PASSED_OVER = None
 _DEFINITIONS = {r"~(queue|cohort|flavor|alias)/.+": "DefinitionRecord"}
@@ -105,6 +110,18 @@ def message_tags():
     return set(_kinds_by_tag("messages"))
 
 
+@cache
+def kinds_that_omit_defaults():
+    """Today's structs, by the release's name for each."""
+    kinds = {}
+    for module in (messages, progress, spec):
+        for name, struct in vars(module).items():
+            if isinstance(struct, StructMeta) and struct.__struct_config__.omit_defaults:
+                tagged = _kinds_by_tag("messages").get(struct.__struct_config__.tag)
+                kinds[tagged or _RELEASED_NAMES.get(name, name)] = struct
+    return {kind: struct for kind, struct in kinds.items() if kind in _SCHEMAS}
+
+
 def _check_envelope(topic, envelope):
     _validate("Envelope", envelope | {"messages": []})
     for message in envelope["messages"]:
@@ -161,9 +178,13 @@ _Validator = validators.extend(Draft202012Validator, {"contentSchema": _content_
 @cache
 def _validator(kind):
     """It wants every key that the release wrote. Users read those of the public topics, and in the
-    others the release would take the default for a key that has been renamed."""
+    others the release would take the default for a key that has been renamed. For the kinds
+    that leave out their defaults, `test_defaults.py` notices that."""
     kinds = dict(_SCHEMAS)
     for name, schema in _SCHEMAS.items():
-        if not _WRITTEN_WITHOUT_DEFAULTS.fullmatch(name):
+        if name in kinds_that_omit_defaults():
+            version = ["version"] if "version" in schema["properties"] else []
+            kinds[name] = schema | {"required": schema["required"] + version}
+        elif not _WRITTEN_WITHOUT_DEFAULTS.fullmatch(name):
             kinds[name] = schema | {"required": list(schema.get("properties", ()))}
     return _Validator({"$defs": kinds, **kinds[kind]})

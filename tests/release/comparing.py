@@ -1,5 +1,11 @@
 """Compares JSON of the release with JSON of the working tree, which may have more keys."""
 
+import json
+
+from msgspec import Struct, structs
+
+from klamm_schemas.codec import encode
+
 
 def differences(old, new, path=""):
     """Yields each place at which `new` lacks or changes something of `old`."""
@@ -14,6 +20,17 @@ def differences(old, new, path=""):
             yield from differences(value, new[position], f"{path}[{position}]")
     elif old != new:
         yield f"{path} was {old!r}, and is {new!r}"
+
+
+def with_defaults(value):
+    """As JSON data, with the fields that its encoding leaves out."""
+    if isinstance(value, list | tuple):
+        return [with_defaults(item) for item in value]
+    data = json.loads(encode(value))
+    if isinstance(value, Struct) and isinstance(data, dict):
+        for field in structs.fields(value):
+            data[field.encode_name] = with_defaults(getattr(value, field.name))
+    return data
 
 
 def assert_kept(old, new):

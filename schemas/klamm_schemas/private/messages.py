@@ -19,7 +19,7 @@ from klamm_schemas.queue import Kind
 from klamm_schemas.status import AttemptUsage, EndState, FinalState
 
 
-class _Message(Struct, frozen=True, tag_field="type"):
+class _Message(Struct, frozen=True, tag_field="type", omit_defaults=True):
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
@@ -312,7 +312,7 @@ MOST_IN_FAILED_ON = 1000
 """So that no record grows with a job. Further retries only prefer another node."""
 
 
-class Work(Struct, frozen=True, gc=False):
+class Work(Struct, frozen=True, gc=False, omit_defaults=True):
     """What a scheduler must know of a job. Sent with its first `Run`, kept until `Forget`."""
 
     job_id: str

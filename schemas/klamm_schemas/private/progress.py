@@ -19,7 +19,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from klamm_schemas.codec import decode
+from klamm_schemas.codec import decode, own_version
 from klamm_schemas.index_sets import Interval, intervals_of
 from klamm_schemas.private.messages import Evict, Wait, Watch
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
@@ -39,7 +39,7 @@ class Outcome(Struct, frozen=True):
     message: str
 
 
-class Claim(Struct, kw_only=True, gc=False):
+class Claim(Struct, kw_only=True, gc=False, omit_defaults=True):
     """The job's side of its record in `assigned-queues`."""
 
     queue: str
@@ -60,7 +60,7 @@ class Claim(Struct, kw_only=True, gc=False):
     wait: Wait | None = None
 
 
-class SchedulerRequest(Struct, kw_only=True, gc=False):
+class SchedulerRequest(Struct, kw_only=True, gc=False, omit_defaults=True):
     """Which scheduler knows the job, and what it was last told."""
 
     pool: str
@@ -99,8 +99,8 @@ class IndexRecord(Struct, kw_only=True, gc=False):
     """Those of its last retries that count toward `attempts` within an `interval`."""
 
 
-class JobRecord(Struct, kw_only=True, gc=False):
-    version: Literal[1] = 1
+class JobRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
+    version: Literal[1] = own_version()
     job_id: str
     uid: str
     queue: str

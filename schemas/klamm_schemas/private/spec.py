@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from klamm_schemas.codec import own_version
 from klamm_schemas.dependency import When
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction, Job
@@ -117,7 +118,7 @@ class Goal(Struct, frozen=True):
     count: int
 
 
-class Delays(Struct, frozen=True):
+class Delays(Struct, frozen=True, omit_defaults=True):
     function: DelayFunction = "exponential"
     first_ms: int = 10_000
     max_ms: int = 600_000
@@ -132,7 +133,7 @@ class MemoryGrowth(Struct, frozen=True):
     first_limit_milli: int
 
 
-class Rules(Struct, frozen=True, cache_hash=True):
+class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     """What the rescheduler decides by."""
 
     ttl_ms: int | None
@@ -152,10 +153,10 @@ class Rules(Struct, frozen=True, cache_hash=True):
     memory_growth: MemoryGrowth | None = None
 
 
-class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
+class JobSpec(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
     """The parts of a job that never change. Stored once."""
 
-    version: Literal[1] = 1
+    version: Literal[1] = own_version()
     labels: dict[str, str]
     completions: int
     selected: tuple[int, str] | None = None

@@ -8,10 +8,10 @@ import pytest
 from klamm.auth.keyring import hash_of, read_keyring
 from klamm.local.scripted import ScriptedOutcome
 from klamm.local.simulation import Simulation
-from klamm_schemas.codec import decode, encode
+from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import Lease, LeasedJob, Registration, Report
 from klamm_schemas.private.messages import Envelope
-from tests.release.comparing import assert_kept
+from tests.release.comparing import assert_kept, with_defaults
 from tests.release.installation import RECORDING
 from tests.release.playing import STATE_TOPICS, Play, read_scenario
 
@@ -133,7 +133,7 @@ def test_each_message_report_and_lease_is_read_whole(folder):
             form, record = LEASES[kind], value
         else:
             form, record = Envelope, {"sender": "older/0", "seq": 1, "messages": [value]}
-        assert_kept(record, json.loads(encode(decode(form, json.dumps(record)))))
+        assert_kept(record, with_defaults(decode(form, json.dumps(record))))
 
 
 def test_tokens_keep_their_secrets_and_their_limits(folder):

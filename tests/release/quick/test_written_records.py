@@ -72,7 +72,7 @@ def test_the_release_can_read_what_a_client_sends_to_apply_definitions():
         ("rescheduler-inbox", r'"spec":"{\"id', r'"spec":"{\"user\":1,\"id', "'user' was unexp"),
         ("admission-inbox", '"for_fair_share":', '"novelty":1,"for_fair_share":', "as Defined"),
         ("placements", '"nominal":', '"novelty":1,"nominal":', "as DefinitionRecord"),
-        ("job-progress", '"state":"queued"', '"state":"held"', "'held' is not one of"),
+        ("job-progress", '"state":"running"', '"state":"held"', "'held' is not one of"),
         ("job-progress", '"arrival":', '"arrived":', "'arrival' is a required"),
         ("job-progress", '"version":1', '"version":2', "2 is not one of"),
         ("leases", r"\"command\":\"x\"", r"\"command\":7", "launch"),

@@ -79,8 +79,23 @@ def _bare(schema, suffix):
     return bare
 
 
-if __name__ == "__main__":
-    source, target = map(Path, sys.argv[1:])
-    found = gather(source / "schemas" / "json")
+def gather_defaults(folder):
+    defaults = {}
+    for path in sorted((folder / "private").glob("*.json")):
+        for name, kind in json.loads(path.read_text()).get("$defs", {}).items():
+            fields = kind.get("properties", {})
+            defaults[name] = {
+                key: each["default"] for key, each in fields.items() if "default" in each
+            }
+    return defaults
+
+
+def _write(target, found):
     lines = [f"{json.dumps(name)}: {json.dumps(found[name])}" for name in sorted(found)]
     target.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    source, released = map(Path, sys.argv[1:])
+    _write(released / "schemas.json", gather(source / "schemas" / "json"))
+    _write(released / "defaults.json", gather_defaults(source / "schemas" / "json"))

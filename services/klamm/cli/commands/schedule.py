@@ -36,15 +36,20 @@ def list_(as_json: AsJson = False) -> None:
 
 
 @group.command()
-def spec(name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
+def spec(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: AsJson = False) -> None:
     """Print a schedule as YAML that `apply` accepts.
 
     \b
     klamm schedule spec nightly > nightly.yaml
     """
     from klamm.cli.render.documents import print_yaml
+    from klamm.cli.render.text import print_json
 
-    print_yaml([connect().schedule_spec(name)])
+    schedule = connect().schedule_spec(name)
+    if as_json:
+        print_json(schedule)
+    else:
+        print_yaml([schedule])
 
 
 @group.command()
