@@ -19,6 +19,7 @@ from klamm_schemas.limits import (
     MAX_COMMAND_BYTES,
     MAX_COMPLETIONS,
     MAX_DEPENDENCIES,
+    MAX_DEPENDENT_INDEXES,
     MAX_GPUS,
     MAX_INDEX_DEPENDENCIES,
     MAX_LIVE_ATTEMPTS,
@@ -401,6 +402,9 @@ class Job(Form):
                 refuse(cause, "depends_on", position)
             if when == "index" and self.gang:
                 refuse("cannot be index for a gang", "depends_on", position, "when")
+            if when == "index" and self.index_count > MAX_DEPENDENT_INDEXES:
+                cause = f"cannot be index for a job of more than {MAX_DEPENDENT_INDEXES} indexes"
+                refuse(cause, "depends_on", position, "when")
         if (count := list(parents.values()).count("index")) > MAX_INDEX_DEPENDENCIES:
             cause = f"has {count} entries with when: index; the limit is {MAX_INDEX_DEPENDENCIES}"
             refuse(cause, "depends_on")

@@ -21,6 +21,8 @@ MAX_FLAVOR_CHOICES = 256
 MAX_GPUS = 1024
 MAX_DEPENDENCIES = 1000
 MAX_INDEX_DEPENDENCIES = 32
+MAX_DEPENDENT_INDEXES = 10_000_000
+"""Of a job with `when: index`, all of whose indexes may have to fail in one step."""
 MAX_STAGES = 1000
 """The jobs of one pipeline."""
 MAX_SCHEDULE_NAME_LENGTH = 128

@@ -4,9 +4,9 @@ A run is no object of its own. Its jobs have its id before theirs, and in a labe
 """
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from klamm_schemas.forms import Form, problems, refuse
 from klamm_schemas.job import Job
@@ -15,13 +15,29 @@ from klamm_schemas.limits import MAX_STAGES
 from klamm_schemas.reading import AnyJob
 from klamm_schemas.values import Name
 
+_MOST_WITH_INDEXES = 4
+
+
+def _check_cost(jobs: Any) -> Any:
+    """Before they are read: a few bytes of `indexes` can stand for a bitmap of many megabytes."""
+    if isinstance(jobs, list):
+        count = sum(isinstance(job, dict) and job.get("indexes") is not None for job in jobs)
+        if count > _MOST_WITH_INDEXES:
+            raise ValueError(f"{count} of them have `indexes`; the limit is {_MOST_WITH_INDEXES}")
+    return jobs
+
+
+Stages = Annotated[
+    list[AnyJob], Field(min_length=1, max_length=MAX_STAGES), BeforeValidator(_check_cost)
+]
+
 
 class Pipeline(Form):
     """Jobs to submit as one run."""
 
     id: Name
     """The run's id. Each job gets the id `<this>.<its own>`, and `KLAMM_PIPELINE`."""
-    jobs: list[AnyJob] = Field(min_length=1, max_length=MAX_STAGES)
+    jobs: Stages
     """A dependency on one of these ids means the job of the same run."""
 
     @model_validator(mode="after")

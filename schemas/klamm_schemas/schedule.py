@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from klamm_schemas.cron import as_cron, as_zone
 from klamm_schemas.durations import format_instant
@@ -11,8 +11,8 @@ from klamm_schemas.forms import Form, refuse
 from klamm_schemas.ids import is_manifest
 from klamm_schemas.job import Job
 from klamm_schemas.labels import SCHEDULE_LABEL
-from klamm_schemas.limits import MAX_SCHEDULE_NAME_LENGTH, MAX_STAGES
-from klamm_schemas.pipeline import changed, jobs_of_run
+from klamm_schemas.limits import MAX_SCHEDULE_NAME_LENGTH
+from klamm_schemas.pipeline import Stages, changed, jobs_of_run
 from klamm_schemas.reading import AnyJob
 from klamm_schemas.values import Duration, Name
 
@@ -42,7 +42,7 @@ class Schedule(Form):
     """Whether it starts no run by itself. Default: as it was, and `false` for a new schedule."""
     job: AnyJob | None = None
     """The job of each run, without an id."""
-    jobs: Annotated[list[AnyJob], Field(min_length=1, max_length=MAX_STAGES)] | None = None
+    jobs: Stages | None = None
     """Instead of `job`: a pipeline. Each job gets the id `<the run's>.<its own>`."""
 
     @property

@@ -26,11 +26,12 @@ class Selection:
 
     @classmethod
     def of(cls, intervals: Iterable[Interval], completions: int) -> "Selection":
-        bitmap = bytearray((completions + 7) // 8)
+        bitmap = bytearray()
         for first, last in intervals:
             if last >= completions:
                 raise ValueError(f"the job has only {completions} indexes")
             start, stop = first // 8, last // 8 + 1
+            bitmap.extend(bytes(max(0, stop - len(bitmap))))
             ones = ((1 << (last - first + 1)) - 1) << first % 8
             merged = int.from_bytes(bitmap[start:stop], "little") | ones
             bitmap[start:stop] = merged.to_bytes(stop - start, "little")

@@ -11,6 +11,7 @@ AttemptState = Literal["pending", "running", EndState]
 LogStream = Literal["stdout", "stderr"]
 
 FINAL_STATES = frozenset({"succeeded", "failed", "cancelled"})
+DEPENDENCY_FAILED = "DependencyFailed"
 NOT_NEEDED = "NotNeeded"
 """The reason of a job that was cancelled since the failure that it waited for never came."""
 
@@ -133,6 +134,7 @@ class ScheduleStatus:
     time_zone: str
     overlap: str
     queues: list[str]
+    """As its jobs name them."""
     paused: bool
     next_at: str | None
     """Null while it is paused."""

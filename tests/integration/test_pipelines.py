@@ -1,6 +1,7 @@
 """Pipelines, repairs and schedules on a real cluster, from the command, the client and Kafka."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -113,6 +114,34 @@ def test_the_repair_of_a_job_leaves_alone_what_failed_for_other_causes(client, s
     for job in client.repair("left"):
         client.wait(job)
     assert take_runs() == ["left/0", "mine/0", "right/0"]
+
+
+def test_a_repair_outlasts_deleted_jobs_and_runs_once_if_it_is_sent_twice(client, stage):
+    Path("cause-0").touch()
+    policy = {"completions": 2, "success_policy": [{"succeeded_indexes": "0"}]}
+    client.wait(client.submit(stage("expired")))
+    client.submit(stage("effect", "expired", "cause", **policy))
+    wait_until(lambda: client.summary("effect").message == "waits for cause to succeed", "one met")
+    client.wait(client.submit(stage("cause")))
+    client.wait("effect")
+    first, _ = (client.wait(job) for job in client.repair("effect"))
+    for job_id in (first.id, "expired"):
+        client.delete(job_id)
+    wait_until(lambda: not list(client.jobs(search=[first.id, "expired"])), "both to be unlisted")
+    Path("cause-0").unlink()
+    take_runs()
+    with ThreadPoolExecutor(2) as pool:
+        repairs = [job for jobs in pool.map(client.repair, ["effect"] * 2) for job in jobs]
+    assert {client.wait(job).reason for job in repairs} == {"CompletionsReached", "SuccessPolicy"}
+    assert take_runs().count("cause/0") == 1
+
+
+def test_a_rerun_keeps_a_dependency_on_indexes_that_was_never_met(client, stage):
+    job = client.submit(stage("orphan", {"id": "absent", "when": "index"}))
+    client.cancel(job)
+    again = client.rerun(client.wait(job))
+    assert client.spec(again)["depends_on"] == [{"id": "absent", "when": "index"}]
+    client.cancel(again)
 
 
 def test_a_pipeline_is_found_again_in_a_view_that_an_older_projector_kept(cluster, client, stage):

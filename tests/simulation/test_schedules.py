@@ -43,11 +43,11 @@ class Schedules(Storm):
         for name in OVERLAPS:
             self.command(name, {"type": "delete_schedule", "name": name})
         self.calm(lambda: not self.rules.leftovers() and len(self.rules.results) == self.commands)
-        assert set(self.rules.results.values()) == {1}, "a command has two results"
         for name in OVERLAPS:
             self._check_times(name)
         submitted = [i for e in self._of_all("run_started") for i in e["job_ids"]]
         assert self.accepted == Counter(submitted) == Counter(set(submitted)), "a run was doubled"
+        assert set(self.rules.results.values()) == {1}, "a command has two results"
 
     def _apply(self, name):
         schedule = {"name": name, "cron": f"*/{PERIOD_S} * * * * *", "overlap": name}

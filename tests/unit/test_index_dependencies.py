@@ -9,7 +9,7 @@ from klamm.rescheduler.handlers import index_dependencies
 from klamm.runtime.core import RESCHEDULER
 from klamm_schemas.private.progress import CHUNK_SIZE
 from klamm_schemas.topics import JOB_PROGRESS
-from tests.support.stories import Story, exits, order, queue, submit
+from tests.support.stories import Story, exits, nodes, order, queue, submit
 
 
 def stage(job_id, *parents, at=0, completions=3, **fields):
@@ -96,6 +96,13 @@ def test_a_job_with_fewer_indexes_ends_before_its_parent_and_leaves_nothing():
     story = Story(*steps, order("delete", "b", at=10), until=20)
     assert story["b"].state == "succeeded"
     assert not [key for key in story.stored(JOB_PROGRESS) if story["b"].uid in key]
+
+
+def test_an_index_that_needs_more_memory_does_not_wait_for_the_parents_other_indexes():
+    growing = {"resources": {"memory": "1Gi"}, "memory_after_oom": {"max": "2Gi"}}
+    second = stage("b", "a", runs={0: [{"memory": "2Gi"}]}, **growing)
+    story = Story(stage("a", runs=lasting(1, 100, 100)), second, nodes=nodes(cpu=8, memory="8Gi"))
+    assert story.starts("b") == [1, 2, 100, 100]
 
 
 def test_a_cycle_of_indexes_is_found():

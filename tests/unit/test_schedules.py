@@ -156,6 +156,28 @@ def test_a_trigger_starts_a_run_of_its_own_as_far_as_overlap_allows():
     assert skipped["message"].endswith("run s@2026-01-01T00:01:00.000Z has not finished")
 
 
+def test_a_flood_of_triggers_is_spread_over_steps_and_bounded(monkeypatch):
+    started, start_due = [], schedule_runs.start_due
+
+    def counting(table, batch):
+        sent = len(batch.sent)
+        start_due(table, batch)
+        started.append(len(batch.sent) - sent)
+
+    monkeypatch.setattr(schedule_runs, "start_due", counting)
+    large = schedule(overlap="allow", job=JOB | {"suspend": True, "env": {"A": "a" * 130_000}})
+    story = Story(large, *[control("trigger", 1)] * 110, until=2)
+    assert (max(started), len(story.jobs), len(story.of_type("run_skipped"))) == (2, 100, 10)
+
+
+def test_a_replaced_run_is_cancelled_unless_one_of_its_jobs_has_failed():
+    retried = JOB | {"id": "b", "backoff_limit": 1}
+    jobs = [JOB | {"id": "a"}, retried, JOB | {"id": "c", "depends_on": ["b"]}]
+    for runs, state in (({}, "cancelled"), ({"*": [{"exit_code": 1, "duration": 1}]}, "failed")):
+        story = Story(schedule(jobs=jobs, overlap="replace", duration=90, runs=runs), until=121)
+        assert last_run(story)[1] == state
+
+
 def test_a_run_may_be_a_pipeline_and_ends_with_its_last_job():
     jobs = [
         JOB | {"id": "load", "depends_on": ["extract"]},
@@ -239,6 +261,7 @@ def test_a_bad_manifest_is_refused_under_its_own_names(old, new, cause):
         ({"job": None}, "needs either a job or jobs"),
         ({"job": None, "jobs": [JOB]}, r"jobs\[0\].id: is required"),
         ({"job": None, "jobs": [JOB | {"id": "a" * 190}]}, r"jobs\[0\].id: with what its run adds"),
+        ({"job": None, "jobs": [JOB | {"indexes": "0"}] * 5}, "jobs: 5 of them have `indexes`"),
         ({"name": "n" * 129}, "name: is longer than the limit of 128"),
     ],
 )

@@ -128,6 +128,9 @@ class JobRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     """The ids of the dependencies that have not ended."""
     dependencies_met: int = 0
     """Of those that are not `when: index`."""
+    unmet: tuple[str, ...] = ()
+    """The dependencies that did not come true, or had not when it finished. The first release
+    leaves it empty."""
     not_before_ms: int | None = None
     """Null once it has passed."""
 

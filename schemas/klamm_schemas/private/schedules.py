@@ -44,14 +44,16 @@ class ScheduleRecord(Struct, kw_only=True):
     uid: str
     revision: int = 0
     timing: Timing
-    queues: tuple[str, ...]
-    """Those of its jobs, as aliases led when it was applied."""
+    targets: tuple[tuple[str, str | None], ...] = ()
+    """The `queue` and `namespace` of its jobs."""
     is_paused: bool = False
     next_at_ms: int | None = None
     passed_until_ms: int
     """Every time up to here has been started or skipped. It never goes back, so that no time has
     two runs, even if the first is deleted or a clock is set back."""
     triggered_at_ms: int = 0
+    triggered: tuple[DueRun, ...] = ()
+    """They wait for their turn, since a few bytes of triggers can ask for any amount of work."""
     replacement: DueRun | None = None
     """It waits until the runs that it has cancelled have stopped."""
     unfinished_runs: int = 0

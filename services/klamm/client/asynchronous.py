@@ -68,6 +68,10 @@ class AsyncClient:
         """The services that were late at the last answer, each with its seconds."""
         return self._lag_notice.seconds
 
+    @property
+    def is_closed(self) -> bool:
+        return self._http.is_closed
+
     async def aclose(self) -> None:
         await self._http.aclose()
 

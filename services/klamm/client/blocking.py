@@ -69,6 +69,10 @@ class Client:
         """The services that were late at the last answer, each with its seconds."""
         return self._lag_notice.seconds
 
+    @property
+    def is_closed(self) -> bool:
+        return self._http.is_closed
+
     def close(self) -> None:
         self._http.close()
 

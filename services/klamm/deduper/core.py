@@ -15,6 +15,7 @@ from klamm.deduper.intake import BadCommand, read_or_refuse
 from klamm.deduper.normalize import digest_of
 from klamm.deduper.registry import Registry
 from klamm.deduper.schedule_table import ScheduleTable
+from klamm.deduper.uids import new_uid
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.runtime.core import DEDUPER, RESCHEDULER, SCHEDULER, Batch, Clock, PartitionId, Record
@@ -63,6 +64,8 @@ class Deduper:
                 batch.send(DEDUPER, owner, command)
             else:
                 self._handle(command, batch)
+        # Again, so that a trigger need not wait for another step.
+        schedule_runs.start_due(self._schedules, batch)
         batch.wake_at_ms = earliest(self._backlog.wake_at_ms, self._schedules.wake_at_ms)
         batch.backlog = self._backlog.size
         return batch
@@ -112,7 +115,7 @@ class Deduper:
             _refuse(BadCommand(cause, job_id, submission.request_id, submission.spec.labels), batch)
             _tell_schedule_of_refusal(submission, batch)
             return
-        uid = f"{self._partition.random.getrandbits(80):020x}"
+        uid = new_uid(self._partition.random)
         self._jobs[job_id] = Existence(job_id=job_id, uid=uid, digest=digest)
         batch.put(job_id, self._jobs[job_id])
         batch.send(RESCHEDULER, job_id, m.Create(uid, submission))

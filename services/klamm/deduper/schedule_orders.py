@@ -5,6 +5,7 @@ from typing import cast
 
 from klamm.deduper import schedule_runs
 from klamm.deduper.schedule_table import ScheduleTable, StoredSchedule
+from klamm.deduper.uids import new_uid
 from klamm.model.definitions import Definitions
 from klamm.runtime.core import Batch
 from klamm_schemas.durations import format_instant
@@ -13,28 +14,30 @@ from klamm_schemas.private.messages import ScheduleContents, ScheduleOrder
 from klamm_schemas.private.schedules import DueRun, ScheduleRecord, run_key, schedule_key, spec_key
 from klamm_schemas.topics import CATALOG, EVENTS
 
+_MOST_TRIGGERS = 100
 _RESULTS = {"apply": "applied", "delete": "deleted", "pause": "paused", "resume": "resumed"}
 
 
 def on_order(
     table: ScheduleTable, order: ScheduleOrder, known: Definitions, random: Random, batch: Batch
 ) -> None:
-    schedule = table.by_name.get(order.name)
-    if refusal := _refusal(order, schedule, known):
+    if refusal := _refusal(order, table.by_name.get(order.name), known):
         refusal.time, refusal.request_id = format_instant(batch.now_ms), order.request_id
         batch.publish(EVENTS, order.name, refusal)
-    elif order.contents:
-        schedule = schedule or _new(table, order.name, order.contents, random, batch.now_ms)
-        _apply(table, schedule, order.contents, known, batch)
-        _answer(schedule, order, batch)
-    elif schedule and order.verb == "trigger":
-        _trigger(schedule, order, batch)
-    elif schedule and order.verb == "delete":
+        return
+    if order.contents and order.name not in table.by_name:
+        _add(table, order.name, order.contents, random, batch.now_ms)
+    schedule = table.by_name[order.name]
+    if order.verb == "trigger":
+        _trigger(table, schedule, order, batch)
+        return
+    if order.verb == "delete":
         _delete(table, schedule, batch)
-        _answer(schedule, order, batch)
-    elif schedule:
-        _set_paused(table, schedule, batch, is_paused=order.verb == "pause")
-        _answer(schedule, order, batch)
+    else:
+        _change(schedule, order, batch)
+        schedule_runs.plan_next(table, schedule)
+        schedule_runs.save(schedule, batch)
+    _answer(schedule, order, batch)
 
 
 def _refusal(
@@ -51,67 +54,54 @@ def _refusal(
     return None
 
 
-def _new(
+def _add(
     table: ScheduleTable, name: str, contents: ScheduleContents, random: Random, now_ms: int
-) -> StoredSchedule:
-    uid = f"{random.getrandbits(80):020x}"
-    record = ScheduleRecord(
-        name=name, uid=uid, timing=contents.timing, queues=(), passed_until_ms=now_ms
-    )
-    table.by_name[name] = StoredSchedule(record, contents.submitted)
-    return table.by_name[name]
-
-
-def _apply(
-    table: ScheduleTable,
-    schedule: StoredSchedule,
-    contents: ScheduleContents,
-    known: Definitions,
-    batch: Batch,
 ) -> None:
-    record, old, new = schedule.record, schedule.record.timing, contents.timing
-    if (old.cron, old.time_zone) != (new.cron, new.time_zone):
-        _forget_the_past(record, batch.now_ms)
+    uid = new_uid(random)
+    record = ScheduleRecord(name=name, uid=uid, timing=contents.timing, passed_until_ms=now_ms)
+    table.by_name[name] = StoredSchedule(record, contents.submitted)
+
+
+def _change(schedule: StoredSchedule, order: ScheduleOrder, batch: Batch) -> None:
+    """For `apply`, `pause` and `resume`."""
+    record, contents = schedule.record, order.contents
+    old, new = record.timing, contents.timing if contents else record.timing
+    if record.is_paused or (old.cron, old.time_zone) != (new.cron, new.time_zone):
+        # No outage has kept the times until now from running, so they are not caught up.
+        record.passed_until_ms = max(record.passed_until_ms, batch.now_ms)
+    record.revision += 1
+    if contents is None:
+        record.is_paused = order.verb == "pause"
+        return
+    if contents.is_paused is not None:
+        record.is_paused = contents.is_paused
     record.timing, schedule.submitted = new, contents.submitted
-    queues = {known.resolve(name, namespace) for name, namespace, _ in contents.targets}
-    record.queues = tuple(sorted(queues))
+    record.targets = tuple(dict.fromkeys((queue, space) for queue, space, _ in contents.targets))
     batch.put(spec_key(record.name), contents.submitted)
     batch.publish(CATALOG, spec_key(record.name), contents.submitted)
-    is_paused = record.is_paused if contents.is_paused is None else contents.is_paused
-    _set_paused(table, schedule, batch, is_paused=is_paused)
 
 
-def _set_paused(
-    table: ScheduleTable, schedule: StoredSchedule, batch: Batch, *, is_paused: bool
+def _trigger(
+    table: ScheduleTable, schedule: StoredSchedule, order: ScheduleOrder, batch: Batch
 ) -> None:
-    record = schedule.record
-    if record.is_paused:
-        _forget_the_past(record, batch.now_ms)
-    record.is_paused = is_paused
-    record.revision += 1
-    schedule_runs.plan_next(table, schedule)
-    schedule_runs.save(schedule, batch)
-
-
-def _forget_the_past(record: ScheduleRecord, now_ms: int) -> None:
-    """No outage has kept these times from running, so they are not caught up."""
-    record.passed_until_ms = max(record.passed_until_ms, now_ms)
-
-
-def _trigger(schedule: StoredSchedule, order: ScheduleOrder, batch: Batch) -> None:
     """Its time has milliseconds, so its id is like no other run's."""
     record = schedule.record
     record.triggered_at_ms = max(batch.now_ms, record.triggered_at_ms + 1)
     run = DueRun(format_instant(record.triggered_at_ms), order.request_id)
-    schedule_runs.start(schedule, run, batch)
-    schedule_runs.save(schedule, batch)
+    if len(record.triggered) < _MOST_TRIGGERS:
+        record.triggered += (run,)
+        table.triggered[record.name] = schedule
+    else:
+        schedule_runs.skip(schedule, run, f"{_MOST_TRIGGERS} earlier triggers still wait", batch)
+    batch.put(schedule_key(record.name), record)
 
 
 def _delete(table: ScheduleTable, schedule: StoredSchedule, batch: Batch) -> None:
     """The jobs that it has started go on."""
     record = schedule.record
-    if record.replacement:
-        schedule_runs.skip(schedule, record.replacement, "its schedule was deleted", batch)
+    for run in filter(None, (record.replacement, *record.triggered)):
+        schedule_runs.skip(schedule, run, "its schedule was deleted", batch)
+    table.triggered.pop(record.name, None)
     table.set_next_time(record, None)
     del table.by_name[record.name]
     record.revision = 0

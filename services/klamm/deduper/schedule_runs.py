@@ -18,29 +18,52 @@ from klamm_schemas.json_text import read_json
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.schedules import DueRun, RunRecord, run_key, schedule_key
 from klamm_schemas.schedule import Schedule
-from klamm_schemas.status import state_of_run
+from klamm_schemas.status import DEPENDENCY_FAILED, state_of_run
 from klamm_schemas.topics import CATALOG, EVENTS
 
-_WORK_PER_STEP = 200
-"""Counted in times and jobs, so that a midnight of many schedules holds up no command for long."""
+_BYTES_PER_STEP = 256 * 1024
+"""Of schedules that are read, so that a midnight of many holds up no command for long."""
+_BYTES_AROUND_A_RUN = 2048
 _MOST_NAMED_MISSES = 100
 
 
 def start_due(table: ScheduleTable, batch: Batch) -> None:
-    most = len(batch.sent) + len(batch.published) + _WORK_PER_STEP
-    while len(batch.sent) + len(batch.published) < most and (due := table.first_due(batch.now_ms)):
-        at_ms, schedule = due
-        if batch.now_ms - at_ms > schedule.record.timing.catch_up_ms:
-            _skip_missed(table, schedule, batch)
+    """Times go before triggers. What is left over is due in the next step."""
+    left = _BYTES_PER_STEP
+    while left > 0:
+        if due := table.first_due(batch.now_ms):
+            at_ms, schedule = due
+            _on_time(table, schedule, at_ms, batch)
+        elif table.triggered:
+            schedule = next(iter(table.triggered.values()))
+            _on_trigger(table, schedule, batch)
         else:
-            _pass(table, schedule, at_ms)
-            next_at_ms = schedule.record.next_at_ms
-            is_outdated = next_at_ms is not None and next_at_ms <= batch.now_ms
-            if is_outdated and schedule.record.timing.overlap != "allow":
-                skip(schedule, _run_at(at_ms), "a later run is due too", batch)
-            else:
-                start(schedule, _run_at(at_ms), batch)
+            return
         save(schedule, batch)
+        left -= len(schedule.submitted.schedule) + _BYTES_AROUND_A_RUN
+
+
+def _on_time(table: ScheduleTable, schedule: StoredSchedule, at_ms: int, batch: Batch) -> None:
+    record = schedule.record
+    if batch.now_ms - at_ms > record.timing.catch_up_ms:
+        _skip_missed(table, schedule, batch)
+        return
+    _pass(table, schedule, at_ms)
+    is_outdated = record.next_at_ms is not None and record.next_at_ms <= batch.now_ms
+    if is_outdated and record.timing.overlap != "allow":
+        skip(schedule, _run_at(at_ms), "a later run is due too", batch)
+    else:
+        start(schedule, _run_at(at_ms), batch)
+
+
+def _on_trigger(table: ScheduleTable, schedule: StoredSchedule, batch: Batch) -> None:
+    record = schedule.record
+    start(schedule, record.triggered[0], batch)
+    record.triggered = record.triggered[1:]
+    # To the back, so that the schedules take turns.
+    del table.triggered[record.name]
+    if record.triggered:
+        table.triggered[record.name] = schedule
 
 
 def start(schedule: StoredSchedule, run: DueRun, batch: Batch) -> None:
@@ -74,14 +97,14 @@ def on_job_ended(table: ScheduleTable, ended: m.RunJobEnded, batch: Batch) -> No
         return
     record = schedule.record
     run.unfinished.remove(ended.job_id)
-    run.state = state_of_run([(run.state, ""), (ended.state, ended.reason)])
+    # A job may hear that its parent was cancelled before it is cancelled itself.
+    is_replaced = record.replacement and ended.reason == DEPENDENCY_FAILED
+    state = "cancelled" if is_replaced else ended.state
+    run.state = state_of_run([(run.state, ""), (state, ended.reason)])
     batch.put(run_key(record.name, run.run_id), run if run.unfinished else None)
     if run.unfinished:
         return
     del schedule.runs[run.run_id]
-    if record.replacement and run.state == "failed":
-        # A job may hear that its parent was cancelled before it is cancelled itself.
-        run.state = "cancelled"
     record.last_run_id, record.last_state = run.run_id, run.state
     emit(RunFinished(name=record.name, run_id=run.run_id, state=run.state), batch)
     if not schedule.runs and (replacement := record.replacement):

@@ -32,10 +32,14 @@ class StoredSchedule:
 class ScheduleTable:
     def __init__(self) -> None:
         self.by_name: dict[str, StoredSchedule] = {}
+        self.triggered: dict[str, StoredSchedule] = {}
+        """Those with triggers that wait, by name."""
         self._timers: SortedList[tuple[int, str]] = SortedList()
 
     @property
     def wake_at_ms(self) -> int | None:
+        if self.triggered:
+            return 0
         return self._timers[0][0] if self._timers else None
 
     def restore(self, records: Mapping[str, bytes]) -> None:
@@ -48,6 +52,8 @@ class ScheduleTable:
                 self.by_name[name] = StoredSchedule(record, submitted)
                 if record.next_at_ms is not None:
                     self._timers.add((record.next_at_ms, name))
+                if record.triggered:
+                    self.triggered[name] = self.by_name[name]
             elif part[0] == "run":
                 self.by_name[name].add_run(decode(RunRecord, records[key]))
 

@@ -49,6 +49,7 @@ def read_files(
     images: Images = "keep",
     runs_containers: Callable[[], bool] = lambda: False,
     change: Callable[[Job], Job] = lambda job: job,
+    needs_ids: bool = False,
 ) -> Contents:
     """Raises one `BadInputError` for all that is wrong, so that nothing is half submitted.
 
@@ -66,6 +67,8 @@ def read_files(
         for document, path, data in entries:
             try:
                 item = _read_scenario(data) if as_scenario and not _is_named(data) else _read(data)
+                if needs_ids and isinstance(item, Job):
+                    _check_has_own_id(data)
                 for each in [item] if images == "keep" else _for_one_run(item):
                     if isinstance(each, Job):
                         each = change(each)
@@ -77,6 +80,15 @@ def read_files(
                 faults += [f"{name}:{document.line_of(p.path)}: {p}" for p in found]
     refuse_all(faults)
     return reader.contents
+
+
+def _check_has_own_id(data: dict[str, Any]) -> None:
+    """A made-up one would differ each time, so a run that is submitted again would be doubled."""
+    job = data["job"] if data.get("type") == "submit" else data
+    if with_id(job) != job:
+        refuse(
+            "is required in a pipeline", *(("metadata", "name") if is_manifest(job) else ("id",))
+        )
 
 
 def _for_one_run(item: _Item) -> Sequence[_Item]:

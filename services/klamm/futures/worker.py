@@ -139,7 +139,9 @@ def failure(cause: str) -> Outcome:
 def _too_large(size: int, calls: int) -> str:
     limit = f"{size} bytes pickled, and the limit is {MOST_OUTCOME_BYTES}"
     if calls > 1:
-        return f"the values of a chunk of {calls} calls are too large: {limit}; lower chunksize"
+        return (
+            f"the values of a chunk of {calls} calls are too large: {limit}; give a lower chunksize"
+        )
     return f"the call's value is too large: {limit}; write it to a shared folder instead"
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from klamm.view.stages import Member, Stage, Stages
-from klamm_schemas.status import NOT_NEEDED
+from klamm_schemas.status import DEPENDENCY_FAILED, NOT_NEEDED
 
 
 def is_spoilt(job: Member) -> bool:
@@ -47,4 +47,4 @@ def _causes_and_effects(stages: Stages, named: Stage) -> set[Stage]:
 
 def _is_victim(job: Member) -> bool:
     record = job.record
-    return record.reason in ("DependencyFailed", NOT_NEEDED) or record.failed_by_dependency > 0
+    return record.reason in (DEPENDENCY_FAILED, NOT_NEEDED) or record.failed_by_dependency > 0

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from klamm.errors import BadInputError
-from klamm.view.stages import Stages
+from klamm.view.stages import Member, Stages
+from klamm.view.store import Store
 from klamm_schemas.headers import REPLACES, RERUN_OF, USER
-from klamm_schemas.ids import made_up_id
 from klamm_schemas.limits import MAX_NAME_LENGTH
 from klamm_schemas.private.progress import StoredJob, selection_of
 from klamm_schemas.selection import Selection
@@ -15,18 +15,49 @@ from klamm_schemas.selection import Selection
 _SUFFIX_LENGTH = 20
 
 
-def new_id_for(job_id: str) -> str:
-    return made_up_id(job_id[: MAX_NAME_LENGTH - _SUFFIX_LENGTH] + "-")
+class Rerun(NamedTuple):
+    command: dict[str, Any]
+    headers: dict[str, str | None]
+    """They name the first job, so that the others still find each other once one is deleted."""
 
 
-def rerun_of(job: StoredJob, spec: str, new_id: str, *, only_failed: bool) -> dict[str, Any]:
+def stem_of_rerun(job_id: str) -> str:
+    return job_id[: MAX_NAME_LENGTH - _SUFFIX_LENGTH] + "-"
+
+
+async def plan_rerun(
+    store: Store,
+    job: StoredJob,
+    submitted: str,
+    new_id: str,
+    *,
+    only_failed: bool,
+    along_with: Mapping[str, str] | None = None,
+) -> Rerun:
+    """`along_with` has the new id of each stage of a repair, by its first id."""
+    record = job.record
+    again = _again(job, submitted, new_id, only_failed=only_failed)
+    latest = Member(record, job.spec)
+    origin = await _origin_of(store, latest)
+    parents = await store.stages_around(origin.spec.depends_on)
+    again["depends_on"] = _dependencies(origin, latest, parents, along_with or {})
+    shares_results = only_failed or along_with is not None
+    headers = {
+        USER: record.user,
+        REPLACES: latest.first_id,
+        RERUN_OF: (record.rerun_of or record.uid) if shares_results else None,
+    }
+    return Rerun({"type": "submit", "job": again}, headers)
+
+
+def _again(job: StoredJob, submitted: str, new_id: str, *, only_failed: bool) -> dict[str, Any]:
     """The job as submitted, with the changes that were made to it since."""
     record, completions = job.record, job.spec.completions
     if record.finished_at_ms is None:
         raise BadInputError(f"job {record.job_id} has not finished; wait for it, or cancel it")
     if new_id == record.job_id:
         raise BadInputError(f"a rerun needs another id than {new_id}")
-    again: dict[str, Any] = json.loads(spec) | {
+    again: dict[str, Any] = json.loads(submitted) | {
         "id": new_id,
         "queue": record.queue,
         "priority": record.priority,
@@ -46,33 +77,34 @@ def rerun_of(job: StoredJob, spec: str, new_id: str, *, only_failed: bool) -> di
     return again
 
 
-def headers_of(job: StoredJob, *, only_failed: bool) -> dict[str, str | None]:
-    """Both name the first job, so that the others still find each other once one is deleted."""
-    record = job.record
-    return {
-        USER: record.user,
-        REPLACES: job.spec.replaces or record.job_id,
-        RERUN_OF: (record.rerun_of or record.uid) if only_failed else None,
-    }
+async def _origin_of(store: Store, job: Member) -> Member:
+    """The first job of its stage that still exists, since a rerun names fewer parents."""
+    if job.spec.replaces is None:
+        return job
+    stage = (await store.stages_around([job.first_id])).of(job.first_id)
+    # A later job may have taken the first one's id.
+    earlier = [j for j in stage.jobs if j.record.arrival <= job.record.arrival] if stage else []
+    return next((j for j in earlier if j.spec.replaces is None), earlier[0] if earlier else job)
 
 
-def dependencies_of(
-    job: StoredJob, stages: Stages, new_ids: Mapping[str, str]
+def _dependencies(
+    origin: Member, latest: Member, parents: Stages, new_ids: Mapping[str, str]
 ) -> list[dict[str, str]]:
-    """Those of its rerun, each on the latest job of the parent's stage.
-
-    `new_ids` has the stages that run again along with it, by their first ids.
-    """
-    record, spec = job.record, job.spec
-    were_met = record.dependencies_met == len(spec.depends_on) - len(spec.index_parents)
+    """Each on the latest job of the parent's stage. One that was met once is left out, since its
+    job may be deleted at any time."""
+    unmet = _unmet(origin) if _unmet(latest) else set()
     dependencies = {}
-    for parent_id, when in spec.parents.items():
-        parent = stages.of(parent_id)
+    for parent_id, when in origin.spec.parents.items():
+        parent = parents.of(parent_id)
         if parent and parent.first_id in new_ids:
             dependencies[new_ids[parent.first_id]] = when
-        elif when == "index" and parent:
-            dependencies[parent.latest.record.job_id] = when
-        # One that was met once is left out, since it may have been deleted since.
-        elif not were_met or (when == "index" and record.failed_by_dependency):
+        elif parent_id in unmet:
             dependencies[parent.latest.record.job_id if parent else parent_id] = when
     return [{"id": parent_id, "when": when} for parent_id, when in dependencies.items()]
+
+
+def _unmet(job: Member) -> set[str]:
+    record, spec = job
+    # The first release only counted them.
+    is_counted_short = record.dependencies_met < len(spec.depends_on) - len(spec.index_parents)
+    return set(record.unmet or (spec.depends_on if is_counted_short else ()))

@@ -65,7 +65,7 @@ async def _for_own_schedule(
     """By the time that the command arrives, the name may be that of another queue's schedule."""
     name = key_of(command)
     existing = (await (await store.schedules()).named([name])).get(name)
-    for queue in existing.queues if existing else ():
+    for queue in await store.resolve(existing.targets) if existing else ():
         _check_queue(token, queue)
     uid = existing.uid if existing else ""
     if command.uid not in (None, uid):

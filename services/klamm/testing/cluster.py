@@ -51,9 +51,8 @@ class Cluster:
 
     def reset(self) -> None:
         """Removes all jobs, schedules, definitions, cordons, events, dead letters and scripts."""
-        # A new one, since the test may have closed it.
-        self.client.close()
-        self.client = Client(self.gateway, self.token)
+        if self.client.is_closed:
+            self.client = Client(self.gateway, self.token)
         empty(self.client, self.kafka)
         self._save_scripts([])
 

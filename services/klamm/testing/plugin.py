@@ -23,7 +23,7 @@ def klamm_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Servers
 def klamm_session_cluster(
     klamm_servers: "Servers", tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["Cluster"]:
-    """The cluster behind `klamm_cluster`, for fixtures of a wider scope."""
+    """The cluster behind `klamm_cluster`, for its addresses in fixtures of a wider scope."""
     from klamm.testing.starting import start_cluster
 
     with start_cluster(klamm_servers, tmp_path_factory.mktemp("klamm")) as cluster:
@@ -31,12 +31,11 @@ def klamm_session_cluster(
 
 
 @pytest.fixture
-def klamm_cluster(
-    klamm_session_cluster: "Cluster", monkeypatch: pytest.MonkeyPatch
-) -> Iterator["Cluster"]:
+def klamm_cluster(klamm_session_cluster: "Cluster") -> Iterator["Cluster"]:
     """A running Klamm with no job, definition or event. It is started once, and emptied after each
     test. `Client()` and the `klamm` command find it by their variables."""
-    for name, value in klamm_session_cluster.variables.items():
-        monkeypatch.setenv(name, value)
-    yield klamm_session_cluster
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in klamm_session_cluster.variables.items():
+            patch.setenv(name, value)
+        yield klamm_session_cluster
     klamm_session_cluster.reset()

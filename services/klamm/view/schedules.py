@@ -28,13 +28,13 @@ class ScheduleReader:
         values = (value for found in await pipeline.execute() for value in found)
         return sorted(map(_status_of, values), key=lambda status: status.name)
 
-    async def named(self, names: Sequence[str]) -> dict[str, ScheduleStatus]:
+    async def named(self, names: Sequence[str]) -> dict[str, ScheduleRecord]:
         """Those that exist."""
         pipeline = self._redis.pipeline(transaction=False)
         for key in map(schedule_key, names):
             pipeline.hget(self._keys(key).schedules, key)
-        statuses = map(_status_of, filter(None, await pipeline.execute()))
-        return {status.name: status for status in statuses}
+        records = (decode(ScheduleRecord, value) for value in await pipeline.execute() if value)
+        return {record.name: record for record in records}
 
     async def submitted(self, name: str) -> str | None:
         key = spec_key(name)
@@ -54,7 +54,7 @@ def _status_of(value: bytes) -> ScheduleStatus:
         cron=record.timing.cron,
         time_zone=record.timing.time_zone,
         overlap=record.timing.overlap,
-        queues=list(record.queues),
+        queues=sorted({queue for queue, _ in record.targets}),
         paused=record.is_paused,
         next_at=None if record.next_at_ms is None else format_instant(record.next_at_ms),
         unfinished_runs=record.unfinished_runs,

@@ -70,7 +70,7 @@ def read_work(
             raise overrides.refusal(error) from None
         contents = Contents([job])
     else:
-        contents = _read_files(files or [], flags, overrides, images, runs_containers)
+        contents = _read_files(files or [], flags, overrides, images, runs_containers, as_pipeline)
 
     if run_id is not None:
         contents.jobs = _jobs_of_run(run_id, contents.jobs)
@@ -133,6 +133,7 @@ def _read_files(
     overrides: Overrides,
     images: Images,
     runs_containers: Callable[[], bool],
+    needs_ids: bool,
 ) -> Contents:
     seen: list[Job] = []
 
@@ -143,7 +144,13 @@ def _read_files(
         return overrides.changed(job)
 
     try:
-        contents = read_files(names, images=images, runs_containers=runs_containers, change=change)
+        contents = read_files(
+            names,
+            images=images,
+            runs_containers=runs_containers,
+            change=change,
+            needs_ids=needs_ids,
+        )
     except BadInputError as error:
         is_program = not os.access(names[0], os.F_OK) and shutil.which(names[0])
         if not is_program and not is_script_name(names[0]):

@@ -1,15 +1,14 @@
 """The routes for jobs that depend on each other, and for running jobs again."""
 
 import asyncio
-from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Response
 
 from klamm.errors import BadInputError, NotFoundError
-from klamm.gateway import rerun as reruns
 from klamm.gateway.openapi import takes
 from klamm.gateway.repair import is_spoilt, to_repair
-from klamm.gateway.roles import refusal
+from klamm.gateway.rerun import Rerun, plan_rerun, stem_of_rerun
+from klamm.gateway.roles import controls, refusal
 from klamm.gateway.routes.parameters import (
     Body,
     Caller,
@@ -24,19 +23,16 @@ from klamm.view.stages import Stage, pipeline_status
 from klamm.view.store import Store
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.headers import USER
+from klamm_schemas.ids import made_up_id
 from klamm_schemas.labels import PIPELINE_LABEL
 from klamm_schemas.pipeline import Pipeline
 from klamm_schemas.result import Result, Results
 from klamm_schemas.status import PipelineStatus
 
 _RERUNS_AT_ONCE = 100
+_UID_IN_ID = 12
 
 router = APIRouter(tags=["jobs"])
-
-
-class _Rerun(NamedTuple):
-    command: dict[str, Any]
-    headers: dict[str, str | None]
 
 
 @router.post("/pipelines", openapi_extra=takes("Pipeline"), response_model=Results)
@@ -87,10 +83,18 @@ async def repair(cluster: Cluster, token: Caller, send: Send, pipeline_id: str) 
             [pipeline_id], lambda job: job.first_id == own.first_id or is_spoilt(job)
         )
         named = stages.of(pipeline_id)
-    chosen = to_repair(stages, named)
-    new_ids = {stage.first_id: reruns.new_id_for(stage.first_id) for stage in chosen}
-    planned = [await _plan(store, stage, new_ids) for stage in chosen]
-    # All are checked first, so that a role which allows only some has none of them sent.
+    failed = to_repair(stages, named)
+    # Anyone can give a job a run's label, or make it depend on another queue's.
+    chosen = [stage for stage in failed if controls(token, stage.latest.record.queue)]
+    if failed and not chosen:
+        raise refusal(token, f"rerun jobs of queue {failed[0].latest.record.queue}")
+    # By the job that each replaces, so that a repair which is sent twice runs once.
+    new_ids = {
+        stage.first_id: stem_of_rerun(stage.first_id) + stage.latest.record.uid[:_UID_IN_ID]
+        for stage in chosen
+    }
+    planned = [await _plan_repair(store, stage, new_ids) for stage in chosen]
+    # All are checked first, so that none is sent if one is refused.
     for command, _ in planned:
         await send.results([command], dry_run=True, headers={})
     results: list[Result] = []
@@ -119,26 +123,21 @@ async def rerun(
     found = await cluster.store.job_and_spec(job_id, uid)
     if found is None:
         raise no_job(job_id)
-    job, spec = found
-    again = reruns.rerun_of(job, spec, new_id or reruns.new_id_for(job_id), only_failed=failed)
-    parents = await cluster.store.stages_around(job.spec.depends_on)
-    again["depends_on"] = reruns.dependencies_of(job, parents, {})
-    headers = reruns.headers_of(job, only_failed=failed)
-    return await send({"type": "submit", "job": again}, headers=headers)
+    new_id = new_id or made_up_id(stem_of_rerun(job_id))
+    command, headers = await plan_rerun(cluster.store, *found, new_id, only_failed=failed)
+    return await send(command, headers=headers)
 
 
-async def _plan(store: Store, stage: Stage, new_ids: dict[str, str]) -> _Rerun:
-    record = stage.latest.record
+async def _plan_repair(store: Store, stage: Stage, new_ids: dict[str, str]) -> Rerun:
+    record, spec = stage.latest
     found = await store.job_and_spec(record.job_id, record.uid)
     if found is None:
         raise no_job(record.job_id)
-    job, spec = found
-    # Also if none has succeeded, so that the results of all its jobs make one table.
-    only_failed = not job.spec.needs.gang and record.succeeded < job.spec.size
-    again = reruns.rerun_of(job, spec, new_ids[stage.first_id], only_failed=only_failed)
-    parents = await store.stages_around(job.spec.depends_on)
-    again["depends_on"] = reruns.dependencies_of(job, parents, new_ids)
-    return _Rerun({"type": "submit", "job": again}, reruns.headers_of(job, only_failed=only_failed))
+    # The indexes of a gang, or of a job with a success policy, mean nothing without each other.
+    is_divisible = not (spec.needs.gang or spec.rules.goals)
+    only_failed = is_divisible and 0 < record.succeeded < spec.size
+    new_id = new_ids[stage.first_id]
+    return await plan_rerun(store, *found, new_id, only_failed=only_failed, along_with=new_ids)
 
 
 def _no_pipeline(pipeline_id: str) -> NotFoundError:

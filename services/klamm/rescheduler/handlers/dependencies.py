@@ -38,6 +38,7 @@ def on_finished(state: State, job: Job, batch: Batch) -> None:
         _answer(watch, record.outcome, batch)
     for watch in _watches_of(job) if record.awaiting else ():
         batch.send(RESCHEDULER, watch.parent_id, m.Unwatch(watch))
+    record.unmet += record.awaiting
     record.awaiting = ()
     state.suspects.remove(record.uid)
 
@@ -54,11 +55,14 @@ def on_watched(state: State, answer: m.Watched, batch: Batch) -> None:
     record.awaiting = tuple(other for other in record.awaiting if other != answer.parent_id)
     when = dict(job.spec.conditions).get(answer.parent_id, "succeeded")
     if outcome := outcome_after(answer, when):
+        record.unmet += (answer.parent_id,)
         lifecycle.apply(record, "decided", batch.now_ms, outcome)
         return
     cycles.acquit(state, answer.uid, answer.parent_id)
     if when == "index":
         index_dependencies.fail_the_rest(job, answer.parent_id, batch)
+        if record.failed_by_dependency:
+            record.unmet += (answer.parent_id,)
     else:
         record.dependencies_met += 1
 

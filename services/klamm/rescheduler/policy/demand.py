@@ -26,11 +26,11 @@ def wanted_attempts(job: Job) -> int:
 
 
 def needs_more_memory(job: Job) -> bool:
-    """Whether all that is left to run waits for more memory. A gang runs again as a whole."""
+    """Whether all that can run now waits for more memory. A gang runs again as a whole."""
     outgrown = job.indexes.outgrown if job.indexes else 0
     if not outgrown or job.live or job.record.outcome:
         return False
-    return job.spec.needs.gang > 0 or outgrown == job.remaining
+    return job.spec.needs.gang > 0 or outgrown == job.remaining - job.uncleared
 
 
 def why_all_must_stop(job: Job, route: Route | None) -> str | None:

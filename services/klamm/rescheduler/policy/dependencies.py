@@ -3,10 +3,9 @@
 from klamm_schemas.dependency import When
 from klamm_schemas.private.messages import Watched
 from klamm_schemas.private.progress import Outcome
-from klamm_schemas.status import NOT_NEEDED
+from klamm_schemas.status import DEPENDENCY_FAILED, NOT_NEEDED
 
 CYCLE = "DependencyCycle"
-FAILED = "DependencyFailed"
 FEWER_INDEXES = "FewerIndexes"
 """In a `Watched`: the parent lacks some of the indexes that are waited for."""
 
@@ -22,7 +21,7 @@ def outcome_after(answer: Watched, when: When) -> Outcome | None:
         return Outcome("failed", CYCLE, f"{because} depends on a cycle of jobs")
     if answer.reason == FEWER_INDEXES:
         message = f"it depends on each index of {answer.parent_id}, which has fewer indexes"
-        return Outcome("failed", FAILED, message)
+        return Outcome("failed", DEPENDENCY_FAILED, message)
     if when in ("finished", answer.state):
         return None
     if answer.reason == NOT_NEEDED:
@@ -32,4 +31,4 @@ def outcome_after(answer: Watched, when: When) -> Outcome | None:
         return Outcome("cancelled", NOT_NEEDED, message)
     if when == "index":
         return None
-    return Outcome("failed", FAILED, f"{because} {_ENDINGS[answer.state]}")
+    return Outcome("failed", DEPENDENCY_FAILED, f"{because} {_ENDINGS[answer.state]}")

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 
-from klamm.rescheduler.policy import dependencies
 from klamm.rescheduler.state.job import Job
 from klamm_schemas.private.progress import Outcome
 from klamm_schemas.private.spec import Goal
+from klamm_schemas.status import DEPENDENCY_FAILED
 
 
 def counts_toward(goal: Goal, index: int) -> bool:
@@ -34,7 +34,7 @@ def outcome_of(job: Job) -> Outcome | None:
         if failed_indexes == record.failed_by_dependency:
             parents = " or ".join(job.spec.index_parents)
             message += f", since the same indexes of {parents} did not succeed"
-            return Outcome("failed", dependencies.FAILED, message)
+            return Outcome("failed", DEPENDENCY_FAILED, message)
         return Outcome("failed", "FailedIndexes", message)
     for position, (goal, count) in enumerate(zip(rules.goals, record.goal_counts, strict=True)):
         if count >= goal.count:
