@@ -83,5 +83,10 @@ def run_key(name: str, run_id: str) -> str:
     return f"{SCHEDULE_KEY}{name}/run/{run_id}"
 
 
+def is_of_record(key: str) -> bool:
+    """Whether it is the key of a `ScheduleRecord`."""
+    return key.startswith(SCHEDULE_KEY) and key.count("/") == 1
+
+
 def is_in_catalog(key: str) -> bool:
     return key.startswith(SCHEDULE_KEY) and key.count("/") < 3

@@ -6,6 +6,7 @@ from klamm.model.definitions import DEFINITION_KEYS
 from klamm.runtime.core import DEDUPER, Record
 from klamm_schemas.codec import decode
 from klamm_schemas.private.records import BACKLOG_KEY, Bundle
+from klamm_schemas.private.schedules import is_of_record
 from klamm_schemas.topics import COMMANDS
 
 
@@ -54,4 +55,7 @@ class Snapshot(Struct, kw_only=True):
 
     @property
     def definitions(self) -> int:
-        return sum(key.startswith(DEFINITION_KEYS) for key in self.services[DEDUPER.name][0].stored)
+        """Schedules too."""
+        copies = self.services[DEDUPER.name]
+        schedules = sum(is_of_record(key) for copy in copies for key in copy.stored)
+        return schedules + sum(key.startswith(DEFINITION_KEYS) for key in copies[0].stored)

@@ -17,7 +17,7 @@ from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode, encode
 from klamm_schemas.private.leases import LogChunk
 from klamm_schemas.private.records import SAMPLES_KEY, SHARE_KEY, USE_KEY
-from klamm_schemas.private.schedules import SCHEDULE_KEY
+from klamm_schemas.private.schedules import SCHEDULE_KEY, is_of_record
 
 _DELETED_KEPT_S = 600
 
@@ -244,7 +244,7 @@ def _without_rows(plan: str) -> str:
 
 def _hash_of(keys: Keys, catalog_key: str) -> str:
     if catalog_key.startswith(SCHEDULE_KEY):
-        return keys.schedules if catalog_key.count("/") == 1 else keys.schedule_specs
+        return keys.schedules if is_of_record(catalog_key) else keys.schedule_specs
     return keys.samples if catalog_key.startswith(SAMPLES_KEY) else keys.catalog
 
 
