@@ -19,6 +19,7 @@ from klamm_schemas.codec import encode
 from klamm_schemas.private.records import BACKLOG_KEY, Checkpoint
 from klamm_schemas.topics import (
     ASSIGNED_QUEUES,
+    CATALOG,
     COMMANDS,
     EVENTS,
     JOB_EXISTENCE,
@@ -196,3 +197,16 @@ def test_tokens_join_those_of_the_keyring_unless_one_differs(tmp_path):
     assert read_tokens(keyring) == [token("own", "0"), token("saved", "1")]
     with pytest.raises(BadInputError, match=r"the token own in .* differs"):
         check_tokens([token("own", "2")], keyring)
+
+
+def test_a_schedule_and_its_unfinished_run_move_together_and_are_shown_again():
+    schedule = {"name": "nightly", "cron": "* * * * *", "job": {"command": "x"}}
+    step = {"command": {"type": "apply_schedule", "schedule": schedule}, "duration": 100}
+    snapshot = snapshot_of(Story(step, until=70))
+    writes = repartition(settle(snapshot, snapshot.taken_at_ms), 7)
+    keys = ["~schedule/nightly", "~schedule/nightly/spec"]
+    stored = {key.decode() for key, _ in writes[JOB_EXISTENCE.name, partition_of("nightly", 7)]}
+    assert stored >= {*keys, "~schedule/nightly/run/nightly@2026-01-01T00:01:00Z"}
+    for key in keys:
+        assert key.encode() in dict(writes[CATALOG.name, partition_of(key, 7)])
+    assert snapshot.definitions == 1
