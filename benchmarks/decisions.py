@@ -4,9 +4,10 @@ Each step brings the end of one attempt, and so a decision. Every queue has jobs
 The steps are 10 ms apart on the core's clock, so what it does by the second is counted too.
 """
 
-import gc
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain, count, islice
 from random import Random
@@ -29,19 +30,22 @@ _NEEDS = [Needs((("cpu", 1000 * cpus),)) for cpus in (1, 2, 4, 8)]
 _NODE = NodeSpec("node", (("cpu", 8000),))
 _JOBS_PER_QUEUE = 1000
 _NODES_PER_QUEUE = 10
-_MOST_DECISIONS = 2000
+_SIZES = (100, 1000)
+"""In queues."""
 _WARM_UP = 500
-_MOST_SECONDS = 20
+_TURNS = 40
+_DECISIONS_PER_TURN = 50
 
 _times_ms = count(0, _STEP_MS)
 
 Steps = Iterator[object]
 """Is ready after its first item, and has made another step at each later one."""
+_steps: Steps
+"""Those of this process."""
 
 
 def decisions() -> dict[str, Any]:
     """The microseconds of one decision in a core, with 1,000,000 jobs queued and with a tenth."""
-    collector.tune()
     reclaiming = {"reclaim_within_cohort": "any"}
     layouts: dict[str, Callable[[int], Steps]] = {
         "scheduler, one pool": partial(_placing, {}),
@@ -53,22 +57,36 @@ def decisions() -> dict[str, Any]:
     }
     results = {}
     for name, layout in layouts.items():
-        small, large = (_cost_us(layout(queues)) for queues in (100, 1000))
+        small, large = _costs_us(layout)
         results[name] = {"tenth": small, "whole": large, "ratio": large / small}
     return results
 
 
-def _cost_us(steps: Steps) -> float:
-    gc.collect()
+def _costs_us(layout: Callable[[int], Steps]) -> list[float]:
+    """Of each size, in a process of its own. They take turns, since a machine's speed drifts."""
+    with ExitStack() as stack:
+        workers = [stack.enter_context(ProcessPoolExecutor(1)) for _ in _SIZES]
+        starting = [w.submit(_begin, layout, size) for w, size in zip(workers, _SIZES, strict=True)]
+        for started in starting:
+            started.result()
+        turns = [[worker.submit(_turn_s).result() for worker in workers] for _ in range(_TURNS)]
+    return [1e6 * sum(each) / (_TURNS * _DECISIONS_PER_TURN) for each in zip(*turns, strict=True)]
+
+
+def _begin(layout: Callable[[int], Steps], queues: int) -> None:
+    global _steps
+    collector.tune()
+    _steps = layout(queues)
     # The first of them see out the preemptions that so many jobs cause by arriving at once.
-    for _ in islice(steps, _WARM_UP):
+    for _ in islice(_steps, _WARM_UP):
         pass
-    began_at, made = time.process_time(), 0
-    for _ in islice(steps, _MOST_DECISIONS):
-        made += 1
-        if time.process_time() - began_at > _MOST_SECONDS:
-            break
-    return 1e6 * (time.process_time() - began_at) / made
+
+
+def _turn_s() -> float:
+    began_at = time.process_time()
+    for _ in islice(_steps, _DECISIONS_PER_TURN):
+        pass
+    return time.process_time() - began_at
 
 
 def _placing(preemption: dict[str, Any], queues: int) -> Steps:
