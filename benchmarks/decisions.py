@@ -32,9 +32,9 @@ _JOBS_PER_QUEUE = 1000
 _NODES_PER_QUEUE = 10
 _SIZES = (100, 1000)
 """In queues."""
-_WARM_UP = 500
-_TURNS = 40
-_DECISIONS_PER_TURN = 50
+_WARM_UP_PER_QUEUE = 5
+_TURNS = 20
+_DECISIONS_PER_TURN = 100
 
 _times_ms = count(0, _STEP_MS)
 
@@ -77,8 +77,8 @@ def _begin(layout: Callable[[int], Steps], queues: int) -> None:
     global _steps
     collector.tune()
     _steps = layout(queues)
-    # The first of them see out the preemptions that so many jobs cause by arriving at once.
-    for _ in islice(_steps, _WARM_UP):
+    # A queue's first decisions cost more, so each queue gets as many of them at either size.
+    for _ in islice(_steps, _WARM_UP_PER_QUEUE * queues):
         pass
 
 
