@@ -21,6 +21,8 @@ from klamm.scheduler.state.queues import Line
 
 _LONG_SEARCH_NODES = 200
 _MANY_QUEUES = 32
+_REPLAN_MS_PER_QUEUE = 10
+"""A plan looks at every waiting queue, so plans are the rarer the more there are."""
 _SEARCH_BACKOFF_MS = 1000
 _SEARCH_BACKOFF_MS_PER_QUEUE = 10
 """So at most a hundred queues search in vain each second, however many wait."""
@@ -133,7 +135,7 @@ class Cycle:
 
     def _replan(self) -> Reserve:
         pool = self._pool
-        pool.replan_at_ms = self._now_ms + max(REPLAN_MS, len(pool.waiting))
+        pool.replan_at_ms = self._now_ms + max(REPLAN_MS, _REPLAN_MS_PER_QUEUE * len(pool.waiting))
         planned = reservations.plan(pool, self._now_ms)
         has_held_back = self._has_passed and bool(pool.holds.reservations)
         # An indexed queue joins the order for its reservation only at the start of a cycle.
