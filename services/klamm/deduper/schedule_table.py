@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sortedcontainers import SortedList
-
+from klamm.model.timers import Timers
 from klamm_schemas.codec import decode
 from klamm_schemas.private.schedules import (
     SCHEDULE_KEY,
@@ -34,13 +33,11 @@ class ScheduleTable:
         self.by_name: dict[str, StoredSchedule] = {}
         self.triggered: dict[str, StoredSchedule] = {}
         """Those with triggers that wait, by name."""
-        self._timers: SortedList[tuple[int, str]] = SortedList()
+        self._timers = Timers()
 
     @property
     def wake_at_ms(self) -> int | None:
-        if self.triggered:
-            return 0
-        return self._timers[0][0] if self._timers else None
+        return 0 if self.triggered else self._timers.next_ms
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         # Sorted, so that each schedule comes before its runs.
@@ -50,22 +47,19 @@ class ScheduleTable:
                 record = decode(ScheduleRecord, records[key])
                 submitted = decode(SubmittedSchedule, records[spec_key(name)])
                 self.by_name[name] = StoredSchedule(record, submitted)
-                if record.next_at_ms is not None:
-                    self._timers.add((record.next_at_ms, name))
+                self._timers.set(name, record.next_at_ms)
                 if record.triggered:
                     self.triggered[name] = self.by_name[name]
             elif part[0] == "run":
                 self.by_name[name].add_run(decode(RunRecord, records[key]))
 
     def first_due(self, now_ms: int) -> tuple[int, StoredSchedule] | None:
-        if not self._timers or self._timers[0][0] > now_ms:
+        due = self._timers.first_due(now_ms)
+        if due is None:
             return None
-        at_ms, name = self._timers[0]
+        at_ms, name = due
         return at_ms, self.by_name[name]
 
     def set_next_time(self, record: ScheduleRecord, at_ms: int | None) -> None:
-        if record.next_at_ms is not None:
-            self._timers.remove((record.next_at_ms, record.name))
-        if at_ms is not None:
-            self._timers.add((at_ms, record.name))
+        self._timers.set(record.name, at_ms)
         record.next_at_ms = at_ms

@@ -38,10 +38,10 @@ def commit_proofs(state: State, now_ms: int) -> None:
 
 def admit(state: State, budget: int, batch: Batch) -> None:
     """It stops after the cycle in which more jobs than the budget have changed."""
-    for root, tree in list(state.timed_trees.items()):
-        if tree.wake_at_ms is None or tree.wake_at_ms <= batch.now_ms:
-            del state.timed_trees[root]
-            state.retry(tree)
+    while due := state.tree_timers.first_due(batch.now_ms):
+        _, root = due
+        state.tree_timers.set(root, None)
+        state.retry(state.trees.by_root[root])
     for root, tree in list(state.changed_trees.items()):
         for changed in _run_cycles(state, tree, batch):
             state.answer_later(changed)
@@ -49,8 +49,7 @@ def admit(state: State, budget: int, batch: Batch) -> None:
             if budget <= 0:
                 break
         del state.changed_trees[root]
-        if tree.wake_at_ms is not None:
-            state.timed_trees[root] = tree
+        state.tree_timers.set(root, tree.wake_at_ms)
         if budget <= 0:
             # It goes to the back, so that one tree's flood does not hold up the others.
             state.retry(tree)

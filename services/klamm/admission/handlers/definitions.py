@@ -55,7 +55,7 @@ def rebuild_trees(state: State) -> None:
         for queue in members
     }
     for root in outdated:
-        state.timed_trees.pop(root, None)
+        state.tree_timers.set(root, None)
         state.changed_trees.pop(root, None)
         if old := state.trees.remove(root):
             queues |= old.queues

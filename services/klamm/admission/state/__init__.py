@@ -6,6 +6,7 @@ from klamm.admission.state.queues import QuotaTree
 from klamm.admission.state.trees import QuotaTrees
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
+from klamm.model.timers import Timers
 from klamm.runtime.interning import interned
 from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
@@ -30,8 +31,8 @@ class State:
         """By uid."""
         self.changed_trees: dict[str, QuotaTree] = {}
         """Those in which something may be left to decide, by root."""
-        self.timed_trees: dict[str, QuotaTree] = {}
-        """Those that wait for a time."""
+        self.tree_timers = Timers()
+        """When each tree is to be tried again though nothing has changed, by root."""
         self.changed_queues: Throttle[str] = Throttle()
 
         # What a step has left to do.
@@ -95,4 +96,4 @@ class State:
     def wake_at_ms(self, now_ms: int, at_the_latest_ms: int | None) -> int | None:
         if self.changed_trees:
             return now_ms
-        return earliest(at_the_latest_ms, *(tree.wake_at_ms for tree in self.timed_trees.values()))
+        return earliest(at_the_latest_ms, self.tree_timers.next_ms)
