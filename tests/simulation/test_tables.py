@@ -9,7 +9,7 @@ from klamm.local.scripted import ScriptedOutcome
 from klamm.rescheduler.handlers import results
 from klamm.rescheduler.state.job import Job
 from klamm_schemas.topics import EVENTS, JOB_PROGRESS, LEASES
-from tests.simulation import test_faults
+from tests.simulation import storms, test_faults
 from tests.simulation.seeds import SEEDS
 from tests.simulation.users import NODES, some_job
 
@@ -29,7 +29,7 @@ def table_job(random, job_id):
 class TableRun(test_faults.Run):
     def __init__(self, seed, monkeypatch):
         roomy = [(pool, name, has | {"memory": 2000}, *rest) for pool, name, has, *rest in NODES]
-        monkeypatch.setattr(test_faults, "NODES", roomy)
+        monkeypatch.setattr(storms, "NODES", roomy)
         super().__init__(seed, table_job)
         self.seen = Counter()
         self.stored_results = defaultdict(dict)
