@@ -63,7 +63,8 @@ def test_requests_and_answers_fit_the_openapi_document(cluster):
 
     def ask(method, path, body=None):
         operation, name = document["paths"][path][method], "described"
-        answer = cluster.http.request(method, path.format(job_id=name, name=name), json=body)
+        url = path.format(job_id=name, name=name, pipeline_id=name)
+        answer = cluster.http.request(method, url, json=body)
         if body:
             check(operation["requestBody"], body)
         check(operation["responses"][str(answer.status_code)], answer.json())
@@ -76,11 +77,14 @@ def test_requests_and_answers_fit_the_openapi_document(cluster):
     assert ask("post", "/v1/jobs", job) == 201
     assert ask("patch", "/v1/jobs/{job_id}", {"parallelism": 1}) == 200
     assert ask("post", "/v1/commands", [{"type": "submit", "job": job}]) == 200
+    schedule = {"name": "described", "cron": "0 0 1 1 *", "job": {"command": "true"}}
+    assert ask("post", "/v1/schedules", schedule) == 200
     cluster.klamm("wait", "described")
     for path, operations in document["paths"].items():
         if "get" in operations and path != "/v1/events":
             assert (path, ask("get", path)) == (path, 200)
     assert ask("delete", "/v1/cohorts/{name}") == 200
+    assert ask("delete", "/v1/schedules/{name}") == 200
 
 
 def test_a_dry_run_checks_and_sends_nothing(cluster):
