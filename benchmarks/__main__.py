@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from benchmarks import comparison, costs, decisions, pressure, schedule
+from benchmarks import comparison, costs, decisions, pressure, schedule, topology
 from klamm.errors import BadInputError
 from klamm.local.cluster.toolchain import find_toolchain
 from tests.support.isolation import isolate
@@ -23,6 +23,7 @@ _OTHERS = {
         costs.million,
         pressure.scale,
         decisions.decisions,
+        topology.topology,
         pressure.restore,
         pressure.flood,
         pressure.soak,

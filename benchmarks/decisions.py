@@ -23,7 +23,7 @@ from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import AttemptId, End, Inventory, NodeSpec, Report
 from klamm_schemas.private.proposals import Proof, Propose
 from klamm_schemas.private.spec import Needs
-from klamm_schemas.queue import Queue
+from klamm_schemas.queue import Cohort, Queue
 
 _STEP_MS = 10
 _NEEDS = [Needs((("cpu", 1000 * cpus),)) for cpus in (1, 2, 4, 8)]
@@ -49,6 +49,10 @@ def decisions() -> dict[str, Any]:
     reclaiming = {"reclaim_within_cohort": "any"}
     layouts: dict[str, Callable[[int], Steps]] = {
         "scheduler, one pool": partial(_placing, {}),
+        "scheduler, a tree four deep": partial(_placing, {}, depth=4),
+        "scheduler, a tree four deep with a half-life": partial(
+            _placing, {}, depth=4, half_life="7d"
+        ),
         "scheduler, all preempt for fair share": partial(_placing, {"for_fair_share": True}),
         "admission, no cohorts": partial(_admitting, 0, {}),
         "admission, cohorts of ten that reclaim": partial(_admitting, 10, reclaiming),
@@ -89,7 +93,9 @@ def _turn_s() -> float:
     return time.process_time() - began_at
 
 
-def _placing(preemption: dict[str, Any], queues: int) -> Steps:
+def _placing(
+    preemption: dict[str, Any], queues: int, depth: int = 0, half_life: str | None = None
+) -> Steps:
     core, random = Scheduler(PartitionId(0, 1, Random(0))), Random(1)
     running: list[tuple[str, AttemptId]] = []
     stopping: list[tuple[str, AttemptId]] = []
@@ -110,7 +116,9 @@ def _placing(preemption: dict[str, Any], queues: int) -> Steps:
                     elif place[1] not in ended:
                         stopping.append(place)
 
-    step(_definitions(queues, lambda _: {"pool": "p", "preemption": preemption}), [])
+    cohorts, parents = _tree(queues, depth)
+    fields = {"pool": "p", "preemption": preemption, "half_life": half_life}
+    step([*cohorts, *_definitions(queues, lambda n: fields | {"cohort": parents[n]})], [])
     inventory = Inventory([_NODE], [])
     step([], [report(f"e{n}", inventory=inventory) for n in range(queues * _NODES_PER_QUEUE)])
     for jobs in _rounds(queues):
@@ -183,6 +191,20 @@ def _agree_to(proposal: Propose) -> Proof:
 def _definitions(queues: int, fields: Callable[[int], dict[str, Any]]) -> list[m.Message]:
     made = (Queue.model_validate({"name": f"q{n}", **fields(n)}) for n in range(queues))
     return [m.Defined("queue", queue.name, queue, 1) for queue in made]
+
+
+def _tree(queues: int, depth: int) -> tuple[list[m.Message], list[str | None]]:
+    """Cohorts with weights, and the one of each queue. All have about equally many children."""
+    cohorts: list[m.Message] = []
+    parents: list[str | None] = [None]
+    for level in range(1, depth + 1):
+        width = round(queues ** (level / (depth + 1)))
+        names = [f"c{level}-{n}" for n in range(width)]
+        for n, name in enumerate(names):
+            cohort = Cohort(name=name, parent=parents[n % len(parents)], weight=1 + n % 2)
+            cohorts.append(m.Defined("cohort", name, cohort, 1))
+        parents = list(names)
+    return cohorts, [parents[n % len(parents)] for n in range(queues)]
 
 
 def _rounds(queues: int) -> Iterator[list[tuple[int, str, str, Needs]]]:

@@ -53,3 +53,15 @@ tests:
       - eval_time: 70m
         expr: count by (queue) (ALERTS{alertname="KlammQuotaFull",alertstate="firing"})
         exp_samples: [{labels: '{queue="short"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'klamm_budget_hours{queue="spent",resource="gpu"}', values: 100x5}
+      - {series: 'klamm_budget_left_hours{queue="spent",resource="gpu"}', values: 0x5}
+      - {series: 'klamm_budget_hours{queue="thrifty",resource="gpu"}', values: 100x5}
+      - {series: 'klamm_budget_left_hours{queue="thrifty",resource="gpu"}', values: 50x5}
+      - {series: 'klamm_budget_hours{queue="barred",resource="gpu"}', values: 0x5}
+      - {series: 'klamm_budget_left_hours{queue="barred",resource="gpu"}', values: 0x5}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (queue) (ALERTS{alertname="KlammBudgetLow",alertstate="firing"})
+        exp_samples: [{labels: '{queue="spent"}', value: 1}]

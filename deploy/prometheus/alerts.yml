@@ -76,6 +76,11 @@ groups:
         annotations:
           summary: "Jobs of {{ $labels.queue }} wait, and its {{ $labels.resource }} quota is full."
 
+      - alert: KlammBudgetLow
+        expr: max by (queue, resource) (klamm_budget_left_hours / (klamm_budget_hours > 0)) < 0.1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has under a tenth of its {{ $labels.resource }} budget left."
       - alert: KlammManyPreemptions
         expr: sum by (queue) (increase(klamm_preemptions_total[15m])) > 100
         labels: {severity: warning}

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from pydantic import BeforeValidator, PlainValidator, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
 from klamm_schemas.forms import Form, refuse, suggestion
 from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Kind, Queue
 from klamm_schemas.reading import AnyJob, from_kueue
 from klamm_schemas.schedule import Schedule, read_schedule
-from klamm_schemas.values import Count, Integer, Name, ShortText
+from klamm_schemas.values import Count, Instant, Integer, Labels, Name, ShortText
 
 Verb = Literal["cancel", "delete", "suspend", "resume", "retry"]
 NodeVerb = Literal["cordon", "uncordon", "drain"]
@@ -102,8 +102,26 @@ class ControlNode(_Command):
     """Keep new attempts off a node, let them back on, or also move its running ones away."""
 
     type: NodeVerb
-    node: Name
+    node: Name | None = None
+    labels: Labels = Field(default_factory=dict)
+    """Instead of `node`: every node of the pool that has all of these labels now."""
     pool: Name = "default"
+    at: Instant | None = None
+    """For `drain`: until then the node takes only attempts that are sure to end in time."""
+    reason: ShortText | None = None
+    """For `cordon` and `drain`. It is shown with the node."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.node is None and not self.labels:
+            refuse("is required, unless labels are given", "node")
+        if self.node is not None and self.labels:
+            refuse("is instead of node", "labels")
+        if self.at is not None and self.type != "drain":
+            refuse("is only for drain", "at")
+        if self.reason is not None and self.type == "uncordon":
+            refuse("is only for cordon and drain", "reason")
+        return self
 
 
 class ApplySchedule(_Command):
@@ -166,7 +184,7 @@ def key_of(command: Command) -> str:
     if isinstance(command, SubmitJob):
         return command.job.id or ""
     if isinstance(command, ControlNode):
-        return command.node
+        return command.node or command.pool
     if isinstance(command, DeleteDefinition | ControlSchedule):
         return command.name
     if isinstance(command, ApplySchedule):

@@ -179,6 +179,11 @@ class NodeChanged(Event):
     type: NodeResult
     pool: str
     node: str
+    """If labels have chosen several, the first by name."""
+    nodes: int = 1
+    """How many it took effect on."""
+    drain_at: str | None = None
+    """Of a drain that is still to come."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -186,6 +191,8 @@ class ScheduleEvent(Event):
     """The fields of every event of a schedule. It is keyed by the name."""
 
     name: str
+    queues: tuple[str, ...] = ()
+    """Of its jobs."""
 
 
 ScheduleResult = Literal[

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from klamm_schemas.status import JobState
+from klamm_schemas.status import BudgetUse, JobState
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +27,16 @@ class QuotaFindings:
     waiting: int = 0
     shortages: list[Shortage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    budget: list[BudgetUse] = field(default_factory=list)
+    """Of the resources that the job needs."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CohortShare:
+    name: str
+    share: float
+    """Of its queues together, with the past use of those that have a `half_life`."""
+    fair_share: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +49,10 @@ class NodeFindings:
     waiting: int = 0
     share: float = 0
     fair_share: float = 0
+    share_with_past_use: float | None = None
+    """With a `half_life`, this is what counts in place of `share`."""
+    cohorts: list[CohortShare] = field(default_factory=list)
+    """In a tree with weights: those above the queue, the nearest first."""
     nodes: int = 0
     faults: dict[str, int] = field(default_factory=dict)
     """How many nodes fail on what. Each counts once, under its first fault."""

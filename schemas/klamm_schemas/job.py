@@ -20,7 +20,6 @@ from klamm_schemas.limits import (
     MAX_COMPLETIONS,
     MAX_DEPENDENCIES,
     MAX_DEPENDENT_INDEXES,
-    MAX_GPUS,
     MAX_INDEX_DEPENDENCIES,
     MAX_LIVE_ATTEMPTS,
     MAX_RESOURCES,
@@ -33,6 +32,7 @@ from klamm_schemas.names import as_text
 from klamm_schemas.pod import Pod
 from klamm_schemas.selection import Selection
 from klamm_schemas.taints import TolerationList
+from klamm_schemas.topology import Topology
 from klamm_schemas.values import (
     Count,
     Duration,
@@ -46,6 +46,7 @@ from klamm_schemas.values import (
     Text,
     User,
     Variable,
+    check_gpus,
 )
 
 _HEARTBEAT = timedelta(seconds=1)
@@ -193,9 +194,9 @@ class Job(Form):
     labels: Labels = Field(default_factory=dict)
     """Names and values to search by. They are copied to each event."""
     user: User | None = None
-    """Whose job it is. Run times are predicted from the same user's jobs. It grants nothing, and is
-    not compared for `spec_differs`. Default: your login name from the command and the Python
-    client, and otherwise none."""
+    """Whose job it is. Run times are predicted from the same user's jobs. A token that is bound to
+    a user sets it. It is not compared for `spec_differs`. Default: your login name from the command
+    and the Python client, and otherwise none."""
 
     command: CommandLine | None = None
     """A list is the program and its arguments. A string runs in `sh -c`."""
@@ -252,10 +253,14 @@ class Job(Form):
     and succeeds once the rest have ended."""
     parallelism: Count | None = None
     """The most indexes in flight at once. Quota may allow fewer. Default: `1000`."""
+    min_parallelism: Annotated[Count, Field(ge=1, le=MAX_LIVE_ATTEMPTS)] = 1
+    """The job starts only when this many attempts can start together, and then grows."""
     gang: bool = False
     """Whether all indexes start, fail and are preempted together."""
     gang_label: ShortText | None = None
     """Keeps the gang on nodes that share one value of this label."""
+    topology: Topology | None = None
+    """Instead of `gang_label`: keeps the gang close together, over several levels of labels."""
     suspend: bool = False
     """Whether the job starts out suspended, and waits for `klamm resume`."""
 
@@ -354,12 +359,11 @@ class Job(Form):
             self._check_surroundings()
         if self.gang:
             self._check_gang()
-        elif self.gang_label is not None:
-            refuse("needs gang: true", "gang_label")
-        gpus = self.resources.get("gpu", 0)
-        if gpus > MAX_GPUS or (gpus > 1 and gpus % 1):
-            cause = f"must be a fraction of one device, or a whole number up to {MAX_GPUS}"
-            refuse(cause, "resources", "gpu")
+        elif self.gang_label is not None or self.topology:
+            refuse("needs gang: true", "topology" if self.topology else "gang_label")
+        if self.min_parallelism > 1:
+            self._check_min_parallelism()
+        check_gpus(self.resources)
         if self.depends_on:
             self._check_dependencies()
         if self.disconnect_limit is not None and self.disconnect_limit < _HEARTBEAT:
@@ -455,8 +459,19 @@ class Job(Form):
         except ExpansionError as error:
             refuse(str(error), "command" if self.command else "args")
 
+    def _check_min_parallelism(self) -> None:
+        if self.gang:
+            refuse("does not go with a gang, whose indexes all start together", "min_parallelism")
+        if self.min_parallelism > self.index_count:
+            refuse(f"is more than the job's {self.index_count} indexes", "min_parallelism")
+        if 0 < self.effective_parallelism < self.min_parallelism:
+            cause = f"is more than the parallelism of {self.effective_parallelism}"
+            refuse(cause, "min_parallelism")
+
     def _check_gang(self) -> None:
         size = self.index_count
+        if self.topology and self.gang_label is not None:
+            refuse("does not go with topology; make it the required level there", "gang_label")
         if size > MAX_LIVE_ATTEMPTS:
             refuse(f"can have at most {MAX_LIVE_ATTEMPTS} indexes, not {size}", "gang")
         if self.parallelism is not None and self.parallelism < size:

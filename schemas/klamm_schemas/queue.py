@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from klamm_schemas.budget import Budget
+from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.forms import Form, passing_over_unknown_fields, refuse
 from klamm_schemas.limits import MAX_FLAVOR_CHOICES, MAX_RESOURCES
 from klamm_schemas.taints import TaintList, TolerationList
@@ -18,11 +20,15 @@ from klamm_schemas.values import (
     Name,
     Quantity,
     ResourceName,
+    Resources,
+    check_gpus,
     unalias_gpu,
 )
 
 Kind = Literal["flavor", "cohort", "queue", "alias"]
 """In the order in which they are best applied."""
+
+Weight = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]
 
 
 class Quota(Form):
@@ -155,6 +161,26 @@ class Preemption(Form):
         return self
 
 
+class JobDefaults(Form):
+    """What a job gets that does not set these itself, when it is accepted."""
+
+    timeout: Duration | None = None
+    """The job's `timeout`."""
+    resources: Resources = Field(default_factory=dict, max_length=MAX_RESOURCES)
+    """Each of these that the job's `resources` do not name."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_positive(self.timeout, "timeout")
+        check_gpus(self.resources)
+        return self
+
+
+def _check_positive(duration: timedelta | None, field: str) -> None:
+    if duration is not None and not duration:
+        refuse("must be more than 0, or be left out", field)
+
+
 class Queue(_Owner):
     """Where jobs wait for quota. Applying a queue replaces its whole definition."""
 
@@ -170,22 +196,41 @@ class Queue(_Owner):
     """What a job does if it fits a flavor only by borrowing."""
     when_can_preempt: Literal["preempt", "try_next_flavor"] = "try_next_flavor"
     """What a job does if it fits a flavor only by preempting."""
-    weight: float = Field(default=1, ge=0, le=1e15, allow_inf_nan=False)
+    weight: Weight = 1
     """The weight of its fair share of a pool. With 0 it gets only what no other queue wants."""
+    half_life: Duration | None = None
+    """Its past use counts toward its share, and fades by half in this time. Default: only its
+    present use counts."""
     preemption: Preemption = Field(default_factory=Preemption)
     """Whom its jobs may preempt. Default: nobody."""
     min_runtime: Duration = timedelta(0)
     """How long its attempts run before they can be preempted."""
     max_running_jobs: Count | None = None
     """The most jobs that have slots. A job does not preempt for a place among them."""
+    max_running_jobs_per_user: Count | None = None
+    """The same for the jobs of each user. Jobs that have no user count as those of one."""
     max_queued_jobs: Count | None = None
     """The most jobs that wait for their first slot. A new one beyond it fails as `QueueFull`. Jobs
     that wait only for nodes do not count, so set a quota or `max_running_jobs` too."""
     max_priority: Integer | None = None
     """A submit or an update with a higher priority is rejected. Jobs that were accepted earlier are
     held to it."""
+    max_timeout: Duration | None = None
+    """A submit with a longer `timeout` is rejected. A job that has none gets this one."""
+    defaults: JobDefaults = Field(default_factory=JobDefaults)
+    """What its jobs get unless they say otherwise. Default: nothing."""
+    budget: Budget | None = None
+    """Once the hours of a resource are spent, jobs that need it wait as `BudgetSpent`."""
+    private: bool = False
+    """Whether only admins and the tokens of this queue see its jobs, events and logs."""
     stop_policy: Literal["none", "hold", "hold_and_drain"] = "none"
     """`hold` grants nothing and lends nothing. `hold_and_drain` also preempts its jobs."""
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether a job may have to wait for slots, even while the queue is not on hold."""
+        places = (self.max_running_jobs, self.max_running_jobs_per_user)
+        return bool(self.quota or self.flavors or self.budget) or places != (None, None)
 
     def too_high(self, priority: int) -> str | None:
         """Why the queue refuses a job of this priority."""
@@ -193,19 +238,36 @@ class Queue(_Owner):
             return None
         return f"priority {priority} is above queue {self.name}'s max_priority {self.max_priority}"
 
+    def too_long(self, timeout_ms: int | None) -> str | None:
+        """Why the queue refuses a job with this timeout."""
+        if self.max_timeout is None or timeout_ms is None or timeout_ms <= to_ms(self.max_timeout):
+            return None
+        timeout, limit = timedelta(milliseconds=timeout_ms), self.max_timeout
+        return (
+            f"timeout {format_duration(timeout)} is above "
+            f"queue {self.name}'s max_timeout {format_duration(limit)}"
+        )
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_quotas(has_parent=self.cohort is not None, parent_field="cohort")
+        _check_positive(self.half_life, "half_life")
+        _check_positive(self.max_timeout, "max_timeout")
+        if self.defaults.timeout and self.too_long(to_ms(self.defaults.timeout)):
+            refuse("is longer than max_timeout", "defaults", "timeout")
         return self
 
 
 class Cohort(_Owner):
-    """Needs a definition only to have a parent, or quota of its own."""
+    """Needs a definition only to have a parent, a weight, or quota of its own."""
 
     type: Literal["cohort"] = "cohort"
     """The kind of definition. A file must give it."""
     parent: Name | None = None
     """The cohort that this one belongs to."""
+    weight: Weight | None = None
+    """The weight of its fair share among its siblings. Once a cohort of a tree has one, the tree's
+    shares are divided level by level, and its other cohorts weigh 1."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -26,6 +26,9 @@ class Result:
     revision: int = 0
     pool: str | None = None
     node: str | None = None
+    nodes: int = 0
+    """How many nodes the command took effect on. `node` is the first of them."""
+    drain_at: str | None = None
     explanation: Explanation | None = None
     state: JobState | None = None
     """Of a `duplicate`: the state of the job that exists."""

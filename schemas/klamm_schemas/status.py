@@ -220,6 +220,10 @@ class NodeStatus:
     """Why the scheduler has taken the node out of service. It stays while the node is on trial."""
     quarantined_until: str | None = None
     """When its trial begins. Until then its state is `cordoned`."""
+    drain_at: str | None = None
+    """Until then it takes only attempts that are sure to end in time."""
+    reason: str | None = None
+    """What the operator gave for its cordon or its drain."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -259,7 +263,22 @@ class PoolShare:
     share: float
     """The largest fraction that the queue has of any of the pool's resources."""
     fair_share: float
-    """Its weight, over that of all the queues that have work in the pool."""
+    """Its weight, over that of all the queues that have work in the pool. In a tree with weights,
+    that is worked out level by level."""
+    share_with_past_use: float | None = None
+    """With a `half_life`, this is what counts in place of `share`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BudgetUse:
+    """Of one resource, in its own unit. So memory is in byte-hours."""
+
+    resource: str
+    hours: float
+    spent_hours: float
+    """It can be more than `hours`, since attempts that run are left to finish."""
+    left_hours: float
+    renews_at: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -276,6 +295,7 @@ class QueueStatus:
     """An attempt of each runs. Null while a projector of an earlier release keeps the view."""
     pending_jobs: int | None = None
     """They are queued for quota or for nodes. Null whenever `running_jobs` is."""
+    budget: list[BudgetUse] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -348,6 +368,8 @@ class Usage:
     pool: str
     resource_hours: dict[str, float]
     """In each resource's own unit, so memory is in byte-hours."""
+    user: str | None = None
+    """Only if it was split by user. Then null stands for the jobs that have none."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

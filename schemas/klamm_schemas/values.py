@@ -18,7 +18,8 @@ from klamm_schemas.durations import (
     parse_instant,
     to_epoch_ms,
 )
-from klamm_schemas.limits import MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS
+from klamm_schemas.forms import refuse
+from klamm_schemas.limits import MAX_GPUS, MAX_INTEGER, MAX_LABEL_LENGTH, MAX_LABELS
 from klamm_schemas.names import as_name, as_text, as_user
 from klamm_schemas.quantities import format_milli, parse_quantity, to_milli
 
@@ -71,6 +72,14 @@ def unalias_gpu(resources: dict[str, T]) -> dict[str, T]:
     if "gpu" in resources:
         raise ValueError("names both gpu and nvidia.com/gpu, which are the same resource")
     return {"gpu" if name == "nvidia.com/gpu" else name: v for name, v in resources.items()}
+
+
+def check_gpus(resources: dict[str, Decimal]) -> None:
+    """Of a form's field `resources`, which says what one attempt needs."""
+    gpus = resources.get("gpu", 0)
+    if gpus > MAX_GPUS or (gpus > 1 and gpus % 1):
+        cause = f"must be a fraction of one device, or a whole number up to {MAX_GPUS}"
+        refuse(cause, "resources", "gpu")
 
 
 def _text_field(reader: Any) -> BeforeValidator:

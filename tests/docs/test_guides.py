@@ -70,3 +70,16 @@ def test_a_log_is_replayed(shell):
     (shell.folder / "examples").symlink_to(DOCS.parent / "examples")
     printed = shell.run(example("how-to/simulate.md", "log").text)
     assert {"job-4", "SLOWDOWN"} <= set(printed.split())
+
+
+def test_a_lab_with_three_teams_is_set_up(shell):
+    def run(name):
+        return shell.run(example("how-to/teams.md", name).text)
+
+    (shell.folder / "lab.yaml").write_text(example("how-to/teams.md", "lab.yaml").text)
+    run("up")
+    assert "The budget of speech has 5,000.00 of 5,000.00 cpu-hours left" in run("apply")
+    run("tokens")
+    listed = run("check").partition("words succeeded")[2]
+    assert ("words" in listed, "bob" in listed, "scan" in listed) == (True, True, False)
+    assert "clinic (private)" in run("watch")

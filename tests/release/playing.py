@@ -87,7 +87,7 @@ class Play:
         return to_jsonable_python(
             {
                 "jobs": {job.id: job for job in jobs},
-                "queues": catalog.queues(),
+                "queues": catalog.queues(0),
                 "nodes": [catalog.with_load(node) for node in catalog.nodes()],
             }
         )

@@ -16,6 +16,7 @@ class Rules(Invariants):
         self.launched = set()
         self.succeeded_ids = set()
         self.granted = []
+        self.newly_admitted = []
         self.preemptions = 0
         self.placements_changed = False
         world.on_launch = self.on_launch
@@ -55,6 +56,8 @@ class Rules(Invariants):
         before = self.charges.get(key)
         if job and job["slots"] and (not before or job["grants"] != before["grants"]):
             self.granted.append(job)
+            if not (before and (before["slots"] or before["promised"])):
+                self.newly_admitted.append(job)
         super().on_charge(key, job)
 
     def on_placements(self, key, value):
@@ -67,6 +70,8 @@ class Rules(Invariants):
             recount = self.check_quota(partition)
             while self.granted:
                 recount.check_grant(self.granted.pop())
+            while self.newly_admitted:
+                recount.check_user(self.newly_admitted.pop())
         elif partition.service is SCHEDULER and self.placements_changed:
             self.placements_changed = False
             self.check_pools(partition)
@@ -77,7 +82,15 @@ class Rules(Invariants):
 
     def leftovers(self):
         """The stored keys that belong to jobs, and the attempts that nodes still hold."""
-        lasting = ("~checkpoint", "~executor/", "~outline/", "~meter/", *DEFINITION_KEYS)
+        lasting = (
+            "~checkpoint",
+            "~executor/",
+            "~outline/",
+            "~meter/",
+            "~user-meter/",
+            *DEFINITION_KEYS,
+        )
+        lasting += ("~past-use/", "~budget/")
         topics = self.world.bus.stored.values()
         stored = [key for keys in topics for key in keys if not key.startswith(lasting)]
         return stored + [a for driver in self.world.drivers.values() for a in driver.known]

@@ -53,7 +53,7 @@ class Run(Storm):
         cohorts = {name: queue.cohort for name, queue in self._definitions().queues.items()}
         for name, cpus in LIMITED.items():
             queue = {"name": name, "cohort": cohorts.get(name), "quota": {"cpu": {"nominal": cpus}}}
-            self.command(name, {"type": "apply_queue", "queue": queue})
+            self.command(name, {"type": "apply_queue", "queue": self.lifted(queue)})
         self.command("also", {"type": "apply_alias", "alias": {"name": "also", "queue": "red"}})
         for pool, name, *_ in NODES:
             self.command(name, {"type": "uncordon", "node": name, "pool": pool})
@@ -69,6 +69,10 @@ class Run(Storm):
         assert rules.results == {str(number + 1): 1 for number in range(self.commands)}
         self.pause(6000)
         self.usage.check()
+
+    def lifted(self, queue):
+        """A queue's definition at the end, when it holds no job back."""
+        return queue
 
     def _definitions(self):
         definitions = Definitions()

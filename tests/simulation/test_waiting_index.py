@@ -29,6 +29,7 @@ def some_queue(random, name):
         quota=cpus(random.randint(1, 4), **limits),
         cohort=random.choice(["left", "left", "right"]),
         max_running_jobs=sometimes(1, 2),
+        max_running_jobs_per_user=sometimes(1),
         weight=random.choice([1, 2]),
         preemption={
             "within_queue": sometimes("lower_priority", "lower_or_newer_equal_priority"),
@@ -38,7 +39,8 @@ def some_queue(random, name):
 
 
 def crowd(random):
-    yield from (define("cohort", name, parent="all") for name in ("left", "right"))
+    weight = random.choice([None, 2])
+    yield from (define("cohort", name, parent="all", weight=weight) for name in ("left", "right"))
     yield from (some_queue(random, name) for name in NAMES)
     yield queue("idle", cpu=8, cohort="left")
     for number in range(80):
@@ -47,6 +49,7 @@ def crowd(random):
             at=random.choice([1, 1, 20]),
             duration=random.randint(5, 40),
             queue=random.choice(NAMES),
+            user=random.choice(["ada", "bob"]),
             priority=random.choice([0, 0, 0, 1]),
             resources={"cpu": random.choice([1, 2, 4])},
             completions=random.choice([1, 1, 1, 1, 1, 5]),
@@ -59,9 +62,8 @@ def check_admission(state, now_ms):
         if each.config.tree.proposals.open:
             # Each answer has every line tried again.
             continue
-        limit = each.config.definition.max_running_jobs
         for shape, line in each.lines.items():
-            if limit is None or each.admitted < limit or shape.held is not None:
+            if not each.holds_back(shape):
                 nomination = nominate(each.jobs[line[0].uid], each.config, now_ms)
                 assert nomination.mode != Mode.FITS, "a line was overlooked"
 
@@ -96,7 +98,9 @@ def indexed(monkeypatch):
     def placing(core, messages, intake, clock):
         pools = core.state.pools.values()
         batch = place(core, messages, intake, clock)
-        counts["scheduler"] += any(pool.index.by_kind for pool in pools)
+        counts["scheduler"] += any(
+            b.by_kind for pool in pools for b in pool.index.branches.values()
+        )
         check_scheduler(core.state, clock.now_ms)
         return batch
 
@@ -122,7 +126,7 @@ def test_no_line_is_overlooked(indexed, seed):
     "method", [(quota_index.WaitingIndex, "wake_next"), (FairOrder, "_join_indexed_queues")]
 )
 def test_indexed_lines_that_are_never_woken_are_noticed(indexed, monkeypatch, method):
-    monkeypatch.setattr(*method, lambda self: ())
+    monkeypatch.setattr(*method, lambda *_: ())
     with pytest.raises(AssertionError, match="a line was overlooked"):
         play(0)
 
@@ -137,11 +141,15 @@ def test_among_many_queues_a_search_for_victims_that_failed_is_made_again():
     assert {story.starts(name)[0] for name in names} == {31}
 
 
-def test_the_index_changes_nothing_in_the_order_of_fair_share(monkeypatch):
+@pytest.mark.parametrize("cohorts", [[None], [None, "top", "left", "right", "deep"]])
+def test_the_index_changes_nothing_in_the_order_of_fair_share(monkeypatch, cohorts):
     def starts(most_unindexed):
         monkeypatch.setattr(node_index, "_MOST_UNINDEXED", most_unindexed)
         random = Random(0)
-        steps = [queue(name, weight=random.randint(1, 4)) for name in NAMES]
+        parents = {"left": "top", "right": "top", "deep": "left"}
+        steps = [define("cohort", name, parent=above, weight=2) for name, above in parents.items()]
+        for name in NAMES:
+            steps.append(queue(name, weight=random.randint(1, 4), cohort=random.choice(cohorts)))
         for n in range(200):
             fields = {"queue": random.choice(NAMES), "priority": random.choice([0, 0, 0, 1])}
             steps.append(submit(f"job-{n}", 1 + n // 100, random.randint(5, 400), **fields))

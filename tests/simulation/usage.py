@@ -37,9 +37,11 @@ class UsageRecount:
         for attempt, (pool, placement) in self.placements.items():
             held_ms = max(0, self.ends_ms[attempt] - placement["leased_at_ms"])
             for name, milli in placement["resources_milli"]:
-                expected[placement["metered_queue"], pool, name] += milli * held_ms / 1e6
+                for user in {None, placement["metered_user"]}:
+                    expected[placement["metered_queue"], pool, user, name] += milli * held_ms / 1e6
         for (queue, pool, _), reading in self.readings.items():
-            for name, seconds in reading["resource_seconds"].items():
-                metered[queue, pool, name] += seconds
+            for user, amounts in {None: reading["resource_seconds"], **reading["by_user"]}.items():
+                for name, seconds in amounts.items():
+                    metered[queue, pool, user, name] += seconds
         assert expected
         assert dict(metered) == pytest.approx(dict(+expected))

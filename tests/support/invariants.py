@@ -100,7 +100,7 @@ class Invariants:
         self._changed.add(uid)
         _keep(self._parts[uid], part, value)
         if part == "plan" and value:
-            self.histories[uid].gang = json.loads(value)["needs"]["gang"]
+            self.histories[uid].gang = json.loads(value)["needs"].get("gang", 0)
 
     def _on_assigned_queues(self, key, value):
         if not key.startswith(b"~"):

@@ -78,6 +78,13 @@ class QuotaRecount:
                 )
                 account = parent if used > self.private(account, key) else None
 
+    def check_user(self, job):
+        """Of a job that had no slots and no promise. A lower limit takes nothing from others."""
+        limit = self.known.queues[job["queue"]].max_running_jobs_per_user
+        if limit is not None:
+            own = [j for j in self.jobs if (j["queue"], j["user"]) == (job["queue"], job["user"])]
+            assert sum(j["slots"] > 0 for j in own) <= limit, "a user is over the limit"
+
     def check_usage(self, state):
         for name, queue in state.trees.queues.items():
             if queue.config:
@@ -125,10 +132,10 @@ class PoolRecount:
         used = Counter()
         for placement in self.placements:
             node, needs = self.node_of(placement), self.jobs[placement["uid"]]["needs"]
-            for label, value in needs["node_selector"]:
+            for label, value in needs.get("node_selector", ()):
                 assert node["labels"].get(label) == value, "a node selector was ignored"
             is_barred = any(effect != "PreferNoSchedule" for *_, effect in node["taints"])
-            assert needs["tolerations"] or not is_barred, "a taint was ignored"
+            assert needs.get("tolerations") or not is_barred, "a taint was ignored"
             where, capacity = (placement["address"], node["name"]), dict(node["resources_milli"])
             for name, amount in placement["resources_milli"]:
                 used[where, name] += amount
@@ -140,7 +147,7 @@ class PoolRecount:
     def check_gangs(self, exited_well):
         runs = defaultdict(dict)
         for placement in self.placements:
-            if self.jobs[placement["uid"]]["needs"]["gang"] and not placement["stop_as"]:
+            if self.jobs[placement["uid"]]["needs"].get("gang") and not placement["stop_as"]:
                 run = runs[placement["uid"], placement["number"]]
                 run[placement["index"]] = self.node_of(placement)
         for (uid, number), members in runs.items():
@@ -149,7 +156,11 @@ class PoolRecount:
                 assert index in members or (uid, index, number) in exited_well, (
                     "a gang runs in part"
                 )
-            assert len({node["labels"].get(needs["gang_label"]) for node in members.values()}) == 1
+            levels = needs.get("levels", [needs.get("gang_label")])
+            paths = [[members[rank]["labels"].get(n) for n in levels] for rank in sorted(members)]
+            shared = needs.get("required_levels", 0) if "levels" in needs else 1
+            assert len({tuple(path[:shared]) for path in paths}) == 1, "a gang left its domain"
+            assert "levels" not in needs or paths == sorted(paths), "ranks jump between domains"
 
     def check_shares(self, state):
         recounted = Counter()
@@ -167,3 +178,33 @@ class PoolRecount:
                 for name, amount in job.needs.resources_milli:
                     counted[pool.name, job.demand.queue, name] -= amount * pool.holds.promised(job)
         assert counted == recounted, "a share differs from its recount"
+        for pool in state.pools.values():
+            if pool.name not in state.changed_pools:
+                _check_share_tree(pool, state.definitions)
+
+
+def _check_share_tree(pool, known):
+    """Each cohort of a tree with weights counts its queues, and siblings divide by weight."""
+    weighted = {known.root_of_cohort(n) for n, c in known.cohorts.items() if c.weight is not None}
+    paths, weights, counted = {}, {}, defaultdict(Counter)
+    for name in pool.queues.keys() | pool.shares.pasts.keys():
+        queue = known.queue_or_default(name)
+        above = [*known.ancestors(queue.cohort)] if known.root_of(queue) in weighted else []
+        path = (*reversed(above), f"queue {name}")
+        use = pool.queues[name].counted if name in pool.queues else pool.shares.pasts[name].milli
+        for cohort in above:
+            counted[cohort].update(use)
+        if name in pool.queues:
+            paths[name], weights[path] = path, queue.weight
+            for depth, cohort in enumerate(path[:-1], 1):
+                weight = known.cohorts[cohort].weight if cohort in known.cohorts else None
+                weights[path[:depth]] = 1 if weight is None else weight
+    for name, path in paths.items():
+        queue, fair_share = pool.queues[name], 1
+        for own in (path[:depth] for depth in range(1, len(path) + 1)):
+            siblings = sum(weight for other, weight in weights.items() if other[:-1] == own[:-1])
+            fair_share *= weights[own] / (siblings or 1)
+        assert abs(queue.fair_share - fair_share) < 1e-9, "a fair share differs from its recount"
+        assert [cohort.name for cohort in reversed(queue.cohorts)] == list(path[:-1])
+        for cohort in queue.cohorts:
+            assert cohort.counted == counted[cohort.name], "a cohort differs from its queues"

@@ -87,7 +87,7 @@ def test_the_catalog_has_each_queues_use_borrowing_and_share_while_it_has_work()
 
     def statuses(until):
         story = Story(*steps, nodes=nodes(cpu=10, memory="64Gi"), until=until)
-        return {queue.name: status for queue, status in Catalog(story.catalog).queues()}
+        return {queue.name: status for queue, status in Catalog(story.catalog).queues(0)}
 
     a, b, _ = statuses(5).values()
     assert [(r.resource, r.nominal, r.used, r.borrowed) for r in a.resources] == [

@@ -124,7 +124,7 @@ def test_the_other_kinds(read):
             manifest("ClusterQueue", resourceGroups=[group("a"), group("b")]),
             "resourceGroups[1].coveredResources: nvidia.com/gpu is covered by an earlier group",
         ),
-        (manifest("Cohort", fairSharing={"weight": 2}), "spec.fairSharing: "),
+        (manifest("Cohort", fairSharing={"weight": "2E"}), "spec.fairSharing.weight: must be at"),
         (manifest("LocalQueue", clusterQueue="q", stopPolicy="Hold"), "spec.stopPolicy: "),
         (manifest("ResourceFlavor", topologyName="racks"), "spec.topologyName: "),
         (manifest("WorkloadPriorityClass"), "Klamm cannot honour WorkloadPriorityClass"),
@@ -134,6 +134,13 @@ def test_what_cannot_be_honoured_is_refused_by_name(read, data, error):
     with pytest.raises(BadInputError) as refusal:
         read(data)
     assert error in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("spec", "weight"), [({}, None), ({"fairSharing": {"weight": "750m"}}, 0.75)]
+)
+def test_a_cohort_has_its_weight(read, spec, weight):
+    assert read(manifest("Cohort", **spec)).weight == weight
 
 
 def test_manifests_work_in_commands_too():

@@ -7,10 +7,11 @@ from random import Random
 import pytest
 
 from klamm.accounting.hours import keep
-from klamm.cli.render.usage import usage_table
+from klamm.cli.render.usage import print_csv, usage_table
 from klamm.local.scripted import START_MS
 from klamm.runtime.core import Batch
 from klamm.scheduler.publish.usage import publish
+from klamm.scheduler.state.jobs import Placement
 from klamm.scheduler.state.meters import HOUR_MS, Meters
 from klamm.view.usage import usage_of
 from klamm_schemas.codec import encode
@@ -40,7 +41,7 @@ class Metered:
             self.step()
         self.now_ms = until_ms
 
-    def lease(self, minute, cpus, clock_ahead_ms=0):
+    def lease(self, minute, cpus, clock_ahead_ms=0, user=None):
         self.until(minute)
         placement = PlacementRecord(
             node="n",
@@ -49,12 +50,13 @@ class Metered:
             started_at_ms=min(self.now_ms, self.now_ms + clock_ahead_ms),
         )
         self.running.append(placement)
-        self.meters.begin("default", "q", placement)
+        self.meters.begin("default", "q", user, placement)
         self.step()
         return placement
 
     def end(self, placement, at_ms):
         self.running.remove(placement)
+        at_ms = Placement(None, placement, None, None).by_own_clock(at_ms)
         self.meters.end("default", placement, at_ms, self.now_ms)
         self.step()
 
@@ -65,14 +67,16 @@ class Metered:
             self.meters.resume("default", placement)
         self.step()
 
-    def shown(self, by="hour", readings=None):
+    def shown(self, by="hour", readings=None, **split):
         hours, days = {}, defaultdict(dict)
         for usage in self.published if readings is None else readings:
             keep(hours, usage)
         for key, value in sorted(hours.items()):
             day, subject = key.decode().split("/", 1)
             days[day][subject] = value
-        return [usage for day, records in days.items() for usage in usage_of(day, records, by)]
+        return [
+            usage for day, records in days.items() for usage in usage_of(day, records, by, **split)
+        ]
 
     def cpu_hours(self, by="hour", readings=None):
         shown = self.shown(by, readings)
@@ -153,3 +157,19 @@ def test_a_meter_keeps_only_its_open_hours_and_goes_once_they_close():
     metered.end(attempt, metered.now_ms)
     metered.until(9 * 60)
     assert (metered.stored, metered.due_ms) == ({}, None)
+
+
+def test_usage_is_split_by_user_across_a_restore_and_leaves_no_record(capsys):
+    metered = Metered()
+    placements = [metered.lease(0, cpus, user=user) for cpus, user in ((1, "=a/b"), (2, None))]
+    metered.restore(30)
+    placements.append(metered.lease(60, 4, user="bob"))
+    metered.until(120)
+    for placement in placements:
+        metered.end(placement, metered.now_ms)
+    metered.until(400)
+    found = metered.shown("day", by_user=True)
+    assert {u.user: u.resource_hours["cpu"] for u in found} == {None: 4, "=a/b": 2, "bob": 4}
+    assert metered.stored == {}
+    print_csv(found, by_user=True)
+    assert "2026-01-01,q,default,'=a/b,cpu,2.000000000" in capsys.readouterr().out

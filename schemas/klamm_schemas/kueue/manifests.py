@@ -41,7 +41,11 @@ def definition_of_manifest(data: dict[str, Any]) -> Definition:
             return _queue(Manifest[ClusterQueueSpec].model_validate(data))
         case "Cohort":
             cohort = Manifest[CohortSpec].model_validate(data)
-            fields = {"parent": cohort.spec.parent_name or None}
+            sharing = cohort.spec.fair_sharing
+            fields = {
+                "parent": cohort.spec.parent_name or None,
+                "weight": sharing and sharing.weight,
+            }
             return _made(Cohort, cohort, fields, cohort.spec.resource_groups)
         case "LocalQueue":
             local = Manifest[LocalQueueSpec].model_validate(data)
@@ -134,6 +138,8 @@ def _in_manifest(
             return "spec", "resourceGroups"
         case ("name",):
             return "metadata", "name"
+        case ("weight",):
+            return "spec", "fairSharing", "weight"
         case ("pool",):
             return "metadata", "annotations", POOL_ANNOTATION
         case ("cohort" | "parent" as field,) if (

@@ -105,9 +105,8 @@ class ClusterQueueSpec(_WithQuota):
 
 
 class CohortSpec(_WithQuota):
-    refused: ClassVar = {"fairSharing": _EVEN_WEIGHT}
-
     parent_name: Text = ""
+    fair_sharing: FairSharing | None = None
 
 
 class LocalQueueSpec(Part):

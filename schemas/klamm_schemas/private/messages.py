@@ -83,7 +83,11 @@ class NodeOrder(_Message, frozen=True, tag="node_order"):
     verb: NodeVerb
     pool: str
     node: str
+    """Empty if `labels` choose the nodes."""
     request_id: str | None
+    labels: dict[str, str] = field(default_factory=dict)
+    at_ms: int | None = None
+    reason: str | None = None
 
 
 class Mark(_Message, frozen=True, tag="mark"):
@@ -107,6 +111,8 @@ class ScheduleContents(Struct, frozen=True, kw_only=True):
     is_paused: bool | None
     targets: tuple[tuple[str, str | None, int], ...]
     """The queue, the namespace and the priority of its jobs."""
+    timeouts_ms: tuple[tuple[str, str | None, int], ...] = ()
+    """Likewise, with the timeout of those that have one."""
 
 
 class ScheduleOrder(_Message, frozen=True, tag="schedule_order"):
@@ -231,6 +237,7 @@ class Request(_Message, frozen=True, tag="request"):
     """If so, it does not count toward `max_queued_jobs`."""
     has_moved: bool = False
     """It comes from another queue, and is held to `max_queued_jobs` as a new job is."""
+    user: str | None = None
 
 
 class Release(_Message, frozen=True, tag="release"):
@@ -331,6 +338,7 @@ class Work(Struct, frozen=True, gc=False, omit_defaults=True):
     rows: tuple[str, ...] = ()
     expected_causes: tuple[EndCause, ...] = ()
     """The job plans to fail in these ways, so they say nothing about a node."""
+    user: str | None = None
 
 
 class Run(_Message, frozen=True, tag="run"):
@@ -346,6 +354,8 @@ class Run(_Message, frozen=True, tag="run"):
     expected_ms: int | None = None
     """How long an attempt is expected to run, if anything says."""
     failed_on: FailedOn = field(default_factory=dict)
+    least: int = 1
+    """How many attempts must be placed together, unless the job has a node already."""
 
 
 class WatchNodes(_Message, frozen=True, tag="lookout"):

@@ -46,6 +46,8 @@ class Claim(Struct, kw_only=True, gc=False, omit_defaults=True):
     root: str
     priority: int
     most: int
+    least: int = 1
+    """Of a job with `min_parallelism`."""
     slots: int = 0
     grants: int = 0
     flavors: Flavors = ()
@@ -67,6 +69,7 @@ class SchedulerRequest(Struct, kw_only=True, gc=False, omit_defaults=True):
     number: int
     queue: str
     priority: int
+    least: int = 1
     flavors: Flavors = ()
     needs: Needs | None = None
     """If the flavors add to those of the spec."""
@@ -154,6 +157,8 @@ class JobRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     node_watches: tuple[SchedulerRequest, ...] = field(default=(), name="lookouts")
     """Earlier requests, under flavors whose nodes could not hold the job."""
 
+    is_under_way: bool = False
+    """Of a job with `min_parallelism`: it has started, and has had live attempts ever since."""
     last_started_at_ms: int = 0
     run_times_ms: tuple[int, ...] = ()
     """Of its last few attempts that ran to their own end."""
@@ -169,6 +174,8 @@ class JobRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     """Of the attempts that have ended: the sum of their CPU time, and the highest peak."""
     memory_milli: int | None = None
     """What an attempt asks for, once `memory_after_oom` has raised it."""
+    timeout_ms: int | None = None
+    """Its queue's `max_timeout`, if it had no timeout or a longer one."""
     result_count: int = 0
     result_bytes: int = 0
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from klamm_schemas.private.cycles import CycleMessage
 from klamm_schemas.private.extras import ExtraMessage
+from klamm_schemas.private.past_use import Spending
 from klamm_schemas.private.spec import Amounts, Flavors, Needs
 
 
@@ -86,4 +87,4 @@ class AskWhoWaits(ExtraMessage, frozen=True, kw_only=True, tag="ask_who_waits"):
     pool: str
 
 
-Extra = Propose | Proof | PoolChanged | WaitingForNodes | AskWhoWaits | CycleMessage
+Extra = Propose | Proof | PoolChanged | WaitingForNodes | AskWhoWaits | Spending | CycleMessage

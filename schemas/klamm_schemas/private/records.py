@@ -6,6 +6,7 @@ In every state topic, a key that starts with `~` is not about a job. No job id s
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from klamm_schemas.codec import AnyDefinition
 from klamm_schemas.private.leases import AttemptId, AttemptSample, NodeSpec
@@ -18,6 +19,7 @@ from klamm_schemas.private.messages import (
     Wait,
     Work,
 )
+from klamm_schemas.private.past_use import Spending
 from klamm_schemas.private.spec import Amounts, Feature, Flavors, Needs
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.taints import Tolerations
@@ -162,6 +164,9 @@ class QuotaJob(Struct, kw_only=True, gc=False):
     """How long an attempt is expected to run, if anything says."""
     runtime_ms: int | None = None
     """How long after its start an attempt is sure to be over."""
+    user: str | None = None
+    is_user_limited: bool = False
+    """Whether its queue limits each user, so that it stands in line with its user's jobs alone."""
 
     # The first release stores and reads these in place of `needs`. Add no more of them.
     node_selector: tuple[tuple[str, str], ...] = ()
@@ -187,6 +192,14 @@ class QuotaJob(Struct, kw_only=True, gc=False):
         self.tolerations = needs.tolerations
         self.features = needs.features
         self.gang_label = needs.gang_label
+
+    @property
+    def needs_to_start(self) -> Needs:
+        """With the number of attempts that must be placed together."""
+        if self.left == 0:
+            # Only a gang has no indexes left to start on the slots that it has.
+            return replace(self.needs, gang=self.least)
+        return replace(self.needs, least=self.least)
 
     @property
     def smallest_grant(self) -> int:
@@ -223,6 +236,8 @@ class Demand(Struct, kw_only=True, gc=False):
     expected_ms: int | None = None
     """How long an attempt is expected to run, if anything says."""
     failed_on: FailedOn = field(default_factory=dict)
+    least: int = 1
+    """How many of them must be placed together."""
 
 
 class PlacementRecord(Struct, kw_only=True, gc=False):
@@ -237,6 +252,7 @@ class PlacementRecord(Struct, kw_only=True, gc=False):
     leased_at_ms: int = 0
     metered_queue: str | None = None
     """The queue whose usage it adds to."""
+    metered_user: str | None = None
     started_at_ms: int | None = None
     stop_as: StopState | None = None
     """Set once its lease is revoked."""
@@ -289,9 +305,13 @@ class ExecutorRecord(Struct, kw_only=True):
     cordoned: list[str] = field(default_factory=list)
     lost_at_ms: int | None = None
     is_forgotten: bool = False
-    """It has been lost for so long that only its cordons are kept."""
+    """It has been lost for so long that only its cordons and drains are kept."""
+    # These go by node.
     quarantines: dict[str, Quarantine] = field(default_factory=dict)
-    """By node."""
+    drains_at_ms: dict[str, int] = field(default_factory=dict)
+    """The drains that are still to come."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Of cordons and drains."""
 
 
 class NodeList(Struct, frozen=True, kw_only=True):
@@ -329,6 +349,8 @@ class QueueUse(Struct, frozen=True, kw_only=True):
     waiting_jobs: int = 0
     used_milli: tuple[tuple[str, str, int], ...] = ()
     """By flavor and resource."""
+    spendings: tuple[Spending, ...] = ()
+    """Of its budget, one for each pool."""
 
 
 class QueueShare(Struct, frozen=True, kw_only=True):
@@ -338,3 +360,5 @@ class QueueShare(Struct, frozen=True, kw_only=True):
     pool: str
     queue: str
     share: float
+    share_with_past_use: float | None = None
+    """Of a queue with a half-life."""

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from klamm_schemas.codec import own_version
+from klamm_schemas.codec import decode, own_version
 from klamm_schemas.dependency import When
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.job import CompletionMode, DelayFunction, FailureAction, Job
@@ -56,7 +56,7 @@ class Launch(Struct, frozen=True):
     stall_timeout_ms: int | None = None
 
 
-class Needs(Struct, frozen=True, cache_hash=True):
+class Needs(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     """What each attempt asks of a node.
 
     Every service carries it whole, and `klamm.model.filters` holds nodes against it. Jobs are
@@ -73,6 +73,29 @@ class Needs(Struct, frozen=True, cache_hash=True):
     gang_label: str | None = None
     protocol: int = 1
     """The oldest `PROTOCOL` of an executor that knows all that the job uses."""
+    levels: tuple[str, ...] = ()
+    """Of a gang's `topology`: node labels, the widest first."""
+    required_levels: int = 0
+    """How many of those, from the first, all of its attempts must have in common."""
+    least: int = 1
+    """The attempts that must be placed together, while a job with `min_parallelism` has none that
+    runs. That changes, so a `JobSpec` leaves it at 1."""
+
+    @property
+    def members(self) -> int:
+        """How many attempts are placed at once."""
+        return self.gang or self.least
+
+    @property
+    def starts_together(self) -> bool:
+        return self.gang > 0 or self.least > 1
+
+    @property
+    def shared_labels(self) -> tuple[str, ...]:
+        """Those of which all the nodes of a gang must have the same values."""
+        if self.gang_label is not None:
+            return (self.gang_label,)
+        return self.levels[: self.required_levels]
 
     @classmethod
     def of(cls, job: Job) -> "Needs":
@@ -84,6 +107,8 @@ class Needs(Struct, frozen=True, cache_hash=True):
             gang=job.index_count if job.gang else 0,
             gang_label=job.gang_label,
             protocol=_protocol(job),
+            levels=tuple(job.topology.levels) if job.topology else (),
+            required_levels=_required_levels(job),
         )
 
 
@@ -98,6 +123,12 @@ def _features(job: Job) -> tuple[Feature, ...]:
     if job.pod and job.pod.binding_fields:
         features.append("pods")
     return tuple(features)
+
+
+def _required_levels(job: Job) -> int:
+    if job.topology is None or job.topology.required is None:
+        return 0
+    return job.topology.levels.index(job.topology.required) + 1
 
 
 def _protocol(job: Job) -> int:
@@ -151,6 +182,7 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     """How long after its start an attempt is sure to be over."""
     requeues_on_timeout: bool = False
     memory_growth: MemoryGrowth | None = None
+    min_parallelism: int = 1
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
@@ -181,6 +213,10 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
     @property
     def size(self) -> int:
         return self.selected[0] if self.selected else self.completions
+
+    @property
+    def timeout_ms(self) -> int | None:
+        return None if self.rules.runtime_ms is None else decode(Launch, self.launch).timeout_ms
 
     @property
     def parents(self) -> dict[str, When]:

@@ -5,14 +5,19 @@ from typing import Literal
 from msgspec import Struct, field
 
 METER_KEY = "~meter/"
+USER_METER_KEY = "~user-meter/"
 
 
 class Meter(Struct, kw_only=True):
-    """In `placements`, under `~meter/<pool>/<queue>`, while it has hours that are not closed."""
+    """In `placements`, under `~meter/<pool>/<queue>`, while it has hours that are not closed.
+
+    Each user's part of it has one too, under `~user-meter/<pool>/<queue>/<user>`.
+    """
 
     version: Literal[1] = 1
     pool: str
     queue: str
+    user: str | None = None
     revision: int = 0
     until_ms: int
     """The hours count the attempts that run up to this time."""
@@ -31,6 +36,8 @@ class Reading(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     revision: int
     resource_seconds: dict[str, float]
+    by_user: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The parts of that which are of jobs with a user."""
 
 
 class HourlyUsage(Struct, frozen=True, kw_only=True):

@@ -7,11 +7,12 @@ attempts that are live.
 
 from collections.abc import Mapping, Sequence
 
-from klamm.admission.handlers import decisions, definitions, proposals, requests
+from klamm.admission.handlers import budgets, decisions, definitions, proposals, requests
 from klamm.admission.publish import answers, explanation, use
 from klamm.admission.state import State
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
 from klamm_schemas.private import messages as m
+from klamm_schemas.private.past_use import Spending
 from klamm_schemas.private.proposals import PoolChanged, Proof, WaitingForNodes
 
 _DECISIONS_PER_STEP = 5000
@@ -26,6 +27,7 @@ _HANDLERS: Handlers[State] = {
     Proof: proposals.on_proof,
     PoolChanged: proposals.on_pool_changed,
     WaitingForNodes: proposals.on_waiting_for_nodes,
+    Spending: budgets.on_spending,
 }
 
 
@@ -45,6 +47,7 @@ class Admission:
         if state.are_trees_outdated:
             definitions.rebuild_trees(state)
 
+        budgets.enforce(state, batch)
         proposals.ask_who_waits(state, batch)
         decisions.commit_proofs(state, clock.now_ms)
         # The budget covers every new job, or `max_queued_jobs` could refuse one that would fit.

@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 
 from klamm.errors import BadInputError, KlammError
 from klamm_schemas.forms import Form, describe, refuse
-from klamm_schemas.values import Name
+from klamm_schemas.values import Name, User
 
 Role = Literal["read", "submit", "admin"]
 
@@ -23,6 +23,9 @@ class Token(Form):
     name: Name
     role: Role
     queues: list[Name] = Field(default_factory=list)
+    """Those that it may submit to. They are also the private queues that it may see."""
+    user: User | None = None
+    """Its jobs get this user, and it controls no others."""
     rate_limit: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
@@ -30,8 +33,10 @@ class Token(Form):
     def _check(self) -> Self:
         if self.role == "submit" and not self.queues:
             refuse("the role submit needs at least one", "queues")
-        if self.role != "submit" and self.queues:
-            refuse(f"only the role submit is limited to queues, and this is {self.role}", "queues")
+        if self.role == "admin" and self.queues:
+            refuse("an admin is not limited to queues", "queues")
+        if self.role != "submit" and self.user is not None:
+            refuse(f"only the role submit is bound to a user, and this is {self.role}", "user")
         return self
 
 

@@ -9,6 +9,7 @@ from klamm.model.definitions import DEFINITION_KEYS
 from klamm.runtime.core import SERVICES
 from klamm.runtime.partition import Writes
 from klamm_schemas.codec import decode
+from klamm_schemas.private.past_use import BUDGET_KEY, BudgetRecord
 from klamm_schemas.private.progress import JobRecord
 from klamm_schemas.private.records import (
     CHECKPOINT_KEY,
@@ -94,6 +95,8 @@ class _Router:
                     self._roots[job.uid] = job.claim.root
 
     def route(self, topic: str, key: str, value: bytes, peers: Mapping[str, bytes]) -> str | None:
+        if key.startswith(BUDGET_KEY):
+            return decode(BudgetRecord, value).root
         first, *others = key.split("/")
         if first.startswith("~"):
             # Its owner comes next, as in `~watch/<parent's id>/...` and `~meter/<pool>/...`.

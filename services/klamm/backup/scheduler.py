@@ -6,7 +6,7 @@ from klamm.runtime.core import Batch, Clock, PartitionId, Record, dispatch
 from klamm.runtime.memory import MemoryRecord
 from klamm.scheduler import core
 from klamm.scheduler.handlers import executors, reports
-from klamm.scheduler.publish import explanation, usage
+from klamm.scheduler.publish import explanation, past_use, usage
 from klamm.scheduler.state import State
 from klamm_schemas.codec import encode
 from klamm_schemas.private.leases import Inventory, Report
@@ -49,6 +49,8 @@ class DesertedScheduler:
             for newcomer in self._newcomers:
                 reports.on_record(state, _first_report(newcomer), self._partition, clock, batch)
         explanation.answer(state, batch)
+        for pool in state.pools.values():
+            past_use.publish(pool.past_uses, state.definitions, batch)
         if state.meters:
             usage.publish(state.meters, batch)
         return batch

@@ -29,6 +29,10 @@ def print_result(result: Result, *, quiet: bool, is_repeat: bool = False) -> Non
     elif not quiet:
         kind, _, what = result.type.rpartition("_")
         following = f"; its next run is at {result.next_at}" if result.next_at else ""
+        if result.nodes > 1:
+            subject += f" and {result.nodes - 1} more"
+        if result.drain_at:
+            what = f"will be drained at {result.drain_at}"
         print(f"{kind} {subject} {what}{following}".lstrip(), flush=True)
     if result.type == "duplicate" and not is_repeat and (note := _nothing_ran(result)):
         print_note(f"{subject}: {note}")

@@ -153,10 +153,16 @@ def usage(
     since: date | None = None,
     until: date | None = None,
     queue: AnyOf = None,
+    user: AnyOf = None,
+    by_user: bool = False,
 ) -> Stream[Usage]:
-    """Resource-hours for each queue and pool, the oldest first. Both days are included."""
+    """Resource-hours for each queue and pool, the oldest first. Both days are included.
+
+    With `by_user`, or with any `user` to keep to, they are split by user too.
+    """
     start = since.isoformat() if since else None
-    query = {"by": by, "until": until, "queue": as_list(queue)}
+    query: dict[str, Any] = {"by": by, "until": until, "queue": as_list(queue)}
+    query |= {"user": as_list(user), "by_user": by_user or None}
     while True:
         page = yield from get(UsagePage, "/v1/usage", **query, since=start)
         yield from map(Item, page.usage)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from klamm.deduper import schedule_orders, schedule_runs
 from klamm.deduper.backlog import Backlog
 from klamm.deduper.intake import BadCommand, read_or_refuse
-from klamm.deduper.normalize import digest_of
+from klamm.deduper.normalize import digest_of, with_defaults
 from klamm.deduper.registry import Registry
 from klamm.deduper.schedule_table import ScheduleTable
 from klamm.deduper.uids import new_uid
@@ -23,8 +23,10 @@ from klamm.runtime.errors import InvariantError
 from klamm_schemas.codec import decode
 from klamm_schemas.durations import format_instant
 from klamm_schemas.events import NotFound, Rejected
+from klamm_schemas.forms import describe
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.records import Existence
+from klamm_schemas.queue import Queue
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
 
 
@@ -111,8 +113,12 @@ class Deduper:
             return
         name = self._definitions.resolve(submission.queue, submission.spec.namespace)
         queue = self._definitions.queues.get(name)
-        if queue and (cause := queue.too_high(submission.priority)):
-            _refuse(BadCommand(cause, job_id, submission.request_id, submission.spec.labels), batch)
+        try:
+            # After the digest, so that a repeat is a plain duplicate whatever the defaults are.
+            submission = _on_the_terms_of(queue, submission) if queue else submission
+        except ValueError as error:
+            labels = submission.spec.labels
+            _refuse(BadCommand(describe(error), job_id, submission.request_id, labels), batch, name)
             _tell_schedule_of_refusal(submission, batch)
             return
         uid = new_uid(self._partition.random)
@@ -144,15 +150,27 @@ class Deduper:
             _refuse(bad, batch)
 
 
+def _on_the_terms_of(queue: Queue, submission: m.Submission) -> m.Submission:
+    """Raises `ValueError` if the queue refuses the job."""
+    if cause := queue.too_high(submission.priority):
+        raise ValueError(cause)
+    if queue.max_timeout and (cause := queue.too_long(submission.spec.timeout_ms)):
+        raise ValueError(cause)
+    if queue.defaults.timeout or queue.defaults.resources:
+        return with_defaults(submission, queue.defaults)
+    return submission
+
+
 def _tell_schedule_of_refusal(submission: m.Submission, batch: Batch) -> None:
     if name := submission.spec.schedule:
         batch.send(DEDUPER, name, m.RunJobEnded(name, submission.job_id, "failed"))
 
 
-def _refuse(bad: BadCommand, batch: Batch) -> None:
+def _refuse(bad: BadCommand, batch: Batch, queue: str | None = None) -> None:
     event = Rejected(
         job_id=bad.job_id,
         time=format_instant(batch.now_ms),
+        queue=queue,
         labels=bad.labels,
         request_id=bad.request_id,
         message=bad.cause,

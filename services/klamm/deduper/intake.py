@@ -23,6 +23,7 @@ from klamm_schemas.commands import (
     kind_of,
     read_command,
 )
+from klamm_schemas.durations import to_epoch_ms
 from klamm_schemas.forms import describe, printable
 from klamm_schemas.json_text import read_json
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
@@ -97,7 +98,15 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
                 command.parallelism,
             )
         case ControlNode():
-            return NodeOrder(command.type, command.pool, command.node, command.request_id)
+            return NodeOrder(
+                command.type,
+                command.pool,
+                command.node or "",
+                command.request_id,
+                command.labels,
+                None if command.at is None else to_epoch_ms(command.at),
+                command.reason,
+            )
         case ApplySchedule():
             size = len(command.schedule.model_dump_json(exclude_unset=True).encode())
             if size > MAX_COMMAND_BYTES:

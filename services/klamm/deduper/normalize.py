@@ -10,6 +10,7 @@ from klamm_schemas.commands import ApplySchedule, SubmitJob, key_of
 from klamm_schemas.durations import to_epoch_ms, to_ms
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
+from klamm_schemas.json_text import read_json
 from klamm_schemas.pod import Pod
 from klamm_schemas.private.messages import ScheduleContents, ScheduleOrder, Submission
 from klamm_schemas.private.schedules import SubmittedSchedule, Timing
@@ -25,6 +26,7 @@ from klamm_schemas.private.spec import (
     Rules,
 )
 from klamm_schemas.quantities import to_amounts, to_milli
+from klamm_schemas.queue import JobDefaults
 from klamm_schemas.selection import Selection
 
 _DEFAULT_DELAYS = Delays()
@@ -61,10 +63,26 @@ def submission_of(command: SubmitJob) -> Submission:
     )
 
 
+def with_defaults(submission: Submission, defaults: JobDefaults) -> Submission:
+    """Raises `ValueError`. Only the job as it was written tells what it has left out."""
+    job = Job.model_validate(read_json(submission.submitted.encode()))
+    limits = job.limits or {}
+    given = {name: min(own, limits.get(name, own)) for name, own in defaults.resources.items()}
+    job = job.model_copy(
+        update={"timeout": job.timeout or defaults.timeout, "resources": given | job.resources}
+    )
+    launch = encode_changes(_launch(job)).decode()
+    spec = replace(submission.spec, needs=Needs.of(job), rules=_rules(job), launch=launch)
+    return replace(submission, spec=spec)
+
+
 def order_of(command: ApplySchedule, user: str | None) -> ScheduleOrder:
     schedule = command.schedule
     text = schedule.model_dump_json(exclude_unset=True, exclude={"paused"})
     targets = ((job.queue, job.namespace, job.priority) for job in schedule.templates)
+    timeouts_ms = (
+        (job.queue, job.namespace, to_ms(job.timeout)) for job in schedule.templates if job.timeout
+    )
     contents = ScheduleContents(
         submitted=SubmittedSchedule(schedule=text, user=user),
         timing=Timing(
@@ -75,6 +93,7 @@ def order_of(command: ApplySchedule, user: str | None) -> ScheduleOrder:
         ),
         is_paused=schedule.paused,
         targets=tuple(dict.fromkeys(targets)),
+        timeouts_ms=tuple(dict.fromkeys(timeouts_ms)),
     )
     return ScheduleOrder("apply", schedule.name, command.uid, command.request_id, contents)
 
@@ -153,6 +172,7 @@ def _rules(job: Job) -> Rules:
         runtime_ms=to_ms(job.timeout + job.stop_grace) if job.timeout else None,
         requeues_on_timeout=job.on_timeout == "requeue",
         memory_growth=_memory_growth(job),
+        min_parallelism=job.min_parallelism,
     )
 
 

@@ -99,6 +99,10 @@ class Registry:
             return NotFound(message=f"there is no {change.kind} {name}")
         if (change.kind, name) == ("queue", DEFAULT_QUEUE):
             return Rejected(message=f"queue {name} cannot be deleted; hold it instead")
+        if change.kind == "queue" and known.queues[name].private:
+            cause = "that would show its finished jobs to everyone"
+            way = "delete those, and apply it without private"
+            return Rejected(message=f"queue {name} cannot be deleted, since {cause}; first {way}")
         if change.kind == "flavor":
             owners: list[Queue | Cohort] = [*known.queues.values(), *known.cohorts.values()]
             for owner in owners:

@@ -34,7 +34,7 @@ def on_order(
     if order.verb == "delete":
         _delete(table, schedule, batch)
     else:
-        _change(schedule, order, batch)
+        _change(schedule, order, known, batch)
         schedule_runs.plan_next(table, schedule)
         schedule_runs.save(schedule, batch)
     _answer(schedule, order, batch)
@@ -51,6 +51,10 @@ def _refusal(
         queue = known.queues.get(known.resolve(name, namespace))
         if queue and (cause := queue.too_high(priority)):
             return Rejected(message=cause)
+    for name, namespace, timeout_ms in order.contents.timeouts_ms if order.contents else ():
+        queue = known.queues.get(known.resolve(name, namespace))
+        if queue and (cause := queue.too_long(timeout_ms)):
+            return Rejected(message=cause)
     return None
 
 
@@ -62,7 +66,9 @@ def _add(
     table.by_name[name] = StoredSchedule(record, contents.submitted)
 
 
-def _change(schedule: StoredSchedule, order: ScheduleOrder, batch: Batch) -> None:
+def _change(
+    schedule: StoredSchedule, order: ScheduleOrder, known: Definitions, batch: Batch
+) -> None:
     """For `apply`, `pause` and `resume`."""
     record, contents = schedule.record, order.contents
     old, new = record.timing, contents.timing if contents else record.timing
@@ -77,6 +83,8 @@ def _change(schedule: StoredSchedule, order: ScheduleOrder, batch: Batch) -> Non
         record.is_paused = contents.is_paused
     record.timing, schedule.submitted = new, contents.submitted
     record.targets = tuple(dict.fromkeys((queue, space) for queue, space, _ in contents.targets))
+    record.queues = tuple(sorted({known.resolve(*target) for target in record.targets}))
+    record.user = contents.submitted.user
     batch.put(spec_key(record.name), contents.submitted)
     batch.publish(CATALOG, spec_key(record.name), contents.submitted)
 
@@ -120,4 +128,4 @@ def _answer(schedule: StoredSchedule, order: ScheduleOrder, batch: Batch) -> Non
         revision=record.revision,
         next_at=None if record.next_at_ms is None else format_instant(record.next_at_ms),
     )
-    schedule_runs.emit(event, batch, order.request_id)
+    schedule_runs.emit(schedule, event, batch, order.request_id)

@@ -86,7 +86,7 @@ def skip(schedule: StoredSchedule, run: DueRun, cause: str, batch: Batch) -> Non
     name = schedule.record.name
     run_id = f"{name}@{run.time}"
     event = RunSkipped(name=name, run_id=run_id, message=f"run {run_id} is skipped, since {cause}")
-    emit(event, batch, run.request_id)
+    emit(schedule, event, batch, run.request_id)
 
 
 def on_job_ended(table: ScheduleTable, ended: m.RunJobEnded, batch: Batch) -> None:
@@ -106,7 +106,7 @@ def on_job_ended(table: ScheduleTable, ended: m.RunJobEnded, batch: Batch) -> No
         return
     del schedule.runs[run.run_id]
     record.last_run_id, record.last_state = run.run_id, run.state
-    emit(RunFinished(name=record.name, run_id=run.run_id, state=run.state), batch)
+    emit(schedule, RunFinished(name=record.name, run_id=run.run_id, state=run.state), batch)
     if not schedule.runs and (replacement := record.replacement):
         record.replacement = None
         _submit(schedule, replacement, batch)
@@ -126,8 +126,11 @@ def save(schedule: StoredSchedule, batch: Batch) -> None:
     batch.publish(CATALOG, schedule_key(record.name), record)
 
 
-def emit(event: ScheduleEvent, batch: Batch, request_id: str | None = None) -> None:
+def emit(
+    schedule: StoredSchedule, event: ScheduleEvent, batch: Batch, request_id: str | None = None
+) -> None:
     event.time, event.request_id = format_instant(batch.now_ms), request_id
+    event.queues = schedule.record.queues
     batch.publish(EVENTS, event.name, event)
 
 
@@ -171,4 +174,4 @@ def _submit(schedule: StoredSchedule, due: DueRun, batch: Batch) -> None:
     schedule.add_run(run)
     batch.put(run_key(name, run.run_id), run)
     started = RunStarted(name=name, run_id=run.run_id, job_ids=tuple(run.unfinished))
-    emit(started, batch, due.request_id)
+    emit(schedule, started, batch, due.request_id)

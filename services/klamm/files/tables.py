@@ -23,6 +23,7 @@ _OTHER_RESOURCE = "resources."
 _NODE_COLUMNS = ("name", "count", "pool", "labels", "taints", *_RESOURCES)
 _JOB_COLUMNS = (
     *("id", "at", "duration", "queue", "user", "priority", "preemptible", "completions"),
+    "min_parallelism",
     *("parallelism", "gang", "gang_label", "timeout", "node_selector", "tolerations"),
     *_RESOURCES,
 )

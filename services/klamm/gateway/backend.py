@@ -1,17 +1,20 @@
 """The gateway's connections to Kafka and to the view, which the routes share."""
 
 import asyncio
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import cast
+from typing import Self, cast
 
 import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from klamm.auth.keyring import Token
 from klamm.gateway.commands import CommandSender
 from klamm.gateway.logs import LogReader
 from klamm.gateway.monitor import Monitor
+from klamm.gateway.privacy import PrivateQueues, result_for
 from klamm.gateway.rounds import rounds_of
 from klamm.gateway.stream import EventStreams
 from klamm.gateway.strict_queues import StrictQueues
@@ -23,6 +26,7 @@ from klamm_schemas.commands import Command
 from klamm_schemas.private.records import Layout
 from klamm_schemas.queue import FORMS, Kind
 from klamm_schemas.result import Result
+from klamm_schemas.status import NodeStatus
 from klamm_schemas.topics import partition_of
 
 _VIEW_TIMEOUT_S = 3
@@ -39,8 +43,18 @@ class Backend:
         self.store = Store(redis, layout)
         self.sender = CommandSender(clients, layout.partitions)
         self.logs = LogReader(clients, layout.partitions, self.store)
-        self.monitor = Monitor(clients, redis, layout, self.store)
+        self.private_queues = PrivateQueues(self.store)
+        self.monitor = Monitor(clients, redis, layout, self.store, self.private_queues)
         self._strict_queues = StrictQueues(self.store)
+
+    async def for_caller(self, token: Token) -> Self:
+        """Every route gets this one, whose view hides what the token may not see."""
+        hidden = await self.private_queues.hidden_from(token)
+        if not hidden:
+            return self
+        backend = copy.copy(self)
+        backend.store = self.store.hiding(hidden)
+        return backend
 
     async def execute(
         self, commands: Sequence[Command], token: str, headers: Mapping[str, str | None]
@@ -53,6 +67,7 @@ class Backend:
             log.info(
                 result.type, job_id=result.job_id, uid=result.uid, queue=result.queue, token=token
             )
+        results = [result_for(result, self.store.hidden) for result in results]
         # The view of a partition moves in order, so its last result stands for the others.
         last = {
             partition_of(r.job_id, self.layout.partitions): r for r in results if r.job_id and r.uid
@@ -107,12 +122,16 @@ def _shows(catalog: Catalog, results: Collection[Result]) -> bool:
     nodes = catalog.nodes() if any(result.node for result in results) else []
 
     def shows(result: Result) -> bool:
-        kind, _, what = result.type.partition("_")
+        kind, _, _ = result.type.partition("_")
         if result.node:
-            stale = "cordoned" if what == "uncordoned" else "ready"
-            return all(
-                n.state != stale for n in nodes if (n.pool, n.name) == (result.pool, result.node)
-            )
+            named = (n for n in nodes if (n.pool, n.name) == (result.pool, result.node))
+            return all(_shows_node(node, result) for node in named)
         return _is_shown(result, revisions.get((cast(Kind, kind), result.name or ""), 0))
 
     return all(map(shows, results))
+
+
+def _shows_node(node: NodeStatus, result: Result) -> bool:
+    if result.type == "node_uncordoned":
+        return node.state != "cordoned" and node.drain_at is None
+    return node.drain_at == result.drain_at if result.drain_at else node.state != "ready"

@@ -8,6 +8,7 @@ from typing import Any
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from klamm.gateway.privacy import PrivateQueues
 from klamm.runtime.kafka import lag
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
 from klamm.runtime.kafka.lag import GROUPS, Lag, LagMeter
@@ -24,11 +25,19 @@ _EVERY_S = 3
 
 
 class Monitor:
-    def __init__(self, clients: Clients, redis: Redis, layout: Layout, store: Store) -> None:
+    def __init__(
+        self,
+        clients: Clients,
+        redis: Redis,
+        layout: Layout,
+        store: Store,
+        private_queues: PrivateQueues,
+    ) -> None:
         self._clients = clients
         self._redis = redis
         self._layout = layout
         self._store = store
+        self._private_queues = private_queues
         self._meters = {service: LagMeter() for service in GROUPS}
         self._lags: dict[str, Lag] = {}
 
@@ -86,6 +95,8 @@ class Monitor:
 
     async def _watch_view(self) -> None:
         while True:
+            # So that they are known when the view goes down.
+            await self._private_queues.refresh()
             if not await self._is_view_current():
                 # The projector may be well, and write to another primary or for another cluster.
                 with suppress(RedisError, *BROKER_ERRORS):

@@ -5,11 +5,12 @@ from typing import Any
 
 from klamm.auth.keyring import Token
 from klamm.gateway.roles import controls
+from klamm_schemas.private.progress import JobRecord
 
 
-def spec_for(token: Token, queue: str, submitted: str) -> dict[str, Any]:
+def spec_for(token: Token, record: JobRecord, submitted: str) -> dict[str, Any]:
     job: dict[str, Any] = json.loads(submitted)
-    if not controls(token, queue):
+    if not controls(token, record.queue, record.user):
         hide_values(job)
     return job
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +34,7 @@ class _Head(Struct):
     job_id: str | None = None
     queue: str | None = None
     labels: dict[str, str] = {}
+    queues: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +43,10 @@ class EventFilter:
     queues: list[str]
     labels: dict[str, str]
     types: list[str]
+    hidden_queues: Callable[[], Awaitable[frozenset[str]]]
+    """It is asked again and again, since a queue may become private while the stream is open."""
 
-    def __call__(self, value: bytes) -> bool:
+    def passes(self, value: bytes, hidden: frozenset[str]) -> bool:
         try:
             event = decode(_Head, value)
         except FormatError:
@@ -53,7 +56,15 @@ class EventFilter:
             and (not self.queues or event.queue in self.queues)
             and self.labels.items() <= event.labels.items()
             and (not self.types or event.type in self.types)
+            and not (hidden and _is_hidden(event, hidden))
         )
+
+
+def _is_hidden(event: _Head, hidden: frozenset[str]) -> bool:
+    if event.queue is None and event.type in ("rejected", "not_found"):
+        # Nothing tells which queue the command was meant for.
+        return True
+    return event.queue in hidden or not hidden.isdisjoint(event.queues)
 
 
 class EventStreams:
@@ -125,8 +136,11 @@ class EventStreams:
                             yield message(name="end")
                             return
                         messages = []
+                        hidden = None
                         async for value in _poll(consumer, positions, 50 if until else 1000):
-                            if wanted(value):
+                            if hidden is None:
+                                hidden = await wanted.hidden_queues()
+                            if wanted.passes(value, hidden):
                                 messages.append(message(value))
                         if messages or time.monotonic() - sent_at > _HEARTBEAT_S:
                             yield b"".join(messages) or message(name="cursor")

@@ -27,6 +27,7 @@ class Definitions:
         self.flavors: dict[str, Flavor] = {}
         self.aliases: dict[str, Alias] = {}
         self.revisions: dict[tuple[Kind, str], int] = {}
+        self._weighted_roots: frozenset[str] | None = None
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         """Picks its own from among all of a partition's records."""
@@ -57,6 +58,8 @@ class Definitions:
         return tables[kind]
 
     def set(self, kind: Kind, name: str, definition: Definition | None) -> None:
+        if kind == "cohort":
+            self._weighted_roots = None
         if definition is None:
             self.of_kind(kind).pop(name, None)
         else:
@@ -81,3 +84,14 @@ class Definitions:
     def root_of_cohort(self, cohort: str) -> str:
         *_, top = self.ancestors(cohort)
         return f"cohort/{top}"
+
+    def has_weights(self, queue: Queue) -> bool:
+        """Whether any cohort of its tree has one."""
+        if self._weighted_roots is None:
+            weighted = (name for name, each in self.cohorts.items() if each.weight is not None)
+            self._weighted_roots = frozenset(map(self.root_of_cohort, weighted))
+        return bool(self._weighted_roots) and self.root_of(queue) in self._weighted_roots
+
+    def queue_or_default(self, name: str) -> Queue:
+        """A job may reach a scheduler before its queue's definition does."""
+        return self.queues.get(name) or Queue(name=name)

@@ -49,6 +49,13 @@ def _gang_label(node: NodeSpec, needs: Needs) -> str | None:
     return None
 
 
+def _topology(node: NodeSpec, needs: Needs) -> str | None:
+    for label in needs.levels:
+        if label not in node.labels:
+            return f"the label {label}"
+    return None
+
+
 def _protocol(node: NodeSpec, needs: Needs) -> str | None:
     return "an executor of a newer release" if node.protocol < needs.protocol else None
 
@@ -59,6 +66,7 @@ FILTERS: list[Filter] = [
     _image,
     _taints,
     _gang_label,
+    _topology,
     _protocol,
 ]
 

@@ -11,6 +11,9 @@ from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.spec import Amounts, Needs
 from klamm_schemas.quantities import format_milli
 
+Domain = tuple[str, ...]
+"""The values of a job's `shared_labels`. Attempts that start together keep to one domain."""
+
 _MOST_FAULTS_NAMED = 5
 
 
@@ -21,36 +24,44 @@ def fault(node: NodeSpec, needs: Needs) -> str | None:
     return first_mismatch(node, needs)
 
 
-def domain(node: NodeSpec, needs: Needs) -> str:
-    """The value of the gang's label on the node. A gang keeps to the nodes of one domain."""
-    return "" if needs.gang_label is None else node.labels[needs.gang_label]
+def domain(node: NodeSpec, needs: Needs) -> Domain:
+    return tuple(map(node.labels.__getitem__, needs.shared_labels))
 
 
 def why_unschedulable(
     pool: str, nodes: Iterable[tuple[NodeSpec, int]], needs: Needs
 ) -> Wait | None:
-    """Why the nodes could not hold an attempt, or a whole gang. Each node comes with its count."""
+    """Why the nodes could not hold what the job starts with. Each node comes with its count."""
     faults: set[str] = set()
-    copies: Counter[str] = Counter()
+    copies: Counter[Domain] = Counter()
     for node, count in nodes:
         if lack := fault(node, needs):
             faults.add(lack)
             continue
         on_each = _empty_room(node.resources_milli).copies(needs.resources_milli)
-        copies[domain(node, needs)] += count * on_each
-        if copies[domain(node, needs)] >= needs.gang:
+        own = domain(node, needs)
+        copies[own] += count * on_each
+        if copies[own] >= needs.members:
             return None
     if copies:
-        within = f" with one value of {needs.gang_label}" if needs.gang_label else ""
-        return Wait(
-            "NoNodeFits",
-            f"does not fit pool {pool}: its nodes{within} could hold "
-            f"{max(copies.values())} of the gang's {needs.gang} attempts",
-        )
+        held = part_of_members(max(copies.values()), needs)
+        message = f"does not fit pool {pool}: its nodes{within_domain(needs)} could hold {held}"
+        return Wait("NoNodeFits", message)
     if faults:
         lacking = ", ".join(sorted(faults)[:_MOST_FAULTS_NAMED])
         return Wait("NoNodeFits", f"fits no node of pool {pool}: it needs {lacking}")
     return Wait("NoNodes", f"waits for a node: pool {pool} has none that is ready")
+
+
+def within_domain(needs: Needs) -> str:
+    """Words to follow "nodes"."""
+    return f" with one value of {needs.shared_labels[-1]}" if needs.shared_labels else ""
+
+
+def part_of_members(count: int, needs: Needs) -> str:
+    if needs.gang:
+        return f"{count} of the gang's {needs.gang} attempts"
+    return f"{count} of the {needs.least} attempts that it needs to start"
 
 
 @lru_cache(maxsize=1024)

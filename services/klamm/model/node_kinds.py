@@ -40,18 +40,22 @@ def kinds_of(pool: str, nodes: Iterable[NodeSpec]) -> NodeKinds:
 
 
 def why_no_kind_fits(
-    by_pool: Mapping[str, NodeKinds], needs: Needs, attempts: int, route: Route, flavors: Flavors
+    by_pool: Mapping[str, NodeKinds], needs: Needs, route: Route, flavors: Flavors
 ) -> Wait | None:
-    """Why no nodes on these flavors could hold this many attempts at once."""
+    """Why no nodes on these flavors could hold what the job starts with."""
+    levels = () if HOSTNAME in needs.levels else needs.levels
     # Any other constraint might turn on a node's name, so it is left out.
     needs = Needs(
         resources_milli=needs.resources_milli,
         features=needs.features,
         tolerations=needs.tolerations,
         node_selector=tuple(pair for pair in needs.node_selector if pair[0] != HOSTNAME),
-        gang=attempts,
+        gang=needs.gang,
         gang_label=None if needs.gang_label == HOSTNAME else needs.gang_label,
         protocol=needs.protocol,
+        levels=levels,
+        required_levels=needs.required_levels,
+        least=needs.least,
     )
     pool, with_flavors = route.destination(needs, flavors)
     needs = with_flavors or needs

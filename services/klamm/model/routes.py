@@ -21,6 +21,7 @@ class Route:
     pool: str
     flavors: dict[str, Flavor | None]
     max_priority: int | None
+    max_timeout_ms: int | None
     min_runtime_ms: int
     has_limits: bool = field(compare=False)
     """It only words a passing status, so a change need not touch every job."""
@@ -58,6 +59,7 @@ def route_of(name: str, definitions: Definitions) -> Route:
         pool=queue.pool,
         flavors={listed.name: definitions.flavors.get(listed.name) for listed in queue.flavors},
         max_priority=queue.max_priority,
+        max_timeout_ms=None if queue.max_timeout is None else to_ms(queue.max_timeout),
         min_runtime_ms=to_ms(queue.min_runtime),
-        has_limits=bool(queue.quotas()) or queue.max_running_jobs is not None,
+        has_limits=queue.has_limits,
     )

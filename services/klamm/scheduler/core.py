@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from klamm.model.numbers import earliest
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
 from klamm.scheduler.handlers import (
+    budgets,
     decisions,
     definitions,
     maintenance,
@@ -13,7 +14,7 @@ from klamm.scheduler.handlers import (
     reports,
     requests,
 )
-from klamm.scheduler.publish import explanation, node_load, usage
+from klamm.scheduler.publish import explanation, node_load, past_use, usage
 from klamm.scheduler.publish.node_kinds import NodeKindsPublisher
 from klamm.scheduler.publish.shares import SharePublisher
 from klamm.scheduler.publish.shortages import ShortagePublisher
@@ -64,12 +65,19 @@ class Scheduler:
             dispatch(HANDLERS, state, message, batch)
         reports.notice_silence(state, clock, batch)
         quarantine.notice_time(state, batch)
+        maintenance.notice_time(state, batch)
 
         for pool in state.pools_to_schedule(clock.now_ms):
             self._node_kinds.note(pool)
             if pool.nodes_changed:
                 batch.quarantined[pool.name] = len(state.quarantines.in_force(pool.name))
+            budgets.enforce(pool, clock.now_ms)
             decisions.schedule(state, pool, clock, batch)
+            # Again, since the new attempts spend the budget sooner.
+            budgets.enforce(pool, clock.now_ms)
+            pool.wake_by(pool.past_uses.timers.next_ms)
+            pool.wake_for_shares(pool.shares.outdated_at_ms)
+            past_use.publish(pool.past_uses, state.definitions, batch)
             proposals.answer(state, pool, batch)
             self._shortages.note(pool)
             self._shares.note(pool, batch)
@@ -83,6 +91,8 @@ class Scheduler:
             node_load.publish(state.loads, batch),
             usage.publish(state.meters, batch) if state.meters else None,
         )
-        at_the_latest_ms = earliest(*next_publications_ms, state.quarantines.next_trial_ms)
+        at_the_latest_ms = earliest(
+            *next_publications_ms, state.quarantines.next_trial_ms, state.drain_timers.next_ms
+        )
         batch.wake_at_ms = state.wake_at_ms(clock.now_ms, at_the_latest_ms)
         return batch

@@ -22,6 +22,10 @@ def empty(client: Client, kafka: str) -> None:
     while _delete_jobs_and_schedules(client):
         pass
     commands: list[dict[str, Any]] = [{"type": "apply_queue", "queue": {"name": DEFAULT_QUEUE}}]
+    # A private queue cannot be deleted.
+    for queue in client.definitions("queues"):
+        if queue.get("private"):
+            commands.append({"type": "apply_queue", "queue": {"name": queue["name"]}})
     for plural in _IN_ORDER_OF_DELETION:
         found = [(each["type"], each["name"]) for each in client.definitions(plural)]
         kept = ("queue", DEFAULT_QUEUE)
@@ -29,7 +33,7 @@ def empty(client: Client, kafka: str) -> None:
     commands += [
         {"type": "uncordon", "node": node.name, "pool": node.pool}
         for node in client.nodes()
-        if node.state == "cordoned"
+        if node.state == "cordoned" or node.drain_at
     ]
     wait_until(lambda: _all_succeed(client, commands), "the definitions to be deleted")
     run_apart(_delete_events(kafka))

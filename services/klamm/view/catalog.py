@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
+from klamm.model.budgets import Balance
 from klamm.model.definitions import Definitions
+from klamm.model.shares import ShareAccount, ShareTree
 from klamm.view.counts import JobCounts
 from klamm.view.samples import Samples, measurement_of
 from klamm_schemas.codec import decode
@@ -52,21 +54,17 @@ class Catalog:
             measured=measurement_of(samples.of_node(node)) if samples and load.attempts else None,
         )
 
-    def queues(self, counts: JobCounts | None = None) -> list[tuple[Queue, QueueStatus]]:
-        queues = self.definitions().queues
+    def queues(
+        self, now_ms: int, counts: JobCounts | None = None
+    ) -> list[tuple[Queue, QueueStatus]]:
+        definitions = self.definitions()
+        queues = definitions.queues
         uses = {use.queue: use for use in (decode(QueueUse, v) for v in self._under(USE_KEY))}
         found = (decode(QueueShare, value) for value in self._under(SHARE_KEY))
-        active = sorted((s for s in found if s.queue in queues), key=lambda share: share.pool)
-        weights: dict[str, float] = defaultdict(float)
-        for share in active:
-            weights[share.pool] += queues[share.queue].weight
-        shares = defaultdict(list)
-        for s in active:
-            fair = queues[s.queue].weight / (weights[s.pool] or 1)
-            shares[s.queue].append(PoolShare(pool=s.pool, share=s.share, fair_share=fair))
+        shares = _shares([share for share in found if share.queue in queues], definitions)
         listed = []
         for name, queue in sorted(queues.items()):
-            status = _status(queue, uses.get(name, QueueUse(queue=name)), shares[name])
+            status = _status(queue, uses.get(name, QueueUse(queue=name)), shares[name], now_ms)
             if counts:
                 running, pending = counts.running(name), counts.pending(name)
                 status = replace(status, running_jobs=running, pending_jobs=pending)
@@ -77,7 +75,26 @@ class Catalog:
         return [value for key, value in self._records.items() if key.startswith(prefix)]
 
 
-def _status(queue: Queue, use: QueueUse, shares: list[PoolShare]) -> QueueStatus:
+def _shares(active: list[QueueShare], definitions: Definitions) -> dict[str, list[PoolShare]]:
+    """By queue."""
+    trees: dict[str, ShareTree] = defaultdict(lambda: ShareTree(definitions))
+    accounts = {share: ShareAccount(share.queue) for share in sorted(active, key=lambda s: s.pool)}
+    for share, account in accounts.items():
+        trees[share.pool].add(account, definitions.queues[share.queue])
+    shares = defaultdict(list)
+    for share, account in accounts.items():
+        shares[share.queue].append(
+            PoolShare(
+                pool=share.pool,
+                share=share.share,
+                fair_share=account.fair_share,
+                share_with_past_use=share.share_with_past_use,
+            )
+        )
+    return shares
+
+
+def _status(queue: Queue, use: QueueUse, shares: list[PoolShare], now_ms: int) -> QueueStatus:
     used = Counter({(flavor, name): amount for flavor, name, amount in use.used_milli})
     nominal = {key: to_milli(quota.nominal) for key, quota in queue.quotas().items()}
     resources = [
@@ -95,4 +112,5 @@ def _status(queue: Queue, use: QueueUse, shares: list[PoolShare]) -> QueueStatus
         waiting_jobs=use.waiting_jobs,
         resources=resources,
         shares=shares,
+        budget=Balance(queue.budget, use.spendings, now_ms).uses() if queue.budget else [],
     )

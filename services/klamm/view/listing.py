@@ -26,6 +26,8 @@ class JobFilter:
     """A job must have all of the labels, and one value of each other field that has any."""
 
     queues: Collection[str] = ()
+    hidden: frozenset[str] = frozenset()
+    """The queues whose jobs never pass."""
     states: Collection[str] = ()
     users: Collection[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +41,7 @@ class JobFilter:
     def passes(self, job: JobRecord, spec: JobSpec) -> bool:
         return (
             (not self.queues or job.queue in self.queues)
+            and job.queue not in self.hidden
             and (not self.states or job.state in self.states)
             and (not self.users or job.user in self.users)
             and self.labels.items() <= spec.labels.items()

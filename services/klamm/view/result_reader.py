@@ -23,11 +23,11 @@ class ResultReader:
         self._partitions = partitions
 
     async def page(
-        self, keys: Keys, job: StoredJob, submitted: str, start: int, limit: int, *, reruns: bool
+        self, own: _Member, others: list[_Member], submitted: str, start: int, limit: int
     ) -> JobResults:
-        others = await self._others_of_chain(job.record) if reruns else []
+        _, job = own
         # A producer may have named a job that has other indexes.
-        members = [(keys, job)]
+        members = [own]
         members += [other for other in others if other[1].spec.completions == job.spec.completions]
         chain = Chain([member for _, member in members], submitted)
         succeeded = chain.succeeded(start)
@@ -43,7 +43,7 @@ class ResultReader:
                 size += len(row.result or "") + sum(map(len, (*row.env, *row.env.values())))
         return chain.table(rows, start, following=None)
 
-    async def _others_of_chain(self, job: JobRecord) -> list[_Member]:
+    async def others_of_chain(self, job: JobRecord) -> list[_Member]:
         pipeline = self._redis.pipeline(transaction=False)
         for keys in self._partitions:
             pipeline.hgetall(keys.reruns)

@@ -21,12 +21,13 @@ class ScheduleReader:
         self._redis = redis
         self._partitions = partitions
 
-    async def all(self) -> list[ScheduleStatus]:
+    async def all(self) -> list[ScheduleRecord]:
         pipeline = self._redis.pipeline(transaction=False)
         for keys in self._partitions:
             pipeline.hvals(keys.schedules)
         values = (value for found in await pipeline.execute() for value in found)
-        return sorted(map(_status_of, values), key=lambda status: status.name)
+        records = (decode(ScheduleRecord, value) for value in values)
+        return sorted(records, key=lambda record: record.name)
 
     async def named(self, names: Sequence[str]) -> dict[str, ScheduleRecord]:
         """Those that exist."""
@@ -36,17 +37,16 @@ class ScheduleReader:
         records = (decode(ScheduleRecord, value) for value in await pipeline.execute() if value)
         return {record.name: record for record in records}
 
-    async def submitted(self, name: str) -> str | None:
+    async def submitted(self, name: str) -> SubmittedSchedule | None:
         key = spec_key(name)
         value = await self._redis.hget(self._keys(key).schedule_specs, key)
-        return decode(SubmittedSchedule, value).schedule if value else None
+        return decode(SubmittedSchedule, value) if value else None
 
     def _keys(self, key: str) -> Keys:
         return self._partitions[partition_of(key, len(self._partitions))]
 
 
-def _status_of(value: bytes) -> ScheduleStatus:
-    record = decode(ScheduleRecord, value)
+def schedule_status_of(record: ScheduleRecord) -> ScheduleStatus:
     return ScheduleStatus(
         name=record.name,
         uid=record.uid,

@@ -1,6 +1,6 @@
 """Finds, in Redis, the jobs that belong together through dependencies, reruns or a pipeline."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from typing import Any
 
 from klamm.errors import BadInputError
@@ -23,13 +23,15 @@ class StageReader:
         self._redis = redis
         self._partitions = partitions
 
-    async def of_pipeline(self, run_id: str) -> Stages:
+    async def of_pipeline(self, run_id: str, hidden: Container[str]) -> Stages:
         """A rerun keeps the labels, and so stays in the pipeline."""
-        return Stages(await self._members(await self._linked([links.to_stages(run_id)])))
+        return Stages(await self._members(await self._linked([links.to_stages(run_id)]), hidden))
 
-    async def around(self, job_ids: Collection[str], leads_on: Callable[[Member], bool]) -> Stages:
+    async def around(
+        self, job_ids: Collection[str], leads_on: Callable[[Member], bool], hidden: Container[str]
+    ) -> Stages:
         """These jobs with their reruns, and so on for the parents and dependents of each job that
-        `leads_on`."""
+        `leads_on`. The jobs of the `hidden` queues are left out, and lead nowhere."""
         found: dict[str, Member] = {}
         asked: set[str] = set()
         ids, to_follow = set(job_ids), {links.to_reruns(job_id) for job_id in job_ids}
@@ -39,7 +41,7 @@ class StageReader:
             new = [(keys, uid) for keys, uid in places if uid not in found]
             _check_size(len(found) + len(new))
             ids, to_follow = set(), set()
-            for member in await self._members(new):
+            for member in await self._members(new, hidden):
                 found[member.record.uid] = member
                 ids.add(member.first_id)
                 if leads_on(member):
@@ -50,6 +52,9 @@ class StageReader:
             to_follow.update(map(links.to_reruns, ids))
             ids, to_follow = ids - asked, to_follow - asked
         return Stages(found.values())
+
+    async def named(self, job_ids: Collection[str]) -> list[Member]:
+        return await self._members(await self._named(job_ids), hidden=())
 
     async def _named(self, job_ids: Collection[str]) -> list[_Place]:
         owners = [self._partitions[partition_of(i, len(self._partitions))] for i in job_ids]
@@ -74,15 +79,16 @@ class StageReader:
         _check_size(len(places))
         return list(places)
 
-    async def _members(self, places: Iterable[_Place]) -> list[Member]:
+    async def _members(self, places: Iterable[_Place], hidden: Container[str]) -> list[Member]:
         pipeline = self._redis.pipeline(transaction=False)
         for keys, uid in places:
             pipeline.hmget(keys.job(uid), "job", "plan")
-        return [
+        members = (
             Member(decode(JobRecord, record), decode(JobSpec, plan))
             for record, plan in await pipeline.execute()
             if record and plan
-        ]
+        )
+        return [member for member in members if member.record.queue not in hidden]
 
 
 def _check_size(jobs: int) -> None:

@@ -1,7 +1,9 @@
 """Reads the view from Redis."""
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 from pydantic_core import from_json
 from redis.asyncio import Redis
@@ -12,10 +14,11 @@ from klamm.view.condition import Condition, EvictedError
 from klamm.view.counts import JobCounts
 from klamm.view.keys import Keys
 from klamm.view.listing import JobFilter, JobLister
+from klamm.view.private_queues import PrivateQueueReader
 from klamm.view.result_reader import ResultReader
 from klamm.view.sample_reader import SampleReader
 from klamm.view.samples import Samples
-from klamm.view.schedules import ScheduleReader
+from klamm.view.schedules import ScheduleReader, schedule_status_of
 from klamm.view.server import Evicted
 from klamm.view.stage_reader import StageReader
 from klamm.view.stages import Member, Stages
@@ -26,7 +29,15 @@ from klamm_schemas.private.leases import REPLAY_STEP
 from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
 from klamm_schemas.private.records import Layout
 from klamm_schemas.private.spec import JobSpec
-from klamm_schemas.status import AttemptStatus, JobLoad, JobPage, JobResults, JobStatus, JobSummary
+from klamm_schemas.status import (
+    AttemptStatus,
+    JobLoad,
+    JobPage,
+    JobResults,
+    JobStatus,
+    JobSummary,
+    ScheduleStatus,
+)
 from klamm_schemas.topics import partition_of
 
 
@@ -40,6 +51,26 @@ class Store:
         self._results = ResultReader(redis, self._partitions)
         self._stages = StageReader(redis, self._partitions)
         self._schedules = ScheduleReader(redis, self._partitions)
+        self._private_queues = PrivateQueueReader(redis, self._partitions)
+        self.hidden: frozenset[str] = frozenset()
+        """It answers as if these queues had no jobs and no usage."""
+
+    def hiding(self, queues: frozenset[str]) -> Self:
+        store = copy.copy(self)
+        store.hidden = queues
+        return store
+
+    async def private_queues(self) -> frozenset[str]:
+        await self.check_ready()
+        return await self._private_queues.names()
+
+    async def hidden_among(self, job_ids: Collection[str]) -> list[str]:
+        """The ids that name jobs which it hides."""
+        if not (self.hidden and job_ids):
+            return []
+        await self.check_ready()
+        jobs = await self._stages.named(job_ids)
+        return [job.record.job_id for job in jobs if job.record.queue in self.hidden]
 
     @property
     def lag_s(self) -> float:
@@ -52,7 +83,8 @@ class Store:
         keys, current = await self._find(job_id)
         uid = uid or current
         value = uid and await self._redis.hget(keys.job(uid), "job")
-        return decode(JobRecord, value) if value else None
+        record = decode(JobRecord, value) if value else None
+        return record if record and record.queue not in self.hidden else None
 
     async def status(
         self, job_id: str, uid: str | None, start: int, limit: int
@@ -67,9 +99,11 @@ class Store:
         parts, events = await pipeline.execute()
         if parts.get(b"id") != job_id.encode():
             return None
+        job = stored_job(parts)
+        if job.record.queue in self.hidden:
+            return None
         if uid != current and not events and await self.check_ready(keys):
             raise EvictedError("the status of a deleted job")
-        job = stored_job(parts)
         samples = (await self.samples()).of_job(job) if job.record.running else []
         reported = (attempt_of(from_json(event)) for event in events)
         return status_of(job, reported, start, limit, samples)
@@ -79,7 +113,7 @@ class Store:
 
     async def loads(self) -> list[JobLoad]:
         await self.check_ready()
-        return await self._samples.loads()
+        return [load for load in await self._samples.loads() if load.queue not in self.hidden]
 
     async def results(
         self, job_id: str, uid: str | None, start: int, limit: int, *, reruns: bool = True
@@ -95,7 +129,9 @@ class Store:
         may_be_gone = evicted and record.result_count
         if may_be_gone and not await self._redis.exists(keys.results(record.uid)):
             raise EvictedError("the results of a deleted job")
-        return await self._results.page(keys, job, submitted, start, limit, reruns=reruns)
+        chain = await self._results.others_of_chain(record) if reruns else []
+        others = [(at, other) for at, other in chain if other.record.queue not in self.hidden]
+        return await self._results.page((keys, job), others, submitted, start, limit)
 
     async def summary(self, job_id: str, uid: str | None) -> JobSummary | None:
         keys, current = await self._find(job_id)
@@ -104,7 +140,8 @@ class Store:
         )
         if owner != job_id.encode():
             return None
-        return summary_of(decode(JobRecord, record), decode(JobSpec, spec))
+        found = summary_of(decode(JobRecord, record), decode(JobSpec, spec))
+        return None if found.queue in self.hidden else found
 
     async def job_and_spec(
         self, job_id: str, uid: str | None = None
@@ -113,7 +150,10 @@ class Store:
         parts = await self._redis.hgetall(keys.job(uid or current or ""))
         if parts.get(b"id") != job_id.encode():
             return None
-        return stored_job(parts), decode(SubmittedJob, parts[b"spec"]).job
+        job = stored_job(parts)
+        if job.record.queue in self.hidden:
+            return None
+        return job, decode(SubmittedJob, parts[b"spec"]).job
 
     async def attempts(
         self, job: JobRecord, indexes: Iterable[int], number: int | None, least: Mapping[int, int]
@@ -167,22 +207,32 @@ class Store:
     async def jobs(self, before: int | None, limit: int, wanted: JobFilter) -> JobPage:
         """Lists jobs, newest first. A filtered page may be short or empty and not be the last."""
         await self.check_ready()
-        return await self._lister.page(before, limit, wanted)
+        return await self._lister.page(before, limit, replace(wanted, hidden=self.hidden))
 
     async def pipeline(self, run_id: str) -> Stages:
         await self.check_ready()
-        return await self._stages.of_pipeline(run_id)
+        return await self._stages.of_pipeline(run_id, self.hidden)
 
     async def stages_around(
         self, job_ids: Collection[str], leads_on: Callable[[Member], bool] = lambda _: False
     ) -> Stages:
         if job_ids:
             await self.check_ready()
-        return await self._stages.around(job_ids, leads_on)
+        return await self._stages.around(job_ids, leads_on, self.hidden)
 
     async def schedules(self) -> ScheduleReader:
         await self.check_ready()
         return self._schedules
+
+    async def all_schedules(self) -> list[ScheduleStatus]:
+        records = await (await self.schedules()).all()
+        targets = list({target for record in records for target in record.targets})
+        queues = dict(zip(targets, await self.resolve(targets), strict=True))
+        return [
+            schedule_status_of(record)
+            for record in records
+            if self.hidden.isdisjoint(queues[target] for target in record.targets)
+        ]
 
     async def catalog(self) -> Catalog:
         await self.check_ready()
@@ -221,6 +271,10 @@ class Store:
         aliases = await self.definitions([definition_key("alias", name) for name in names])
         return [aliases.resolve(*target) for target in targets]
 
+    async def hides_any(self, targets: Collection[tuple[str, str | None]]) -> bool:
+        """Whether a job with one of these as its `queue` and `namespace` would be hidden."""
+        return bool(self.hidden) and not self.hidden.isdisjoint(await self.resolve(targets))
+
     async def history(self, key: str) -> list[tuple[int, bytes]]:
         """The times and values of a key of `catalog`. An empty value is a tombstone."""
         members = await self._redis.zrange(self._keys(key).history(key), 0, -1)
@@ -239,7 +293,12 @@ class Store:
             pipeline.hgetall(keys.usage(day))
         pairs = (pair for found in await pipeline.execute() for pair in found.items())
         prefixes = tuple(f"{queue}/".encode() for queue in queues) or b""
-        return {subject.decode(): value for subject, value in pairs if subject.startswith(prefixes)}
+        hidden = tuple(f"{queue}/".encode() for queue in self.hidden)
+        return {
+            subject.decode(): value
+            for subject, value in pairs
+            if subject.startswith(prefixes) and not subject.startswith(hidden)
+        }
 
     async def _find(self, job_id: str) -> tuple[Keys, str | None]:
         keys = self._keys(job_id)

@@ -9,6 +9,7 @@ from klamm.admission.policy.cycle import Admit, Cycle, Decision, keep_promises, 
 from klamm.admission.policy.nomination import confirm
 from klamm.admission.policy.preemption import Victim
 from klamm.admission.state import State
+from klamm.admission.state.flavors import Shape
 from klamm.admission.state.proposals import Proposal
 from klamm.admission.state.queues import QuotaTree
 from klamm.model.backfill import REPLAN_MS
@@ -97,8 +98,11 @@ def _replan_if_due(tree: QuotaTree, has_passed_over: bool, now_ms: int) -> None:
 
 
 def _still_waits(tree: QuotaTree, job: QuotaJob) -> bool:
-    is_known = tree.queues[job.queue].jobs.get(job.uid) is job
-    return is_known and not (job.staying or job.promised)
+    queue = tree.queues[job.queue]
+    if queue.jobs.get(job.uid) is not job or job.staying or job.promised:
+        return False
+    # One with an open proposal has its place, and would only be held back by itself.
+    return job.uid in queue.proposing or not queue.holds_back(Shape.of(job))
 
 
 def _carry_out(

@@ -72,8 +72,10 @@ def rebuild_trees(state: State) -> None:
             state.answer_later(evictions.enforce_definitions(tree))
     for name, queue in queues.items():
         state.changed_queues.add(name)
+        if name in state.budgets or (queue.config and queue.config.definition.budget):
+            state.budget_timers.set(name, 0)
         for shape, reason in _reasons(queue).items():
-            if reason != reasons_before[name][shape]:
+            if reason != reasons_before[name].get(shape):
                 state.answer_later(queue.jobs[rank.uid] for rank in queue.lines[shape])
 
 

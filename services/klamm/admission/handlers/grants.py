@@ -6,6 +6,7 @@ from klamm.admission.policy.nomination import Mode, Nomination
 from klamm.admission.policy.preemption import Victim
 from klamm.admission.state.queues import QuotaTree
 from klamm.model.backfill import arrival_ms
+from klamm.model.privacy import name_job
 from klamm_schemas.private.records import QuotaJob
 
 _SHORTEST_LOAN_MS = 60_000
@@ -88,12 +89,13 @@ def _take(tree: QuotaTree, victim: Victim, taker: QuotaJob, mode: Mode) -> None:
     # A job that is hurried has yielded these slots already.
     yields = 0 if mode == Mode.HURRIES else victim.slots
     stops = 0 if mode == Mode.WAITS_FOR_YIELD else victim.slots
-    evict(tree, job, _cause(taker, job), yields=yields, stops=stops, indexes=victim.indexes)
+    evict(tree, job, _cause(tree, taker, job), yields=yields, stops=stops, indexes=victim.indexes)
 
 
 def _lend(tree: QuotaTree, lender: Victim, taker: QuotaJob, until_ms: int, now_ms: int) -> None:
     job = lender.job
-    cause = f"it has lent its quota to job {taker.job_id}, while it waits for nodes"
+    named = name_job(taker.job_id, tree.config_of(taker).definition, job.queue)
+    cause = f"it has lent its quota to {named}, while it waits for nodes"
     _give_up_waiting_slots(tree, job, lender.slots, cause)
     # Timeouts overstate, so it asks for its quota again after at most as long as it has waited.
     waited_ms = now_ms - arrival_ms(job.arrival)
@@ -117,9 +119,10 @@ def _could_go_round_in_circles(job: QuotaJob, nomination: Nomination) -> bool:
     return bool(preempted) and not (job.slots and is_reclaim)
 
 
-def _cause(job: QuotaJob, victim: QuotaJob) -> str:
+def _cause(tree: QuotaTree, job: QuotaJob, victim: QuotaJob) -> str:
     if job.queue == victim.queue:
         return (
             f"job {job.job_id}, of priority {job.priority}, needed its quota in queue {job.queue}"
         )
-    return f"job {job.job_id} of queue {job.queue} reclaimed quota that it had borrowed"
+    named = name_job(job.job_id, tree.config_of(job).definition, victim.queue)
+    return f"{named} of queue {job.queue} reclaimed quota that it had borrowed"

@@ -1,7 +1,5 @@
 """Asks the scheduler whether a job would start, and takes in what it says of its nodes."""
 
-from msgspec.structs import replace
-
 from klamm.admission.policy.nomination import Mode, Nomination
 from klamm.admission.policy.preemption import take
 from klamm.admission.state import State
@@ -80,9 +78,7 @@ def propose(
     with tree.changing(job):
         queue.proposing.add(job.uid)
 
-    _, with_flavors = config.route.destination(job.needs, question.flavors)
-    # Only a gang has no indexes left to start on the slots that it has.
-    is_gang = job.left == 0
+    _, with_flavors = config.route.destination(job.needs_to_start, question.flavors)
     proposal = Propose(
         partition=state.partition,
         uid=job.uid,
@@ -93,7 +89,7 @@ def propose(
         arrival=job.arrival,
         pool=question.pool,
         flavors=question.flavors,
-        needs=replace(with_flavors or job.needs, gang=job.least if is_gang else 0),
+        needs=with_flavors or job.needs_to_start,
         attempts=nomination.slots,
         expected_ms=job.expected_ms,
         runtime_ms=job.runtime_ms,

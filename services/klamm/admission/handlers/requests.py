@@ -35,6 +35,7 @@ def on_request(state: State, request: m.Request, batch: Batch) -> None:
         expected_ms=request.expected_ms,
         runtime_ms=request.runtime_ms,
         was_admitted=request.was_admitted,
+        user=request.user,
     )
     if old is not None:
         _remove(state, old)

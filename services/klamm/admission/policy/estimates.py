@@ -56,7 +56,11 @@ def start_ms(job: QuotaJob, queue: QuotaQueue, now_ms: int) -> int | None:
 
 
 def _could_ever_start(job: QuotaJob, config: QueueConfig) -> bool:
-    if not config.is_open or config.definition.max_running_jobs == 0:
+    definition = config.definition
+    if not config.is_open or 0 in (
+        definition.max_running_jobs,
+        definition.max_running_jobs_per_user,
+    ):
         return False
     return any(
         QuotaUsage().room(config.account, choice.charge) >= job.smallest_grant
@@ -66,14 +70,17 @@ def _could_ever_start(job: QuotaJob, config: QueueConfig) -> bool:
 
 
 def _rival_lines(job: QuotaJob, config: QueueConfig) -> Iterator[tuple[QuotaQueue, Shape]]:
-    """The lines whose jobs want the same quota, or a place among the same `max_running_jobs`."""
+    """The lines whose jobs want the same quota, or a place among the same running jobs."""
     keys = _keys(config, Shape.of(job))
     has_places = config.definition.max_running_jobs is not None
     for queue in config.tree.waiting.values():
         if queue.config is None or not queue.config.is_open:
             continue
         for shape in queue.lines:
-            if keys & _keys(queue.config, shape) or (has_places and queue.name == job.queue):
+            if queue.spent_of(shape.needs.resources_milli):
+                continue
+            wants_same_place = has_places or (job.is_user_limited and shape.user == job.user)
+            if keys & _keys(queue.config, shape) or (wants_same_place and queue.name == job.queue):
                 yield queue, shape
 
 
@@ -128,7 +135,8 @@ def _keeps_its_slots(sweep: QuotaJob, asker: QuotaJob, tree: QuotaTree) -> bool:
     if sweep.queue != asker.queue:
         return not tree.actual.borrows(config.account, config.charge(sweep))
     is_first_for_good = config.is_strict and sweep.priority == asker.priority
-    is_full = tree.queues[sweep.queue].is_at_max_running_jobs
+    queue = tree.queues[sweep.queue]
+    is_full = queue.is_at_max_running_jobs or queue.is_user_at_limit(asker.user)
     return sweep.priority > asker.priority or is_first_for_good or is_full
 
 
@@ -143,11 +151,10 @@ class _ScratchQuota:
         """By uid, of the jobs that the play has changed."""
         self._more_admitted: Counter[str] = Counter()
         """By queue."""
+        self._more_of_user: Counter[tuple[str, str | None]] = Counter()
 
     def room(self, job: QuotaJob) -> int:
-        limit = self._tree.config_of(job).definition.max_running_jobs
-        admitted = len(self._tree.queues[job.queue].holders) + self._more_admitted[job.queue]
-        if limit is not None and admitted >= limit and not self._slots.get(job.uid, job.slots):
+        if not (self._slots.get(job.uid, job.slots) or self._has_place(job)):
             self.steps += 1
             return 0
         return self._choose(job)[1]
@@ -164,6 +171,16 @@ class _ScratchQuota:
         before = self._slots.get(job.uid, job.slots)
         after = self._slots[job.uid] = before + sign * number
         self._more_admitted[job.queue] += (after > 0) - (before > 0)
+        self._more_of_user[job.queue, job.user] += (after > 0) - (before > 0)
+
+    def _has_place(self, job: QuotaJob) -> bool:
+        queue, definition = self._tree.queues[job.queue], self._tree.config_of(job).definition
+        limit, user_limit = definition.max_running_jobs, definition.max_running_jobs_per_user
+        if limit is not None and len(queue.holders) + self._more_admitted[job.queue] >= limit:
+            return False
+        of_user = queue.admitted_by_user[job.user] + self._more_of_user[job.queue, job.user]
+        # A job with a promise is counted already.
+        return user_limit is None or of_user - (job.promised > 0) < user_limit
 
     def _choose(self, job: QuotaJob) -> tuple[Charge, int]:
         """The charge on the first flavors that have room for the job, and that room."""

@@ -142,7 +142,7 @@ def confirm(
 
 def why_unschedulable(job: QuotaJob, choice: FlavorChoice, config: QueueConfig) -> Wait | None:
     kinds = config.tree.node_kinds
-    return why_no_kind_fits(kinds, job.needs, job.least, config.route, choice.flavors)
+    return why_no_kind_fits(kinds, job.needs_to_start, config.route, choice.flavors)
 
 
 def _ends_the_search(nomination: Nomination, config: QueueConfig) -> bool:
@@ -190,6 +190,11 @@ def _nominate_with_victims(
     most = min(most, config.account.most_slots(choice.charge))
     if most < least or why_unschedulable(job, choice, config):
         return Nomination(Mode.NEVER, height)
+    if job.least > 1:
+        # The scheduler proves such a start as one. Others give way for more only once it is made.
+        if job.slots:
+            return Nomination(Mode.WAITS, height)
+        most = least
     if job.lent_until_ms > now_ms:
         # It would only take back what it has lent, and cannot use yet.
         tree.wake_by(job.lent_until_ms)
@@ -304,8 +309,13 @@ def _most(
 
 def _is_behind_a_refusal(job: QuotaJob, config: QueueConfig) -> bool:
     """Later jobs of its priority would use up the victims that an earlier one is waiting to use."""
-    waiting = config.tree.queues[job.queue].lacking_room.values()
-    return any(other.priority == job.priority and other.arrival < job.arrival for other in waiting)
+    queue = config.tree.queues[job.queue]
+    return any(
+        other.priority == job.priority
+        and other.arrival < job.arrival
+        and not queue.holds_back(Shape.of(other))
+        for other in queue.lacking_room.values()
+    )
 
 
 def _question(

@@ -66,7 +66,12 @@ class QueueOrder:
 
     def turns(self) -> list[Turn]:
         definition = self.config.definition
-        if self.config.is_strict and definition.flavors and definition.max_running_jobs is None:
+        # Several turns in one cycle could each take the last place.
+        has_places = (definition.max_running_jobs, definition.max_running_jobs_per_user) != (
+            None,
+            None,
+        )
+        if self.config.is_strict and definition.flavors and not has_places:
             return self._first_for_each_flavor()
         job = self._next_job()
         return [Turn(job)] if job else []
@@ -83,7 +88,7 @@ class QueueOrder:
         queue, turns = self.queue, []
         barred: frozenset[str] = frozenset()
         for first, shape in sorted((line[0], shape) for shape, line in queue.lines.items()):
-            if shape in queue.inadmissible:
+            if shape in queue.inadmissible or queue.holds_back(shape):
                 continue
             for _, flavors in self._expecting_slots_before(first):
                 barred |= flavors_at_stake(flavors)
@@ -102,7 +107,7 @@ class QueueOrder:
                 heapq.heappop(self._heads)
             elif line[0] != first:
                 heapq.heapreplace(self._heads, self._head(line[0], shape))
-            elif shape.held is None and queue.is_at_max_running_jobs:
+            elif queue.holds_back(shape):
                 queue.inadmissible.add(shape)
             elif self.config.is_strict and any(self._expecting_slots_before(first)):
                 return None

@@ -36,7 +36,7 @@ class Victim(NamedTuple):
 
     @property
     def smallest_part(self) -> int:
-        """A gang loses all of its slots or none."""
+        """A job whose attempts must start together loses all of these slots or none."""
         return self.slots if self.job.least > 1 else 1
 
 
@@ -349,7 +349,7 @@ class VictimSearch:
             return staying
         if job.slots:
             return 0
-        return staying - (max(1, other.floor) if other.queue == job.queue else 1)
+        return staying - max(other.least, other.floor if other.queue == job.queue else 0)
 
     def _is_debtor(self, other: QueueConfig) -> bool:
         """Whether the job has room within a part of the tree that the other queue is outside."""

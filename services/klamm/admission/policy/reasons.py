@@ -10,7 +10,8 @@ _MOST_NAMED = 3
 
 
 def why_waiting(shape: Shape, queue: QuotaQueue) -> Wait:
-    """It leaves out the current use, so that it stays true until a definition changes."""
+    """It leaves out the current use, so that it stays true until a definition changes, or a
+    budget is spent or renews."""
     name, config = queue.name, queue.config
     if config is None:
         return Wait("QueueNotFound", f"waits for queue {name}, which does not exist")
@@ -19,6 +20,10 @@ def why_waiting(shape: Shape, queue: QuotaQueue) -> Wait:
     if missing := config.flavors.missing:
         message = f"waits for flavor {missing[0]} of queue {name}, which does not exist"
         return Wait("FlavorNotFound", message)
+    budget, spent = config.definition.budget, queue.spent_of(shape.needs.resources_milli)
+    if budget and spent:
+        what = f"its {spent[0]}-hours for this {budget.per} are spent"
+        return Wait("BudgetSpent", f"waits for the budget of queue {name} to renew: {what}")
     usable = config.flavors.usable(shape)
     if not usable:
         choices = config.flavors.choices(shape)[:_MOST_NAMED]
@@ -36,6 +41,8 @@ def why_waiting(shape: Shape, queue: QuotaQueue) -> Wait:
         needs.append(figures)
     if (limit := config.definition.max_running_jobs) is not None:
         needs.append(f"a place among its {limit} running jobs")
+    if (limit := config.definition.max_running_jobs_per_user) is not None:
+        needs.append(f"a place among the {limit} running jobs that a user may have")
     if config.is_strict:
         needs.append("the jobs ahead of it to start first")
     message = f"waits for quota in queue {name}"

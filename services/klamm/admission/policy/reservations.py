@@ -111,9 +111,8 @@ def _overlap(charge: Charge, other: Charge) -> bool:
 def _heads(tree: QuotaTree) -> Iterator[tuple[Rank, Shape, QueueConfig]]:
     for queue in tree.waiting.values():
         if queue.config and queue.config.is_open:
-            is_full = queue.is_at_max_running_jobs
             for shape, line in queue.lines.items():
-                if shape.held is not None or not is_full:
+                if not queue.holds_back(shape):
                     yield line[0], shape, queue.config
 
 
@@ -136,7 +135,7 @@ def _blocked(
             for each in choices
             if account.most_slots(each.charge) >= shape.slots
             and not why_no_kind_fits(
-                tree.node_kinds, job.needs, job.least, config.route, each.flavors
+                tree.node_kinds, job.needs_to_start, config.route, each.flavors
             )
         ]
         if possible:

@@ -1,17 +1,23 @@
 """Answers `explain`: why a job has no slots, or not all that it wants, in numbers."""
 
+from dataclasses import replace
+from itertools import islice
+
 from klamm.admission.policy import estimates
 from klamm.admission.policy.nomination import why_unschedulable
 from klamm.admission.state import State
 from klamm.admission.state.flavors import Shape
 from klamm.admission.state.queues import QueueConfig, QuotaQueue
 from klamm.admission.state.ranks import rank
+from klamm.model.budgets import Balance, drawn_on
+from klamm.model.privacy import name_job
 from klamm.model.quota import QuotaKey
 from klamm.runtime.core import RESCHEDULER, Batch
 from klamm_schemas.durations import format_instant
 from klamm_schemas.explanation import QuotaFindings, Shortage
 from klamm_schemas.private.records import QuotaJob
 from klamm_schemas.quantities import format_milli, parse_quantity
+from klamm_schemas.status import BudgetUse
 
 _MOST_NAMED = 3
 
@@ -21,13 +27,26 @@ def answer(state: State, batch: Batch) -> None:
         explanation = explain.explanation
         if job := state.jobs.get(explanation.uid):
             queue = state.trees.queues[job.queue]
-            explanation.quota = _findings(job, queue)
+            balance = state.balance(queue, batch.now_ms)
+            budget = _budget(job, balance) if balance else []
+            explanation.quota = replace(_findings(job, queue), budget=budget)
             if explanation.state == "queued" and (
-                at := estimates.start_ms(job, queue, batch.now_ms)
+                at := _estimate(job, queue, budget, batch.now_ms)
             ):
-                explanation.estimated_start_at = format_instant(at)
+                explanation.estimated_start_at = at
         batch.send(RESCHEDULER, explanation.id, explain)
     state.to_explain.clear()
+
+
+def _estimate(job: QuotaJob, queue: QuotaQueue, budget: list[BudgetUse], now_ms: int) -> str | None:
+    if queue.spent_of(job.resources_milli):
+        return budget[0].renews_at if all(use.hours for use in budget) else None
+    start_ms = estimates.start_ms(job, queue, now_ms)
+    return format_instant(start_ms) if start_ms else None
+
+
+def _budget(job: QuotaJob, balance: Balance) -> list[BudgetUse]:
+    return [use for use in balance.uses() if drawn_on(job.resources_milli, [use.resource])]
 
 
 def _findings(job: QuotaJob, queue: QuotaQueue) -> QuotaFindings:
@@ -98,7 +117,11 @@ def _notes(job: QuotaJob, queue: QuotaQueue, config: QueueConfig, ahead: int) ->
     if job.evicted_to is not None:
         return [f"it gives up all but {job.evicted_to} of its slots: {job.cause}"]
     if job.promised:
-        others = [other.job_id for other in config.tree.leaving.values()][:_MOST_NAMED]
+        tree = config.tree
+        others = [
+            name_job(other.job_id, tree.config_of(other).definition, job.queue).removeprefix("job ")
+            for other in islice(tree.leaving.values(), _MOST_NAMED)
+        ]
         return [f"its quota is held for it, until {', '.join(others)} give up theirs"]
     if job.slots:
         return []
@@ -113,6 +136,10 @@ def _notes(job: QuotaJob, queue: QuotaQueue, config: QueueConfig, ahead: int) ->
     if queue.is_at_max_running_jobs:
         limit = config.definition.max_running_jobs
         notes.append(f"{queue.admitted} jobs are admitted, and max_running_jobs is {limit}")
+    if queue.is_user_at_limit(job.user):
+        whose = f"of {job.user}" if job.user else "without a user"
+        count, limit = queue.admitted_by_user[job.user], config.definition.max_running_jobs_per_user
+        notes.append(f"{count} jobs {whose} are admitted, and max_running_jobs_per_user is {limit}")
     if ahead and config.is_strict:
         first = queue.jobs[min(line[0] for line in queue.lines.values()).uid]
         notes.append(f"the queue is strict_fifo, and job {first.job_id} is at its head")

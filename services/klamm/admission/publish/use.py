@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from klamm.admission.state import State
 from klamm.admission.state.queues import QueueConfig, QuotaQueue
 from klamm.model.quota import QuotaKey
@@ -15,7 +17,10 @@ def publish(state: State, batch: Batch) -> int | None:
     for name in state.changed_queues.take(batch.now_ms):
         queue = state.trees.queue(name)
         if queue.config:
-            batch.publish(CATALOG, USE_KEY + name, _use_of(queue, queue.config))
+            use = _use_of(queue, queue.config)
+            if budget := state.budgets.get(name):
+                use = replace(use, spendings=tuple(budget.spendings.values()))
+            batch.publish(CATALOG, USE_KEY + name, use)
     return state.changed_queues.due_ms
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from klamm.admission.state.queues import QuotaTree
+from klamm.admission.state.queues import QuotaQueue, QuotaTree
 from klamm.admission.state.trees import QuotaTrees
+from klamm.model.budgets import Balance
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.model.timers import Timers
@@ -11,6 +12,7 @@ from klamm.runtime.interning import interned
 from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
 from klamm_schemas.private.messages import Explain
+from klamm_schemas.private.past_use import BUDGET_KEY, BudgetRecord
 from klamm_schemas.private.proposals import Proof
 from klamm_schemas.private.records import (
     NODE_KINDS_KEY,
@@ -33,6 +35,9 @@ class State:
         """Those in which something may be left to decide, by root."""
         self.tree_timers = Timers()
         """When each tree is to be tried again though nothing has changed, by root."""
+        self.budgets: dict[str, BudgetRecord] = {}
+        self.budget_timers = Timers()
+        """When each is to be worked out again. Both go by queue."""
         self.changed_queues: Throttle[str] = Throttle()
 
         # What a step has left to do.
@@ -56,6 +61,11 @@ class State:
                 self.trees.node_kinds[kinds.pool] = kinds
                 if kinds.answers_proposals:
                     self.pools_to_ask.append(kinds.pool)
+            elif key.startswith(BUDGET_KEY):
+                budget = decode(BudgetRecord, value)
+                self.budgets[budget.queue] = budget
+                self.trees.queue(budget.queue).spent = budget.spent
+                self.budget_timers.set(budget.queue, 0)
             elif not key.startswith("~"):
                 self.add(decode(QuotaJob, value))
 
@@ -67,6 +77,7 @@ class State:
     def add(self, job: QuotaJob) -> None:
         self.jobs[job.uid] = job
         job.queue = interned(job.queue)
+        job.user = job.user and interned(job.user)
         job.share_needs(interned(job.needs))
         queue = self.trees.queue(job.queue)
         queue.add(job)
@@ -88,6 +99,14 @@ class State:
         tree.should_retry = True
         self.changed_trees[tree.root] = tree
 
+    def balance(self, queue: QuotaQueue, now_ms: int) -> Balance | None:
+        """None unless the queue is served here, and has a budget."""
+        if queue.config is None or queue.config.definition.budget is None:
+            return None
+        record = self.budgets.get(queue.name)
+        spendings = record.spendings.values() if record else ()
+        return Balance(queue.config.definition.budget, spendings, now_ms)
+
     def answer_later(self, jobs: Iterable[QuotaJob]) -> None:
         """Each is stored and answered once, at the end of the step, however often it changes."""
         for job in jobs:
@@ -96,4 +115,4 @@ class State:
     def wake_at_ms(self, now_ms: int, at_the_latest_ms: int | None) -> int | None:
         if self.changed_trees:
             return now_ms
-        return earliest(at_the_latest_ms, self.tree_timers.next_ms)
+        return earliest(at_the_latest_ms, self.tree_timers.next_ms, self.budget_timers.next_ms)

@@ -32,14 +32,24 @@ class Shape(Struct, frozen=True, cache_hash=True, gc=False):
     other in a circle, which would otherwise never end."""
     runtime_ms: int | None
     run_time_class: int | None
+    user: str | None = None
+    """Only if its queue limits each user."""
 
     @classmethod
     def of(cls, job: QuotaJob) -> "Shape":
         held = job.flavors if job.slots else None
         may_preempt = job.preemptions < _MOST_PREEMPTIONS
         length = run_time_class(job.expected_ms)
+        user = job.user if job.is_user_limited else None
         return cls(
-            job.needs, job.excluded, job.smallest_grant, held, may_preempt, job.runtime_ms, length
+            job.needs,
+            job.excluded,
+            job.smallest_grant,
+            held,
+            may_preempt,
+            job.runtime_ms,
+            length,
+            user,
         )
 
 

@@ -26,7 +26,9 @@ class Question(NamedTuple):
 
     def for_anyone(self) -> "Question":
         """Where the answer was that no node has room, only the needs matter."""
-        shape = replace(self.shape, slots=1, held=None, runtime_ms=None, run_time_class=None)
+        shape = replace(
+            self.shape, slots=1, held=None, runtime_ms=None, run_time_class=None, user=None
+        )
         return self._replace(queue="", priority=0, shape=shape)
 
 

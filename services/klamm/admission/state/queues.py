@@ -17,6 +17,7 @@ from klamm.admission.state.holders import BorrowingHolders
 from klamm.admission.state.proposals import Proposals, Question
 from klamm.admission.state.ranks import Rank, Seniority, rank, seniority
 from klamm.admission.state.reservations import Reservations
+from klamm.model.budgets import drawn_on
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import divide_up, earliest
 from klamm.model.quota import Charge, NominalQuota
@@ -172,9 +173,7 @@ class QueueConfig:
         self.is_open = queue.stop_policy == "none" and not self.flavors.missing
         """Whether it admits jobs."""
         self.is_strict = queue.strategy == "strict_fifo"
-        self.admits_all = self.is_open and not (
-            self.nominal.amounts or queue.flavors or queue.max_running_jobs is not None
-        )
+        self.admits_all = self.is_open and not queue.has_limits
         """Whether it has no limit that a job could wait for."""
 
     def charge(self, job: QuotaJob) -> Charge:
@@ -191,7 +190,7 @@ class QueueConfig:
         charge = self.charge(job)
         could_have = QuotaUsage().nominal_room(self.account, charge)
         could_have = could_have or self.account.most_slots(charge)
-        return divide_up(max(1, min(job.most, could_have)), 2)
+        return max(job.least, divide_up(min(job.most, could_have), 2))
 
 
 class QuotaQueue:
@@ -207,6 +206,11 @@ class QuotaQueue:
         """The jobs that have slots."""
         self.admitted = 0
         """How many jobs have slots, or a promise of some, or a proposal that is open."""
+        self.admitted_by_user: Counter[str | None] = Counter()
+        """Only while the queue limits each user."""
+        self._limits_users = False
+        self.spent: tuple[str, ...] = ()
+        """The resources of which its budget has nothing left."""
         self.queued = 0
         """How many jobs have never been admitted, which is what `max_queued_jobs` limits."""
         self.proposing: set[str] = set()
@@ -222,12 +226,30 @@ class QuotaQueue:
         limit = self.config.definition.max_running_jobs if self.config else None
         return limit is not None and self.admitted >= limit
 
+    def is_user_at_limit(self, user: str | None) -> bool:
+        limit = self.config.definition.max_running_jobs_per_user if self.config else None
+        return limit is not None and self.admitted_by_user[user] >= limit
+
+    def spent_of(self, resources_milli: Amounts) -> list[str]:
+        """What such an attempt needs, and the budget has none of."""
+        return drawn_on(resources_milli, self.spent) if self.spent else []
+
+    def holds_back(self, shape: Shape) -> bool:
+        """Whether such a job gets no slots now, whatever quota is free. It holds up no other."""
+        if self.spent_of(shape.needs.resources_milli):
+            return True
+        if shape.held is not None:
+            return False
+        return self.is_at_max_running_jobs or self.is_user_at_limit(shape.user)
+
     def configure(self, config: QueueConfig | None) -> None:
         """No job of the queue may have a promise."""
-        self.config = config
+        self.config = None
         self.inadmissible.clear()
         if config is None:
             return
+        self._limit_users(config.definition.max_running_jobs_per_user is not None)
+        self.config = config
         tree = config.tree
         tree.queues[self.name] = self
         tree.changed[self.name] = self
@@ -240,6 +262,7 @@ class QuotaQueue:
 
     def add(self, job: QuotaJob) -> None:
         self.jobs[job.uid] = job
+        job.is_user_limited = self._limits_users
         if job.slots:
             self.holders.add(seniority(job))
             if self.config and job.most > 1:
@@ -256,6 +279,21 @@ class QuotaQueue:
         if _wants_more(job) and job.uid not in self.proposing:
             self._leave_line(job)
 
+    def _limit_users(self, limits_users: bool) -> None:
+        """The lines are by user only then, since a cycle looks at every line."""
+        if limits_users != self._limits_users:
+            self._limits_users = limits_users
+            for job in list(self.jobs.values()):
+                self.remove(job)
+                self.add(job)
+
+    def _count_admitted(self, job: QuotaJob, sign: int) -> None:
+        self.admitted += sign
+        if job.is_user_limited:
+            self.admitted_by_user[job.user] += sign
+            if not self.admitted_by_user[job.user]:
+                del self.admitted_by_user[job.user]
+
     def _count(self, job: QuotaJob, sign: int) -> None:
         if self.config:
             self.config.tree.changed[self.name] = self
@@ -265,11 +303,11 @@ class QuotaQueue:
             if not self.slots[kind]:
                 del self.slots[kind]
         if job.slots or job.promised:
-            self.admitted += sign
+            self._count_admitted(job, sign)
             if self.config:
                 _count_in_tree(self.config, job, sign)
         elif job.uid in self.proposing:
-            self.admitted += sign
+            self._count_admitted(job, sign)
         elif not (job.was_admitted or job.grants):
             self.queued += sign
 

@@ -143,7 +143,7 @@ class WaitingIndex:
             return {}
         keys: dict[Shape, Hashable] = {}
         for shape, line in queue.lines.items():
-            if shape.held is None and queue.is_at_max_running_jobs:
+            if queue.holds_back(shape):
                 continue
             charges = [choice.charge for choice in config.flavors.usable(shape)]
             if _may_have_victims(queue, config, priority=-line[0].negated_priority):

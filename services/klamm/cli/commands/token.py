@@ -36,7 +36,15 @@ def create(
     role: Annotated[Role, typer.Option(help="Each can do all that the one before it can.")],
     queues: Annotated[
         list[str] | None,
-        typer.Option("--queue", help="For submit. May be repeated.", autocompletion=queue_names),
+        typer.Option(
+            "--queue",
+            help="One to submit to, or a private one to read. May be repeated.",
+            autocompletion=queue_names,
+        ),
+    ] = None,
+    user: Annotated[
+        str | None,
+        typer.Option(help="For submit: its jobs get this user, and it controls no others."),
     ] = None,
     rate_limit: Annotated[float | None, typer.Option(help="Requests a second.")] = None,
     keyring: Keyring = None,
@@ -46,6 +54,7 @@ def create(
 
     \b
     klamm token create vision --role submit --queue research
+    klamm token create ada --role submit --queue research --user ada
     """
     import secrets
 
@@ -55,7 +64,13 @@ def create(
     from klamm_schemas.forms import describe
 
     secret = NAMED_TOKEN_PREFIX + secrets.token_urlsafe(32)
-    fields = {"name": name, "role": role.value, "queues": queues, "rate_limit": rate_limit}
+    fields = {
+        "name": name,
+        "role": role.value,
+        "queues": queues,
+        "user": user,
+        "rate_limit": rate_limit,
+    }
     try:
         token = Token.model_validate(fields | {"sha256": hash_of(secret.encode())})
     except ValueError as error:
@@ -84,8 +99,8 @@ def list_(keyring: Keyring = None, as_json: AsJson = False) -> None:
     if as_json:
         print_json({"tokens": [token.model_dump(exclude={"sha256"}) for token in tokens]})
         return
-    rows = [(t.name, t.role, ",".join(t.queues) or None, t.rate_limit) for t in tokens]
-    print(table(("NAME", "ROLE", "QUEUES", "RATE-LIMIT"), rows))
+    rows = [(t.name, t.role, ",".join(t.queues) or None, t.rate_limit, t.user) for t in tokens]
+    print(table(("NAME", "ROLE", "QUEUES", "RATE-LIMIT", "USER"), rows))
 
 
 @token_app.command()

@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import convert
+
+from klamm.cli.render.budgets import budget_left
 from klamm.cli.render.text import pairs, table
+from klamm_schemas.status import BudgetUse
 
 Definition = dict[str, Any]
 Row = tuple[object, ...]
@@ -13,7 +17,13 @@ _USED_NOTE = "USED is the quota that ADMITTED jobs hold, whether they run or wai
 
 
 def _queues_table(queues: list[Definition]) -> str:
-    return table(_QUEUE_HEADER.split(), [row for queue in queues for row in _queue_rows(queue)])
+    rows = [row for queue in queues for row in _queue_rows(queue)]
+    budgets = [
+        f"The budget of {queue['name']} has {budget_left(convert(use, BudgetUse))}."
+        for queue in queues
+        for use in queue["status"].get("budget", ())
+    ]
+    return "\n".join([table(_QUEUE_HEADER.split(), rows), *([""] if budgets else []), *budgets])
 
 
 def queues_note(queues: list[Definition]) -> str | None:
@@ -29,9 +39,9 @@ def _queue_rows(queue: Definition) -> list[Row]:
     status, name = queue["status"], queue["name"]
     if queue["stop_policy"] != "none":
         name += " (held)"
-    shares = [
-        f"{s['share']:.0%} of {s['pool']} (fair {s['fair_share']:.0%})" for s in status["shares"]
-    ]
+    if queue.get("private"):
+        name += " (private)"
+    shares = [_share(share) for share in status["shares"]]
     uses: list[Row] = [
         (_resource_label(r["resource"], r["flavor"]), r["nominal"], r["used"], r["borrowed"])
         for r in status["resources"]
@@ -46,9 +56,19 @@ def _queue_rows(queue: Definition) -> list[Row]:
     return rows
 
 
+def _share(share: dict[str, Any]) -> str:
+    counted = share.get("share_with_past_use")
+    past = "" if counted is None else f"{counted:.0%} with past use, "
+    return f"{share['share']:.0%} of {share['pool']} ({past}fair {share['fair_share']:.0%})"
+
+
 def _cohorts_table(cohorts: list[Definition]) -> str:
-    rows = [(cohort["name"], cohort["parent"], _nominal_quota(cohort)) for cohort in cohorts]
-    return table(("NAME", "PARENT", "QUOTA"), rows)
+    rows = [(c["name"], c["parent"], _nominal_quota(c), _weight(c)) for c in cohorts]
+    return table(("NAME", "PARENT", "QUOTA", "WEIGHT"), rows)
+
+
+def _weight(cohort: Definition) -> str | None:
+    return None if cohort.get("weight") is None else f"{cohort['weight']:g}"
 
 
 def _nominal_quota(cohort: Definition) -> str | None:

@@ -1,5 +1,6 @@
 """What `klamm explain` prints: why a job waits, in sentences."""
 
+from klamm.cli.render.budgets import budget_left
 from klamm_schemas.explanation import Explanation, NodeFindings, QuotaFindings, Shortage
 from klamm_schemas.forms import printable
 
@@ -35,6 +36,7 @@ def _message(job: Explanation) -> str:
 def _quota(found: QuotaFindings, job: Explanation) -> list[str]:
     on = f", on {' and '.join(found.flavors)}" if found.flavors else ""
     points = [_shortage(shortage) for shortage in found.shortages] + found.notes
+    points += [f"the queue's budget has {budget_left(use)}" for use in found.budget]
     if found.place:
         points.append(
             f"it is number {found.place} of {found.waiting} in line, at priority {job.priority}"
@@ -62,10 +64,16 @@ def _nodes(found: NodeFindings, job: Explanation) -> list[str]:
             f"it is number {found.place} of {found.waiting} in its queue's line for nodes"
         )
     if found.fair_share:
+        counted = found.share_with_past_use
+        past = "" if counted is None else f" which counts as {counted:.0%} with its past use,"
         points.append(
-            f"queue {job.queue} has {found.share:.0%} of the pool, "
+            f"queue {job.queue} has {found.share:.0%} of the pool,{past} "
             f"and a fair share of {found.fair_share:.0%}"
         )
+    points += [
+        f"cohort {c.name} counts as {c.share:.0%}, and its fair share is {c.fair_share:.0%}"
+        for c in found.cohorts
+    ]
     title = f"Nodes in pool {found.pool}: {_what_waits(found, job)}"
     return [title, *(f"  {point}" for point in points)]
 

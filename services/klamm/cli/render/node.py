@@ -1,5 +1,6 @@
 """The table of `klamm node list`."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from klamm.cli.render.text import pairs, table
@@ -7,6 +8,7 @@ from klamm.cli.render.use import cores, size
 from klamm_schemas.forms import printable
 from klamm_schemas.status import LoadedNode, Measurement
 
+_MOST_NAMED = 5
 _HEADER = ("NAME", "POOL", "STATE", "RESOURCES", "ATTEMPTS", "USED", "MEASURED", "LABELS", "TAINTS")
 
 
@@ -25,7 +27,7 @@ def nodes_table(nodes: list[LoadedNode]) -> str:
         )
         for node in nodes
     ]
-    notes = [note for node in nodes if (note := _quarantine(node))]
+    notes = [*_maintenance(nodes), *(note for node in nodes if (note := _quarantine(node)))]
     return "\n".join([table(_HEADER, rows), *([""] if notes else []), *notes])
 
 
@@ -40,6 +42,24 @@ def _measured(measured: Measurement) -> str | None:
 
 def _is_quarantined(node: LoadedNode) -> bool:
     return node.quarantined_until is not None and node.state != "lost"
+
+
+def _maintenance(nodes: list[LoadedNode]) -> list[str]:
+    """One line for all the nodes that share a time and a reason."""
+    groups: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    for node in nodes:
+        if node.drain_at or node.reason:
+            groups[node.drain_at, node.reason].append(node.name)
+    notes = []
+    for (drain_at, reason), names in groups.items():
+        named = ", ".join(names[:_MOST_NAMED])
+        if len(names) > _MOST_NAMED:
+            named += f" and {len(names) - _MOST_NAMED} more"
+        what = "was cordoned" if len(names) == 1 else "were cordoned"
+        if drain_at:
+            what = f"will be drained at {drain_at}"
+        notes.append(f"{named} {what}" + (f": {printable(reason)}" if reason else ""))
+    return notes
 
 
 def _quarantine(node: LoadedNode) -> str | None:

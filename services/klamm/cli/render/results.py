@@ -32,7 +32,7 @@ def results_csv(results: Sequence[IndexResult], *, is_terminal: bool = False) ->
     writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
     every_row: list[Sequence[str | None]] = [header, *rows]
     for row in every_row:
-        cells = [_defused(cell or "") for cell in row]
+        cells = [defused(cell or "") for cell in row]
         writer.writerow(["".join(map(printable, c)) for c in cells] if is_terminal else cells)
     return "".join(line[:-2] + "\n" for line in lines).encode()
 
@@ -71,7 +71,7 @@ def _cells(
     return [index, *titles, result], rows
 
 
-def _defused(cell: str) -> str:
+def defused(cell: str) -> str:
     if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

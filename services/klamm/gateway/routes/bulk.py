@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from klamm.errors import BadInputError
-from klamm.gateway.roles import queues_to_control
+from klamm.gateway.roles import queues_to_control, users_to_control
 from klamm.gateway.routes.parameters import Caller, Cluster, Labels, Queues, States, Users, as_json
 from klamm.gateway.routes.sending import MAX_BATCH, Send, read_commands
 from klamm.view.listing import JobFilter
@@ -67,7 +67,11 @@ async def control_all(
     read_commands(command | {"id": "any"})
 
     wanted = JobFilter(
-        queues=controlled, states=states, users=users, labels=labels, condition=_APPLIES[verb]
+        queues=controlled,
+        states=states,
+        users=users_to_control(token, users),
+        labels=labels,
+        condition=_APPLIES[verb],
     )
     jobs = await _all_jobs(cluster.store, wanted)
     if dry_run:

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from klamm.errors import BadInputError, KlammError
 from klamm.gateway.openapi import takes
+from klamm.gateway.privacy import result_for
 from klamm.gateway.routes.parameters import (
     Body,
     Caller,
@@ -158,7 +159,7 @@ async def spec(cluster: Cluster, token: Caller, job_id: str, uid: str | None = N
     if found is None:
         raise no_job(job_id)
     job, submitted = found
-    return as_json(spec_for(token, job.record.queue, submitted))
+    return as_json(spec_for(token, job.record, submitted))
 
 
 @router.get("/jobs/{job_id}/indexes", response_model=IndexMap)
@@ -207,7 +208,7 @@ async def explain(cluster: Cluster, job_id: str, uid: str | None = None) -> Resp
     """Why a job waits. The services that decide are asked, so this needs no Redis."""
     question = {"type": "explain", "id": job_id, "uid": uid}
     (result,) = await cluster.sender.send(read_commands(question))
-    if result.type == "not_found":
+    if result_for(result, cluster.store.hidden).type == "not_found":
         raise no_job(job_id)
     if result.explanation is None:
         raise KlammError("no answer has come; `klamm doctor` tells which service is not running")

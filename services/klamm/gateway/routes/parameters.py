@@ -23,7 +23,7 @@ async def _backend(request: Request) -> Backend:
     backend: Backend | None = request.app.state.backend
     if backend is None:
         raise KlammError("the gateway is still waiting for Kafka")
-    return backend
+    return await backend.for_caller(request.state.token)
 
 
 async def _token(request: Request) -> Token:

@@ -4,11 +4,12 @@ import asyncio
 
 from fastapi import APIRouter, Response
 
+from klamm.auth.keyring import Token
 from klamm.errors import BadInputError, NotFoundError
 from klamm.gateway.openapi import takes
 from klamm.gateway.repair import is_spoilt, to_repair
 from klamm.gateway.rerun import Rerun, plan_rerun, stem_of_rerun
-from klamm.gateway.roles import controls, refusal
+from klamm.gateway.roles import check_user, controls, refusal
 from klamm.gateway.routes.parameters import (
     Body,
     Caller,
@@ -85,9 +86,11 @@ async def repair(cluster: Cluster, token: Caller, send: Send, pipeline_id: str) 
         named = stages.of(pipeline_id)
     failed = to_repair(stages, named)
     # Anyone can give a job a run's label, or make it depend on another queue's.
-    chosen = [stage for stage in failed if controls(token, stage.latest.record.queue)]
+    chosen = [stage for stage in failed if _controls(token, stage)]
     if failed and not chosen:
-        raise refusal(token, f"rerun jobs of queue {failed[0].latest.record.queue}")
+        record = failed[0].latest.record
+        check_user(token, record.user, f"job {record.job_id}")
+        raise refusal(token, f"rerun jobs of queue {record.queue}")
     # By the job that each replaces, so that a repair which is sent twice runs once.
     new_ids = {
         stage.first_id: stem_of_rerun(stage.first_id) + stage.latest.record.uid[:_UID_IN_ID]
@@ -110,6 +113,7 @@ async def repair(cluster: Cluster, token: Caller, send: Send, pipeline_id: str) 
 @router.post("/jobs/{job_id}/rerun", **answers())
 async def rerun(
     cluster: Cluster,
+    token: Caller,
     send: Send,
     job_id: str,
     uid: str | None = None,
@@ -123,9 +127,14 @@ async def rerun(
     found = await cluster.store.job_and_spec(job_id, uid)
     if found is None:
         raise no_job(job_id)
+    check_user(token, found[0].record.user, f"job {job_id}")
     new_id = new_id or made_up_id(stem_of_rerun(job_id))
     command, headers = await plan_rerun(cluster.store, *found, new_id, only_failed=failed)
     return await send(command, headers=headers)
+
+
+def _controls(token: Token, stage: Stage) -> bool:
+    return controls(token, stage.latest.record.queue, stage.latest.record.user)
 
 
 async def _plan_repair(store: Store, stage: Stage, new_ids: dict[str, str]) -> Rerun:

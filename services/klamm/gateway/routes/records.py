@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -12,8 +13,17 @@ from klamm.auth.keyring import Role
 from klamm.doctor.checks import run_checks
 from klamm.errors import BadInputError
 from klamm.gateway.dead_letters import dead_letters
+from klamm.gateway.privacy import dead_letter_for
 from klamm.gateway.roles import refusal
-from klamm.gateway.routes.parameters import Caller, Cluster, Labels, Queues, as_json, epoch_ms
+from klamm.gateway.routes.parameters import (
+    Caller,
+    Cluster,
+    Labels,
+    Queues,
+    Users,
+    as_json,
+    epoch_ms,
+)
 from klamm.gateway.stream import EventFilter
 from klamm.view.usage import usage_of
 from klamm_schemas.events import DeadLetterPage
@@ -35,6 +45,7 @@ class Identity:
     name: str
     role: Role
     queues: list[str]
+    user: str | None = None
 
 
 @router.get(
@@ -44,6 +55,7 @@ class Identity:
 )
 async def events(
     cluster: Cluster,
+    token: Caller,
     labels: Labels,
     types: Annotated[list[str], Query(alias="type", default_factory=list)],
     jobs: Annotated[list[str], Query(alias="job", default_factory=list)],
@@ -54,7 +66,9 @@ async def events(
     last_event_id: Annotated[str | None, Header(description="Overrides `after`.")] = None,
 ) -> Response:
     """Stream events, as on Kafka. Messages named `cursor` and `end` only carry an id."""
-    wanted = EventFilter(jobs, queues, labels, types)
+    wanted = EventFilter(
+        jobs, queues, labels, types, partial(cluster.private_queues.hidden_from, token)
+    )
     messages = await cluster.events.open(
         wanted, last_event_id or after, epoch_ms(since), is_endless=follow
     )
@@ -72,7 +86,8 @@ async def list_dead_letters(
     """The records that could not be used, the newest first. Only an admin sees their values."""
     page = await dead_letters(cluster.clients, cluster.layout, before, limit)
     if token.role != "admin":
-        page = replace(page, dead_letters=[replace(d, value=None) for d in page.dead_letters])
+        letters = [dead_letter_for(letter, cluster.store.hidden) for letter in page.dead_letters]
+        page = replace(page, dead_letters=letters)
     return as_json(page)
 
 
@@ -80,7 +95,9 @@ async def list_dead_letters(
 async def usage(
     cluster: Cluster,
     queues: Queues,
+    users: Users,
     by: Literal["hour", "day"] = "day",
+    by_user: Annotated[bool, Query(description="Split it by user, as naming any does.")] = False,
     since: date = date.min,
     until: Annotated[date, Query(description="Included.")] = date.max,
 ) -> Response:
@@ -92,7 +109,9 @@ async def usage(
         if since.isoformat() <= day <= until.isoformat():
             if len(found) >= _USAGE_PER_PAGE:
                 return as_json(UsagePage(usage=found, next=day))
-            found += usage_of(day, await cluster.store.usage(day, queues), by)
+            records = await cluster.store.usage(day, queues)
+            of_day = usage_of(day, records, by, by_user=by_user or bool(users))
+            found += (each for each in of_day if not users or each.user in users)
     return as_json(UsagePage(usage=found, next=None))
 
 
@@ -108,5 +127,5 @@ async def doctor(request: Request, token: Caller) -> Response:
 
 @router.get("/token", response_model=Identity)
 async def identity(token: Caller) -> Response:
-    """The caller's name and role."""
-    return as_json(Identity(token.name, token.role, token.queues))
+    """The caller's name, role and user."""
+    return as_json(Identity(token.name, token.role, token.queues, token.user))

@@ -31,7 +31,7 @@ async def apply_schedule(
 @router.get("/schedules", response_model=ScheduleList)
 async def list_schedules(cluster: Cluster) -> Response:
     """Each schedule, with its next time and the outcome of its last run."""
-    return as_json(ScheduleList(schedules=await (await cluster.store.schedules()).all()))
+    return as_json(ScheduleList(schedules=await cluster.store.all_schedules()))
 
 
 @router.get("/schedules/{name}/spec", response_model=dict[str, Any])
@@ -43,12 +43,15 @@ async def schedule_spec(cluster: Cluster, token: Caller, name: str) -> Response:
     schedules = await cluster.store.schedules()
     submitted = await schedules.submitted(name)
     if submitted is None:
-        raise NotFoundError(f"there is no schedule {printable(name)}")
-    schedule = {"type": "schedule"} | json.loads(submitted)
+        raise _no_schedule(name)
+    schedule = {"type": "schedule"} | json.loads(submitted.schedule)
     jobs = schedule.get("jobs") or [schedule["job"]]
     # From the text itself, since the schedule's other record may be of another revision.
     targets = [(job.get("queue", "default"), job.get("namespace")) for job in jobs]
-    if not all(controls(token, queue) for queue in await cluster.store.resolve(targets)):
+    if await cluster.store.hides_any(targets):
+        raise _no_schedule(name)
+    queues = await cluster.store.resolve(targets)
+    if not all(controls(token, queue, submitted.user) for queue in queues):
         for job in jobs:
             hide_values(job)
     return as_json(schedule)
@@ -64,3 +67,7 @@ async def control_schedule(send: Send, name: str, verb: ScheduleVerb) -> Respons
 async def delete_schedule(send: Send, name: str) -> Response:
     """Delete a schedule. The jobs that it has started go on."""
     return await control_schedule(send, name, "delete")
+
+
+def _no_schedule(name: str) -> NotFoundError:
+    return NotFoundError(f"there is no schedule {printable(name)}")

@@ -14,6 +14,7 @@ from klamm.gateway.roles import authorize
 from klamm.gateway.routes.parameters import Caller, Cluster, as_json
 from klamm_schemas.commands import Command, read_command
 from klamm_schemas.forms import describe
+from klamm_schemas.headers import USER
 from klamm_schemas.result import Result, Results
 
 MAX_BATCH = 1000
@@ -58,6 +59,8 @@ class _Sender:
         """A list is sent only if all of its commands are valid and allowed."""
         entries = await authorize(self.token, read_commands(data), self.cluster.store)
         commands = [entry for entry in entries if not isinstance(entry, Result)]
+        if self.token.user is not None:
+            headers = {**headers, USER: self.token.user}
         if dry_run:
             results = [Result(type="valid", request_id=command.request_id) for command in commands]
         else:

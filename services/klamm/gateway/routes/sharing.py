@@ -32,7 +32,7 @@ class Queues:
 @router.get("/queues", response_model=Queues)
 async def list_queues(cluster: Cluster) -> Response:
     """Each queue's definition, with its use under `status`."""
-    queues = (await cluster.store.catalog()).queues(await cluster.store.job_counts())
+    queues = (await cluster.store.catalog()).queues(now_ms(), await cluster.store.job_counts())
     return as_json(
         {"queues": [queue.model_dump(mode="json") | {"status": status} for queue, status in queues]}
     )
@@ -96,9 +96,16 @@ async def list_nodes(
 
 
 @router.post("/nodes/{node}/{verb}", **answers())
-async def control_node(send: Send, node: str, verb: NodeVerb, pool: str = "default") -> Response:
-    """Cordon, uncordon or drain a node."""
-    return await send({"type": verb, "node": node, "pool": pool})
+async def control_node(
+    send: Send,
+    node: str,
+    verb: NodeVerb,
+    pool: str = "default",
+    at: Annotated[str | None, Query(description="For `drain`: an ISO time.")] = None,
+    reason: str | None = None,
+) -> Response:
+    """Cordon, uncordon or drain a node. `POST /v1/commands` also chooses nodes by their labels."""
+    return await send({"type": verb, "node": node, "pool": pool, "at": at, "reason": reason})
 
 
 def _sort_key(node: NodeStatus) -> list[str]:

@@ -39,6 +39,7 @@ def on_started(job: Job, started: m.Started, batch: Batch) -> None:
     if job.indexes is None or job.indexes.live.get(started.index) != started.number:
         return
     job.record.running += 1
+    job.record.is_under_way = job.spec.rules.min_parallelism > 1
     job.record.last_started_at_ms = batch.now_ms
     if started.index == 0 and started.number == 1:
         batch.waits.append(("started", batch.now_ms - job.record.created_at_ms))

@@ -13,6 +13,7 @@ cross. Three rules keep that true:
 from klamm.model.routes import Route
 from klamm.rescheduler import lifecycle
 from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.policy import demand
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
@@ -81,17 +82,19 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
     """Ask for more slots, or on other terms, if the job needs that."""
     record, claim = job.record, job.record.claim
     most = max(wanted, job.live)
+    least = min(most, demand.least_attempts(job))
     priority = route.priority(record.priority)
     excluded = tuple(watch.flavors for watch in record.node_watches)
     if claim is None:
         claim = record.claim = Claim(queue=route.queue, root=route.root, priority=0, most=0)
     else:
-        has_news = most > claim.most or priority != claim.priority or excluded != claim.excluded
-        if not (claim.answered and has_news):
+        has_new_terms = (least, priority, excluded) != (claim.least, claim.priority, claim.excluded)
+        if not (claim.answered and (most > claim.most or has_new_terms)):
             return
 
     record.epoch += 1
     claim.answered = False
+    claim.least = least
     claim.most = most
     claim.slots = min(claim.slots, most)
     claim.priority = priority
@@ -104,7 +107,7 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
         priority=priority,
         arrival=record.arrival,
         needs=job.spec.needs,
-        least=most if job.spec.needs.gang else 1,
+        least=most if job.spec.needs.gang else least,
         most=most,
         left=_indexes_left(job),
         preemptible=job.spec.preemptible,
@@ -113,6 +116,7 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
         runtime_ms=job.spec.rules.runtime_ms,
         was_admitted=record.active_ms is not None and record.moved_from is None,
         has_moved=record.moved_from is not None,
+        user=record.user,
     )
     batch.send(ADMISSION, claim.root, request)
 

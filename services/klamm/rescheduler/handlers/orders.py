@@ -80,6 +80,11 @@ def _update(job: Job, order: Order, known: Definitions) -> Event:
     is_reranked = order.queue is not None or order.priority is not None
     if is_reranked and name in known.queues and (cause := known.queues[name].too_high(priority)):
         return Rejected(message=cause)
+    # A timeout that its old queue has imposed is only lowered further.
+    own_timeout_ms = None if record.timeout_ms else job.spec.timeout_ms
+    is_moved = name != record.queue and name in known.queues
+    if is_moved and (cause := known.queues[name].too_long(own_timeout_ms)):
+        return Rejected(message=cause)
     if job.spec.needs.gang and order.parallelism not in (None, record.parallelism):
         return Rejected(message=f"job {record.job_id} is a gang, whose indexes all run at once")
     parallelism = order.parallelism or 0

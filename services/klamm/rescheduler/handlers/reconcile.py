@@ -77,6 +77,9 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
         scheduler_requests.follow_route(job, route, batch)
     may_go_on = _stop_all_if_needed(job, route, batch)
     if may_go_on and route:
+        if route.max_timeout_ms and record.request is None:
+            # A scheduler that knows the job already keeps the timeout that it was told.
+            job.hold_to_timeout(route.max_timeout_ms)
         job.expected_ms = state.history.expected_ms(job)
         _stop_surplus(job, route, batch)
         if demand.must_change_nodes(job, route):
@@ -109,6 +112,8 @@ def _catch_up(job: Job, now_ms: int) -> None:
     )
     if (job.is_winding_down or has_nothing_to_run) and (outcome := outcomes.outcome_of(job)):
         lifecycle.apply(record, "decided", now_ms, outcome)
+    if record.is_under_way and not job.live:
+        record.is_under_way = False
     if record.is_gang_broken and not (job.live or record.outcome):
         _regroup(job)
 
@@ -172,6 +177,11 @@ def _leave_nodes(job: Job, batch: Batch) -> None:
 def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
     record, gang = job.record, job.spec.needs.gang
     wanted = demand.wanted_attempts(job)
+    if record.claim and 0 < record.claim.slots < demand.least_attempts(job):
+        # It can start nothing on these, and would only keep them from others.
+        _leave_nodes(job, batch)
+        if job.live:
+            return
     if gang and record.claim and record.claim.most < wanted:
         # Two gangs that each kept a part while they waited for the rest could wait for ever.
         claims.release(job, 0, batch)

@@ -22,21 +22,21 @@ def on_unschedulable(job: Job, news: m.Unschedulable, batch: Batch) -> None:
 
 
 def run(job: Job, route: Route, count: int, batch: Batch) -> None:
-    """Ask for `count` more attempts, and pass on a change of queue or priority."""
+    """Ask for `count` more attempts, and pass on a change of the terms on which the job waits."""
     record, request = job.record, job.record.request
-    priority = route.priority(record.priority)
+    priority, least = route.priority(record.priority), demand.least_attempts(job)
     work = None
     spans, avoid, failed_on = job.starting_indexes().start(count) if count > 0 else ([], {}, {})
     if spans and request is None:
         request = record.request = _new_request(job, route, priority)
         work = replace(_work(job, request), launch=job.spec.launch, rows=job.spec.rows)
-    if request and (spans or request.queue != route.queue or request.priority != priority):
-        request.queue = route.queue
-        request.priority = priority
+    terms = route.queue, priority, least
+    if request and (spans or terms != (request.queue, request.priority, request.least)):
+        request.queue, request.priority, request.least = terms
         if spans:
             request.is_withdrawn = False
         message = m.Run(
-            record.uid, route.queue, priority, spans, work, avoid, job.expected_ms, failed_on
+            record.uid, route.queue, priority, spans, work, avoid, job.expected_ms, failed_on, least
         )
         batch.send(SCHEDULER, request.pool, message)
 
@@ -69,7 +69,8 @@ def follow_route(job: Job, route: Route, batch: Batch) -> None:
     """Drop the request and the watches that lead nowhere, as far as no attempt depends on them."""
     record, request = job.record, job.record.request
     for watch in record.node_watches:
-        if watch.unschedulable is None or not route.leads_to(watch, job.spec.needs):
+        is_outdated = watch.unschedulable is None or watch.least > demand.least_attempts(job)
+        if is_outdated or not route.leads_to(watch, job.spec.needs):
             _drop_node_watch(job, watch, batch)
     if request is None or job.live:
         return
@@ -80,7 +81,9 @@ def follow_route(job: Job, route: Route, batch: Batch) -> None:
         claims.release(job, 0, batch)
         record.node_watches += (request,)
         key = m.node_watch_key(record.uid, request.number)
-        message = m.WatchNodes(key, _work(job, request), request.unschedulable)
+        work = _work(job, request)
+        work = replace(work, needs=replace(work.needs, least=request.least))
+        message = m.WatchNodes(key, work, request.unschedulable)
         batch.send(SCHEDULER, request.pool, message)
 
 
@@ -133,4 +136,5 @@ def _work(job: Job, request: SchedulerRequest) -> m.Work:
         is_wide=spec.size > 1 and not spec.needs.gang,
         flavors=request.flavors,
         expected_causes=retries.expected_causes(spec.rules),
+        user=job.record.user,
     )

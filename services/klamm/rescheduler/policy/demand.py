@@ -22,7 +22,17 @@ def wanted_attempts(job: Job) -> int:
     if gang := job.spec.needs.gang:
         return 0 if job.live or backing_off else gang
     in_this_round = job.remaining - job.uncleared - (job.indexes.outgrown if job.indexes else 0)
-    return max(0, min(record.parallelism, MAX_LIVE_ATTEMPTS, in_this_round) - backing_off)
+    wanted = min(record.parallelism, MAX_LIVE_ATTEMPTS, in_this_round) - backing_off
+    return wanted if wanted >= least_attempts(job) else 0
+
+
+def least_attempts(job: Job) -> int:
+    """What `min_parallelism` comes to now. It is no more than the job could ever have."""
+    least = job.spec.rules.min_parallelism
+    if least == 1 or job.record.is_under_way:
+        return 1
+    outgrown = job.indexes.outgrown if job.indexes else 0
+    return max(1, min(least, job.record.parallelism, job.remaining - outgrown))
 
 
 def needs_more_memory(job: Job) -> bool:

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from klamm.rescheduler.state import memory
 from klamm.rescheduler.state.indexes import Done, Indexes
 from klamm.runtime.interning import interned
+from klamm_schemas.codec import decode, encode_changes
 from klamm_schemas.private.progress import JobRecord, StoredJob, selected_in
-from klamm_schemas.private.spec import JobSpec
+from klamm_schemas.private.spec import JobSpec, Launch
 
 _NO_LABELS: dict[str, str] = {}
 
@@ -47,6 +48,8 @@ class Job:
         job = cls(stored.record, stored.spec)
         if stored.record.memory_milli:
             job.ask_for_memory(stored.record.memory_milli)
+        if stored.record.timeout_ms:
+            job.hold_to_timeout(stored.record.timeout_ms)
         has_gaps = stored.spec.selected or stored.gates
         if not job.is_finished and (stored.chunks or stored.indexes or has_gaps):
             job._indexes = Indexes.restore(stored)
@@ -133,6 +136,18 @@ class Job:
     def ask_for_memory(self, request_milli: int) -> None:
         self.record.memory_milli = request_milli
         self.spec = memory.grown(self.spec, request_milli)
+
+    def hold_to_timeout(self, timeout_ms: int) -> None:
+        """Unless its own is no longer."""
+        launch = decode(Launch, self.spec.launch)
+        if launch.timeout_ms is not None and launch.timeout_ms <= timeout_ms:
+            return
+        self.record.timeout_ms = timeout_ms
+        self.spec = replace(
+            self.spec,
+            rules=interned(replace(self.spec.rules, runtime_ms=timeout_ms + launch.stop_grace_ms)),
+            launch=encode_changes(replace(launch, timeout_ms=timeout_ms)).decode(),
+        )
 
     def take_unsaved(self) -> dict[str, object | None]:
         """The records to store at the end of a step that has changed the job, by key."""

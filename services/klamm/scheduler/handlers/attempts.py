@@ -75,9 +75,14 @@ def _end(
     is_returned: bool = False,
 ) -> None:
     attempt, record, job = placement.attempt, placement.record, placement.job
+    held_until_ms = placement.by_own_clock(end.at_ms)
+    if job and (
+        past_use := state.pools[job.work.pool].past_uses.changing(job.demand.queue, batch.now_ms)
+    ):
+        past_use.end(record.resources_milli, held_until_ms, batch.now_ms)
     state.remove_placement(executor, placement)
     if state.meters:
-        state.meters.end(executor.record.pool, record, end.at_ms, batch.now_ms)
+        state.meters.end(executor.record.pool, record, held_until_ms, batch.now_ms)
     batch.delete(leases.placement_key(executor, attempt))
     if record.stop_as is None:
         leases.write(executor, str(attempt), None, batch)

@@ -25,6 +25,8 @@ _PREEMPTION_COST = 10
 
 def schedule(state: State, pool: Pool, clock: Clock, batch: Batch) -> None:
     """The pool stays among the changed ones unless all that could be decided has been."""
+    pool.follow_drains(batch.now_ms)
+    pool.update_shares(batch.now_ms)
     budget = _DECISIONS_PER_STEP
     for job, unschedulable in islice(pool.jobs_to_review(), budget):
         requests.set_unschedulable(state, job, unschedulable, batch)
@@ -32,7 +34,7 @@ def schedule(state: State, pool: Pool, clock: Clock, batch: Batch) -> None:
     if not budget:
         return
 
-    pool.wake_at_ms = None
+    pool.wake_at_ms = pool.drains.next_change_ms
     freed = pool.freed_nodes()
     pool.open_shapes_that_fit(freed)
     proposals.expire_earmarks(pool, freed, clock)
@@ -67,6 +69,8 @@ def _carry_out(
             case Place(job, assignments):
                 if line := pool.line_of(job):
                     line.served_at_ms = batch.now_ms
+                    for cohort in line.queue.cohorts:
+                        cohort.served_at_ms = batch.now_ms
                 leases.lease(state, job, assignments, batch)
                 budget -= len(assignments)
             case Preempt(promise, victims):

@@ -5,13 +5,23 @@ from typing import Literal
 from klamm.runtime.core import Batch
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
+from klamm_schemas.codec import encode
 from klamm_schemas.durations import format_instant
 from klamm_schemas.private.leases import AttemptSample, NodeSpec, Registration
-from klamm_schemas.private.records import EXECUTOR_KEY, SAMPLES_KEY, ExecutorSamples, NodeList
+from klamm_schemas.private.records import (
+    EXECUTOR_KEY,
+    SAMPLES_KEY,
+    ExecutorRecord,
+    ExecutorSamples,
+    NodeList,
+)
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.taints import format_taint
 from klamm_schemas.topics import CATALOG, LEASES
+
+_MOST_NODES_BYTES = 3840 * 1024
+"""A record of 4 MiB, less room for the cordons and quarantines that may be added to it."""
 
 
 def store(executor: Executor, batch: Batch) -> None:
@@ -24,12 +34,22 @@ def node_list(executor: Executor) -> NodeList:
     return NodeList(nodes=[_status_of(node, executor) for node in executor.record.nodes])
 
 
+def why_too_large(record: ExecutorRecord) -> str | None:
+    size = max(len(encode(record)), len(encode(node_list(Executor(record)))))
+    if size <= _MOST_NODES_BYTES:
+        return None
+    return (
+        f"its nodes take {size} bytes, and the limit is {_MOST_NODES_BYTES}; "
+        "divide them among several executors"
+    )
+
+
 def forget(state: State, executor: Executor, batch: Batch) -> None:
-    """All but its cordons, since a machine can be under repair for weeks."""
+    """All but its cordons and drains, since a machine can be under repair for weeks."""
     address, record = executor.address, executor.record
     record.quarantines.clear()
     state.quarantines.note(executor)
-    if record.cordoned:
+    if record.cordoned or record.drains_at_ms:
         record.nodes, record.is_forgotten = [], True
         state.executors.note_news(executor, batch.now_ms)
         batch.put(EXECUTOR_KEY + address, record)
@@ -62,6 +82,7 @@ def _status_of(node: NodeSpec, executor: Executor) -> NodeStatus:
     until = None
     if quarantine and not quarantine.is_on_trial:
         until = format_instant(quarantine.until_ms)
+    drain_at_ms = executor.record.drains_at_ms.get(node.name)
     return NodeStatus(
         name=node.name,
         pool=executor.record.pool,
@@ -72,6 +93,8 @@ def _status_of(node: NodeSpec, executor: Executor) -> NodeStatus:
         taints=[format_taint(taint) for taint in node.taints],
         quarantine_cause=quarantine.cause if quarantine else None,
         quarantined_until=until,
+        drain_at=None if drain_at_ms is None else format_instant(drain_at_ms),
+        reason=executor.record.reasons.get(node.name),
     )
 
 

@@ -11,7 +11,7 @@ from klamm.runtime.core import PartitionId, Record
 from klamm.scheduler.handlers import executors
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
-from klamm_schemas.codec import FormatError, decode, encode
+from klamm_schemas.codec import FormatError, decode
 from klamm_schemas.names import as_name, as_text
 from klamm_schemas.private.leases import Inventory, NodeSpec, Present, Report, address_of
 from klamm_schemas.private.records import ExecutorRecord
@@ -19,8 +19,6 @@ from klamm_schemas.private.spec import Amounts
 from klamm_schemas.taints import format_taint
 
 _MOST_REPORT_BYTES = 4 * 1024 * 1024
-_MOST_NODES_BYTES = 3840 * 1024
-"""A record of 4 MiB, less room for what the scheduler adds to the nodes later."""
 _MOST_RESOURCES = 256
 _LONGEST_TEXT = 1024
 _TOO_MANY_MILLI = 2**63 * 1000
@@ -66,12 +64,10 @@ def _check_inventory(report: Report, inventory: Inventory, known: Executor | Non
     record = ExecutorRecord(
         pool=report.pool, name=report.executor, generation=0, nodes=inventory.nodes
     )
-    size = max(len(encode(record)), len(encode(executors.node_list(Executor(record)))))
-    if size > _MOST_NODES_BYTES:
-        raise FormatError(
-            f"its nodes take {size} bytes, and the limit is {_MOST_NODES_BYTES}; "
-            "divide them among several executors"
-        )
+    if known:
+        record.drains_at_ms, record.reasons = known.record.drains_at_ms, known.record.reasons
+    if cause := executors.why_too_large(record):
+        raise FormatError(cause)
 
 
 def _check_node(node: NodeSpec) -> None:

@@ -25,7 +25,7 @@ _LEADER_PORTS = range(20_000, 30_000)
 
 
 def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -> None:
-    """Lease the job's first waiting attempts. A gang's are all leased in the one transaction."""
+    """Lease the job's first waiting attempts. Those that start together share a transaction."""
     pool, needs = state.changing_pool(job.work.pool), job.work.needs
     gang = None
     if needs.gang:
@@ -51,11 +51,14 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
             leased_at_ms=batch.now_ms,
         )
         if state.meters:
-            state.meters.begin(pool.name, job.demand.queue, record)
+            state.meters.begin(pool.name, job.demand.queue, job.work.user, record)
+        if past_use := pool.past_uses.changing(job.demand.queue, batch.now_ms):
+            past_use.begin(needs.resources_milli, batch.now_ms)
         state.add_placement(executor, attempt, record)
         batch.put(placement_key(executor, attempt), record)
     batch.put(f"{job.uid}/demand", job.demand)
     pool.requeue(job)
+    pool.set_least(job, 1)
 
 
 def _take_attempt(job: Job, node: Node, pool: Pool) -> AttemptId:

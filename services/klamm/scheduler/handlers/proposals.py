@@ -35,6 +35,7 @@ def answer(state: State, pool: Pool, batch: Batch) -> None:
         if proposal.uid in pool.holds.earmarks:
             state.changing_pool(pool.name).holds.end_earmarks(proposal.uid)
         job = _job_of(proposal)
+        job.avoided = pool.drains.too_late_for(proposal.runtime_ms)
         line = Line.of_one(job, pool.changing_queue(proposal.queue))
         finding = proofs.prove(proposal, line, state, batch.now_ms)
         _earmark(pool, job, finding.spots, batch.now_ms)
@@ -50,7 +51,8 @@ def answer(state: State, pool: Pool, batch: Batch) -> None:
             flavors=proposal.flavors,
             attempts=len(finding.spots),
             victims=victims,
-            is_unschedulable=not finding.spots and bool(pool.nodes.why_unschedulable(job.needs)),
+            is_unschedulable=not finding.spots
+            and bool(pool.nodes.why_unschedulable(job.needs, without=job.avoided)),
             until_ms=finding.until_ms,
         )
         batch.send(ADMISSION, proposal.partition, proof)
@@ -98,7 +100,7 @@ def _is_being_cleared(earmark: Hold) -> bool:
 
 
 def _earmark(pool: Pool, job: Job, spots: list[Spot], now_ms: int) -> None:
-    """One for each attempt, or one for a gang."""
+    """One for each attempt, or one for those that start together."""
     for first in range(0, len(spots), job.members):
         together = spots[first : first + job.members]
         members = Counter(spot.node for spot in together)
@@ -142,5 +144,6 @@ def _job_of(proposal: Propose) -> Job:
         priority=proposal.priority,
         spans=[(0, proposal.attempts - 1, 1)],
         expected_ms=proposal.expected_ms,
+        least=proposal.needs.least,
     )
     return Job(proposal.uid, work, demand, waiting_since_ms=arrival_ms(proposal.arrival))

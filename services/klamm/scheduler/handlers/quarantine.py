@@ -73,6 +73,7 @@ def on_failure(
         batch.now_ms,
         could_not_start=stage == "start" or end.exit_code in blame.CANNOT_START_CODES,
     )
+    case.streaks[placement.node].queues.add(job.demand.queue)
     own = executor.record.quarantines.get(record.node)
     if own is None:
         _judge(state, pool, job, stage, case.streaks[placement.node], batch)
@@ -115,6 +116,9 @@ def _judge(state: State, pool: Pool, job: Job, stage: Stage, streak: Streak, bat
         return
     what = "does not start there but does" if stage == "start" else "fails there but succeeds"
     cause = f"{job.program} {what} on other nodes: {streak.last_cause}"
+    if any(queue.private for queue in map(pool.definition_of, streak.queues | {job.demand.queue})):
+        # Every token reads the nodes.
+        cause = f"a program of a private queue {what} on other nodes"
     _impose(state, executor, streak.node.name, name, cause, batch)
 
 

@@ -24,6 +24,7 @@ def on_run(state: State, run: m.Run, batch: Batch) -> None:
         job.demand.failed_on.update(islice(run.failed_on.items(), room))
     job.demand.expected_ms = run.expected_ms
     pool = state.changing_pool(job.work.pool)
+    pool.set_least(job, 1 if job.placements else run.least)
     pool.set_demand(job, sorted(job.demand.spans + run.spans), run.queue, run.priority)
     if job.uid in pool.holds.earmarks:
         proposals.take_up_earmarks(pool, job)
@@ -75,6 +76,10 @@ def on_watch_nodes(state: State, watch: m.WatchNodes, batch: Batch) -> None:
 def on_explain(state: State, explain: m.Explain, batch: Batch) -> None:
     """It is answered at the end of the step, when all is decided."""
     state.to_explain.append(explain)
+    job = state.jobs.get(explain.explanation.uid)
+    if job and state.pools[job.work.pool].shares.recount_at_ms is not None:
+        # Past use has faded since the pool was last scheduled.
+        state.changing_pool(job.work.pool)
 
 
 def set_unschedulable(state: State, job: Job, wait: m.Wait | None, batch: Batch) -> None:

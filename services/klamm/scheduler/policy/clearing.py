@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from klamm.model.numbers import earliest
 from klamm.model.room import Room
-from klamm.scheduler.policy import backfill
+from klamm.scheduler.policy import backfill, topology
+from klamm.scheduler.policy.placement import find
 from klamm.scheduler.policy.victims import (
     Cost,
     Victim,
@@ -70,12 +71,12 @@ class Clearing:
                     self._candidates[node].append(victim)
 
     def spots(self, wanted: int) -> list[Spot]:
-        """As many as there are, up to that number. For a gang, all or none."""
+        """As many as there are, up to that number. All or none of those that start together."""
         needs = self._job.needs
-        domains: dict[str, list[Node]] = defaultdict(list)
-        for node in self._nodes(wanted):
-            domains[node.domain(needs)].append(node)
-        found = (self._spots_on(nodes, wanted) for nodes in domains.values())
+        if needs.levels and (free := find(self._line, self._pool, self._now_ms).assignments):
+            return [Spot(node, []) for node, _ in free]
+        domains = chain.from_iterable(topology.domains_by_level(self._nodes(wanted), needs))
+        found = (self._spots_on(nodes, wanted) for nodes in domains)
         whole = [spots for spots in found if len(spots) >= self._job.members]
         return min(whole, key=lambda spots: sum(len(spot.victims) for spot in spots), default=[])
 
@@ -100,13 +101,13 @@ class Clearing:
 
     def _nodes(self, wanted: int) -> Iterator[Node]:
         """Those that have room, are about to, or could be made to."""
-        needs, nodes = self._job.needs, self._pool.nodes
+        needs, avoided, nodes = self._job.needs, self._job.avoided, self._pool.nodes
         with_room = nodes.with_room(needs)
-        if not needs.gang_label:
-            with_room = islice(with_room, wanted + len(self._pool.holds.on))
+        if not (needs.gang_label or needs.levels):
+            with_room = islice(with_room, wanted + len(self._pool.holds.on) + len(avoided))
         vacated = (nodes.by_key.get(placement.node) for placement in self._leaving)
         for node in dict.fromkeys(chain(with_room, vacated, self._candidates)):
-            if node and node.could_hold(needs):
+            if node and node.could_hold(needs) and node.spec.name not in avoided:
                 yield node
 
     def _spots_on(self, nodes: list[Node], wanted: int) -> list[Spot]:

@@ -60,16 +60,21 @@ def keep_promises(pool: Pool, freed: list[Node]) -> Iterator[Decision]:
     for node in freed:
         for hold in list(pool.holds.on.get(node, ())):
             if hold.kind == "promise":
-                yield from _keep(hold)
+                yield from _keep(hold, pool)
 
 
-def _keep(promise: Hold) -> Iterator[Decision]:
+def _keep(promise: Hold, pool: Pool) -> Iterator[Decision]:
     """It is kept, or waits for its victims, or has lost its room to a higher priority."""
+    too_late = pool.drains.too_late_for(promise.job.work.runtime_ms)
+    is_too_late = any(node.spec.name in too_late for node in promise.members)
+    if is_too_late or pool.is_out_of_budget(promise.job):
+        yield DropHold(promise)
+        return
     resources = promise.job.needs.resources_milli
     full = [node for node, count in promise.members.items() if node.room.copies(resources) < count]
     if not full:
         yield DropHold(promise)
-        yield Place(promise.job, placement.assign(promise.members, resources))
+        yield Place(promise.job, placement.assign(promise.members, promise.job.needs))
     elif not all(_is_being_vacated(node) for node in full):
         yield DropHold(promise)
 
@@ -104,7 +109,7 @@ class Cycle:
             elif line.queue.can_preempt and (preempt := self._find_victims(line)):
                 yield from self._serve(line, order)
                 yield preempt
-                yield from _keep(preempt.promise)
+                yield from _keep(preempt.promise, pool)
             elif pool.open_shapes or may_preempt:
                 self._has_passed = True
             else:
@@ -166,13 +171,15 @@ class Cycle:
             pool.wake_by(line.next_search_ms)
             return None
         if self._shares is None:
-            self._shares = ShareSnapshot(pool.queues.values(), pool.nodes.total)
+            self._shares = ShareSnapshot(pool)
         search = VictimSearch(line, pool, self._shares, self._now_ms)
         preemption = search.best()
         if preemption is None:
             if search.nodes_tried > _LONG_SEARCH_NODES or len(pool.waiting) > _MANY_QUEUES:
                 self._back_off(line)
             pool.wake_by(search.wake_at_ms)
+            if line.queue.policy.for_fair_share:
+                pool.wake_for_shares(pool.shares.recount_at_ms)
             return None
         victims = [
             (member, search.cause(victim))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from klamm.model import forecast
 from klamm.model.filters import first_mismatch
+from klamm.model.fit import Domain
 from klamm.model.forecast import MOST_ENDS, MOST_WAITERS, End, Outlook, Waiter
 from klamm.model.room import Gpus, Room
 from klamm.scheduler.state.jobs import Job, Rank
@@ -33,8 +34,8 @@ class _Seat(NamedTuple):
 
 class _Turn(NamedTuple):
     negated_priority: int
-    weighted_share: float
-    """Of its queue, once the queue's earlier jobs have started."""
+    part_of_fair_share: float
+    """What its queue has of that, once the queue's earlier jobs have started."""
     rank: Rank
     job: Job
 
@@ -84,10 +85,11 @@ def _rival_lines(pool: Pool, suitable: list[Node]) -> dict[PoolQueue, list[Line]
 
 def _turns(queue: PoolQueue, lines: list[Line], pool: Pool) -> Iterator[_Turn]:
     total = pool.nodes.total
-    share = queue.share(total)
+    share, fair_share = queue.share(total), queue.fair_share
     for rank, job in heapq.merge(*map(_ranked, lines)):
-        weighted_share = share / queue.weight if queue.weight else math.inf
-        yield _Turn(rank.negated_priority, weighted_share, rank, job)
+        yield _Turn(
+            rank.negated_priority, share / fair_share if fair_share else math.inf, rank, job
+        )
         parts = (amount / total[name] for name, amount in job.needs.resources_milli if total[name])
         share += job.pending * max(parts, default=0)
 
@@ -120,12 +122,11 @@ class _Openings:
     """How many attempts of one kind fit where."""
 
     def __init__(self) -> None:
-        self.on_node: dict[str, dict[Node, int]] = defaultdict(dict)
-        """By domain."""
-        self.in_domain: Counter[str] = Counter()
+        self.on_node: dict[Domain, dict[Node, int]] = defaultdict(dict)
+        self.in_domain: Counter[Domain] = Counter()
         self.changes_seen = 0
 
-    def note(self, node: Node, domain: str, copies: int) -> None:
+    def note(self, node: Node, domain: Domain, copies: int) -> None:
         self.in_domain[domain] += copies - self.on_node[domain].pop(node, 0)
         if copies:
             self.on_node[domain][node] = copies
@@ -169,7 +170,7 @@ class _ScratchNodes:
         """Only the nodes that have changed since the last call are looked at again."""
         needs = job.needs
         if job not in self._by_job:
-            self._by_job[job] = self._by_kind[replace(needs, gang=0)]
+            self._by_job[job] = self._by_kind[replace(needs, gang=0, least=1)]
         openings = self._by_job[job]
         changed = dict.fromkeys(self._changes[openings.changes_seen :])
         openings.changes_seen = len(self._changes)

@@ -5,16 +5,22 @@ with the lowest dominant share for its weight, then the oldest job. A borrower g
 them while a queue that would only preempt it again is waiting. Once a job of a queue has had to
 wait, the queue's others are tried shortest first, unless it is `strict_fifo`.
 
-Indexed queues join as their turn comes. Once a line is passed, the indexed ones of its kind are
-left out: they would find no room either, unless some is held for them.
+In a tree with weights, that choice is made among siblings, from the top down. A cohort takes its
+turn with the job that is first within it, and with its own share.
+
+Indexed queues and cohorts join as their turn comes. Once a line is passed, the indexed ones of its
+kind are left out: they would find no room either, unless some is held for them.
 """
 
 import heapq
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from klamm.model.backfill import backfill_order
+from klamm.model.shares import ShareAccount
 from klamm.scheduler.state.pool import Pool
 from klamm.scheduler.state.queues import Line, LineKind, PoolQueue
 from klamm.scheduler.state.waiting_index import IndexedLine, Turn
@@ -32,11 +38,16 @@ class _LineEntry(Struct, order=True):
     line: Line
 
 
-class _QueueEntry(Struct, order=True):
+class _Entry(Struct, order=True):
+    """Sorts siblings."""
+
     turn: Turn
     """Of its first line."""
+    is_estimate: bool
+    """Of a cohort that has not been looked into. Its turn is no earlier than this one."""
+    account: ShareAccount
     lines: list[_LineEntry]
-    """A heap."""
+    """Of a queue: a heap."""
 
 
 class _Cursor(Struct, order=True):
@@ -47,45 +58,36 @@ class _Cursor(Struct, order=True):
     kind: LineKind
 
 
+class _Children(NamedTuple):
+    """Of a cohort or of the pool. Both are heaps."""
+
+    entries: list[_Entry]
+    cursors: list[_Cursor]
+
+
 class FairOrder:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._was_served = False
         unindexed = pool.index.unindexed.values()
         self._reclaimed_roots = {queue.root for queue in unindexed if queue.waits_to_reclaim}
-        self._queues: list[_QueueEntry] = []
+        self._children: dict[ShareAccount, _Children] = {}
         self._joined: set[PoolQueue] = set()
         self._passed: set[LineKind] = set()
         self._backfilling: set[PoolQueue] = set()
-        self._cursors = [
-            _Cursor(entries[0], 0, kind)
-            for kind, entries in pool.index.by_kind.items()
-            if not kind.shape.unschedulable
-        ]
-        heapq.heapify(self._cursors)
 
     def served(self) -> None:
         """The latest line was served, and takes another turn if it has jobs left."""
         self._was_served = True
 
     def __iter__(self) -> Iterator[Line]:
-        pool = self._pool
-        for queue in pool.index.unindexed.values():
-            self._join(queue)
-        for line in pool.holds.reservations:
-            self._join(line.queue)
-        for pauses in pool.holds.pauses.values():
-            if paused := pool.line_of(pauses[0].job):
-                self._join(paused.queue)
-        for earmarks in pool.holds.earmarks.values():
-            if lender := pool.line_of(earmarks[0].job):
-                self._join(lender.queue)
-
-        while True:
-            self._join_indexed_queues()
-            if not self._queues:
-                return
-            lines = heapq.heappop(self._queues).lines
+        top = self._pool.shares.top
+        self._join_unindexed_queues()
+        while self._first(top):
+            entry = heapq.heappop(self._children[top].entries)
+            while not entry.lines:
+                entry = heapq.heappop(self._children[entry.account].entries)
+            lines = entry.lines
             line = heapq.heappop(lines).line
             self._was_served = False
             yield line
@@ -94,27 +96,90 @@ class FairOrder:
                 lines = self._shortest_first(line.queue, lines)
             elif line.ranks:
                 heapq.heappush(lines, self._line_entry(line))
-            self._push(line.queue, lines)
+            self._push_queue(line.queue, lines)
+            for cohort in line.queue.cohorts:
+                self._push_cohort(cohort)
 
-    def _shortest_first(self, queue: PoolQueue, lines: list[_LineEntry]) -> list[_LineEntry]:
-        if queue.is_strict or queue in self._backfilling:
-            return lines
-        self._backfilling.add(queue)
-        return sorted(self._line_entry(entry.line) for entry in lines)
+    def _join_unindexed_queues(self) -> None:
+        """With those for which room is held."""
+        pool, holds = self._pool, self._pool.holds
+        holders = (each[0].job for each in (*holds.pauses.values(), *holds.earmarks.values()))
+        lines = (*holds.reservations, *filter(None, map(pool.line_of, holders)))
+        cohorts: dict[ShareAccount, None] = {}
+        for queue in (*pool.index.unindexed.values(), *(line.queue for line in lines)):
+            self._join(queue)
+            cohorts |= dict.fromkeys(queue.cohorts)
+        for cohort in sorted(cohorts, key=lambda each: len(each.cohorts), reverse=True):
+            self._push_cohort(cohort)
 
-    def _join_indexed_queues(self) -> None:
+    # Among siblings.
+
+    def _first(self, parent: ShareAccount) -> _Entry | None:
+        """The child whose turn it is. It stays in the heap."""
+        entries = self._children_of(parent).entries
+        while True:
+            self._join_indexed_queues(parent)
+            if not (entries and entries[0].is_estimate):
+                return entries[0] if entries else None
+            cohort = heapq.heappop(entries).account
+            if cohort not in self._children:
+                self._push_cohort(cohort)
+
+    def _children_of(self, parent: ShareAccount) -> _Children:
+        if parent not in self._children:
+            indexed = self._pool.index.branches[parent]
+            entries = [
+                _Entry(self._turn_of(cohort, min(negated_priorities)), True, cohort, [])
+                for cohort, negated_priorities in indexed.cohorts.items()
+            ]
+            cursors = [
+                _Cursor(lines[0], 0, kind)
+                for kind, lines in indexed.by_kind.items()
+                if not kind.shape.unschedulable
+            ]
+            heapq.heapify(entries)
+            heapq.heapify(cursors)
+            self._children[parent] = _Children(entries, cursors)
+        return self._children[parent]
+
+    def _join_indexed_queues(self, parent: ShareAccount) -> None:
         """Those that could come before all that have joined."""
-        while self._cursors:
-            cursor = self._cursors[0]
-            if self._queues and self._queues[0].turn < cursor.entry.turn:
+        entries, cursors = self._children[parent]
+        while cursors:
+            cursor = cursors[0]
+            if entries and entries[0].turn < cursor.entry.turn:
                 return
-            heapq.heappop(self._cursors)
+            heapq.heappop(cursors)
             if cursor.kind in self._passed:
                 continue
             self._join(cursor.entry.queue)
-            entries, position = self._pool.index.by_kind[cursor.kind], cursor.position + 1
-            if position < len(entries):
-                heapq.heappush(self._cursors, _Cursor(entries[position], position, cursor.kind))
+            lines = self._pool.index.branches[parent].by_kind[cursor.kind]
+            position = cursor.position + 1
+            if position < len(lines):
+                heapq.heappush(cursors, _Cursor(lines[position], position, cursor.kind))
+
+    def _push(self, entry: _Entry) -> None:
+        parent = entry.account.parent or self._pool.shares.top
+        heapq.heappush(self._children_of(parent).entries, entry)
+
+    def _push_cohort(self, cohort: ShareAccount) -> None:
+        if first := self._first(cohort):
+            turn = replace(
+                self._turn_of(cohort, first.turn.negated_priority),
+                would_be_reclaimed=first.turn.would_be_reclaimed,
+                lacks_reservation=first.turn.lacks_reservation,
+            )
+            self._push(_Entry(turn, False, cohort, []))
+
+    def _turn_of(self, cohort: ShareAccount, negated_priority: int) -> Turn:
+        return Turn(
+            negated_priority=negated_priority,
+            weighted_share=cohort.weighted_share(self._pool.nodes.total),
+            arrival=cohort.served_at_ms * 1000,
+            uid=cohort.name,
+        )
+
+    # Within a queue.
 
     def _join(self, queue: PoolQueue) -> None:
         if queue in self._joined:
@@ -123,7 +188,13 @@ class FairOrder:
         schedulable = (line for kind, line in queue.lines.items() if not kind.shape.unschedulable)
         lines = [self._line_entry(line) for line in schedulable]
         heapq.heapify(lines)
-        self._push(queue, lines)
+        self._push_queue(queue, lines)
+
+    def _shortest_first(self, queue: PoolQueue, lines: list[_LineEntry]) -> list[_LineEntry]:
+        if queue.is_strict or queue in self._backfilling:
+            return lines
+        self._backfilling.add(queue)
+        return sorted(self._line_entry(entry.line) for entry in lines)
 
     def _line_entry(self, line: Line) -> _LineEntry:
         head = line.ranks[0]
@@ -135,7 +206,7 @@ class FairOrder:
             head.negated_priority, lacks_reservation, order, head.arrival, head.uid, line
         )
 
-    def _push(self, queue: PoolQueue, lines: list[_LineEntry]) -> None:
+    def _push_queue(self, queue: PoolQueue, lines: list[_LineEntry]) -> None:
         if not lines:
             return
         pool, first = self._pool, lines[0]
@@ -148,7 +219,7 @@ class FairOrder:
             arrival=first.arrival,
             uid=first.uid,
         )
-        heapq.heappush(self._queues, _QueueEntry(turn, lines))
+        self._push(_Entry(turn, False, queue, lines))
 
     def _would_be_reclaimed(self, line: Line) -> bool:
         root = line.queue.root

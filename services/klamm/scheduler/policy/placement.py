@@ -1,4 +1,4 @@
-"""Chooses the nodes for the job at the head of a line: for one attempt, or for a whole gang.
+"""Chooses the nodes for the job at the head of a line: for one attempt, or for several at once.
 
 A node goes through these steps, in this order:
 
@@ -8,19 +8,19 @@ A node goes through these steps, in this order:
 4. If one of `LAST_RESORTS` applies, it is used only when no other node will do.
 5. Of the rest, the one with the lowest `SCORES` wins, and of equals the one that fits best.
 
-A gang skips the scores. It goes to the domain with the least to spare, on as few nodes as it can.
+Attempts that start together skip the scores, and keep close to each other: see `topology`.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections import Counter
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from klamm.model.room import Gpus
-from klamm.scheduler.policy import backfill, packing
+from klamm.scheduler.policy import backfill, packing, topology
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
 from klamm.scheduler.state.queues import Line
-from klamm_schemas.private.spec import Amounts, Needs
+from klamm_schemas.private.spec import Needs
 from klamm_schemas.taints import untolerated
 
 _NODES_COMPARED = 64
@@ -62,17 +62,17 @@ SCORES: list[Callable[[Node, Needs, Pool], float]] = [
 
 
 def find(line: Line, pool: Pool, now_ms: int) -> Found:
-    if line.shape.needs.gang:
-        return _find_for_gang(line, pool, now_ms)
+    if line.shape.needs.starts_together:
+        return _find_for_several(line, pool, now_ms)
     return _find_for_one(line, pool, now_ms)
 
 
-def assign(members: Counter[Node], resources_milli: Amounts) -> list[Assignment]:
+def assign(members: Counter[Node], needs: Needs) -> list[Assignment]:
     """Picks the devices for the attempts on each node, which must have room for them."""
-    assignments = []
-    for node, count in members.items():
+    assignments, resources_milli = [], needs.resources_milli
+    for node in topology.in_rank_order(members, needs):
         room = node.room.copy()
-        for _ in range(count):
+        for _ in range(members[node]):
             gpus = room.pick_gpus(resources_milli)
             room.take(resources_milli, gpus)
             assignments.append(Assignment(node, gpus))
@@ -108,54 +108,29 @@ def _find_for_one(line: Line, pool: Pool, now_ms: int) -> Found:
     return Found([], has_room)
 
 
-def _find_for_gang(line: Line, pool: Pool, now_ms: int) -> Found:
-    needs = line.shape.needs
+def _find_for_several(line: Line, pool: Pool, now_ms: int) -> Found:
+    needs, avoided = line.shape.needs, line.kind.avoided
     failed_on = set(line.head.demand.avoid.values())
-    room: Counter[str] = Counter()
-    spare: dict[str, Counter[Node]] = defaultdict(Counter)
-    for node in pool.nodes.with_room(needs):
-        domain = node.domain(needs)
-        room[domain] += node.room.copies(needs.resources_milli)
-        if node.spec.name in line.kind.avoided:
-            continue
-        if count := backfill.spare(node, line, pool.holds, now_ms):
-            spare[domain][node] = count
-
-    preferred = [_without_last_resorts(nodes, needs, failed_on) for nodes in spare.values()]
-    nodes = _tightest(preferred, needs.gang) or _tightest(spare.values(), needs.gang)
-    if nodes:
-        return Found(assign(_fewest_nodes(nodes, needs.gang), needs.resources_milli))
-    return Found([], has_room=max(room.values(), default=0) >= needs.gang)
+    room = pool.nodes.room_for(needs)
+    spare: dict[Node, int] = {}
+    for node, copies in room.items():
+        count = backfill.spare(node, line, pool.holds, now_ms) if node in pool.holds.on else copies
+        if count and node.spec.name not in avoided:
+            spare[node] = count
+    preferred = {
+        node: count for node, count in spare.items() if not _is_last_resort(node, needs, failed_on)
+    }
+    members = topology.best_fit(preferred, needs)
+    if not members and len(spare) > len(preferred):
+        members = topology.best_fit(spare, needs)
+    if members:
+        return Found(assign(members, needs))
+    return Found([], has_room=topology.most_in_one_domain(room, needs) >= needs.members)
 
 
 def _is_last_resort(node: Node, needs: Needs, failed_on: Container[str | None]) -> bool:
-    return any(applies(node, needs, failed_on) for applies in LAST_RESORTS)
-
-
-def _without_last_resorts(
-    spare: Counter[Node], needs: Needs, failed_on: Container[str | None]
-) -> Counter[Node]:
-    kept: Counter[Node] = Counter()
-    for node, count in spare.items():
-        if not _is_last_resort(node, needs, failed_on):
-            kept[node] = count
-    return kept
-
-
-def _tightest(domains: Iterable[Counter[Node]], wanted: int) -> Counter[Node] | None:
-    fitting = [spare for spare in domains if spare.total() >= wanted]
-    return min(fitting, key=Counter.total, default=None)
-
-
-def _fewest_nodes(spare: Counter[Node], wanted: int) -> Counter[Node]:
-    """Fills the largest, until the rest fit on one. `spare` has the best fits first."""
-    members: Counter[Node] = Counter()
-    for node, count in spare.most_common():
-        if count >= wanted:
-            unused = (other for other in spare if other not in members)
-            best_fit = next(other for other in unused if spare[other] >= wanted)
-            members[best_fit] = wanted
-            break
-        members[node] = count
-        wanted -= count
-    return members
+    # A loop takes half as long as `any`, which counts for a gang among thousands of nodes.
+    for applies in LAST_RESORTS:  # noqa: SIM110
+        if applies(node, needs, failed_on):
+            return True
+    return False

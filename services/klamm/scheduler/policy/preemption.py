@@ -1,21 +1,24 @@
 """Finds attempts whose room a waiting job may have, and proves that it would then fit.
 
 `klamm.model.preemption` says who may preempt whom. For fair share there is one more condition: the
-victim's queue must end up no lower than the preemptor's, which it was above before. So it can never
-preempt back.
+victim's branch must end up no lower than the preemptor's, which it was above before. So it can
+never preempt back.
 """
 
 import heapq
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
 from klamm.model import preemption as rules
 from klamm.model.numbers import earliest
+from klamm.model.privacy import name_job
+from klamm.model.shares import ShareAccount, branches
 from klamm.model.what_if import WhatIf
+from klamm.scheduler.policy import topology
 from klamm.scheduler.policy.shares import ShareSnapshot
 from klamm.scheduler.policy.trial import Trial
 from klamm.scheduler.policy.victims import (
@@ -60,34 +63,32 @@ class VictimSearch:
         """The queues that may have victims, each with the highest priority that those may have."""
         self._above_share: set[PoolQueue] = set()
         """Those of them that may lose attempts for fair share."""
-        self._share_before: dict[PoolQueue, Fraction | float] = {}
-        """Of those that have candidates on the nodes that were tried."""
+        self._share_before: dict[ShareAccount, Fraction | float] = {}
+        """Of the branches of those that have candidates on the nodes that were tried."""
         self.nodes_tried = 0
         self.wake_at_ms: int | None = None
         """When the first attempt that was spared for now may be preempted."""
 
     def best(self) -> Preemption | None:
-        found: list[Preemption] = []
         with WhatIf() as what_if:
             what_if.add(self._own.charge, self._job, self._job.members)
             self._find_exposed_queues()
             if not self._highest_victim:
                 return None
-            for nodes in self._groups_of_nodes():
-                self.nodes_tried += len(nodes)
-                if preemption := self._cheapest_on(nodes):
-                    found.append(preemption)
-                    if not preemption.victims or len(found) == _PREEMPTIONS_COMPARED:
-                        break
-        return min(found, key=lambda preemption: preemption.cost, default=None)
+            found = [self._cheapest_among(groups) for groups in self._groups_by_level()]
+        # A gang spreads over a wider domain to have fewer victims, but not to waste less work.
+        return min(
+            filter(None, found),
+            key=lambda each: (each.cost.highest_priority, each.cost.attempts),
+            default=None,
+        )
 
     def cause(self, victim: Victim) -> str:
-        job_id, queue = self._job.work.job_id, self._own.name
+        queue = self._own.name
+        job = name_job(self._job.work.job_id, self._own.definition, victim.job.demand.queue)
         if self._outranks(victim.job):
-            return (
-                f"job {job_id} of queue {queue}, of priority {self._job.priority}, needed its node"
-            )
-        return f"job {job_id} needed its node, for the fair share of queue {queue}"
+            return f"{job} of queue {queue}, of priority {self._job.priority}, needed its node"
+        return f"{job} needed its node, for the fair share of queue {queue}"
 
     # Where to look.
 
@@ -118,15 +119,16 @@ class VictimSearch:
                 if queue is not own:
                     exposed[queue] = max(highest, exposed.get(queue, highest))
 
-    def _groups_of_nodes(self) -> Iterator[list[Node]]:
-        """Each is tried by itself: a domain for a gang, and otherwise a single node."""
+    def _groups_by_level(self) -> Sequence[Iterable[list[Node]]]:
+        """Each group is tried by itself: a single node, or a domain for several attempts."""
+        needs = self._job.needs
+        if not needs.starts_together:
+            return [self._single_nodes()]
+        nodes = self._pool.nodes.that_could_hold(needs, without=self._job.avoided)
+        return topology.domains_by_level(nodes, needs)
+
+    def _single_nodes(self) -> Iterator[list[Node]]:
         needs, avoided, nodes = self._job.needs, self._job.avoided, self._pool.nodes
-        if needs.gang:
-            domains: dict[str, list[Node]] = defaultdict(list)
-            for member in nodes.that_could_hold(needs, without=avoided):
-                domains[member.domain(needs)].append(member)
-            yield from domains.values()
-            return
         seen = set()
         for placement in chain(self._pool.leaving, self._exposed_placements()):
             if placement.node in seen:
@@ -147,6 +149,16 @@ class VictimSearch:
         return heapq.merge(*newest_first, key=_seniority)
 
     # Whom to take there.
+
+    def _cheapest_among(self, groups: Iterable[list[Node]]) -> Preemption | None:
+        found: list[Preemption] = []
+        for nodes in groups:
+            self.nodes_tried += len(nodes)
+            if preemption := self._cheapest_on(nodes):
+                found.append(preemption)
+                if not preemption.victims or len(found) == _PREEMPTIONS_COMPARED:
+                    break
+        return min(found, key=lambda preemption: preemption.cost, default=None)
 
     def _cheapest_on(self, nodes: list[Node]) -> Preemption | None:
         candidates = self._candidates(nodes)
@@ -199,8 +211,9 @@ class VictimSearch:
             queue = self._queue_of(job)
             if job.priority > self._highest_victim.get(queue, -math.inf):
                 continue
-            if queue in self._above_share and queue not in self._share_before:
-                self._share_before[queue] = queue.exact_weighted_share(self._pool.nodes.total)
+            _, branch = branches(self._own, queue)
+            if queue in self._above_share and branch not in self._share_before:
+                self._share_before[branch] = branch.exact_weighted_share(self._pool.nodes.total)
             members = [placement]
             if job.needs.gang:
                 gangs.add(job)
@@ -226,19 +239,21 @@ class VictimSearch:
             return False
         if self._outranks(victim.job):
             return True
-        return queue in self._above_share and self._shares.is_above_share(queue)
+        _, branch = branches(self._own, queue)
+        return queue in self._above_share and self._shares.may_lose(queue, branch)
 
     def _is_fair(self, victims: list[Victim]) -> bool:
         """Judged with these victims gone."""
         queues = {self._queue_of(v.job) for v in victims if not self._outranks(v.job)}
-        if not queues:
-            return True
         total = self._pool.nodes.total
-        own = self._own.exact_weighted_share(total)
-        return all(
-            own <= queue.exact_weighted_share(total) and own < self._share_before[queue]
-            for queue in queues
-        )
+        for own, other in {branches(self._own, queue) for queue in queues}:
+            own_share = own.exact_weighted_share(total)
+            if (
+                own_share > other.exact_weighted_share(total)
+                or own_share >= self._share_before[other]
+            ):
+                return False
+        return True
 
     def _outranks(self, victim: Job) -> bool:
         """Whether the job may preempt the victim, whatever their queues' shares."""

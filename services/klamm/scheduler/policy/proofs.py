@@ -106,7 +106,7 @@ def _spots_by_the_rules_for_nodes(line: Line, pool: Pool, now_ms: int) -> list[S
     """Once it has quota, the job may make room by the scheduler's own rules."""
     if not line.queue.can_preempt:
         return []
-    shares = ShareSnapshot(pool.queues.values(), pool.nodes.total)
+    shares = ShareSnapshot(pool)
     preemption = VictimSearch(line, pool, shares, now_ms).best()
     if preemption is None:
         return []

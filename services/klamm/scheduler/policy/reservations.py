@@ -12,12 +12,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from klamm.model.backfill import MOST_CANDIDATES, UNKNOWN_RUN_TIME_MS, Forecast
+from klamm.model.fit import Domain
 from klamm.model.room import Room
+from klamm.scheduler.policy import topology
 from klamm.scheduler.state.holds import Hold
 from klamm.scheduler.state.jobs import Job
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
-from klamm.scheduler.state.queues import Line, Shape
+from klamm.scheduler.state.queues import Line, PoolQueue, Shape
 from klamm_schemas.private.spec import Amounts, Needs
 
 _NODES_CONSIDERED = 64
@@ -61,7 +63,7 @@ def forecast(job: Job, pool: Pool, waited_ms: int, now_ms: int) -> tuple[Forecas
         return Forecast(now_ms, 0, {}), Counter()
     line = pool.line_of(job)
     held = pool.holds.reservations.get(line) if line else None
-    if held and not job.needs.gang:
+    if held and not job.needs.starts_together:
         # Fresh attempts are often expected to end too soon. Following them from node to node would
         # give up, again and again, the room that has come free.
         (node,) = held.members
@@ -109,22 +111,29 @@ def _larger_than_another(shapes: set[Shape]) -> set[Shape]:
 
 def _size(needs: Needs) -> dict[str, int]:
     # No resource has an empty name, so that stands for the number of attempts.
-    return {"": needs.gang or 1, **dict(needs.resources_milli)}
+    return {"": needs.members, **dict(needs.resources_milli)}
 
 
 def _candidates(pool: Pool, lines: list[Line]) -> list[tuple[Line, bool]]:
     """Each with whether its queue is above its share. Those come last within a priority."""
-    above_share = set()
+    above_share: set[PoolQueue] = set()
     if len(pool.waiting) > 1:
-        weights = sum(queue.weight for queue in pool.queues.values())
-        for queue in {line.queue for line in lines}:
-            if queue.weighted_share(pool.nodes.total) * weights > 1:
-                above_share.add(queue)
+        above_share = {queue for queue in {line.queue for line in lines} if _is_above(queue, pool)}
     found = []
     for is_above in (False, True):
         alike = (line for line in lines if (line.queue in above_share) == is_above)
         found += [(line, is_above) for line in heapq.nsmallest(MOST_CANDIDATES, alike, key=_turn)]
     return sorted(found, key=lambda candidate: -candidate[0].head.priority)
+
+
+def _is_above(queue: PoolQueue, pool: Pool) -> bool:
+    """Whether fair share would serve others first, for its own share or for a cohort's."""
+    for account in queue.lineage:
+        has_rivals = account.parent is not None and account.parent.total_weight > 0
+        is_last = not account.weight or account.share(pool.nodes.total) > account.fair_share
+        if has_rivals and is_last:
+            return True
+    return False
 
 
 def _turn(line: Line) -> tuple[int, int, int]:
@@ -155,7 +164,7 @@ def _reservation(line: Line, pool: Pool, now_ms: int, *, is_above_share: bool) -
 
 
 def _has_room(job: Job, pool: Pool) -> bool:
-    room: Counter[str] = Counter()
+    room: Counter[Domain] = Counter()
     for node in pool.nodes.with_room(job.needs):
         if node.spec.name in job.avoided:
             continue
@@ -173,9 +182,9 @@ def _best_openings(job: Job, pool: Pool, now_ms: int) -> list[_Opening]:
     """In the domain that has room first: the last to open by then, which idles the least."""
     needs, members = job.needs, job.members
     nodes = pool.nodes.that_could_hold(needs, without=job.avoided)
-    if not needs.gang:
+    if not needs.starts_together:
         nodes = islice(nodes, _NODES_CONSIDERED)
-    by_domain: dict[str, list[_Opening]] = defaultdict(list)
+    by_domain: dict[Domain, list[_Opening]] = defaultdict(list)
     for node in nodes:
         openings = _openings(node, needs.resources_milli, now_ms)
         by_domain[node.domain(needs)] += islice(openings, members)
@@ -185,8 +194,21 @@ def _best_openings(job: Job, pool: Pool, now_ms: int) -> list[_Opening]:
     best = min(choices, key=lambda openings: _delay(openings[members - 1]))
     last = best[members - 1]
     in_time = [opening for opening in best if opening.at_ms <= last.at_ms]
+    if needs.levels:
+        return _closest(in_time, needs)
     in_time.sort(key=lambda opening: opening.at_ms, reverse=True)
     return in_time[:members]
+
+
+def _closest(openings: list[_Opening], needs: Needs) -> list[_Opening]:
+    """Those that the gang would take if all were open."""
+    left = topology.best_fit(Counter(opening.node for opening in openings), needs)
+    taken = []
+    for opening in openings:
+        if left[opening.node]:
+            left[opening.node] -= 1
+            taken.append(opening)
+    return taken
 
 
 def _delay(opening: _Opening) -> tuple[int, int]:

@@ -1,10 +1,15 @@
-"""How a pool's queues compare with each other, worked out once for many searches for victims."""
+"""How a pool's queues compare with each other, worked out once for many searches for victims.
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from fractions import Fraction
+Two queues are compared by their branches: the queue or cohort of each that is just below their
+common ancestor. Without weights on cohorts, those are the queues themselves.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 
+from klamm.model.shares import ShareAccount
+from klamm.scheduler.state.pool import Pool
 from klamm.scheduler.state.queues import PoolQueue
 
 _ROUNDING = 1e-9
@@ -13,47 +18,52 @@ _ROUNDING = 1e-9
 class ShareSnapshot:
     """It holds until an attempt is placed or preempted."""
 
-    def __init__(self, queues: Iterable[PoolQueue], total: Mapping[str, int]) -> None:
-        self._queues = list(queues)
-        self._total = total
-        self._weights = sum(queue.weight for queue in self._queues)
+    def __init__(self, pool: Pool) -> None:
+        self._queues = list(pool.queues.values())
+        self._total = pool.nodes.total
         self._is_above: dict[Hashable, bool] = {}
+        self._fair_share_per_weight: dict[ShareAccount | None, float] = {}
+        """Of the children of each account."""
+        self._shares: dict[ShareAccount, float] = {}
+        self._highest_first: dict[ShareAccount | None, list[ShareAccount]] = {}
+        """The children of each account that are above their share."""
+        self._after_least_loss: dict[tuple[PoolQueue, ShareAccount], float] = {}
         # Not later, since a search charges the queues with what it tries.
-        above = [queue for queue in self._queues if self.is_above_share(queue)]
-        self._shares = {queue: queue.weighted_share(total) for queue in above}
-        self._after_least_loss: dict[PoolQueue, float] = {}
-        self._highest_first = sorted(above, key=lambda queue: self._shares[queue], reverse=True)
+        self._compare_children(pool.shares.top)
 
-    def is_above_share(self, queue: PoolQueue) -> bool:
-        """As the queue is charged now."""
-        if not self._weights:
+    def is_above_share(self, account: ShareAccount) -> bool:
+        """As it is charged now."""
+        if account.parent is None or not account.parent.total_weight:
             return False
-        excess = queue.weighted_share(self._total) * self._weights - 1
-        if abs(excess) > _ROUNDING:
+        fair_share = account.weight * self._fair_share_per_weight[account.parent]
+        excess = account.share(self._total) - fair_share
+        if abs(excess) > _ROUNDING * fair_share:
             return excess > 0
         # In a pool that is shared fairly most queues come here, and fractions are slow.
-        holding = queue.weight, *queue.used.items()
+        holding = account.parent, account.weight, *account.counted.items()
         if holding not in self._is_above:
-            share = queue.exact_weighted_share(self._total)
-            self._is_above[holding] = share * self._exact_weights > 1
+            self._is_above[holding] = account.exact_share(self._total) > account.exact_fair_share
         return self._is_above[holding]
 
+    def may_lose(self, queue: PoolQueue, branch: ShareAccount) -> bool:
+        """Whether it is above its share, as is each cohort up to its branch."""
+        lineage = queue.lineage
+        return all(map(self.is_above_share, lineage[: lineage.index(branch) + 1]))
+
     def above(self, other: PoolQueue) -> Iterator[PoolQueue]:
-        """The queues that are above their share, and above this one as it is charged now."""
-        threshold = other.weighted_share(self._total) * (1 + _ROUNDING)
-        for queue in self._highest_first:
-            if self._shares[queue] <= threshold:
-                return
-            yield queue
+        """The queues that may lose, in branches above this one's as it is charged now."""
+        for _, branch in self._branches_above(other):
+            yield from self._queues_above_share(branch)
 
     def able_to_give(self, other: PoolQueue) -> Iterator[PoolQueue]:
-        """Those of the queues above this one that could lose an attempt and not fall below it."""
-        threshold = other.weighted_share(self._total) * (1 - _ROUNDING)
-        for queue in self.above(other):
-            if queue not in self._after_least_loss:
-                self._after_least_loss[queue] = queue.weighted_share_after_least_loss(self._total)
-            if self._after_least_loss[queue] >= threshold:
-                yield queue
+        """Those of them that could lose an attempt, and whose branch would not fall below."""
+        for own_share, branch in self._branches_above(other):
+            for queue in self._queues_above_share(branch):
+                if (queue, branch) not in self._after_least_loss:
+                    after = queue.weighted_share_after_least_loss(branch, self._total)
+                    self._after_least_loss[queue, branch] = after
+                if self._after_least_loss[queue, branch] >= own_share * (1 - _ROUNDING):
+                    yield queue
 
     def of_root(self, root: str, highest_priority: float) -> Iterator[PoolQueue]:
         """The queues of a tree that have placements of at most this priority."""
@@ -62,10 +72,30 @@ class ShareSnapshot:
                 return
             yield queue
 
-    @cached_property
-    def _exact_weights(self) -> Fraction:
-        counts = Counter(queue.weight for queue in self._queues)
-        return sum((Fraction(str(weight)) * n for weight, n in counts.items()), Fraction(0))
+    def _compare_children(self, parent: ShareAccount) -> None:
+        self._fair_share_per_weight[parent] = parent.fair_share / float(parent.total_weight or 1)
+        above = [child for child in parent.children if self.is_above_share(child)]
+        self._shares |= {child: child.weighted_share(self._total) for child in above}
+        self._highest_first[parent] = sorted(above, key=self._shares.__getitem__, reverse=True)
+        for child in parent.children:
+            if child.children:
+                self._compare_children(child)
+
+    def _branches_above(self, queue: PoolQueue) -> Iterator[tuple[float, ShareAccount]]:
+        """Each comes with the weighted share of the queue's own branch beside it."""
+        for own in queue.lineage:
+            own_share = own.weighted_share(self._total)
+            for sibling in self._highest_first.get(own.parent, ()):
+                if self._shares[sibling] <= own_share * (1 + _ROUNDING):
+                    break
+                if sibling is not own:
+                    yield own_share, sibling
+
+    def _queues_above_share(self, account: ShareAccount) -> Iterator[PoolQueue]:
+        if isinstance(account, PoolQueue):
+            yield account
+        for child in self._highest_first.get(account, ()):
+            yield from self._queues_above_share(child)
 
     @cached_property
     def _lowest_priority_first(self) -> dict[str, list[PoolQueue]]:

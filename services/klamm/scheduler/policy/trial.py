@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from klamm.model.room import Room
 from klamm.model.what_if import WhatIf
+from klamm.scheduler.policy import topology
 from klamm.scheduler.policy.victims import Victim
 from klamm.scheduler.state.jobs import Placement
 from klamm.scheduler.state.nodes import Node
@@ -44,15 +45,8 @@ class Trial:
         self._move(victim, 1)
 
     def members(self) -> Counter[Node]:
-        """Where the job's attempts would go, once it fits: on as few nodes as will do."""
-        members: Counter[Node] = Counter()
-        left = self._wanted
-        for node, copies in self._copies.most_common():
-            if not left:
-                break
-            members[node] = min(copies, left)
-            left -= members[node]
-        return members
+        """Where the job's attempts would go, once it fits."""
+        return topology.best_fit(+self._copies, self._line.shape.needs)
 
     def would_gain_from(self, victim: Victim) -> bool:
         """Whether the victim has something of which a node lacks enough for one more attempt."""

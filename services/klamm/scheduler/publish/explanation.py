@@ -3,15 +3,17 @@
 from collections import Counter
 
 from klamm.model import fit
+from klamm.model.privacy import name_job
+from klamm.model.shares import dominant_share
 from klamm.runtime.core import RESCHEDULER, Batch
-from klamm.scheduler.policy import backfill, estimates
+from klamm.scheduler.policy import backfill, estimates, topology
 from klamm.scheduler.state import State
 from klamm.scheduler.state.holds import Hold
 from klamm.scheduler.state.jobs import Job
 from klamm.scheduler.state.nodes import Node
 from klamm.scheduler.state.pool import Pool
 from klamm_schemas.durations import format_instant
-from klamm_schemas.explanation import Explanation, NodeFindings
+from klamm_schemas.explanation import CohortShare, Explanation, NodeFindings
 
 _MOST_FAULTS = 20
 _MOST_NAMED = 3
@@ -42,7 +44,7 @@ def _findings(job: Job, pool: Pool, now_ms: int) -> NodeFindings:
     queue = pool.queues.get(job.demand.queue)
     lines = list(queue.lines.values()) if queue else []
     ahead = sum(line.ranks.bisect_left(job.rank) for line in lines)
-    weights = sum(other.weight for other in pool.queues.values())
+    total = pool.nodes.total
     faults: Counter[str] = Counter()
     if job.demand.spans or job.demand.unschedulable:
         for node in pool.nodes.by_key.values():
@@ -54,8 +56,13 @@ def _findings(job: Job, pool: Pool, now_ms: int) -> NodeFindings:
         pending=max(job.pending, job.members) if job.demand.unschedulable else job.pending,
         place=ahead + 1 if pool.line_of(job) else None,
         waiting=sum(len(line.ranks) for line in lines),
-        share=queue.share(pool.nodes.total) if queue else 0,
-        fair_share=queue.weight / weights if queue and weights else 0,
+        share=dominant_share(queue.used, total) if queue else 0,
+        fair_share=queue.fair_share if queue else 0,
+        share_with_past_use=queue.share(total) if queue and queue.definition.half_life else None,
+        cohorts=[
+            CohortShare(name=cohort.name, share=cohort.share(total), fair_share=cohort.fair_share)
+            for cohort in (queue.cohorts if queue else ())
+        ],
         nodes=len(pool.nodes.by_key),
         faults=dict(faults.most_common(_MOST_FAULTS)),
         notes=_notes(job, pool),
@@ -66,6 +73,8 @@ def _fault(node: Node, job: Job, pool: Pool, now_ms: int) -> str | None:
     """The step of placement at which the node drops out."""
     if fault := fit.fault(node.spec, job.needs):
         return f"it needs {fault}"
+    if node.spec.name in pool.drains.too_late_for(job.work.runtime_ms):
+        return "it is drained before an attempt is sure to be over"
     if node.spec.name in job.avoided:
         return "an earlier attempt failed there"
     if lack := node.room.lack(job.needs.resources_milli):
@@ -73,19 +82,19 @@ def _fault(node: Node, job: Job, pool: Pool, now_ms: int) -> str | None:
     line = pool.line_of(job)
     if line and not backfill.spare(node, line, pool.holds, now_ms):
         holder = pool.holds.binding(node, line)[0].job
-        return f"held for job {holder.work.job_id}"
+        queue = pool.definition_of(holder.demand.queue)
+        return f"held for {name_job(holder.work.job_id, queue, job.demand.queue)}"
     return None
 
 
 def _notes(job: Job, pool: Pool) -> list[str]:
     notes, needs = [], job.needs
-    if needs.gang and job.demand.spans:
-        room: Counter[str] = Counter()
-        for node in pool.nodes.with_room(needs):
-            if node.spec.name not in job.avoided:
-                room[node.domain(needs)] += node.room.copies(needs.resources_milli)
-        most = min(max(room.values(), default=0), needs.gang)
-        notes.append(f"there is room for {most} of the gang's {needs.gang} attempts")
+    if needs.starts_together and job.demand.spans:
+        found = pool.nodes.room_for(needs).items()
+        room = {node: copies for node, copies in found if node.spec.name not in job.avoided}
+        most = min(topology.most_in_one_domain(room, needs), needs.members)
+        where = f" on nodes{fit.within_domain(needs)}" if needs.required_levels else ""
+        notes.append(f"there is room for {fit.part_of_members(most, needs)}{where}")
     if promises := pool.holds.promises.get(job.uid):
         notes.append(f"it waits for the attempts that it preempted to leave {_names(promises)}")
     reservation = next((h for h in pool.holds.reservations.values() if h.job is job), None)

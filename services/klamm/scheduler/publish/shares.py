@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from klamm.model.shares import dominant_share
 from klamm.runtime.core import Batch
 from klamm.runtime.throttle import Throttle
 from klamm.scheduler.state.pool import Pool
@@ -35,6 +36,12 @@ class SharePublisher:
             pool = self._pools[pool_name]
             if queue := pool.queues.get(name):
                 self._published.add((pool.name, name))
-                share = QueueShare(pool=pool.name, queue=name, share=queue.share(pool.nodes.total))
+                total = pool.nodes.total
+                share = QueueShare(
+                    pool=pool.name,
+                    queue=name,
+                    share=dominant_share(queue.used, total),
+                    share_with_past_use=queue.share(total) if queue.definition.half_life else None,
+                )
                 batch.publish(CATALOG, f"{SHARE_KEY}{pool.name}/{name}", share)
         return self._changed.due_ms

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from klamm.model.backfill import arrival_ms
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
+from klamm.model.timers import Timers
 from klamm.runtime.interning import interned
 from klamm.scheduler.state.executors import Executor, Executors
 from klamm.scheduler.state.jobs import Job, NodeKey, Placement
@@ -20,6 +21,7 @@ from klamm.scheduler.state.stored_holds import StoredHolds
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Explain, Work
+from klamm_schemas.private.past_use import PAST_USE_KEY, PastUseRecord
 from klamm_schemas.private.records import (
     EXECUTOR_KEY,
     Demand,
@@ -34,6 +36,8 @@ class State:
         self.definitions = Definitions()
         self.executors = Executors(node_timeout_ms)
         self.quarantines = Quarantines()
+        self.drain_timers = Timers()
+        """When the next node of each executor is drained, by its address."""
         self.jobs: dict[str, Job] = {}
         self.pools: dict[str, Pool] = {}
         self.changed_pools: dict[str, Pool] = {}
@@ -67,6 +71,10 @@ class State:
             self.add_placement(executor, AttemptId(uid, int(index), int(number)), record)
             if self.meters:
                 self.meters.resume(executor.record.pool, record)
+        for key, value in records.items():
+            if key.startswith(PAST_USE_KEY):
+                past_use = decode(PastUseRecord, value)
+                self.changing_pool(past_use.pool).past_uses.restore(past_use)
         self.stored_holds.restore(records)
         self.loads.restored()
 
@@ -105,9 +113,16 @@ class State:
     # Jobs and their placements.
 
     def add_job(self, uid: str, work: Work, demand: Demand) -> Job:
-        work = replace(work, pool=interned(work.pool), needs=interned(work.needs))
+        work = replace(
+            work,
+            pool=interned(work.pool),
+            needs=interned(work.needs),
+            user=work.user and interned(work.user),
+        )
         demand.queue = interned(demand.queue)
         job = self.jobs[uid] = Job(uid, work, demand, waiting_since_ms=arrival_ms(work.arrival))
+        if demand.least > 1:
+            job.set_least(demand.least)
         pool = self.changing_pool(work.pool)
         pool.recent_shapes.note(work.needs.resources_milli)
         pool.enqueue(job)
@@ -143,7 +158,7 @@ class State:
 
     @contextmanager
     def changing_nodes(self, executor: Executor) -> Iterator[None]:
-        """Within the block, the caller may change which of the executor's nodes are open.
+        """Within the block, the caller may change which of the executor's nodes are open, or when.
 
         Those that stay as they were keep their holds.
         """
@@ -160,6 +175,9 @@ class State:
         """Those of its open nodes that the pool lacks."""
         pool = self.changing_pool(executor.record.pool)
         pool.nodes_changed = True
+        pool.drains.note(executor.record)
+        next_drain_ms = min(executor.record.drains_at_ms.values(), default=None)
+        self.drain_timers.set(executor.address, next_drain_ms)
         added = set()
         for spec in executor.open_nodes:
             key = NodeKey(executor.record.name, spec.name)

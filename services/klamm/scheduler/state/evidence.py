@@ -6,7 +6,7 @@ After a restore it is gathered again.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from klamm.scheduler.state.jobs import NodeKey
@@ -38,6 +38,8 @@ class Streak:
     began_at_ms: int
     last_failed_at_ms: int = 0
     last_cause: str = ""
+    queues: set[str] = field(default_factory=set)
+    """Of the jobs that have failed."""
     failed_first_tries: int = 0
     refuted: int = 0
     """The failures whose subject has since succeeded on another node."""

@@ -43,12 +43,12 @@ class Executor:
         quarantine = self.record.quarantines.get(node)
         return node in self.record.cordoned or bool(quarantine and not quarantine.is_on_trial)
 
-    def has_node(self, pool: str, name: str) -> bool:
-        """A cordoned node counts also while it is away, so that it can be uncordoned."""
+    def has_node(self, name: str) -> bool:
+        """A node under maintenance counts also while it is away, so that it can be uncordoned."""
         record = self.record
-        if record.pool != pool:
-            return False
-        return name in record.cordoned or any(node.name == name for node in record.nodes)
+        if name in record.cordoned or name in record.drains_at_ms:
+            return True
+        return any(node.name == name for node in record.nodes)
 
 
 class Executors:
@@ -68,9 +68,9 @@ class Executors:
             raise InvariantError(f"an attempt is placed on {address}, which is not registered")
         return executor
 
-    def with_node(self, pool: str, name: str) -> list[Executor]:
+    def of_pool(self, pool: str) -> list[Executor]:
         executors = (*self._live.values(), *self._lost.values(), *self._forgotten.values())
-        return [executor for executor in executors if executor.has_node(pool, name)]
+        return [executor for executor in executors if executor.record.pool == pool]
 
     def note_news(self, executor: Executor, now_ms: int) -> None:
         """The executor has just reported, or has just been lost or forgotten."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from klamm.model.backfill import Length, arrival_ms
 from klamm.model.run_times import expected_end_ms
@@ -52,7 +53,8 @@ class Job:
     run_times_ms: tuple[int, ...] = ()
     """Of its last attempts. A sweep that has asked for all at once sends no new prediction."""
     avoided: frozenset[str] = NO_NODES
-    """The names of the nodes that all its waiting attempts keep off, having failed there."""
+    """The names of the nodes that all its waiting attempts keep off: they have failed there, or
+    would not be over before a drain."""
     _program: str | None = None
 
     @property
@@ -101,7 +103,12 @@ class Job:
     @property
     def members(self) -> int:
         """How many of its attempts are placed at once."""
-        return self.work.needs.gang or 1
+        return self.work.needs.members
+
+    def set_least(self, least: int) -> None:
+        """It is part of its needs, so the job must not be waiting in a pool meanwhile."""
+        self.demand.least = least
+        self.work = replace(self.work, needs=replace(self.work.needs, least=least))
 
 
 @dataclass(slots=True, eq=False)
@@ -122,6 +129,13 @@ class Placement:
     @property
     def since_ms(self) -> int:
         return max(self.record.leased_at_ms, self.record.started_at_ms or 0)
+
+    def by_own_clock(self, ended_at_ms: int) -> int:
+        """Turns the time of its end by its node's clock into one by the scheduler's."""
+        leased_at_ms = self.record.leased_at_ms
+        # An attempt that seems to have started before its lease shows how far behind that clock is.
+        behind_ms = max(0, leased_at_ms - (self.record.started_at_ms or ended_at_ms))
+        return max(ended_at_ms + behind_ms, leased_at_ms)
 
     def expected_end_ms(self, now_ms: int) -> int:
         job = self.job

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from klamm.model.numbers import periods_between
 from klamm_schemas.codec import decode
 from klamm_schemas.private.records import PlacementRecord
-from klamm_schemas.private.usage import METER_KEY, Meter
+from klamm_schemas.private.usage import METER_KEY, USER_METER_KEY, Meter
 
 HOUR_MS = 3_600_000
 
@@ -19,6 +20,8 @@ class QueueMeter:
     attempts: int = 0
     changed_hours: set[int] = field(default_factory=set)
     """Those that have a reading to publish."""
+    users: dict[str, "QueueMeter"] = field(default_factory=dict)
+    """Their parts of it. Their hours are published and closed with its own."""
 
     def hold(self, placement: PlacementRecord, sign: int) -> None:
         self.attempts += sign
@@ -33,21 +36,18 @@ class QueueMeter:
             self.record.until_ms = now_ms
 
     def add(self, milli: Iterable[tuple[str, int]], from_ms: int, to_ms: int, sign: int) -> None:
-        while from_ms < to_ms:
-            hour = hour_of(from_ms)
-            span_ms = min(to_ms, hour + HOUR_MS) - from_ms
+        for hour, span_ms in periods_between(from_ms, to_ms, HOUR_MS):
             totals = self.record.hours.setdefault(hour, {})
             for name, amount in milli:
                 totals[name] = totals.get(name, 0) + sign * amount * span_ms
             self.changed_hours.add(hour)
-            from_ms += span_ms
 
 
 class Meters:
     def __init__(self) -> None:
         self.by_queue: dict[tuple[str, str], QueueMeter] = {}
         """By pool and queue."""
-        self.unsaved: dict[str, Meter] = {}
+        self.unsaved: dict[str, Meter | None] = {}
         """The records that have changed in this step, by key."""
         self.has_news = False
         """Whether there will be a reading to publish after the usual interval."""
@@ -62,30 +62,48 @@ class Meters:
                 meter = QueueMeter(record, key, changed_hours=set(record.hours))
                 self.by_queue[record.pool, record.queue] = meter
                 self.has_news = True
+        for key, value in records.items():
+            if key.startswith(USER_METER_KEY):
+                record = decode(Meter, value)
+                # The first release closes a queue's meter, and leaves those of its users.
+                if (whole := self.by_queue.get((record.pool, record.queue))) and record.user:
+                    whole.users[record.user] = QueueMeter(record, key)
+                else:
+                    self.unsaved[key] = None
 
     def resume(self, pool: str, placement: PlacementRecord) -> None:
         """For a placement that was restored."""
-        if placement.metered_queue is not None:
-            self.by_queue[pool, placement.metered_queue].hold(placement, 1)
+        for meter in self._meters_of(pool, placement):
+            meter.hold(placement, 1)
 
-    def begin(self, pool: str, queue: str, placement: PlacementRecord) -> None:
+    def begin(self, pool: str, queue: str, user: str | None, placement: PlacementRecord) -> None:
         now_ms = placement.leased_at_ms
-        placement.metered_queue = queue
+        placement.metered_queue, placement.metered_user = queue, user
         if (pool, queue) not in self.by_queue:
             record = Meter(pool=pool, queue=queue, until_ms=now_ms, open_from_ms=hour_of(now_ms))
             self.by_queue[pool, queue] = QueueMeter(record, f"{METER_KEY}{pool}/{queue}")
-        self._change(self.by_queue[pool, queue], placement, 1, now_ms)
+        users = self.by_queue[pool, queue].users
+        if user is not None and user not in users:
+            record = Meter(pool=pool, queue=queue, user=user, until_ms=now_ms, open_from_ms=0)
+            users[user] = QueueMeter(record, f"{USER_METER_KEY}{pool}/{queue}/{user}")
+        for meter in self._meters_of(pool, placement):
+            self._change(meter, placement, 1, now_ms)
 
     def end(self, pool: str, placement: PlacementRecord, at_ms: int, now_ms: int) -> None:
-        """`at_ms` is by the node's clock."""
+        meters = self._meters_of(pool, placement)
+        for meter in meters:
+            self._change(meter, placement, -1, now_ms)
+            ended_at_ms = max(at_ms, meters[0].record.open_from_ms)
+            meter.add(placement.resources_milli, ended_at_ms, meter.record.until_ms, sign=-1)
+
+    def _meters_of(self, pool: str, placement: PlacementRecord) -> list[QueueMeter]:
+        """That of its queue, and then that of its user."""
         if placement.metered_queue is None:
-            return
-        meter = self.by_queue[pool, placement.metered_queue]
-        self._change(meter, placement, -1, now_ms)
-        # An attempt that seems to have started before its lease shows how far behind that clock is.
-        behind_ms = max(0, placement.leased_at_ms - (placement.started_at_ms or at_ms))
-        ended_at_ms = max(at_ms + behind_ms, placement.leased_at_ms, meter.record.open_from_ms)
-        meter.add(placement.resources_milli, ended_at_ms, meter.record.until_ms, sign=-1)
+            return []
+        whole = self.by_queue[pool, placement.metered_queue]
+        if placement.metered_user is None:
+            return [whole]
+        return [whole, whole.users[placement.metered_user]]
 
     def _change(
         self, meter: QueueMeter, placement: PlacementRecord, sign: int, now_ms: int

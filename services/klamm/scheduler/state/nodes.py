@@ -63,7 +63,7 @@ class Node:
         """Whether it would have room if it were empty."""
         return fit.fault(self.spec, needs) is None
 
-    def domain(self, needs: Needs) -> str:
+    def domain(self, needs: Needs) -> fit.Domain:
         return fit.domain(self.spec, needs)
 
 
@@ -124,6 +124,19 @@ class Nodes:
                     jump_to = Slack(free.gpu, free.cpu, free.memory + 1)
                     break
 
+    def room_for(self, needs: Needs) -> dict[Node, int]:
+        """How many attempts each node with room could take, in no particular order."""
+        wanted = dict(needs.resources_milli)
+        too_full = self._by_slack.bisect_left(Slack(wanted.get(GPU, 0), wanted.get("cpu", _ANY)))
+        # The index costs more for each node than a scan does, and pays only in a full pool.
+        is_full = 2 * too_full > len(self.by_key)
+        room = {}
+        for node in self.with_room(needs) if is_full else self.by_key.values():
+            copies = node.room.copies(needs.resources_milli)
+            if copies and not first_mismatch(node.spec, needs):
+                room[node] = copies
+        return room
+
     def that_could_hold(self, needs: Needs, without: Container[str] = ()) -> Iterator[Node]:
         """The emptiest first. `without` has the names of nodes to leave out."""
         return (node for node in self._emptiest(without) if node.could_hold(needs))
@@ -132,6 +145,17 @@ class Nodes:
         # The search ends at the first that fits, which is likeliest among the emptiest.
         one_of_each = ((node.spec, 1) for node in self._emptiest(without))
         return fit.why_unschedulable(self._pool, one_of_each, needs)
+
+    def why_unschedulable_in_time(self, needs: Needs, too_late: frozenset[str]) -> Wait | None:
+        """`too_late` has the names of the nodes that are drained before an attempt is over."""
+        wait = self.why_unschedulable(needs)
+        if wait is None and too_late and self.why_unschedulable(needs, without=too_late):
+            return Wait(
+                "NodesDraining",
+                f"waits for nodes of pool {self._pool} that are to be drained: "
+                "it needs a timeout that ends before then",
+            )
+        return wait
 
     def _emptiest(self, without: Container[str]) -> Iterator[Node]:
         keys = (slack.node for slack in reversed(self._by_slack))

@@ -5,22 +5,28 @@ costs nothing to keep waiting.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from klamm.model.backfill import run_time_class
+from klamm.model.budgets import drawn_on
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.model.run_times import predict_ms, remember
+from klamm.scheduler.state.drains import PlannedDrains
 from klamm.scheduler.state.evidence import Evidence
 from klamm.scheduler.state.holds import Hold, Holds
 from klamm.scheduler.state.jobs import Job, NodeKey, Placement
 from klamm.scheduler.state.nodes import Node, Nodes
+from klamm.scheduler.state.past_uses import PastUses
 from klamm.scheduler.state.queues import Line, LineKind, PoolQueue, Shape
 from klamm.scheduler.state.recent_shapes import RecentShapes
 from klamm.scheduler.state.retries import Retries
+from klamm.scheduler.state.shares import Shares
 from klamm.scheduler.state.waiting_index import WaitingIndex
 from klamm_schemas.private.messages import Span, Wait
 from klamm_schemas.private.proposals import Propose
-from klamm_schemas.private.spec import Needs
+from klamm_schemas.private.spec import Amounts, Needs
+from klamm_schemas.queue import Queue
 
 _MOST_RUN_TIMES = 10_000
 
@@ -32,7 +38,8 @@ class Pool:
         self.nodes = Nodes(name)
         self.nodes_changed = False
         self.holds = Holds()
-        self.retries = Retries(self.nodes)
+        self.drains = PlannedDrains()
+        self.retries = Retries(self.nodes, self.drains)
         self.evidence = Evidence()
         self.recent_shapes = RecentShapes()
         self.last_run_ms: dict[tuple[str, Needs], int] = {}
@@ -48,8 +55,10 @@ class Pool:
         """The queues that have lines."""
         self.changed_queues: set[str] = set()
         """Those whose share or lines may have changed."""
-        self.index = WaitingIndex()
-        self._shapes: dict[Needs, Shape] = {}
+        self.shares = Shares(definitions)
+        self.past_uses = PastUses(name, definitions, self.shares, self._held_by)
+        self.index = WaitingIndex(self.shares.top)
+        self._shapes: dict[tuple[Needs, frozenset[str]], Shape] = {}
         self._shape_of: dict[Job, Shape] = {}
         self._line_of: dict[Job, Line] = {}
         self._to_review: dict[Job, None] = {}
@@ -76,10 +85,14 @@ class Pool:
 
     # Queues.
 
+    def definition_of(self, name: str) -> Queue:
+        return self._definitions.queue_or_default(name)
+
     def changing_queue(self, name: str) -> PoolQueue:
         """The queue, for a caller that changes it."""
         if name not in self.queues:
             self.queues[name] = PoolQueue(name, self._definitions)
+            self.shares.add(self.queues[name])
         self.changed_queues.add(name)
         return self.queues[name]
 
@@ -90,8 +103,37 @@ class Pool:
         self.index.invalidate(names, self.waiting)
         for name in names:
             if name in self.queues and self.queues[name].is_idle:
-                del self.queues[name]
+                self.queues.pop(name).leave()
         return names
+
+    def update_shares(self, now_ms: int) -> None:
+        queues, past_uses = self.queues.values(), self.past_uses.by_queue.values()
+        self.changed_queues.update(self.shares.recount_if_due(queues, past_uses, now_ms))
+
+    def wake_for_shares(self, at_ms: int | None) -> None:
+        """Time alone moves them, which matters only while attempts run."""
+        if at_ms is not None and any(queue.placements for queue in self.queues.values()):
+            self.wake_by(at_ms)
+
+    def set_spent(self, queue: str, spent: tuple[str, ...]) -> None:
+        """Its jobs that need one of these resources stand in no line."""
+        if spent == self.past_uses.spent.get(queue, ()):
+            return
+        self.past_uses.spent[queue] = spent
+        for job, shape in self._shape_of.items():
+            if job.demand.queue == queue:
+                self._update_line(job, shape)
+
+    def is_out_of_budget(self, job: Job) -> bool:
+        spent = self.past_uses.spent.get(job.demand.queue)
+        return bool(spent and drawn_on(job.needs.resources_milli, spent))
+
+    def _held_by(self, name: str) -> Iterator[Amounts]:
+        """By each attempt of the queue that is on a node."""
+        staying = self.queues[name].placements.values() if name in self.queues else ()
+        for placement in chain(*(each.values() for each in staying), self.leaving):
+            if placement.job and placement.job.demand.queue == name:
+                yield placement.record.resources_milli
 
     def update_index(self, now_ms: int) -> None:
         """Call this before a cycle."""
@@ -110,9 +152,11 @@ class Pool:
         demand, needs = job.demand, job.work.needs
         if not (demand.spans or demand.unschedulable):
             return
-        shape = self._shapes.get(needs)
+        too_late = self.drains.too_late_for(job.work.runtime_ms)
+        shape = self._shapes.get((needs, too_late))
         if shape is None:
-            shape = self._shapes[needs] = Shape(needs, self.nodes.why_unschedulable(needs))
+            unschedulable = self.nodes.why_unschedulable_in_time(needs, too_late)
+            shape = self._shapes[needs, too_late] = Shape(needs, unschedulable, too_late=too_late)
             self.open_shapes.add(shape)
         shape.jobs[job.uid] = job
         self._shape_of[job] = shape
@@ -129,7 +173,7 @@ class Pool:
         self.retries.jobs.pop(job, None)
         del shape.jobs[job.uid]
         if not shape.jobs:
-            del self._shapes[shape.needs]
+            del self._shapes[shape.needs, shape.too_late]
             self.open_shapes.discard(shape)
 
     def requeue(self, job: Job) -> None:
@@ -152,8 +196,26 @@ class Pool:
             self._move(job, queue, priority)
         self.enqueue(job)
 
+    def set_least(self, job: Job, least: int) -> None:
+        if least == job.demand.least:
+            return
+        self.dequeue(job)
+        for hold in list(self.holds.promises.get(job.uid, ())):
+            self._take_back_promise(hold)
+        job.set_least(least)
+        self.enqueue(job)
+
     def line_of(self, job: Job) -> Line | None:
         return self._line_of.get(job)
+
+    def follow_drains(self, now_ms: int) -> None:
+        """As a drain comes nearer, its node is too late for ever shorter jobs."""
+        if not self.drains.advance(now_ms):
+            return
+        for job, shape in list(self._shape_of.items()):
+            if shape.too_late is not self.drains.too_late_for(job.work.runtime_ms):
+                self.dequeue(job)
+                self.enqueue(job)
 
     def jobs_to_review(self) -> Iterator[tuple[Job, Wait | None]]:
         """The jobs that may have become unschedulable or stopped being so, each with the cause."""
@@ -165,7 +227,7 @@ class Pool:
             for job in list(self.retries.jobs):
                 self._update_line(job, self._shape_of[job])
             for shape in self._shapes.values():
-                unschedulable = self.nodes.why_unschedulable(shape.needs)
+                unschedulable = self.nodes.why_unschedulable_in_time(shape.needs, shape.too_late)
                 if unschedulable != shape.unschedulable:
                     shape.unschedulable = unschedulable
                     self._to_review |= dict.fromkeys(shape.jobs.values())
@@ -182,13 +244,11 @@ class Pool:
             self.changing_queue(queue).add_placement(job, placement)
 
     def _update_line(self, job: Job, shape: Shape) -> None:
-        """A job stands in a line while it has waiting attempts that are not promised room."""
-        promised = self.holds.promised(job)
-        if not job.demand.spans or (promised and promised >= job.pending):
+        if not self._wants_room(job):
             self._leave_line(job)
             return
-        if job.demand.failed_on or job.avoided:
-            self._update_avoided(job)
+        if job.demand.failed_on or job.avoided or shape.too_late:
+            self._update_avoided(job, shape)
         if job in self._line_of:
             return
         queue = self.waiting[job.demand.queue] = self.changing_queue(job.demand.queue)
@@ -199,10 +259,20 @@ class Pool:
         line = self._line_of[job] = queue.lines[kind]
         line.ranks.add(job.rank)
 
-    def _update_avoided(self, job: Job) -> None:
+    def _wants_room(self, job: Job) -> bool:
+        """Whether it has attempts that could start, and that are not promised room."""
+        if self.is_out_of_budget(job):
+            return False
+        promised = self.holds.promised(job)
+        if job.demand.least > 1:
+            return job.pending >= job.demand.least and not promised
+        return bool(job.demand.spans) and not (promised and promised >= job.pending)
+
+    def _update_avoided(self, job: Job, shape: Shape) -> None:
         """A retry that waits for another node has its own line, and so holds up no other job."""
         self.retries.jobs[job] = None
-        avoided = self.retries.avoided_by_job(job)
+        failed_on = self.retries.avoided_by_job(job)
+        avoided = failed_on | shape.too_late if failed_on else shape.too_late
         if avoided != job.avoided:
             job.avoided = avoided
             self._leave_line(job)

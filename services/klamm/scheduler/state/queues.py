@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -12,12 +11,13 @@ from sortedcontainers import SortedList
 from klamm.model import preemption
 from klamm.model.definitions import Definitions
 from klamm.model.quota import Charge, NominalQuota, QuotaKey, slots_within_nominal
+from klamm.model.shares import ShareAccount, dominant_share
 from klamm.scheduler.state.jobs import NO_NODES, Job, Placement, Rank
+from klamm.scheduler.state.past_use import NO_PAST, Past
 from klamm_schemas.durations import to_ms
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.spec import Amounts, Flavors, Needs
-from klamm_schemas.queue import Queue
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +29,8 @@ class Shape:
     """Why no node could hold it, even if the node were empty."""
     jobs: dict[str, Job] = field(default_factory=dict)
     """Those that wait for room, and those that are unschedulable."""
+    too_late: frozenset[str] = NO_NODES
+    """The names of the nodes that are drained before its attempts are sure to be over."""
 
 
 class LineKind(NamedTuple):
@@ -61,27 +63,27 @@ class Line:
     @classmethod
     def of_one(cls, job: Job, queue: "PoolQueue") -> "Line":
         """For asking what a job would get that stands in no line."""
-        kind = LineKind(Shape(job.needs, None, {job.uid: job}), job.work.runtime_ms, None)
+        kind = LineKind(
+            Shape(job.needs, None, {job.uid: job}), job.work.runtime_ms, None, job.avoided
+        )
         return cls(queue, kind, SortedList([job.rank]))
 
 
-class PoolQueue:
+class PoolQueue(ShareAccount):
     def __init__(self, name: str, definitions: Definitions) -> None:
-        self.name = name
+        super().__init__(name)
         self.lines: dict[LineKind, Line] = {}
         self.placements: dict[int, dict[AttemptId, Placement]] = {}
         """Without those that are leaving. By priority, and then in the order of their leases."""
         self.used: Counter[str] = Counter()
         """By those placements, and by the attempts that have a promise of room."""
+        self.past = NO_PAST
         self._attempts: dict[tuple[Amounts, Flavors], int] = {}
         self.define(definitions)
 
     def define(self, definitions: Definitions) -> None:
-        # A job may arrive before its queue's definition does.
-        queue = definitions.queues.get(self.name) or Queue(name=self.name)
+        queue = self.definition = definitions.queue_or_default(self.name)
         self.root = definitions.root_of(queue)
-        self.weight = queue.weight
-        self.exact_weight = Fraction(str(queue.weight))
         self.is_strict = queue.strategy == "strict_fifo"
         self.policy = queue.preemption
         self.can_preempt = preemption.can_preempt(queue.preemption)
@@ -117,6 +119,8 @@ class PoolQueue:
         resources_milli, flavors = job.work.needs.resources_milli, job.work.flavors
         for name, amount in resources_milli:
             self.used[name] += amount * attempts
+        if self.counted is not self.used:
+            self._recount(name for name, _ in resources_milli)
         if total := self._attempts.pop((resources_milli, flavors), 0) + attempts:
             self._attempts[resources_milli, flavors] = total
         self._use_quota(resources_milli, flavors, attempts)
@@ -127,32 +131,36 @@ class PoolQueue:
 
     # Its share of the pool.
 
-    def share(self, total: Mapping[str, int]) -> float:
-        """Its dominant share: the largest fraction that it has of any resource."""
-        shares = (used / total[name] for name, used in self.used.items() if total[name] > 0)
-        return max(shares, default=0)
+    def count_past(self, past: Past) -> None:
+        """Call this once it has its place in the tree. Its cohorts count that past already."""
+        self.past = past
+        # Most queues have neither, and are spared a second count.
+        if past is NO_PAST and not self.cohorts:
+            self.counted = self.used
+        else:
+            self.counted = Counter(past.milli)
+            self._recount(self.used)
 
-    def weighted_share(self, total: Mapping[str, int]) -> float:
-        """Sharing is fair when this is the same for all queues that want more."""
-        return self.share(total) / self.weight if self.weight else math.inf
+    def _recount(self, names: Iterable[str]) -> None:
+        for name in names:
+            change = self.past.with_present(name, self.used[name]) - self.counted[name]
+            for account in self.lineage:
+                account.counted[name] += change
 
-    def weighted_share_after_least_loss(self, total: Mapping[str, int]) -> float:
-        """The highest that it could be with one attempt fewer."""
-        if not self.weight:
+    def weighted_share_after_least_loss(
+        self, branch: ShareAccount, total: Mapping[str, int]
+    ) -> float:
+        """The highest that its own, or a cohort's above it, could be with one attempt fewer."""
+        if not branch.weight:
             return math.inf
         highest = 0.0
         for resources_milli, _ in self._attempts:
-            lost = dict(resources_milli)
-            for name, used in self.used.items():
-                if total[name] > 0:
-                    highest = max(highest, (used - lost.get(name, 0)) / total[name])
-        return highest / self.weight
-
-    def exact_weighted_share(self, total: Mapping[str, int]) -> Fraction | float:
-        """Preemption turns on equal shares, which rounding would tell apart."""
-        shares = (Fraction(used, total[n]) for n, used in self.used.items() if total[n] > 0)
-        share = max(shares, default=Fraction(0))
-        return share / self.exact_weight if self.weight else math.inf
+            left = dict(branch.counted)
+            for name, amount in resources_milli:
+                left[name] += self.past.with_present(name, self.used[name] - amount)
+                left[name] -= self.counted[name]
+            highest = max(highest, dominant_share(left, total))
+        return highest / branch.weight
 
     # Its nominal quota, as far as its attempts in this pool use it.
 

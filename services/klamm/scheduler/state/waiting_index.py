@@ -2,17 +2,20 @@
 of them looks only at those whose turn has come.
 
 A queue is indexed while nothing about it changes: each of its lines is sorted among those of the
-same kind. A queue that may preempt must be tried even when there is no room, so it is indexed only
-while it backs off from the search for victims.
+same kind that have the same parent in the tree of shares. A queue that may preempt must be tried
+even when there is no room, so it is indexed only while it backs off from the search for victims.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
 from sortedcontainers import SortedList
 
+from klamm.model.shares import ShareAccount
 from klamm.scheduler.state.queues import LineKind, PoolQueue
 
 _MOST_UNINDEXED = 8
@@ -36,12 +39,29 @@ class IndexedLine(NamedTuple):
     queue: PoolQueue
 
 
+@dataclass(slots=True)
+class IndexedBranch:
+    """What is indexed under one cohort, or under the pool itself."""
+
+    by_kind: dict[LineKind, SortedList[IndexedLine]] = field(default_factory=dict)
+    """The lines of the queues that are its own children."""
+    cohorts: dict[ShareAccount, Counter[int]] = field(default_factory=dict)
+    """Its other children. Each comes with the negated priorities of the lines anywhere below it."""
+
+
+class _IndexedQueue(NamedTuple):
+    above: list[ShareAccount]
+    """From its parent to the pool, as they were when it was indexed."""
+    lines: list[tuple[LineKind, IndexedLine]]
+
+
 class WaitingIndex:
-    def __init__(self) -> None:
+    def __init__(self, top: ShareAccount) -> None:
+        self._top = top
         self.unindexed: dict[str, PoolQueue] = {}
         """The waiting queues that every cycle looks at."""
-        self.by_kind: dict[LineKind, SortedList[IndexedLine]] = {}
-        self._by_queue: dict[str, list[tuple[LineKind, IndexedLine]]] = {}
+        self.branches: dict[ShareAccount, IndexedBranch] = defaultdict(IndexedBranch)
+        self._by_queue: dict[str, _IndexedQueue] = {}
         self.backing_off: dict[str, str | None] = {}
         """The indexed queues that may preempt, each with its root if it waits to reclaim there."""
         self.reclaimers: Counter[str | None] = Counter()
@@ -50,10 +70,8 @@ class WaitingIndex:
     def invalidate(self, names: Iterable[str], waiting: Mapping[str, PoolQueue]) -> None:
         """These queues have changed. Not to be called during a cycle."""
         for name in names:
-            for kind, entry in self._by_queue.pop(name, ()):
-                self.by_kind[kind].remove(entry)
-                if not self.by_kind[kind]:
-                    del self.by_kind[kind]
+            if indexed := self._by_queue.pop(name, None):
+                self._remove(indexed)
             if name in self.backing_off:
                 root = self.backing_off.pop(name)
                 self.reclaimers[root] -= 1
@@ -74,7 +92,8 @@ class WaitingIndex:
             root = queue.root if queue.waits_to_reclaim else None
             self.backing_off[queue.name] = root
             self.reclaimers[root] += 1
-        entries = self._by_queue[queue.name] = []
+        indexed = self._by_queue[queue.name] = _IndexedQueue([*queue.cohorts, self._top], [])
+        by_kind = self.branches[indexed.above[0]].by_kind
         for kind, line in queue.lines.items():
             head = line.ranks[0]
             turn = Turn(
@@ -84,7 +103,26 @@ class WaitingIndex:
                 uid=head.uid,
             )
             entry = IndexedLine(turn, queue)
-            entries.append((kind, entry))
-            if kind not in self.by_kind:
-                self.by_kind[kind] = SortedList()
-            self.by_kind[kind].add(entry)
+            indexed.lines.append((kind, entry))
+            if kind not in by_kind:
+                by_kind[kind] = SortedList()
+            by_kind[kind].add(entry)
+            self._count_in_cohorts(indexed, turn.negated_priority, 1)
+
+    def _remove(self, indexed: _IndexedQueue) -> None:
+        by_kind = self.branches[indexed.above[0]].by_kind
+        for kind, entry in indexed.lines:
+            by_kind[kind].remove(entry)
+            if not by_kind[kind]:
+                del by_kind[kind]
+            self._count_in_cohorts(indexed, entry.turn.negated_priority, -1)
+
+    def _count_in_cohorts(self, indexed: _IndexedQueue, negated_priority: int, sign: int) -> None:
+        for cohort, parent in pairwise(indexed.above):
+            siblings = self.branches[parent].cohorts
+            priorities = siblings.setdefault(cohort, Counter())
+            priorities[negated_priority] += sign
+            if not priorities[negated_priority]:
+                del priorities[negated_priority]
+            if not priorities:
+                del siblings[cohort]
