@@ -43,14 +43,8 @@ def _taints(node: NodeSpec, needs: Needs) -> str | None:
     return None
 
 
-def _gang_label(node: NodeSpec, needs: Needs) -> str | None:
-    if needs.gang_label is not None and needs.gang_label not in node.labels:
-        return f"the label {needs.gang_label}"
-    return None
-
-
 def _topology(node: NodeSpec, needs: Needs) -> str | None:
-    for label in needs.levels:
+    for label in needs.levels if needs.gang_label is None else (needs.gang_label,):
         if label not in node.labels:
             return f"the label {label}"
     return None
@@ -65,7 +59,6 @@ FILTERS: list[Filter] = [
     _features,
     _image,
     _taints,
-    _gang_label,
     _topology,
     _protocol,
 ]

@@ -44,10 +44,14 @@ class Room:
         """How many such attempts fit."""
         copies = sys.maxsize
         for name, amount in resources_milli:
-            copies = min(copies, self.free.get(name, 0) // amount)
+            fitting = self.free.get(name, 0) // amount
             if name == GPU:
-                copies = min(copies, self._gpu_copies(amount))
-        return max(0, copies)
+                fitting = min(fitting, self._gpu_copies(amount))
+            if fitting <= 0:
+                return 0
+            if fitting < copies:
+                copies = fitting
+        return copies
 
     def pick_gpus(self, resources_milli: Amounts) -> Gpus:
         """The devices for an attempt that fits. A fraction goes to the fullest that has room."""

@@ -113,13 +113,13 @@ def _find_for_several(line: Line, pool: Pool, now_ms: int) -> Found:
     failed_on = set(line.head.demand.avoid.values())
     room = pool.nodes.room_for(needs)
     spare: dict[Node, int] = {}
+    preferred: dict[Node, int] = {}
     for node, copies in room.items():
         count = backfill.spare(node, line, pool.holds, now_ms) if node in pool.holds.on else copies
         if count and node.spec.name not in avoided:
             spare[node] = count
-    preferred = {
-        node: count for node, count in spare.items() if not _is_last_resort(node, needs, failed_on)
-    }
+            if not _is_last_resort(node, needs, failed_on):
+                preferred[node] = count
     members = topology.best_fit(preferred, needs)
     if not members and len(spare) > len(preferred):
         members = topology.best_fit(spare, needs)

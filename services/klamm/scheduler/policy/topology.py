@@ -21,13 +21,15 @@ Room = Mapping[Node, int]
 def best_fit(room: Room, needs: Needs) -> Counter[Node]:
     """How many attempts go to each node. It is empty if they do not fit."""
     levels, wanted = _levels(needs), needs.members
-    fitting, depth = _that_hold([list(room)], room, wanted), 0
+    if sum(room.values()) < wanted:
+        return Counter()
+    fitting, depth = [list(room)], 0
     for label in levels:
         narrower = _that_hold(_parts(fitting, label), room, wanted)
         if not narrower:
             break
         fitting, depth = narrower, depth + 1
-    if not fitting or depth < len(needs.shared_labels):
+    if depth < len(needs.shared_labels):
         return Counter()
     if needs.gang_label is not None:
         # Of equals it takes the one with the fullest node, and not the first by name.

@@ -82,8 +82,10 @@ class WaitingIndex:
 
     def index_quiet_queues(self, total: Mapping[str, int], now_ms: int) -> None:
         quiet = [queue for queue in self.unindexed.values() if not queue.seeks_victims(now_ms)]
-        if len(quiet) > _MOST_UNINDEXED:
-            for queue in quiet:
+        is_crowded = len(quiet) + len(self._by_queue) > _MOST_UNINDEXED
+        for queue in quiet:
+            # A look at a queue in a tree is also one at each cohort above it, and their children.
+            if len(quiet) > _MOST_UNINDEXED or (queue.cohorts and is_crowded):
                 self._index(queue, queue.weighted_share(total))
 
     def _index(self, queue: PoolQueue, weighted_share: float) -> None:
