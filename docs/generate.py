@@ -25,7 +25,7 @@ from klamm.cli.app import app
 from klamm.service.settings import Settings
 from klamm_schemas.durations import format_duration
 from klamm_schemas.job import Job
-from klamm_schemas.queue import Alias, Cohort, Flavor, Queue
+from klamm_schemas.queue import Alias, Cohort, Flavor, NodeTopology, PriorityClass, Queue
 from klamm_schemas.schedule import Schedule
 
 MANUAL = Path(__file__).parent
@@ -204,6 +204,8 @@ _PARTS: dict[str, Callable[[], str]] = {
     "Cohort": partial(_fields, Cohort, nested=False),
     "Flavor": partial(_fields, Flavor),
     "Alias": partial(_fields, Alias),
+    "PriorityClass": partial(_fields, PriorityClass),
+    "NodeTopology": partial(_fields, NodeTopology),
     "Schedule": partial(_fields, Schedule, nested=False),
 }
 

@@ -17,7 +17,15 @@ from klamm_schemas.job import Job
 from klamm_schemas.private import leases, progress, records, schedules, usage
 from klamm_schemas.private.messages import Envelope
 from klamm_schemas.private.spec import JobSpec
-from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Queue
+from klamm_schemas.queue import (
+    Alias,
+    Cohort,
+    Definition,
+    Flavor,
+    NodeTopology,
+    PriorityClass,
+    Queue,
+)
 from klamm_schemas.scenario import Scenario
 from klamm_schemas.schedule import Schedule
 from klamm_schemas.status import JobStatus
@@ -30,6 +38,8 @@ _WRITTEN_BY_USERS: dict[str, Any] = {
     "cohort": Cohort,
     "flavor": Flavor,
     "alias": Alias,
+    "priority-class": PriorityClass,
+    "topology": NodeTopology,
     "schedule": Schedule,
     "command": Command,
     "scenario": Scenario,

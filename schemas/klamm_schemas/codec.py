@@ -48,7 +48,7 @@ def _read_definition(_: type, data: Any) -> AnyDefinition:
     from klamm_schemas.queue import FORMS
 
     if not isinstance(data, dict) or str(data.get("type")) not in FORMS:
-        raise ValueError("is no queue, cohort, flavor or alias")
+        raise ValueError("is no queue and no other definition")
     return FORMS[data["type"]].from_record(data)
 
 

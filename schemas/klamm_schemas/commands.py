@@ -6,14 +6,30 @@ from typing import Annotated, Any, Literal, Self, cast, get_args
 from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
 from klamm_schemas.forms import Form, refuse, suggestion
-from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Kind, Queue
+from klamm_schemas.queue import (
+    Alias,
+    Cohort,
+    Definition,
+    Flavor,
+    Kind,
+    NodeTopology,
+    PriorityClass,
+    Queue,
+)
 from klamm_schemas.reading import AnyJob, from_kueue
 from klamm_schemas.schedule import Schedule, read_schedule
 from klamm_schemas.values import Count, Instant, Integer, Labels, Name, ShortText
 
 Verb = Literal["cancel", "delete", "suspend", "resume", "retry"]
 NodeVerb = Literal["cordon", "uncordon", "drain"]
-Deletion = Literal["delete_queue", "delete_cohort", "delete_flavor", "delete_alias"]
+Deletion = Literal[
+    "delete_queue",
+    "delete_cohort",
+    "delete_flavor",
+    "delete_alias",
+    "delete_priority_class",
+    "delete_topology",
+]
 ScheduleVerb = Literal["delete", "pause", "resume", "trigger"]
 
 
@@ -91,8 +107,22 @@ class ApplyAlias(_Command):
     alias: Annotated[Alias, BeforeValidator(from_kueue)]
 
 
+class ApplyPriorityClass(_Command):
+    """Create a priority class, or change its value."""
+
+    type: Literal["apply_priority_class"]
+    priority_class: Annotated[PriorityClass, BeforeValidator(from_kueue)]
+
+
+class ApplyTopology(_Command):
+    """Create a topology, or replace its levels."""
+
+    type: Literal["apply_topology"]
+    topology: Annotated[NodeTopology, BeforeValidator(from_kueue)]
+
+
 class DeleteDefinition(_Command):
-    """Delete a queue, a cohort, a flavor or an alias."""
+    """Delete a queue or another definition."""
 
     type: Deletion
     name: Name
@@ -145,7 +175,7 @@ class ControlSchedule(_Command):
     """Limits the command to this incarnation of the schedule."""
 
 
-Apply = ApplyQueue | ApplyCohort | ApplyFlavor | ApplyAlias
+Apply = ApplyQueue | ApplyCohort | ApplyFlavor | ApplyAlias | ApplyPriorityClass | ApplyTopology
 ScheduleCommand = ApplySchedule | ControlSchedule
 Command = (
     SubmitJob | ControlJob | UpdateJob | Apply | DeleteDefinition | ControlNode | ScheduleCommand
@@ -158,6 +188,8 @@ _BY_TYPE: dict[str, type[Command]] = {
     "apply_cohort": ApplyCohort,
     "apply_flavor": ApplyFlavor,
     "apply_alias": ApplyAlias,
+    "apply_priority_class": ApplyPriorityClass,
+    "apply_topology": ApplyTopology,
     **dict.fromkeys(get_args(Deletion), DeleteDefinition),
     **dict.fromkeys((*get_args(Verb), "explain"), ControlJob),
     **dict.fromkeys(get_args(NodeVerb), ControlNode),

@@ -152,16 +152,20 @@ DefinitionResult = Literal[
     "cohort_applied",
     "flavor_applied",
     "alias_applied",
+    "priority_class_applied",
+    "topology_applied",
     "queue_deleted",
     "cohort_deleted",
     "flavor_deleted",
     "alias_deleted",
+    "priority_class_deleted",
+    "topology_deleted",
 ]
 
 
 @dataclass(slots=True, kw_only=True)
 class Redefined(Event):
-    """A queue, a cohort, a flavor or an alias was applied or deleted. Keyed by its name."""
+    """A queue or another definition was applied or deleted. Keyed by its name."""
 
     type: DefinitionResult
     name: str

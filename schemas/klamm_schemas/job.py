@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
+from klamm_schemas.affinity import NodeTerm
 from klamm_schemas.dependency import Dependency, DependsOn, When
 from klamm_schemas.durations import format_duration, parse_duration
 from klamm_schemas.expansion import ExpansionError, expand, expand_env
@@ -232,12 +233,19 @@ class Job(Form):
     `resources`."""
     node_selector: Labels = Field(default_factory=dict)
     """The labels that a node must have."""
+    node_affinity: list[NodeTerm] = Field(default_factory=list, max_length=MAX_RULES)
+    """A node must also meet one of these."""
     tolerations: TolerationList = Field(default_factory=list)
     """The taints that a node may have."""
     priority: Integer = 0
     """A higher priority goes first, for quota and for nodes."""
+    priority_class: Name | None = None
+    """Its value replaces `priority`. A job waits for a class that does not exist yet."""
     preemptible: bool = True
     """Whether a queue's policy may preempt the job."""
+    on_preemption: Literal["shrink", "requeue"] = "shrink"
+    """With `requeue`, the preemption of one attempt stops all, and `active_deadline` stands still
+    until the job starts again."""
 
     completions: Annotated[Count, Field(le=MAX_COMPLETIONS)] | None = None
     """The number of indexes. Default: `1`."""
@@ -434,7 +442,8 @@ class Job(Form):
         for name, limit in (self.limits or {}).items():
             if name not in LIMITABLE:
                 refuse(f"only {', '.join(LIMITABLE)} can be limited", "limits", name)
-            if limit < self.resources.get(name, 0):
+            is_shared = self.pod is not None and self.pod.has_other_containers
+            if limit < self.resources.get(name, 0) and not is_shared:
                 refuse(f"is less than resources.{name}", "limits", name)
         for name in self.secrets.keys() & (self.env.keys() | (self.matrix or {}).keys()):
             refuse("is also set in env or matrix", "secrets", name)

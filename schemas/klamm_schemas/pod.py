@@ -16,6 +16,7 @@ OPTIONAL = {
 
 BINDING = {
     "spec": (
+        "containers",
         "dnsConfig",
         "dnsPolicy",
         "hostAliases",
@@ -71,9 +72,14 @@ class Pod(Form):
     annotations: dict[Text, Text] = Field(default_factory=dict)
     """The pod's annotations."""
     spec: Fields = Field(default_factory=dict)
-    """Fields of a PodSpec, by Kubernetes' names."""
+    """Fields of a PodSpec, by Kubernetes' names. Its `containers` run beside the job's own, and
+    `resources` is for all of them together."""
     container: Fields = Field(default_factory=dict)
-    """Fields of its one container."""
+    """Fields of the job's own container."""
+
+    @property
+    def has_other_containers(self) -> bool:
+        return bool(self.spec.get("containers") or self.spec.get("initContainers"))
 
     @property
     def binding_fields(self) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from klamm_schemas.durations import format_duration, to_ms
 from klamm_schemas.forms import Form, passing_over_unknown_fields, refuse
 from klamm_schemas.limits import MAX_FLAVOR_CHOICES, MAX_RESOURCES
 from klamm_schemas.taints import TaintList, TolerationList
+from klamm_schemas.topology import Levels
 from klamm_schemas.values import (
     Count,
     Duration,
@@ -25,7 +26,7 @@ from klamm_schemas.values import (
     unalias_gpu,
 )
 
-Kind = Literal["flavor", "cohort", "queue", "alias"]
+Kind = Literal["priority_class", "topology", "flavor", "cohort", "queue", "alias"]
 """In the order in which they are best applied."""
 
 Weight = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]
@@ -221,6 +222,9 @@ class Queue(_Owner):
     """What its jobs get unless they say otherwise. Default: nothing."""
     budget: Budget | None = None
     """Once the hours of a resource are spent, jobs that need it wait as `BudgetSpent`."""
+    namespaces: Annotated[list[Name], Field(min_length=1)] | None = None
+    """Jobs of other namespaces wait as `NamespaceNotAllowed`. A job that names none is in
+    `default`. Default: all."""
     private: bool = False
     """Whether only admins and the tokens of this queue see its jobs, events and logs."""
     stop_policy: Literal["none", "hold", "hold_and_drain"] = "none"
@@ -293,6 +297,8 @@ class Flavor(_Stored):
     """A job that does not tolerate these skips the flavor."""
     tolerations: TolerationList = Field(default_factory=list)
     """These are added to the job's tolerations."""
+    topology: Name | None = None
+    """A gang whose levels are all among this topology's is placed by the whole of it."""
 
 
 class Alias(_Stored):
@@ -306,11 +312,35 @@ class Alias(_Stored):
     """The queue that such a job goes to."""
 
 
-Definition = Queue | Cohort | Flavor | Alias
+class PriorityClass(_Stored):
+    """A name for a priority. A job keeps the value that the class had when the job found it."""
+
+    type: Literal["priority_class"] = "priority_class"
+    """The kind of definition. A file must give it."""
+    name: Name
+    """What a job gives as its `priority_class`."""
+    value: Integer
+    """The priority of such a job."""
+
+
+class NodeTopology(_Stored):
+    """How the nodes of a flavor are arranged, so that a gang need name only one level."""
+
+    type: Literal["topology"] = "topology"
+    """The kind of definition. A file must give it."""
+    name: Name
+    """What a flavor gives as its `topology`."""
+    levels: Levels
+    """Node labels, the widest first."""
+
+
+Definition = Queue | Cohort | Flavor | Alias | PriorityClass | NodeTopology
 
 FORMS: dict[str, type[Definition]] = {
     "flavor": Flavor,
     "cohort": Cohort,
     "queue": Queue,
     "alias": Alias,
+    "priority_class": PriorityClass,
+    "topology": NodeTopology,
 }

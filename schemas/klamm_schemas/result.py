@@ -22,7 +22,7 @@ class Result:
     message: str = ""
     spec_differs: bool = False
     name: str | None = None
-    """Of a queue, a cohort, a flavor, an alias or a schedule."""
+    """Of a queue, another definition or a schedule."""
     revision: int = 0
     pool: str | None = None
     node: str | None = None

@@ -1,8 +1,7 @@
-"""No kubelet can run in the tests, but its binary holds the messages that it would write."""
+"""A kubelet's binary holds the messages of the evictions that no test waits for."""
 
 from contextlib import nullcontext
 
-from klamm.executor.drivers.kubernetes.api import LOG_IS_GONE
 from klamm.executor.drivers.kubernetes.status import OVER_ITS_OWN_LIMIT
 from tests.support.control_plane import fetch
 
@@ -19,8 +18,3 @@ def test_each_eviction_for_a_pods_own_limit_is_recognised_by_the_kubelets_words(
     assert [message for message in EVICTIONS if message.encode() not in kubelet] == []
     for message in EVICTIONS:
         assert any(words in message for words in OVER_ITS_OWN_LIMIT), message
-
-
-def test_so_is_the_log_of_a_container_that_is_gone():
-    is_known = LOG_IS_GONE in (fetch(lambda what: nullcontext()) / "kubelet").read_bytes()
-    assert is_known

@@ -41,10 +41,14 @@ class Watcher:
     def __init__(self, driver):
         self.driver = driver
         self.ends, self.samples, self.logs = {}, defaultdict(list), defaultdict(str)
+        self.delays = defaultdict(list)
         self.listening = None
 
     def adopt(self, present, job_id):
         pass
+
+    def delayed(self, delay):
+        self.delays[delay.attempt].append(delay.cause)
 
     def started(self, start):
         pass

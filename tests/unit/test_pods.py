@@ -13,11 +13,11 @@ from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
 from klamm.executor.drivers.kubernetes.outbox import result_of, with_result
 from klamm.executor.drivers.kubernetes.pods import pod_of
-from klamm.executor.drivers.kubernetes.requests import requests_of
 from klamm.executor.drivers.kubernetes.shell import forwarding_shell
 from klamm.executor.drivers.kubernetes.status import outcome
 from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
+from klamm_schemas.pod_requests import requests_of
 from klamm_schemas.private.leases import AttemptId, Present
 from klamm_schemas.private.spec import Launch
 from tests.support.drivers import CHECKPOINT

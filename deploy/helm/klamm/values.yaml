@@ -75,4 +75,4 @@ services:
     secret: ""  # with `agent-token` for Buildkite, and `token` for the gateway
     stack: klamm
     queue: _default
-    job: {image: "buildkite/agent:3", args: [start]}
+    job: {image: "buildkite/agent:3", command: [buildkite-agent-entrypoint, start]}

@@ -7,4 +7,4 @@ does, or refused by name. None is dropped in silence.
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 CONTAINER = ("spec", "template", "spec", "containers", 0)
-"""Where in a manifest its one container is."""
+"""Where in a manifest its first container is, which is the job's own."""

@@ -67,7 +67,12 @@ def _job(manifest: CronJob) -> Job:
     own, template = manifest.metadata, manifest.spec.job_template
     queue = {name: value for name, value in own.labels.items() if name == QUEUE_LABEL}
     labels = queue | template.metadata.labels
-    metadata = {"name": own.name, "namespace": own.namespace, "labels": labels}
+    metadata = {
+        "name": own.name,
+        "namespace": own.namespace,
+        "labels": labels,
+        "annotations": template.metadata.annotations,
+    }
     try:
         return job_of_manifest(
             {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": template.spec}

@@ -1,6 +1,7 @@
 """A whole manifest, and the job that it stands for."""
 
 import re
+from decimal import Decimal
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -8,16 +9,17 @@ from pydantic.alias_generators import to_snake
 
 from klamm_schemas.forms import refuse
 from klamm_schemas.job import LIMITABLE, Job
-from klamm_schemas.kubernetes import CONTAINER, QUEUE_LABEL
-from klamm_schemas.kubernetes.base import CANNOT_HONOUR, Metadata, Part, says_nothing
+from klamm_schemas.kubernetes import CONTAINER, kueue_keys
+from klamm_schemas.kubernetes.base import Metadata, Part, says_nothing
+from klamm_schemas.kubernetes.pod import PodSpec
 from klamm_schemas.kubernetes.spec import JobSpec, PodFailureRule
 from klamm_schemas.kubernetes.variables import Variables
-from klamm_schemas.names import as_name
 from klamm_schemas.pod import BINDING, OPTIONAL
+from klamm_schemas.pod_requests import requests_of
+from klamm_schemas.quantities import format_milli, to_milli
 
 _LONGEST_NAME = 63
 _DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
-_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _SERVERS_LABELS = ("controller-uid", "job-name")
 _SERVERS_DEFAULTS = {
     "dnsPolicy": ("ClusterFirst", "Default"),
@@ -25,7 +27,7 @@ _SERVERS_DEFAULTS = {
     "serviceAccountName": ("default",),
 }
 _DEFAULT_BACKOFF_LIMIT = 6
-_DEFAULT_CPU = "100m"
+_DEFAULT_CPU = Decimal("0.1")
 """For a container that asks for none. Kubernetes' scheduler scores such a pod by the same."""
 
 
@@ -43,7 +45,8 @@ def job_of_manifest(data: dict[str, Any]) -> Job:
     if data.get("kind") != "Job":
         refuse(f"only a Job can run here, not {data.get('kind') or 'this'}", "kind")
     manifest = Manifest.model_validate(data)
-    return Job.model_validate(_identity(manifest) | _rules(manifest.spec) | _pod(manifest, data))
+    fields = _identity(manifest) | _rules(manifest.spec) | _pod(manifest, data)
+    return Job.model_validate(fields | kueue_keys.fields_of(manifest.metadata, manifest.spec))
 
 
 def _identity(manifest: Manifest) -> dict[str, Any]:
@@ -57,20 +60,11 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         if len(name) > _LONGEST_NAME or not _DNS_NAME.fullmatch(name):
             rule = f"at most {_LONGEST_NAME} lower-case letters, digits, - and ."
             refuse(f"must be {rule}, and start and end with a letter or digit", "metadata", field)
-    if _PRIORITY_LABEL in metadata.labels:
-        refuse(CANNOT_HONOUR, "metadata", "labels", _PRIORITY_LABEL)
-    queue = metadata.labels.get(QUEUE_LABEL)
-    try:
-        as_name(queue or "default")
-    except ValueError as error:
-        refuse(str(error), "metadata", "labels", QUEUE_LABEL)
     return {
         "id": metadata.qualified_name,
-        "queue": queue or None,
         "namespace": None if metadata.namespace == "default" else metadata.namespace,
         "labels": _own_labels(metadata),
-        # Under Kueue a job is created suspended, which only means that it is queued.
-        "suspend": manifest.spec.suspend and not queue,
+        "suspend": manifest.spec.suspend,
     }
 
 
@@ -88,7 +82,7 @@ def _rules(spec: JobSpec) -> dict[str, Any]:
     return {
         "completion_mode": "work_queue" if spec.is_work_queue else to_snake(spec.completion_mode),
         "completions": spec.index_count,
-        "parallelism": 1 if spec.parallelism is None else spec.parallelism,
+        "parallelism": spec.width,
         "backoff_limit": _DEFAULT_BACKOFF_LIMIT if is_unlimited else spec.backoff_limit,
         "backoff_limit_per_index": spec.backoff_limit_per_index,
         "max_failed_indexes": spec.max_failed_indexes,
@@ -118,9 +112,9 @@ def _pod(manifest: Manifest, data: dict[str, Any]) -> dict[str, Any]:
     passed_env = [written["env"][position] for position in variables.passed_on]
     return {
         "pod": {
-            "labels": _own_labels(template.metadata),
-            "annotations": template.metadata.annotations,
-            "spec": _passed_on("spec", as_written),
+            "labels": kueue_keys.without_kueues(_own_labels(template.metadata)),
+            "annotations": kueue_keys.without_kueues(template.metadata.annotations),
+            "spec": _passed_on("spec", as_written | {"containers": as_written["containers"][1:]}),
             "container": _passed_on("container", written | {"env": passed_env}),
         },
         "limits": {n: q for n, q in container.resources.limits.items() if n in LIMITABLE},
@@ -129,15 +123,37 @@ def _pod(manifest: Manifest, data: dict[str, Any]) -> dict[str, Any]:
         "env": variables.env,
         "templated": True,
         "working_dir": container.working_dir,
-        "resources": {"cpu": _DEFAULT_CPU}
-        | container.resources.limits
-        | container.resources.requests,
+        "resources": _resources(pod),
         "node_selector": pod.node_selector | pinned,
+        "node_affinity": pod.affinity.node_terms() if pod.affinity else None,
         "tolerations": [dict(toleration) for toleration in pod.tolerations] or None,
         "priority": pod.priority,
         "timeout": pod.active_deadline_seconds,
         "stop_grace": pod.termination_grace_period_seconds,
     }
+
+
+def _resources(pod: PodSpec) -> dict[str, Any]:
+    """What the whole pod requests."""
+    first, *further = (each.resources.limits | each.resources.requests for each in pod.containers)
+    first = {"cpu": _DEFAULT_CPU} | first
+    if not (further or pod.init_containers):
+        return first
+
+    def asking(amounts: dict[str, Decimal]) -> dict[str, Any]:
+        return {
+            "resources": {"requests": {n: format_milli(to_milli(q)) for n, q in amounts.items()}}
+        }
+
+    spec = {
+        "containers": [asking(amounts) for amounts in (first, *further)],
+        "initContainers": [
+            asking(each.resources.limits | each.resources.requests)
+            | {"restartPolicy": each.restart_policy}
+            for each in pod.init_containers
+        ],
+    }
+    return first | {name: format_milli(milli) for name, milli in requests_of(spec).items()}
 
 
 def _passed_on(part: str, written: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from klamm_schemas.forms import refuse
+from klamm_schemas.kubernetes.affinity import Affinity
 from klamm_schemas.kubernetes.base import Metadata, Part
 from klamm_schemas.limits import MAX_LABELS
 from klamm_schemas.pod import BINDING, OPTIONAL
@@ -90,15 +91,18 @@ class Container(Part):
         return self
 
 
-class AffinityTerms(Part):
-    ignored: ClassVar = {"preferredDuringSchedulingIgnoredDuringExecution"}
-    refused: ClassVar = {"requiredDuringSchedulingIgnoredDuringExecution": ()}
+class InitContainer(Part):
+    """All that Klamm reads of one. It is passed on as it was written."""
 
+    restart_policy: Text | None = None
+    resources: Requirements = Field(default_factory=Requirements)
 
-class Affinity(Part):
-    node_affinity: AffinityTerms | None = None
-    pod_affinity: AffinityTerms | None = None
-    pod_anti_affinity: AffinityTerms | None = None
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_own_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {name: data.get(name) for name in ("restartPolicy", "resources")}
 
 
 class PodToleration(Part, Toleration):
@@ -108,7 +112,10 @@ class PodToleration(Part, Toleration):
 
 class PodSpec(Part):
     # Whom a job may preempt is for its queue to say.
-    ignored: ClassVar = {*BINDING["spec"], *OPTIONAL["spec"], "preemptionPolicy"}
+    ignored: ClassVar = {*BINDING["spec"], *OPTIONAL["spec"], "preemptionPolicy"} - {
+        "containers",
+        "initContainers",
+    }
     refused: ClassVar = {
         **dict.fromkeys(
             (
@@ -127,6 +134,7 @@ class PodSpec(Part):
     }
 
     containers: list[Container] = Field(min_length=1)
+    init_containers: list[InitContainer] = Field(default_factory=list)
     restart_policy: Literal["Never", "OnFailure"]
     active_deadline_seconds: Count | None = Field(default=None, ge=1)
     termination_grace_period_seconds: Count = 30
@@ -139,8 +147,9 @@ class PodSpec(Part):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len(self.containers) > 1:
-            refuse("has several containers, and Klamm runs only one", "containers")
+        names = [container.name for container in self.containers]
+        if len(set(names)) < len(names):
+            refuse("must each have a name of their own", "containers")
         for position, constraint in enumerate(self.topology_spread_constraints):
             if constraint.get("whenUnsatisfiable") != "ScheduleAnyway":
                 cause = "can only be a preference here, so it must be ScheduleAnyway"

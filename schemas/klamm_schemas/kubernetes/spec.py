@@ -94,6 +94,11 @@ class JobSpec(Part):
         return self.completions is None and self.parallelism is not None
 
     @property
+    def width(self) -> int:
+        """The parallelism, with its default."""
+        return 1 if self.parallelism is None else self.parallelism
+
+    @property
     def index_count(self) -> int:
         return max(1, self.parallelism or 0) if self.completions is None else self.completions
 
@@ -142,4 +147,5 @@ class JobSpec(Part):
                 refuse("FailIndex needs backoffLimitPerIndex", *path, "action")
             name = rule.on_exit_codes and rule.on_exit_codes.container_name
             if name not in (None, pod.containers[0].name):
-                refuse("names no container of the pod", *path, "onExitCodes", "containerName")
+                cause = "must name the pod's first container"
+                refuse(cause, *path, "onExitCodes", "containerName")

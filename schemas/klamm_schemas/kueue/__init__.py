@@ -1,4 +1,4 @@
-"""Kueue's ClusterQueue, LocalQueue, Cohort and ResourceFlavor manifests, v1beta1 and v1beta2.
+"""Kueue's manifests of queues, and of the definitions around them.
 
 Each field is honoured, or refused by name. None is dropped in silence.
 """

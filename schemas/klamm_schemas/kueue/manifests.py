@@ -13,22 +13,50 @@ from klamm_schemas.kueue.specs import (
     LocalQueueSpec,
     ResourceFlavorSpec,
     ResourceGroup,
+    TopologySpec,
 )
-from klamm_schemas.queue import Alias, Cohort, Definition, Flavor, Queue
+from klamm_schemas.queue import (
+    Alias,
+    Cohort,
+    Definition,
+    Flavor,
+    NodeTopology,
+    PriorityClass,
+    Queue,
+)
+from klamm_schemas.values import Integer
 
 POOL_ANNOTATION = "klamm/pool"
-_KINDS = ("ClusterQueue", "LocalQueue", "Cohort", "ResourceFlavor")
+_KINDS = (
+    "ClusterQueue",
+    "LocalQueue",
+    "Cohort",
+    "ResourceFlavor",
+    "Topology",
+    "WorkloadPriorityClass",
+)
 
 Spec = TypeVar("Spec", bound=Part)
 
 
-class Manifest(Part, Generic[Spec]):
+class _Head(Part):
     ignored: ClassVar = {"status"}
 
-    api_version: Literal["kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1beta2"]
+    api_version: Literal[
+        "kueue.x-k8s.io/v1alpha1", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1beta2"
+    ]
     kind: str
     metadata: Metadata = Field(default_factory=Metadata)
+
+
+class Manifest(_Head, Generic[Spec]):
     spec: Spec
+
+
+class WorkloadPriorityClass(_Head):
+    ignored: ClassVar = {"description", "spec"}
+
+    value: Integer
 
 
 def definition_of_manifest(data: dict[str, Any]) -> Definition:
@@ -51,6 +79,13 @@ def definition_of_manifest(data: dict[str, Any]) -> Definition:
             local = Manifest[LocalQueueSpec].model_validate(data)
             name = local.metadata.qualified_name
             return _made(Alias, local, {"name": name, "queue": local.spec.cluster_queue})
+        case "Topology":
+            topology = Manifest[TopologySpec].model_validate(data)
+            levels = [level.node_label for level in topology.spec.levels]
+            return _made(NodeTopology, topology, {"levels": levels})
+        case "WorkloadPriorityClass":
+            named = WorkloadPriorityClass.model_validate(data)
+            return _made(PriorityClass, named, {"value": named.value})
     return _flavor(Manifest[ResourceFlavorSpec].model_validate(data))
 
 
@@ -64,6 +99,7 @@ def _queue(manifest: Manifest[ClusterQueueSpec]) -> Definition:
     fields = {
         "cohort": spec.cohort or spec.cohort_name or None,
         "pool": manifest.metadata.annotations.get(POOL_ANNOTATION),
+        "namespaces": spec.namespace_selector.names,
         "strategy": to_snake(spec.queueing_strategy),
         "when_can_borrow": _search_rule(fungibility.when_can_borrow, "borrow"),
         "when_can_preempt": _search_rule(fungibility.when_can_preempt, "preempt"),
@@ -91,13 +127,14 @@ def _flavor(manifest: Manifest[ResourceFlavorSpec]) -> Definition:
         "node_labels": manifest.spec.node_labels,
         "node_taints": [dict(taint) for taint in manifest.spec.node_taints],
         "tolerations": [dict(toleration) for toleration in manifest.spec.tolerations],
+        "topology": manifest.spec.topology_name,
     }
     return _made(Flavor, manifest, fields)
 
 
 def _made(
     form: type[Definition],
-    manifest: Manifest[Any],
+    manifest: _Head,
     fields: dict[str, Any],
     groups: list[ResourceGroup] | None = None,
 ) -> Definition:
@@ -125,7 +162,7 @@ def _made(
 
 
 def _in_manifest(
-    path: FieldPath, places: list[tuple[Any, list[str]]], manifest: Manifest[Any]
+    path: FieldPath, places: list[tuple[Any, list[str]]], manifest: _Head
 ) -> FieldPath:
     match path:
         case ("flavors", int(position), "quota", str(resource), str(field)):
@@ -138,6 +175,8 @@ def _in_manifest(
             return "spec", "resourceGroups"
         case ("name",):
             return "metadata", "name"
+        case ("namespaces", *_):
+            return "spec", "namespaceSelector"
         case ("weight",):
             return "spec", "fairSharing", "weight"
         case ("pool",):

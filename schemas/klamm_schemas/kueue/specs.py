@@ -9,8 +9,9 @@ from klamm_schemas.forms import refuse
 from klamm_schemas.kubernetes import base
 from klamm_schemas.kubernetes.pod import PodToleration
 from klamm_schemas.taints import Taint
-from klamm_schemas.values import Integer, Labels, Name, Quantity, ResourceName, Text
+from klamm_schemas.values import Integer, Labels, Name, Quantity, ResourceName, ShortText, Text
 
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _EVEN_WEIGHT = ({"weight": 1}, {"weight": "1"})
 
 
@@ -86,15 +87,45 @@ class FairSharing(Part):
     weight: Quantity = Decimal(1)
 
 
+class NameExpression(Part):
+    key: Text
+    operator: Text
+    values: list[Name] = Field(default_factory=list)
+
+
+class NamespaceSelector(Part):
+    match_labels: dict[Text, Text] = Field(default_factory=dict)
+    match_expressions: list[NameExpression] = Field(default_factory=list)
+
+    @property
+    def names(self) -> list[str] | None:
+        """None stands for all."""
+        lists = [[name] for name in self.match_labels.values()]
+        lists += [expression.values for expression in self.match_expressions]
+        return sorted(set.intersection(*map(set, lists))) if lists else None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        cause = f"Klamm knows only a namespace's name, so select by {_NAMESPACE_NAME}"
+        for label in sorted(self.match_labels.keys() - {_NAMESPACE_NAME}):
+            refuse(cause, "matchLabels", label)
+        for position, expression in enumerate(self.match_expressions):
+            if (expression.key, expression.operator) != (_NAMESPACE_NAME, "In"):
+                refuse(f"{cause}, with In", "matchExpressions", position)
+        if self.names == []:
+            refuse("matches no namespace")
+        return self
+
+
 class ClusterQueueSpec(_WithQuota):
     refused: ClassVar = {
         "admissionChecks": (),
         "admissionChecksStrategy": (),
         "admissionScope": ({"admissionMode": "NoAdmissionFairSharing"},),
         "concurrentAdmissionPolicy": (),
-        "namespaceSelector": (),
     }
 
+    namespace_selector: NamespaceSelector = Field(default_factory=NamespaceSelector)
     cohort: Text = ""
     cohort_name: Text = ""
     queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
@@ -120,8 +151,15 @@ class NodeTaint(Part, Taint):
 
 
 class ResourceFlavorSpec(Part):
-    refused: ClassVar = {"topologyName": ()}
-
     node_labels: Labels = Field(default_factory=dict)
     node_taints: list[NodeTaint] = Field(default_factory=list)
     tolerations: list[PodToleration] = Field(default_factory=list)
+    topology_name: Name | None = None
+
+
+class TopologyLevel(Part):
+    node_label: ShortText
+
+
+class TopologySpec(Part):
+    levels: list[TopologyLevel]

@@ -1,4 +1,4 @@
-"""The base of the messages that travel as an envelope's `extras`."""
+"""Messages that travel as an envelope's `extras`: their base, and those of no larger protocol."""
 
 from msgspec import Struct
 
@@ -9,3 +9,13 @@ class ExtraMessage(Struct, frozen=True, kw_only=True, tag_field="type"):
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
+
+
+class Delayed(ExtraMessage, frozen=True, kw_only=True, tag="delayed"):
+    """The scheduler tells the rescheduler why an attempt has not started on its node."""
+
+    uid: str
+    index: int
+    number: int
+    node: str
+    cause: str

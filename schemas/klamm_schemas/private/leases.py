@@ -117,6 +117,13 @@ class Start(Struct, frozen=True):
     at_ms: int
 
 
+class Delay(Struct, frozen=True):
+    """Why an attempt has not started yet."""
+
+    attempt: AttemptId
+    cause: str
+
+
 class End(Struct, frozen=True):
     attempt: AttemptId
     state: EndState
@@ -161,6 +168,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """The executor is shutting down, and launches nothing more."""
     samples: list[AttemptSample] | None = None
     """They replace all of the executor's earlier ones. Null leaves those as they are."""
+    delays: list[Delay] = field(default_factory=list)
 
 
 REPLAY_STEP = 2**21

@@ -39,6 +39,14 @@ class Outcome(Struct, frozen=True):
     message: str
 
 
+class StuckAttempt(Struct, frozen=True):
+    """It has a node, and has not started there."""
+
+    index: int
+    node: str
+    cause: str
+
+
 class Claim(Struct, kw_only=True, gc=False, omit_defaults=True):
     """The job's side of its record in `assigned-queues`."""
 
@@ -159,6 +167,12 @@ class JobRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
 
     is_under_way: bool = False
     """Of a job with `min_parallelism`: it has started, and has had live attempts ever since."""
+    is_requeued: bool = False
+    """Under `on_preemption: requeue`: an attempt was preempted, and the others have yet to stop."""
+    awaited_class: str | None = None
+    """The priority class, until it has given the job its priority."""
+    stuck: StuckAttempt | None = None
+    """The latest to be heard of."""
     last_started_at_ms: int = 0
     run_times_ms: tuple[int, ...] = ()
     """Of its last few attempts that ran to their own end."""

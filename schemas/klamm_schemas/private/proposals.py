@@ -8,7 +8,7 @@ admission sends them only to a scheduler whose `NodeKinds` say that it answers.
 from msgspec import Struct, field
 
 from klamm_schemas.private.cycles import CycleMessage
-from klamm_schemas.private.extras import ExtraMessage
+from klamm_schemas.private.extras import Delayed, ExtraMessage
 from klamm_schemas.private.past_use import Spending
 from klamm_schemas.private.spec import Amounts, Flavors, Needs
 
@@ -87,4 +87,13 @@ class AskWhoWaits(ExtraMessage, frozen=True, kw_only=True, tag="ask_who_waits"):
     pool: str
 
 
-Extra = Propose | Proof | PoolChanged | WaitingForNodes | AskWhoWaits | Spending | CycleMessage
+Extra = (
+    Propose
+    | Proof
+    | PoolChanged
+    | WaitingForNodes
+    | AskWhoWaits
+    | Spending
+    | CycleMessage
+    | Delayed
+)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from klamm_schemas.affinity import Affinity, to_affinity
 from klamm_schemas.codec import decode, own_version
 from klamm_schemas.dependency import When
 from klamm_schemas.index_sets import Interval
@@ -80,6 +81,7 @@ class Needs(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     least: int = 1
     """The attempts that must be placed together, while a job with `min_parallelism` has none that
     runs. That changes, so a `JobSpec` leaves it at 1."""
+    node_affinity: Affinity = ()
 
     @property
     def members(self) -> int:
@@ -109,6 +111,7 @@ class Needs(Struct, frozen=True, cache_hash=True, omit_defaults=True):
             protocol=_protocol(job),
             levels=tuple(job.topology.levels) if job.topology else (),
             required_levels=_required_levels(job),
+            node_affinity=to_affinity(job.node_affinity) if job.node_affinity else (),
         )
 
 
@@ -133,7 +136,8 @@ def _required_levels(job: Job) -> int:
 
 def _protocol(job: Job) -> int:
     needs_cause = job.memory_after_oom or job.on_timeout != "fail"
-    return 2 if job.files or job.each or job.stall_timeout or needs_cause else 1
+    has_containers = job.pod and "containers" in job.pod.spec
+    return 2 if job.files or job.each or job.stall_timeout or needs_cause or has_containers else 1
 
 
 class ExitRule(Struct, frozen=True):
@@ -183,6 +187,7 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     requeues_on_timeout: bool = False
     memory_growth: MemoryGrowth | None = None
     min_parallelism: int = 1
+    requeues_on_preemption: bool = False
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
@@ -209,6 +214,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
     """Of a rerun: the id of the first job of those that it runs again."""
     schedule: str | None = None
     """The schedule that has started it, and waits to hear of its end."""
+    priority_class: str | None = None
 
     @property
     def size(self) -> int:

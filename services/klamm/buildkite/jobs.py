@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import structlog
 from pydantic import ValidationError
 
+from klamm.buildkite.agent import agent_command
 from klamm.buildkite.api import Origin, Scheduled
 from klamm.buildkite.settings import BuildkiteSettings
 from klamm.errors import BadInputError
@@ -22,6 +24,9 @@ _OF_SEVERAL = ("id", "completions", "matrix", "indexes", "gang", "suspend")
 _TOKEN = "BUILDKITE_AGENT_TOKEN"
 # A build cannot be taken up again, so it is not preempted.
 _DEFAULTS = {"preemptible": False, "timeout": "6h", "ttl_after_finished": "1d"}
+_PATHS = {"BUILDKITE_BUILD_PATH": "builds", "BUILDKITE_PLUGINS_PATH": "plugins"}
+
+log = structlog.get_logger()
 
 
 def is_for(job: Scheduled, tags: Mapping[str, str]) -> bool:
@@ -45,6 +50,11 @@ class Template:
             raise BadInputError(f"{file}: {describe(error)}") from None
         if _TOKEN in job.env:
             raise BadInputError(f"{file}: env.{_TOKEN}: would be stored in Kafka; use secrets")
+        if job.command:
+            wrapped = agent_command(job.command, is_process=not job.image)
+            job = job.model_copy(update={"command": wrapped})
+        else:
+            log.warning("without a command, a job that is stopped does not cancel its build")
         self._job = job
 
     def job_for(self, scheduled: Scheduled, queue: str) -> dict[str, Any]:
@@ -65,7 +75,7 @@ class Template:
         tags = settings.buildkite_tags | {"queue": queue}
         env = {
             # An image has its own.
-            **({} if job.image else {"BUILDKITE_BUILD_PATH": "builds"}),
+            **({} if job.image else _PATHS),
             "BUILDKITE_AGENT_ENDPOINT": settings.endpoint,
             "BUILDKITE_AGENT_TAGS": ",".join(f"{name}={value}" for name, value in tags.items()),
             **job.env,

@@ -165,6 +165,8 @@ class Stack:
         with suppress(NotFoundError):
             for attempt in (await self._klamm.status(job)).attempts[-1:]:
                 cause += f": {attempt.message or f'the agent exited with {attempt.exit_code}'}"
+                if lines := (await self._klamm.logs(job)).strip().splitlines():
+                    cause += f", and its last line was: {lines[-1]}"
         return f"{cause}. See `klamm logs {job.id}`."
 
     async def _report(self, job_id: str, cause: str) -> None:

@@ -23,7 +23,7 @@ from klamm_schemas.status import (
     UsagePage,
 )
 
-Plural = Literal["queues", "cohorts", "flavors", "aliases"]
+Plural = Literal["queues", "cohorts", "flavors", "aliases", "priority_classes", "topologies"]
 AnyOf = str | Iterable[str] | None
 """One value of a filter, or several of which any will do."""
 

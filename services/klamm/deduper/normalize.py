@@ -11,6 +11,7 @@ from klamm_schemas.durations import to_epoch_ms, to_ms
 from klamm_schemas.index_sets import parse_index_set
 from klamm_schemas.job import Job, Reschedule, SuccessRule
 from klamm_schemas.json_text import read_json
+from klamm_schemas.kubernetes import QUEUE_LABEL
 from klamm_schemas.pod import Pod
 from klamm_schemas.private.messages import ScheduleContents, ScheduleOrder, Submission
 from klamm_schemas.private.schedules import SubmittedSchedule, Timing
@@ -48,6 +49,7 @@ def submission_of(command: SubmitJob) -> Submission:
         rows=tuple(encode(dict(sorted(row.items()))).decode() for row in job.each or ()),
         conditions=tuple(parent for parent in parents if parent[1] != "succeeded"),
         not_before_ms=None if job.not_before is None else to_epoch_ms(job.not_before),
+        priority_class=job.priority_class,
     )
     return Submission(
         job_id=key_of(command),
@@ -107,7 +109,11 @@ def digest_of(submission: Submission) -> str:
 
 def _essence(spec: JobSpec) -> JobSpec:
     """Without what jobs have that were stored before it was passed on: limits, which follow from
-    resources, the optional fields of a manifest's pod, and which job it replaces."""
+    resources, the optional fields of a manifest's pod, what follows from Kueue's label, and which
+    job it replaces."""
+    if QUEUE_LABEL in spec.labels:
+        rules = replace(spec.rules, min_parallelism=1, requeues_on_preemption=False)
+        spec = replace(spec, rules=rules)
     if spec.replaces:
         spec = replace(spec, replaces=None)
     if '"limits_milli"' not in spec.launch and '"pod"' not in spec.launch:
@@ -173,6 +179,7 @@ def _rules(job: Job) -> Rules:
         requeues_on_timeout=job.on_timeout == "requeue",
         memory_growth=_memory_growth(job),
         min_parallelism=job.min_parallelism,
+        requeues_on_preemption=job.on_preemption == "requeue",
     )
 
 

@@ -1,4 +1,4 @@
-"""Decides on changes to queues, cohorts, flavors and aliases. Only partition 0 does.
+"""Decides on changes to queues and the other definitions. Only partition 0 does.
 
 A queue is served by the admission partition of its root cohort. Before it moves to another or is
 deleted, the old one must confirm that it holds none of its jobs, or one job could be charged in

@@ -16,6 +16,7 @@ from klamm_schemas.codec import decode, encode
 from klamm_schemas.private.leases import (
     AttemptId,
     AttemptSample,
+    Delay,
     End,
     Inventory,
     Lease,
@@ -33,6 +34,7 @@ HEARTBEAT_S = 1.0
 _INVENTORY_EVERY = 30
 """A full inventory is sent after this many heartbeats."""
 _ENDS_PER_REPORT = 2000
+_DELAYS_PER_REPORT = 200
 _RESULT_BYTES_PER_REPORT = 1024 * 1024
 
 
@@ -81,6 +83,8 @@ class Agent:
         self._seq = 0
         self._starts: list[Start] = []
         self._ends: list[End] = []
+        self._delays: dict[str, Delay] = {}
+        """The latest of each job, which is all that its status shows. They go with a heartbeat."""
         self._samples = Samples(now_ms)
         self._register(above=0)
 
@@ -118,6 +122,9 @@ class Agent:
         if nodes != self._nodes:
             self._nodes, self._inventory_is_due = nodes, True
             self.on_news()
+
+    def delayed(self, delay: Delay) -> None:
+        self._delays[delay.attempt.uid] = delay
 
     def started(self, start: Start) -> None:
         self._held[start.attempt].start = start
@@ -243,7 +250,11 @@ class Agent:
             in_doubt=self._watchdog is not None and self._watchdog.is_in_doubt,
             leaving=last,
             samples=None if has_inventory else self._samples.take(),
+            delays=[] if has_inventory else self._take_delays(),
         )
+
+    def _take_delays(self) -> list[Delay]:
+        return [self._delays.pop(uid) for uid in list(self._delays)[:_DELAYS_PER_REPORT]]
 
     def _take_ends(self, result_bytes: int) -> list[End]:
         count = 0

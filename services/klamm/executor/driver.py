@@ -7,6 +7,7 @@ from typing import Protocol
 from klamm_schemas.private.leases import (
     AttemptId,
     AttemptSample,
+    Delay,
     End,
     Gang,
     LogChunk,
@@ -48,6 +49,8 @@ class Driver(Protocol):
 class Observer(Protocol):
     def adopt(self, present: Present, job_id: str) -> None:
         """The attempt was there before this executor started."""
+
+    def delayed(self, delay: Delay) -> None: ...
 
     def started(self, start: Start) -> None: ...
 

@@ -23,7 +23,10 @@ _DOCKER_SOCKET = Path("/var/run/docker.sock")
 def runs_containers(settings: DriverSettings) -> bool:
     if settings.drivers:
         return "docker" in settings.drivers
-    if "DOCKER_HOST" not in os.environ and not _DOCKER_SOCKET.exists():
+    contexts = Path(
+        os.environ.get("DOCKER_CONFIG") or os.environ.get("HOME", "") + "/.docker", "contexts"
+    )
+    if not ("DOCKER_HOST" in os.environ or _DOCKER_SOCKET.exists() or os.access(contexts, os.F_OK)):
         return False
     # Only now, since Docker's library is slow to load.
     from klamm.executor.drivers.docker.engine import engine_answers
@@ -60,7 +63,8 @@ async def host_drivers(
         if with_docker:
             from klamm.executor.drivers.docker.driver import DockerDriver
 
-            starting = DockerDriver.start(home, context, settings.docker_network)
+            pull_timeout_s = settings.docker_pull_timeout.total_seconds()
+            starting = DockerDriver.start(home, context, settings.docker_network, pull_timeout_s)
             containers = await stack.enter_async_context(starting)
         if "process" in settings.drivers or not settings.drivers:
             if context.user:

@@ -3,8 +3,10 @@
 import math
 import os
 import platform
+import re
 import shutil
 import socket
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -71,12 +73,25 @@ def local_node(settings: NodeSettings) -> NodeSpec:
 
 
 def gpu_names(node: NodeSpec) -> list[str]:
-    """Names the node's GPUs. It uses CUDA_VISIBLE_DEVICES if that lists enough of them."""
+    """Names the node's GPUs: those in CUDA_VISIBLE_DEVICES if that lists enough of them."""
     count = math.ceil(dict(node.resources_milli).get("gpu", 0) / 1000)
     if count > MAX_GPUS:
         raise BadInputError(f"KLAMM_NODE_RESOURCES: a node can have at most {MAX_GPUS} GPUs")
     visible = _visible_gpus() or []
-    return visible[:count] if len(visible) >= count else [str(n) for n in range(count)]
+    names = visible[:count] if len(visible) >= count else [str(n) for n in range(count)]
+    uuids = _gpu_uuids() if count else {}
+    # CUDA takes no list that mixes the two kinds of name.
+    return [uuids[name] for name in names] if uuids.keys() >= set(names) else names
+
+
+def _gpu_uuids() -> dict[str, str]:
+    """By the driver's numbers. CUDA and Docker may each number the devices in another order."""
+    query = ["nvidia-smi", "--query-gpu=index,uuid", "--format=csv,noheader"]
+    try:
+        table = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    return dict(re.findall(r"^(\d+), *(GPU-\S+)", table, re.MULTILINE))
 
 
 def _visible_gpus() -> list[str] | None:

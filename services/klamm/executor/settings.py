@@ -1,5 +1,6 @@
 """How an executor runs attempts. What its node offers is in `node`."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ from pydantic_settings import NoDecode
 
 from klamm.executor.secrets import Secrets
 from klamm.service.settings import Settings, as_list
+from klamm_schemas.values import Duration
 
 
 def _check_drivers(drivers: list[str]) -> list[str]:
@@ -37,6 +39,8 @@ class DriverSettings(Settings):
     """The folder with the values of the jobs' secrets."""
     docker_network: str | None = None
     """The containers' network. A gang's members use the machine's. Default: Docker's."""
+    docker_pull_timeout: Duration = timedelta(minutes=15)
+    """How long the pull of an image may take. After that the attempt is lost."""
 
     def secrets(self) -> Secrets | None:
         return Secrets(self.secrets_dir) if self.secrets_dir else None

@@ -11,7 +11,7 @@ from klamm.files.documents import read_documents
 from klamm.service.wall_clock import now_ms
 from klamm_schemas.commands import Apply, ApplySchedule, SubmitJob, definition_of, read_command
 from klamm_schemas.durations import format_instant
-from klamm_schemas.forms import FieldPath, Problem, problems, refuse, suggestion
+from klamm_schemas.forms import FieldPath, Problem, printable, problems, refuse, suggestion
 from klamm_schemas.ids import is_manifest, with_id
 from klamm_schemas.job import Job
 from klamm_schemas.kubernetes import CONTAINER
@@ -40,6 +40,8 @@ class Contents:
     definitions: list[Definition] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    """One for each Kubernetes object that was skipped."""
 
 
 def read_files(
@@ -65,6 +67,10 @@ def read_files(
         if not entries:
             faults.append(f"{name}: is empty")
         for document, path, data in entries:
+            if _is_for_kubectl(data):
+                where = f"{name}:{document.line_of((*path, 'kind'))}"
+                reader.contents.notices.append(f"{where}: {_skipped(data)}")
+                continue
             try:
                 item = _read_scenario(data) if as_scenario and not _is_named(data) else _read(data)
                 if needs_ids and isinstance(item, Job):
@@ -79,7 +85,25 @@ def read_files(
                 found = (Problem((*path, *p.path), p.cause) for p in problems(error))
                 faults += [f"{name}:{document.line_of(p.path)}: {p}" for p in found]
     refuse_all(faults)
+    notices = reader.contents.notices
+    if notices and reader.contents == Contents(notices=notices):
+        refuse_all([*notices, "nothing is left: only a Job or a CronJob can run here"])
     return reader.contents
+
+
+def _is_for_kubectl(data: Any) -> bool:
+    """Not a kind or a version of Klamm's that is misspelt, which must be refused."""
+    if not (isinstance(data, dict) and data.get("apiVersion") and data.get("kind")):
+        return False
+    is_batch = str(data["apiVersion"]).lower().startswith("batch/")
+    return not (is_batch or _is_kueues(data) or str(data["kind"]).lower() in ("job", "cronjob"))
+
+
+def _skipped(data: dict[str, Any]) -> str:
+    metadata = data.get("metadata")
+    name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+    what = printable(f"{data['kind']} {name}".strip())
+    return f"kind: skipped {what}, which is not Klamm's; apply it with kubectl"
 
 
 def _check_has_own_id(data: dict[str, Any]) -> None:

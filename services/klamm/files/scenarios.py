@@ -34,6 +34,8 @@ def read_scenario(
         if is_log(name):
             raise BadInputError(f"{name}: give a log with --jobs")
     contents = read_files(files, as_scenario=True)
+    for notice in contents.notices:
+        note(notice)
     if len(contents.scenarios) > 1:
         count = len(contents.scenarios)
         raise BadInputError(f"{', '.join(files)}: holds {count} scenarios; give one at a time")

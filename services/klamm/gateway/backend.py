@@ -103,7 +103,7 @@ class Backend:
 
 
 def _is_in_catalog(result: Result) -> bool:
-    return bool(result.node or (result.name and result.type.partition("_")[0] in FORMS))
+    return bool(result.node or (result.name and result.type.rpartition("_")[0] in FORMS))
 
 
 def _is_shown(result: Result, revision: int) -> bool:
@@ -122,7 +122,7 @@ def _shows(catalog: Catalog, results: Collection[Result]) -> bool:
     nodes = catalog.nodes() if any(result.node for result in results) else []
 
     def shows(result: Result) -> bool:
-        kind, _, _ = result.type.partition("_")
+        kind, _, _ = result.type.rpartition("_")
         if result.node:
             named = (n for n in nodes if (n.pool, n.name) == (result.pool, result.node))
             return all(_shows_node(node, result) for node in named)

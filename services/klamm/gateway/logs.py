@@ -23,7 +23,11 @@ _ATTEMPTS_AT_ONCE = 50
 _PAGES_AT_ONCE = 8
 """Each takes a consumer and a few megabytes while it is fetched."""
 _GAP = "\n[klamm: some output was lost in an outage]\n"
-_AGAIN = "\n[klamm: its executor restarted, so the log starts again]\n"
+_AGAIN = "\n[klamm: its executor restarted, so the log starts again with what its node has kept]\n"
+_ROTATED = (
+    "\n[klamm: the log was rotated while no executor read it, so output may be missing here]\n"
+)
+_COMPARED_CHARACTERS = 256
 _NOTICE = re.compile(r"\n\[klamm: [^\n]{1,200}\]\n")
 
 
@@ -126,22 +130,39 @@ def _place(attempt: AttemptStatus, start: int, found: list[tuple[int, int]]) -> 
 
 
 def _page(place: _Place, texts: Mapping[int, str]) -> LogPage:
-    parts: list[str] = []
+    # Each executor that adopts a container reads its log again.
+    readings: list[list[str]] = [[]]
     expected_seq = place.expected_seq
     for seq, offset in place.offsets.items():
-        is_replay = seq > 0 and seq % REPLAY_STEP == 0
-        if is_replay:
-            # What this page holds so far will come again. An earlier page cannot be taken back.
-            parts = [_AGAIN] if place.start else []
+        if seq > 0 and seq % REPLAY_STEP == 0:
+            readings.append([])
         elif seq != expected_seq:
-            parts.append(_GAP)
-        parts.append(texts.get(offset, ""))
+            readings[-1].append(_GAP)
+        readings[-1].append(texts.get(offset, ""))
         expected_seq = seq + 1
+    ended = place.attempt.ended_at is not None
+    whole = list(map("".join, readings))
+    # An earlier page cannot be taken back.
+    text = _AGAIN.join(whole) if place.start else _without_repeats(whole, ended and not place.more)
     return LogPage(
         index=place.attempt.index,
         number=place.attempt.number,
-        text="".join(parts),
+        text=text,
         next=place.following,
         more=place.more,
-        ended=place.attempt.ended_at is not None,
+        ended=ended,
     )
+
+
+def _without_repeats(readings: list[str], is_complete: bool) -> str:
+    """A reading replaces the one before it, unless the node no longer had how that one began."""
+    kept = [readings[0]]
+    for number, reading in enumerate(readings[1:], 2):
+        length = min(len(kept[-1]), _COMPARED_CHARACTERS)
+        is_cut_short = not is_complete or number < len(readings)
+        if is_cut_short:
+            length = min(length, len(reading))
+        if reading[:length] == kept[-1][:length]:
+            kept.pop()
+        kept.append(reading)
+    return _ROTATED.join(kept)

@@ -64,6 +64,8 @@ def _again(job: StoredJob, submitted: str, new_id: str, *, only_failed: bool) ->
         "parallelism": record.parallelism or None,
         "suspend": False,
     }
+    if record.awaited_class is None:
+        again.pop("priority_class", None)
     if only_failed:
         selection = selection_of(job.spec)
         chosen = selection.bits if selection else (1 << completions) - 1

@@ -174,7 +174,7 @@ class EmbeddedRun:
 def _for_this_machine(definition: Definition) -> Definition:
     """Rewrites a definition so that this machine serves as every pool and every flavor."""
     if isinstance(definition, Flavor):
-        return definition.model_copy(update={"pool": None, "node_labels": {}})
+        return definition.model_copy(update={"pool": None, "node_labels": {}, "topology": None})
     if isinstance(definition, Queue):
         return definition.model_copy(update={"pool": _POOL})
     return definition

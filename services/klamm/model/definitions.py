@@ -1,4 +1,4 @@
-"""A partition's copy of the queues, cohorts, flavors and aliases.
+"""A partition's copy of the queues and the other definitions.
 
 Deduper partition 0 owns them, and sends each change to every partition of every service.
 """
@@ -9,7 +9,17 @@ from typing import Any
 from klamm_schemas.codec import decode
 from klamm_schemas.private.messages import Defined
 from klamm_schemas.private.records import DefinitionRecord
-from klamm_schemas.queue import FORMS, Alias, Cohort, Definition, Flavor, Kind, Queue
+from klamm_schemas.queue import (
+    FORMS,
+    Alias,
+    Cohort,
+    Definition,
+    Flavor,
+    Kind,
+    NodeTopology,
+    PriorityClass,
+    Queue,
+)
 
 DEFINITION_KEYS = tuple(f"~{kind}/" for kind in FORMS)
 DEFAULT_QUEUE = "default"
@@ -26,6 +36,8 @@ class Definitions:
         self.cohorts: dict[str, Cohort] = {}
         self.flavors: dict[str, Flavor] = {}
         self.aliases: dict[str, Alias] = {}
+        self.priority_classes: dict[str, PriorityClass] = {}
+        self.topologies: dict[str, NodeTopology] = {}
         self.revisions: dict[tuple[Kind, str], int] = {}
         self._weighted_roots: frozenset[str] | None = None
 
@@ -54,6 +66,8 @@ class Definitions:
             "cohort": self.cohorts,
             "flavor": self.flavors,
             "alias": self.aliases,
+            "priority_class": self.priority_classes,
+            "topology": self.topologies,
         }
         return tables[kind]
 

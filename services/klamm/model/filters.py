@@ -8,12 +8,19 @@ A filter looks only at its two arguments, since its answer is kept until the nod
 """
 
 from collections.abc import Callable
+from textwrap import shorten
 
 from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import Needs
 from klamm_schemas.taints import barring_taint
 
 Filter = Callable[[NodeSpec, Needs], str | None]
+
+_LONGEST_AFFINITY = 200
+_LACKING = {
+    "secrets": "a node that has secrets",
+    "watchdogs": "`stop_after_disconnect: never`, since Kubernetes cannot stop a cut-off pod",
+}
 
 
 def _node_selector(node: NodeSpec, needs: Needs) -> str | None:
@@ -23,11 +30,18 @@ def _node_selector(node: NodeSpec, needs: Needs) -> str | None:
     return None
 
 
+def _node_affinity(node: NodeSpec, needs: Needs) -> str | None:
+    terms = needs.node_affinity
+    if not terms or any(all(rule.is_met(node.labels) for rule in term) for term in terms):
+        return None
+    wanted = ", or ".join(" and ".join(map(str, term)) for term in terms)
+    return f"a node with {shorten(wanted, _LONGEST_AFFINITY)}"
+
+
 def _features(node: NodeSpec, needs: Needs) -> str | None:
     for feature in needs.features:
         if feature not in node.features:
-            verb = "has" if feature == "secrets" else "runs"
-            return f"a node that {verb} {feature}"
+            return _LACKING.get(feature, f"a node that runs {feature}")
     return None
 
 
@@ -56,6 +70,7 @@ def _protocol(node: NodeSpec, needs: Needs) -> str | None:
 
 FILTERS: list[Filter] = [
     _node_selector,
+    _node_affinity,
     _features,
     _image,
     _taints,

@@ -60,6 +60,6 @@ def why_no_kind_fits(
     pool, with_flavors = route.destination(needs, flavors)
     needs = with_flavors or needs
     kinds = by_pool[pool].nodes if pool in by_pool else []
-    if kinds is None or HOSTNAME in dict(needs.node_selector):
+    if kinds is None or HOSTNAME in (*dict(needs.node_selector), *needs.levels):
         return None
     return fit.why_unschedulable(pool, kinds, needs)

@@ -27,6 +27,7 @@ from klamm.rescheduler.state import State
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.cycles import Ancestry, AskAncestry, Probe
+from klamm_schemas.private.extras import Delayed
 
 DEFAULT_DEPENDENCY_GRACE_MS = 60_000
 
@@ -44,6 +45,7 @@ _HANDLERS: Handlers[State] = {
     m.Refuse: claims.on_refuse,
     # From the scheduler.
     m.Started: about_job(attempts.on_started),
+    Delayed: about_job(attempts.on_delayed),
     m.Ended: attempts.on_ended,
     m.Withdrawn: about_job(attempts.on_withdrawn),
     m.Gone: about_job(attempts.on_gone),

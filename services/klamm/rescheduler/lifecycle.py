@@ -97,6 +97,17 @@ def note_first_admission(job: JobRecord, now_ms: int) -> None:
         _start_deadline_clock(job, now_ms)
 
 
+def note_requeue(job: JobRecord, now_ms: int) -> None:
+    """Under `on_preemption: requeue` it stands still from a preemption until the next start."""
+    job.is_requeued = True
+    _stop_deadline_clock(job, now_ms)
+
+
+def note_start(job: JobRecord, now_ms: int) -> None:
+    if job.active_since_ms is None and not (job.suspended or job.is_requeued):
+        _start_deadline_clock(job, now_ms)
+
+
 def _start_deadline_clock(job: JobRecord, now_ms: int) -> None:
     if job.active_ms is not None:
         job.active_since_ms = now_ms

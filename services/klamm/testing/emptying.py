@@ -14,7 +14,14 @@ from klamm.service.settings import ServiceSettings
 from klamm.testing.waiting import run_apart, wait_until
 from klamm_schemas.topics import DEAD_LETTERS, EVENTS
 
-_IN_ORDER_OF_DELETION: tuple[Plural, ...] = ("aliases", "queues", "cohorts", "flavors")
+_IN_ORDER_OF_DELETION: tuple[Plural, ...] = (
+    "aliases",
+    "queues",
+    "cohorts",
+    "flavors",
+    "topologies",
+    "priority_classes",
+)
 
 
 def empty(client: Client, kafka: str) -> None:

@@ -36,7 +36,8 @@ metadata:
   namespace: {{ .namespace | quote }}
   labels: {{- include "klamm.labels" $own | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [create, get, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, patch, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   {{- if .secrets }}
   - {apiGroups: [""], resources: [secrets], verbs: [create, get]}

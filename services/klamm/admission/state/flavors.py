@@ -111,4 +111,8 @@ class FlavorOptions:
             tolerations = shape.needs.tolerations + to_tolerations(flavor.tolerations)
             if taint := barring_taint(to_taints(flavor.node_taints), tolerations):
                 return f"the job does not tolerate {taint}"
+        terms = shape.needs.node_affinity
+        # Only the nodes can tell of the labels that the flavors leave open.
+        if terms and not any(all(r.is_met(labels) for r in t if r.key in labels) for t in terms):
+            return "its labels do not meet the job's node_affinity"
         return None

@@ -1,4 +1,4 @@
-"""`klamm apply` creates or replaces queues, cohorts, flavors, aliases and schedules."""
+"""`klamm apply` creates or replaces queues, the definitions around them, and schedules."""
 
 from typing import Annotated
 
@@ -17,14 +17,15 @@ app = typer.Typer()
 def apply(
     files: Annotated[list[str], typer.Argument(metavar="FILE...")], as_json: AsJson = False
 ) -> None:
-    """Create queues, cohorts, flavors, aliases and schedules, or replace their whole definitions.
+    """Create queues, the definitions around them, and schedules, or replace them whole.
 
-    It also takes CronJob manifests, and Kueue's ClusterQueue, Cohort, ResourceFlavor and
-    LocalQueue. A script that a schedule's command names in this folder is sent with it.
+    It also takes CronJob manifests, and Kueue's. A script that a schedule's command names in this
+    folder is sent with it.
 
     \b
     klamm apply examples/queues.yaml
     """
+    from klamm.cli.render.text import print_note
     from klamm.cli.results import send_and_print
     from klamm.cli.submitting.near_names import warn_on_cluster
     from klamm.cli.submitting.work import with_scripts
@@ -32,6 +33,8 @@ def apply(
     from klamm_schemas.commands import applying, scheduling
 
     work = read_files(files)
+    for notice in work.notices:
+        print_note(notice)
     if work.scenarios:
         raise BadInputError(f"{', '.join(files)}: a scenario is for `klamm simulate`")
     if work.jobs:

@@ -1,4 +1,4 @@
-"""`klamm queue`, `cohort`, `flavor` and `alias` list and delete those definitions."""
+"""`klamm queue`, `klamm cohort` and their like list and delete those definitions."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,12 +24,13 @@ is the quota that ADMITTED jobs hold, whether they run or wait for nodes."""
 
 
 def _add_kind(kind: str, plural: "Plural", about: str = "") -> None:
-    group = typer.Typer(no_args_is_help=True, help=f"List and delete {plural}.")
-    app.add_typer(group, name=kind)
+    name, words = kind.replace("_", "-"), plural.replace("_", " ")
+    group = typer.Typer(no_args_is_help=True, help=f"List and delete {words}.")
+    app.add_typer(group, name=name)
 
-    examples = f"klamm {kind} list --json\nklamm {kind} list --yaml > {plural}.yaml"
+    examples = f"klamm {name} list --json\nklamm {name} list --yaml > {plural}.yaml"
 
-    @group.command("list", help=f"List the {plural}.{about}\n\n\b\n{examples}")
+    @group.command("list", help=f"List the {words}.{about}\n\n\b\n{examples}")
     def list_(as_yaml: _AsYaml = False, as_json: AsJson = False) -> None:
         from klamm.cli.render.definitions import TABLES, queues_note
         from klamm.cli.render.text import print_json, print_note
@@ -49,14 +50,14 @@ def _add_kind(kind: str, plural: "Plural", about: str = "") -> None:
                 print_note(note)
 
     @group.command(
-        help=f"Delete {plural}, unless their quota is in use.\n\n\b\nklamm {kind} delete old"
+        help=f"Delete {words}, unless their quota is in use.\n\n\b\nklamm {name} delete old"
     )
     def delete(
         names: Annotated[list[str], typer.Argument(metavar="NAME...")], as_json: AsJson = False
     ) -> None:
         from klamm.cli.results import send_and_print
 
-        commands = [{"type": f"delete_{kind}", "name": name} for name in names]
+        commands = [{"type": f"delete_{kind}", "name": each} for each in names]
         raise typer.Exit(send_and_print(connect(), commands, as_json=as_json))
 
 
@@ -64,3 +65,5 @@ _add_kind("queue", "queues", _ABOUT_QUEUES)
 _add_kind("cohort", "cohorts")
 _add_kind("flavor", "flavors")
 _add_kind("alias", "aliases")
+_add_kind("priority_class", "priority_classes")
+_add_kind("topology", "topologies")

@@ -1,4 +1,4 @@
-"""The tables of `klamm queue list`, `cohort list`, `flavor list` and `alias list`."""
+"""The tables of `klamm queue list`, `klamm cohort list` and their like."""
 
 from collections.abc import Callable
 from typing import Any
@@ -88,6 +88,14 @@ def _aliases_table(aliases: list[Definition]) -> str:
     return table(("NAME", "QUEUE"), [(alias["name"], alias["queue"]) for alias in aliases])
 
 
+def _priority_classes_table(classes: list[Definition]) -> str:
+    return table(("NAME", "VALUE"), [(each["name"], each["value"]) for each in classes])
+
+
+def _topologies_table(topologies: list[Definition]) -> str:
+    return table(("NAME", "LEVELS"), [(t["name"], ",".join(t["levels"])) for t in topologies])
+
+
 def _resource_label(resource: str, flavor: str | None) -> str:
     return f"{resource} on {flavor}" if flavor else resource
 
@@ -97,4 +105,6 @@ TABLES: dict[str, Callable[[list[Definition]], str]] = {
     "cohort": _cohorts_table,
     "flavor": _flavors_table,
     "alias": _aliases_table,
+    "priority_class": _priority_classes_table,
+    "topology": _topologies_table,
 }

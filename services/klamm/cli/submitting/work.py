@@ -72,6 +72,7 @@ def read_work(
     else:
         contents = _read_files(files or [], flags, overrides, images, runs_containers, as_pipeline)
 
+    notes += contents.notices
     if run_id is not None:
         contents.jobs = _jobs_of_run(run_id, contents.jobs)
 

@@ -75,6 +75,8 @@ _add_kind("queue", "queues")
 _add_kind("cohort", "cohorts")
 _add_kind("flavor", "flavors")
 _add_kind("alias", "aliases")
+_add_kind("priority_class", "priority_classes")
+_add_kind("topology", "topologies")
 
 
 @router.get("/nodes", response_model=NodePage)

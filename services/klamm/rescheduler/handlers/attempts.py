@@ -28,7 +28,8 @@ from klamm.runtime.core import Batch
 from klamm_schemas import events
 from klamm_schemas.durations import format_instant
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.progress import IndexRecord, Outcome
+from klamm_schemas.private.extras import Delayed
+from klamm_schemas.private.progress import IndexRecord, Outcome, StuckAttempt
 from klamm_schemas.quantities import format_milli
 
 _BY_RULE = "PodFailurePolicy"
@@ -39,6 +40,8 @@ def on_started(job: Job, started: m.Started, batch: Batch) -> None:
     if job.indexes is None or job.indexes.live.get(started.index) != started.number:
         return
     job.record.running += 1
+    _clear_stuck(job, started.index)
+    lifecycle.note_start(job.record, batch.now_ms)
     job.record.is_under_way = job.spec.rules.min_parallelism > 1
     job.record.last_started_at_ms = batch.now_ms
     if started.index == 0 and started.number == 1:
@@ -50,6 +53,16 @@ def on_started(job: Job, started: m.Started, batch: Batch) -> None:
         started_at=format_instant(started.at_ms),
     )
     emit(job, event, batch)
+
+
+def on_delayed(job: Job, delayed: Delayed, batch: Batch) -> None:
+    if job.indexes and job.indexes.live.get(delayed.index) == delayed.number:
+        job.record.stuck = StuckAttempt(delayed.index, delayed.node, delayed.cause)
+
+
+def _clear_stuck(job: Job, index: int) -> None:
+    if job.record.stuck and job.record.stuck.index == index:
+        job.record.stuck = None
 
 
 def on_withdrawn(job: Job, withdrawn: m.Withdrawn, batch: Batch) -> None:
@@ -77,6 +90,7 @@ def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
         job.pauses += 1
     if indexes is None or indexes.live.get(ended.index) != ended.number:
         return
+    _clear_stuck(job, ended.index)
     if ended.started_at_ms is not None:
         record.running -= 1
         if _has_run_its_course(job, ended):
@@ -163,6 +177,8 @@ def _end_without_success(
         history.losses += 1
     if ended.state == "preempted":
         record.preempted = ended.message
+        if job.spec.rules.requeues_on_preemption:
+            lifecycle.note_requeue(record, now_ms)
 
     # The member that is at fault may well be heard of after those that it brought down.
     fails_job = retries.action_for(job.spec.rules, ended.exit_code) == "fail_job"

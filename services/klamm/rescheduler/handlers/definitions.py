@@ -1,4 +1,4 @@
-"""A queue, a cohort, a flavor or an alias has changed, and the jobs that it affects must follow."""
+"""A definition has changed, and the jobs that it affects must follow."""
 
 from klamm.model.routes import route_of
 from klamm.rescheduler.policy.timers import AT_ONCE
@@ -10,6 +10,11 @@ from klamm_schemas.private.messages import Defined
 def on_defined(state: State, change: Defined, batch: Batch) -> None:
     known = state.definitions
     batch.put(*known.learn(change))
+    if change.kind == "priority_class":
+        for job in state.jobs.by_uid.values():
+            if job.record.awaited_class == change.name and not job.is_finished:
+                state.jobs.set_timer(job, AT_ONCE)
+        return
     if change.kind == "alias":
         affected = [name for name in state.jobs.queues() if name not in known.queues]
     elif change.kind == "queue":

@@ -101,6 +101,8 @@ def _update(job: Job, order: Order, known: Definitions) -> Event:
         record.moved_from = None if previous == name else previous
     record.queue = name
     record.priority = priority
+    if order.priority is not None:
+        record.awaited_class = None
     if order.parallelism is not None:
         record.parallelism = order.parallelism
     return Acknowledged(type="updated")

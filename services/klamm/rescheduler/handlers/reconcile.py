@@ -66,6 +66,8 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
     if record.queue not in state.routes:
         record.queue = state.definitions.resolve(record.queue, job.spec.namespace)
     route = state.routes.get(record.queue)
+    if record.awaited_class:
+        job.take_priority(state.definitions.priority_classes)
     job.is_outcome_open = False
     if record.claim:
         record.claim.preempt_at_ms = None
@@ -114,6 +116,8 @@ def _catch_up(job: Job, now_ms: int) -> None:
         lifecycle.apply(record, "decided", now_ms, outcome)
     if record.is_under_way and not job.live:
         record.is_under_way = False
+    if record.is_requeued and not job.live:
+        record.is_requeued = False
     if record.is_gang_broken and not (job.live or record.outcome):
         _regroup(job)
 
@@ -176,7 +180,7 @@ def _leave_nodes(job: Job, batch: Batch) -> None:
 
 def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
     record, gang = job.record, job.spec.needs.gang
-    wanted = demand.wanted_attempts(job)
+    wanted = demand.wanted_attempts(job) if route.takes(job.spec.namespace) else 0
     if record.claim and 0 < record.claim.slots < demand.least_attempts(job):
         # It can start nothing on these, and would only keep them from others.
         _leave_nodes(job, batch)

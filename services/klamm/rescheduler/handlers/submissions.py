@@ -35,9 +35,11 @@ def on_create(state: State, create: m.Create, batch: Batch) -> None:
         suspended=submission.suspend,
         awaiting=spec.depends_on,
         not_before_ms=spec.not_before_ms,
+        awaited_class=spec.priority_class,
         goal_counts=(0,) * len(spec.rules.goals),
     )
     job = state.changed[record.uid] = Job(record, spec)
+    job.take_priority(state.definitions.priority_classes)
     state.jobs.add(job)
     batch.put(f"{record.uid}/plan", spec)
     batch.put(f"{record.uid}/spec", SubmittedJob(job=submission.submitted))

@@ -13,7 +13,7 @@ _ENDINGS = {
 
 def wanted_attempts(job: Job) -> int:
     record = job.record
-    if record.not_before_ms or (record.awaiting and job.awaits_whole_job):
+    if record.not_before_ms or record.awaited_class or (record.awaiting and job.awaits_whole_job):
         return 0
     if job.is_winding_down or (record.request and record.request.unschedulable):
         return 0
@@ -50,6 +50,8 @@ def why_all_must_stop(job: Job, route: Route | None) -> str | None:
         return _ENDINGS[record.outcome.state]
     if record.suspended:
         return "the job was suspended"
+    if record.is_requeued:
+        return "another attempt of the job was preempted"
     if route is None:
         has_moved = bool(claim or record.request)
     else:

@@ -50,6 +50,15 @@ def _why_queued(job: Job, route: Route | None) -> Wait:
         return Wait("WaitingForTime", f"waits until {format_instant(record.not_before_ms)}")
     if route is None:
         return Wait("QueueNotFound", f"waits for queue {record.queue}, which does not exist")
+    if record.awaited_class:
+        message = f"waits for priority class {record.awaited_class}, which does not exist"
+        return Wait("PriorityClassNotFound", message)
+    if not route.takes(job.spec.namespace):
+        message = f"waits for queue {route.queue} to take jobs of namespace "
+        return Wait("NamespaceNotAllowed", message + (job.spec.namespace or "default"))
+    if stuck := record.stuck:
+        message = f"waits for index {stuck.index} to start on {stuck.node}: {stuck.cause}"
+        return Wait("Starting", message)
     if request and request.unschedulable:
         return request.unschedulable
     if request and job.live:

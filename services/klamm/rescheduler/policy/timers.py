@@ -38,6 +38,9 @@ def _may_have_missed_a_change(job: Job, route: Route | None) -> bool:
     record, claim = job.record, job.record.claim
     if route is None or record.reason == "QueueNotFound" or record.node_watches:
         return True
+    is_barred = not route.takes(job.spec.namespace)
+    if record.awaited_class or is_barred or record.reason == "NamespaceNotAllowed":
+        return True
     if demand.is_misplaced(job, route) or demand.can_try_other_flavors(job, route):
         return True
     return claim is not None and (

@@ -1,5 +1,7 @@
 """A job in the rescheduler's memory."""
 
+from collections.abc import Mapping
+
 from msgspec import json
 from msgspec.structs import replace
 
@@ -9,6 +11,7 @@ from klamm.runtime.interning import interned
 from klamm_schemas.codec import decode, encode_changes
 from klamm_schemas.private.progress import JobRecord, StoredJob, selected_in
 from klamm_schemas.private.spec import JobSpec, Launch
+from klamm_schemas.queue import PriorityClass
 
 _NO_LABELS: dict[str, str] = {}
 
@@ -136,6 +139,11 @@ class Job:
     def ask_for_memory(self, request_milli: int) -> None:
         self.record.memory_milli = request_milli
         self.spec = memory.grown(self.spec, request_milli)
+
+    def take_priority(self, classes: Mapping[str, PriorityClass]) -> None:
+        """From the class that it waits for, if that exists by now."""
+        if found := classes.get(self.record.awaited_class or ""):
+            self.record.priority, self.record.awaited_class = found.value, None
 
     def hold_to_timeout(self, timeout_ms: int) -> None:
         """Unless its own is no longer."""

@@ -12,12 +12,22 @@ from klamm.scheduler.state.executors import Executor
 from klamm.scheduler.state.holds import Hold
 from klamm.scheduler.state.jobs import Job, Placement
 from klamm_schemas.private import messages as m
-from klamm_schemas.private.leases import End, Start
+from klamm_schemas.private.extras import Delayed
+from klamm_schemas.private.leases import Delay, End, Start
 
 _RETURNED_DELAY_MS = 5000
 """After a lease that a node could not start, or a lone sick node would be tried without pause."""
 _LONGEST_MESSAGE = 2000
 """A longer one is cut and not refused, since its attempt would otherwise never end."""
+
+
+def on_delay(executor: Executor, delay: Delay, batch: Batch) -> None:
+    placement = executor.placements.get(delay.attempt)
+    if placement and placement.job and placement.record.started_at_ms is None:
+        uid, index, number = delay.attempt
+        node, cause = placement.record.node, delay.cause[:_LONGEST_MESSAGE]
+        delayed = Delayed(uid=uid, index=index, number=number, node=node, cause=cause)
+        batch.send(RESCHEDULER, placement.job.work.job_id, delayed)
 
 
 def on_start(state: State, executor: Executor, start: Start, batch: Batch) -> None:

@@ -1,4 +1,4 @@
-"""A queue, a cohort, a flavor or an alias has changed."""
+"""A queue or another definition has changed."""
 
 from klamm.runtime.core import Batch
 from klamm.scheduler.state import State

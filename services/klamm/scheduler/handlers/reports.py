@@ -58,6 +58,8 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
         attempts.on_start(state, executor, start, batch)
     for end in report.ends:
         attempts.on_end(state, executor, end, batch)
+    for delay in report.delays:
+        attempts.on_delay(executor, delay, batch)
     if report.inventory is not None and report.seq > executor.seq:
         _compare(state, executor, report.inventory, clock, batch, is_new=is_new)
     if report.samples is not None and report.seq > executor.seq:

@@ -14,7 +14,15 @@ from klamm.executor.drivers.common.metadata import AttemptInfo
 from klamm.executor.drivers.common.output import Output
 from klamm.service.tasks import end_tasks
 from klamm.service.wall_clock import now_ms, steady_s
-from klamm_schemas.private.leases import REPLAY_STEP, AttemptId, End, EndCause, LogChunk, Start
+from klamm_schemas.private.leases import (
+    REPLAY_STEP,
+    AttemptId,
+    Delay,
+    End,
+    EndCause,
+    LogChunk,
+    Start,
+)
 from klamm_schemas.private.spec import PROTOCOL
 from klamm_schemas.status import AttemptUsage, EndState
 
@@ -57,8 +65,8 @@ class ContainerLog:
         if self._timer is None:
             self._send_held()
 
-    def close(self) -> None:
-        self._output.close()
+    def close(self, *, was_given_all: bool = True) -> None:
+        self._output.close(was_given_all=was_given_all)
 
     def _send_held(self) -> None:
         self._timer = None
@@ -74,6 +82,8 @@ class TrackedAttempt(ABC):
         self.task = task
         self.is_stopped = False
         self.changed = asyncio.Event()
+        self.on_delay: Callable[[str], None] = lambda _: None
+        """Takes the reason why it has not started yet."""
 
     def stop(self) -> None:
         self.is_stopped = True
@@ -156,9 +166,14 @@ class ContainerDriver(ABC, Generic[F]):
 
         def on_start(at_ms: int, secrets: Collection[str]) -> ContainerLog:
             self._observer.started(Start(attempt, at_ms))
-            first = 0 if tracked.task else int(time.time()) * REPLAY_STEP
+            first = 0
+            if tracked.task is None:
+                first = int(time.time()) * REPLAY_STEP + 1
+                # Even if the node has kept nothing, readers must learn that there is a gap.
+                send(first - 1, "stdout", "", ())
             return ContainerLog(Output(send, capped=self._capped, secrets=secrets, first_seq=first))
 
+        tracked.on_delay = lambda why: self._observer.delayed(Delay(attempt, why[:LONGEST_MESSAGE]))
         state, exit_code, message, at_ms, cause, usage, result = await tracked.run(on_start)
         message, at_ms = message[:LONGEST_MESSAGE], at_ms or now_ms()
         self._observer.ended(End(attempt, state, exit_code, message, at_ms, cause, usage, result))

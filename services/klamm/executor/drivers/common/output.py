@@ -84,13 +84,14 @@ class Output:
         if rest:
             self._keep(stream, rest)
 
-    def close(self) -> None:
+    def close(self, *, was_given_all: bool = True) -> None:
         for stream, redactor in self._redactors.items():
             self._cap(stream, redactor.add(b"", final=True))
         self._notice_at = None
         if self._omitted_bytes:
             self._decoders.clear()
-            self._emit("stderr", f"\n[klamm: {self._omitted_bytes} bytes omitted]\n".encode())
+            count = self._omitted_bytes if was_given_all else f"at least {self._omitted_bytes}"
+            self._emit("stderr", f"\n[klamm: {count} bytes omitted]\n".encode())
         if self._tail:
             self._emit_tail()
         for stream in list(self._decoders):

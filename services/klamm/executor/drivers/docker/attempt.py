@@ -19,6 +19,7 @@ from klamm.executor.drivers.common.containers import (
     to_ms,
 )
 from klamm.executor.drivers.common.metadata import AttemptInfo, name_of
+from klamm.executor.drivers.common.pulls import is_registry_busy
 from klamm.executor.drivers.common.results import ResultError
 from klamm.executor.drivers.docker.calls import in_thread, retry_on_outage
 from klamm.executor.drivers.docker.engine import (
@@ -31,6 +32,7 @@ from klamm.executor.drivers.docker.engine import (
 from klamm.executor.drivers.docker.files import directory_for_files, put_files
 from klamm.executor.drivers.docker.monitor import Monitor, Sampling
 from klamm.executor.drivers.docker.outbox import Outbox
+from klamm.executor.drivers.docker.pull import pull
 from klamm.executor.drivers.docker.relay import relay
 from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
@@ -49,6 +51,7 @@ class Container(TrackedAttempt):
         task: Task | None = None,
         config: dict[str, Any] | None = None,
         is_cut_off: Callable[[AttemptInfo], bool] = lambda _: False,
+        pull_timeout_s: float = 0,
     ) -> None:
         super().__init__(info, task)
         self.id = name_of(info.present.attempt)
@@ -57,6 +60,7 @@ class Container(TrackedAttempt):
         self._sampling = sampling
         self._config = config
         self._is_cut_off = is_cut_off
+        self._pull_timeout_s = pull_timeout_s
         self._stop_reason: StopReason | None = None
         self._kill_at = math.inf
         self._engine_was_away = False
@@ -83,7 +87,8 @@ class Container(TrackedAttempt):
         failure = f"cannot pull {image}"
         try:
             if not await in_thread(engine.has_image, image):
-                await self._unless_stopped(in_thread(engine.pull, image))
+                pulling = pull(engine, image, self._pull_timeout_s, self.on_delay)
+                await self._unless_stopped(asyncio.create_task(pulling))
             failure = "cannot start its container"
             if not self.is_stopped:
                 await in_thread(self._create, config)
@@ -92,8 +97,10 @@ class Container(TrackedAttempt):
             if self._is_cut_off(self.info):
                 return Outcome("lost", None, CUT_OFF)
             await in_thread(engine.start, self.id)
+        except TimeoutError:
+            return Outcome("lost", None, f"{failure}: it took over {self._pull_timeout_s:g}s")
         except RefusedError as error:
-            if error.is_disk_full:
+            if error.is_disk_full or is_registry_busy(str(error)):
                 return Outcome("lost", None, f"{failure}: {error}")
             return Outcome("failed", CANNOT_CREATE, f"{failure}: {error}")
         except OutageError:

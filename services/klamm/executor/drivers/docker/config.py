@@ -8,6 +8,7 @@ from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.environment import arguments, variables
 from klamm.executor.drivers.common.metadata import INFO_KEY, OWNER_LABEL, AttemptInfo
 from klamm.executor.drivers.common.shell import PATIENT_SHELL
+from klamm.executor.drivers.docker.engine import Machine
 from klamm.executor.drivers.docker.outbox import OUTBOX
 from klamm_schemas.codec import encode
 
@@ -16,7 +17,7 @@ _LOG_FILES = {"max-size": "50m", "max-file": "2"}
 
 
 def container_config(
-    task: Task, context: RunContext, owner: str, network: str | None, cpus: int
+    task: Task, context: RunContext, owner: str, network: str | None, machine: Machine
 ) -> dict[str, Any]:
     launch, values, user = task.launch, variables(task, outbox=OUTBOX), context.user
     # Under NVIDIA's runtime an image may ask for all devices.
@@ -38,12 +39,14 @@ def container_config(
         "HostConfig": {
             # As process 1, a program without a handler would never get SIGTERM.
             "Init": True,
+            # Docker's 64 MB are too few for PyTorch's loaders. What is used counts as memory.
+            "ShmSize": machine.memory_bytes // 2,
             "SecurityOpt": ["no-new-privileges"],
             # Not every log driver can be read back.
             "LogConfig": {"Type": "json-file", "Config": _LOG_FILES},
             # Members of a gang meet at the address of a node.
             "NetworkMode": "host" if task.gang else network or "default",
-            **_resources(task, context, cpus),
+            **_resources(task, context, machine.cpus),
         },
     }
 

@@ -1,5 +1,6 @@
 """The driver that runs attempts as containers."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -27,13 +28,19 @@ class DockerDriver(ContainerDriver[Container]):
     _sampling: Sampling
 
     def __init__(
-        self, engine: Engine, home: Path, context: RunContext, network: str | None
+        self,
+        engine: Engine,
+        home: Path,
+        context: RunContext,
+        network: str | None,
+        pull_timeout_s: float,
     ) -> None:
         self._is_embedded = context.is_embedded
         super().__init__(capped=not self._is_embedded)
         self._engine = engine
         self._context = context
         self._network = network
+        self._pull_timeout_s = pull_timeout_s
         self._owner = owner_of(str(home.absolute()))
         # With no broker, there is nothing to be cut off from.
         self._guard = None if self._is_embedded else Guard(home, self._owner)
@@ -42,13 +49,13 @@ class DockerDriver(ContainerDriver[Container]):
     @classmethod
     @asynccontextmanager
     async def start(
-        cls, home: Path, context: RunContext, network: str | None
+        cls, home: Path, context: RunContext, network: str | None, pull_timeout_s: float = math.inf
     ) -> AsyncIterator["DockerDriver"]:
         try:
             engine = await in_thread(Engine)
         except (OutageError, RefusedError) as error:
             raise KlammError(f"cannot use the Docker engine; see DOCKER_HOST: {error}") from None
-        driver = cls(engine, home, context, network)
+        driver = cls(engine, home, context, network, pull_timeout_s)
         try:
             yield driver
         finally:
@@ -66,11 +73,17 @@ class DockerDriver(ContainerDriver[Container]):
 
     def launch(self, task: Task) -> None:
         config = container_config(
-            task, self._context, self._owner, self._network, self._engine.cpus
+            task, self._context, self._owner, self._network, self._engine.machine
         )
         self._track_guarded(
             Container(
-                self._engine, AttemptInfo.of(task), self._sampling, task, config, self._is_cut_off
+                self._engine,
+                AttemptInfo.of(task),
+                self._sampling,
+                task,
+                config,
+                self._is_cut_off,
+                self._pull_timeout_s,
             )
         )
 

@@ -3,6 +3,7 @@
 import signal
 import struct
 import tarfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -30,6 +31,11 @@ class FileStatus(NamedTuple):
     is_regular: bool
     size: int
     modified_at: str
+
+
+class Machine(NamedTuple):
+    cpus: int
+    memory_bytes: int
 
 
 class OutageError(Exception):
@@ -60,7 +66,8 @@ class Engine:
     def __init__(self) -> None:
         with _translated():
             self._api = docker.from_env(timeout=_TIMEOUT_S).api
-            self.cpus: int = self._api.info()["NCPU"]
+            info = self._api.info()
+        self.machine = Machine(info["NCPU"], info["MemTotal"])
 
     def list_attempts(self, owner: str, *, running: bool = False) -> list[tuple[str, AttemptInfo]]:
         """Returns the id and the attempt of each container that belongs to this executor."""
@@ -80,9 +87,11 @@ class Engine:
             details = self._api.inspect_image(image)  # type: ignore[no-untyped-call]
         return str((details["Config"] or {}).get("WorkingDir") or "/")
 
-    def pull(self, image: str) -> None:
+    def pull(self, image: str, is_given_up: threading.Event) -> None:
         with _translated():
             for progress in self._api.pull(image, stream=True, decode=True):
+                if is_given_up.is_set():
+                    return
                 if "error" in progress:
                     raise RefusedError(progress["error"])
 

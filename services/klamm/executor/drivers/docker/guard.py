@@ -49,7 +49,8 @@ class Guard:
     def ensure_running(self) -> None:
         """Starts the process, unless it is running."""
         if self._process is None or self._process.poll() is not None:
-            docker = {name: v for name, v in os.environ.items() if name.startswith("DOCKER_")}
+            # The current context is kept below the home folder.
+            docker = {n: v for n, v in os.environ.items() if n.startswith("DOCKER_") or n == "HOME"}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self._path, self._owner, str(os.getpid())],
                 env=python_environment() | docker,

@@ -1,16 +1,17 @@
 """Which fields of its pod a job may set. Those that are not listed are refused.
 
 A rule is a field's path without positions, and covers all that is below it. `=value` limits it to
-that value. The fields of init containers count as the container's.
+that value. The fields of all the pod's other containers count as the container's.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from klamm.executor.drivers.common.metadata import NAME_PREFIX
-from klamm.executor.drivers.kubernetes.fields import InvalidPodError
 from klamm_schemas.private.spec import PodFields
 
+_OTHER_CONTAINERS = re.compile(r"^spec\.(initContainers|containers)")
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 
 
@@ -39,6 +40,7 @@ DEFAULT_RULES = (
     *_below("spec.volumes", "persistentVolumeClaim projected secret"),
     *_below("container", "name image imagePullPolicy command args workingDir env envFrom"),
     *_below("container", "resources.requests resources.limits restartPolicy stdin stdinOnce tty"),
+    *_below("container", "terminationMessagePath terminationMessagePolicy"),
     *_below("container.ports", "name containerPort protocol"),
     *_below("container.volumeMounts", "name mountPath readOnly subPath subPathExpr"),
     *_below("container.securityContext", _IDENTITY),
@@ -52,21 +54,25 @@ class AllowList:
     def __init__(self, more: Iterable[str] = ()) -> None:
         self._rules = {*DEFAULT_RULES, *more}
 
-    def check(self, pod: PodFields) -> None:
-        for name, value in pod.annotations.items():
+    def why_refused(self, pod: PodFields) -> str | None:
+        fields = [
             # The older way to say it.
-            if name.startswith(_APPARMOR) and value != "runtime/default":
-                self._check("container.securityContext.appArmorProfile.type", value)
+            ("container.securityContext.appArmorProfile.type", value)
+            for name, value in pod.annotations.items()
+            if name.startswith(_APPARMOR) and value != "runtime/default"
+        ]
         for path, value in _leaves({"spec": pod.spec, "container": pod.container}):
-            self._check(path.replace("spec.initContainers", "container", 1), value)
+            fields.append((_OTHER_CONTAINERS.sub("container", path), value))
+        return next(filter(None, (self._why_refused(path, value) for path, value in fields)), None)
 
-    def _check(self, path: str, value: str) -> None:
+    def _why_refused(self, path: str, value: str) -> str | None:
         if "secret" in path.lower() and value.startswith(NAME_PREFIX):
-            raise InvalidPodError(f"pod.{path} names {value}, and such secrets are Klamm's own")
+            return f"pod.{path} names {value}, and such secrets are Klamm's own"
         parts = path.split(".")
         covering = {f"{path}={value}", *(".".join(parts[: n + 1]) for n in range(len(parts)))}
-        if not (covering & self._rules or (not value and self._has_rules_below(path))):
-            raise InvalidPodError(f"pod.{path} is not allowed here; see KLAMM_POD_ALLOW")
+        if covering & self._rules or (not value and self._has_rules_below(path)):
+            return None
+        return f"pod.{path} is not allowed here; see KLAMM_POD_ALLOW"
 
     def _has_rules_below(self, path: str) -> bool:
         return any(rule.startswith(f"{path}.") for rule in self._rules)

@@ -3,15 +3,14 @@
 import asyncio
 import math
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
 
 import structlog
 
 from klamm.executor.driver import Task
-from klamm.executor.drivers.common.causes import stalled
+from klamm.executor.drivers.common.causes import stalled, timed_out
 from klamm.executor.drivers.common.containers import (
     CANNOT_CREATE,
     ContainerLog,
@@ -21,23 +20,26 @@ from klamm.executor.drivers.common.containers import (
 )
 from klamm.executor.drivers.common.metadata import AttemptInfo, name_of
 from klamm.executor.drivers.kubernetes import status
-from klamm.executor.drivers.kubernetes.api import Api, Method, Object, OutageError, RefusedError
+from klamm.executor.drivers.kubernetes.api import Api, Object, OutageError, RefusedError
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
+from klamm.executor.drivers.kubernetes.logs import PodLog
 from klamm.executor.drivers.kubernetes.outbox import with_result
 from klamm.executor.drivers.kubernetes.pods import secret_of
 from klamm.executor.drivers.kubernetes.settings import PodSettings
+from klamm.executor.drivers.kubernetes.starting import StartWatch
 from klamm.service.wall_clock import steady_s
 
 _RETRY_S = 1
-_LAST_OUTPUT_S = 10
-_KUBELET_SLACK_S = 30
-"""If a deleted pod outlasts its grace period by this long, its node is taken to be dead."""
+_KUBELET_SLACK_S = 120
+"""If a deleted pod outlasts its grace period by this long, its node is taken to be broken."""
+_SILENT = "its node does not answer, so its container may still be running"
+_UNCONFIRMED = "its node has not confirmed that its container has stopped"
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 log = structlog.get_logger()
 
 Prepare = Callable[["Pod", Task], Object | None]
-"""Returns the pod to create, or None while its node has no room. It may raise `InvalidPodError`."""
+"""Returns the pod to create, or None while it must wait. It may raise `InvalidPodError`."""
 
 
 class Pod(TrackedAttempt):
@@ -48,21 +50,23 @@ class Pod(TrackedAttempt):
         info: AttemptInfo,
         task: Task | None,
         prepare: Prepare,
+        silent_nodes: Collection[str],
     ) -> None:
         super().__init__(info, task)
         self.name = name_of(info.present.attempt)
         self.latest: Object | None = None
         self.is_gone = False
+        self.start_watch = StartWatch(settings, steady_s())
         self._api = api
-        self._settings = settings
+        self._namespace = settings.pod_namespace
         self._prepare = prepare
-        self._since = steady_s()
-        self._failing_since = self._deleted_at = math.inf
+        self._silent_nodes = silent_nodes
+        self._has_started = False
+        self._deleted_at = math.inf
+        self._timeout_at = math.inf
+        """Only if the kubelet could not be told of the timeout."""
         self._stop_reason: Outcome | None = None
-        self._is_over = asyncio.Event()
-        self._log: ContainerLog | None = None
-        self._unreadable_until = 0.0
-        """Until when its log could not be read. A silence counts only from then."""
+        self._log: PodLog | None = None
 
     def update(self, pod: Object | None, *, is_gone: bool = False) -> None:
         # Once it has ended, a deletion changes nothing about how.
@@ -74,29 +78,27 @@ class Pod(TrackedAttempt):
     async def run(self, on_start: OnStart) -> Outcome:
         if self.task and (outcome := await self._create(self.task)):
             return outcome
-        reading: asyncio.Task[None] | None = None
         secrets: list[str] | None = []
         try:
             while True:
                 assert self.latest is not None
-                if reading is None and (at_ms := status.started_at_ms(self.latest)):
-                    secrets = await self._secrets()
-                    container_log = on_start(at_ms, secrets or ())
-                    reading = asyncio.create_task(self._read(container_log, secrets is not None))
+                if not self._has_started and (at_ms := status.started_at_ms(self.latest)):
+                    self._has_started, secrets = True, await self._secrets()
+                    self._follow_log(self.latest, on_start(at_ms, secrets or ()), secrets)
+                    await self._set_deadline(self.latest)
                 if outcome := await self._check_outcome(self.latest):
                     break
-                is_timed = reading is None or self._deleted_at < math.inf or self.info.stall_s
-                await self.next_change(_RETRY_S if is_timed else None)
-            self._is_over.set()
+                is_timed = min(self._deleted_at, self._timeout_at) < math.inf or self.info.stall_s
+                await self.next_change(_RETRY_S if is_timed or not self._has_started else None)
             if outcome.state == "succeeded":
                 outcome = with_result(outcome, self.latest, secrets)
-            if reading:
-                await asyncio.wait([reading], timeout=_LAST_OUTPUT_S)
-                container_log.close()
+            if self._log:
+                further = self.latest["spec"]["containers"][1:]
+                await self._log.finish([container["name"] for container in further])
             return outcome
         finally:
-            if reading:
-                reading.cancel()
+            if self._log:
+                self._log.cancel()
 
     async def remove(self) -> None:
         if not self.is_gone:
@@ -105,8 +107,9 @@ class Pod(TrackedAttempt):
     async def _create(self, task: Task) -> Outcome | None:
         try:
             while not self.is_stopped and (wanted := self._prepare(self, task)) is None:
-                if self._is_overdue():
-                    return Outcome("lost", None, "its node has no room for another pod")
+                if self.start_watch.is_overdue(steady_s()):
+                    cause = "its node has no room for another pod, or its gang's leader no address"
+                    return Outcome("lost", None, cause)
                 await self.next_change(_RETRY_S)
             if self.is_stopped:
                 return Outcome("stopped", None)
@@ -124,19 +127,21 @@ class Pod(TrackedAttempt):
 
     async def _create_once(self, wanted: Object | None) -> Object:
         """The request is never repeated, since the first pod could have run and been deleted."""
-        namespace, core = self._settings.pod_namespace, self._api.core
+        namespace, core = self._namespace, self._api.core
         try:
             return await self._api.call(core.create_namespaced_pod, namespace, wanted)
         except OutageError as outage:
             try:
-                return await self._retry_on_outage(core.read_namespaced_pod, self.name, namespace)
+                return await self._api.call_until_answered(
+                    core.read_namespaced_pod, self.name, namespace
+                )
             except RefusedError as error:
                 raise RefusedError(error.status, str(outage)) from None
 
     async def _create_secret(self, secret: Object) -> None:
         create = self._api.core.create_namespaced_secret
         try:
-            await self._retry_on_outage(create, self._settings.pod_namespace, secret)
+            await self._api.call_until_answered(create, self._namespace, secret)
         except RefusedError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
@@ -149,56 +154,89 @@ class Pod(TrackedAttempt):
             return []
         read = self._api.core.read_namespaced_secret
         with suppress(RefusedError):
-            secret = await self._retry_on_outage(read, self.name, self._settings.pod_namespace)
+            secret = await self._api.call_until_answered(read, self.name, self._namespace)
             return [b64decode(value).decode() for value in secret["data"].values()]
         return None
 
+    def _follow_log(
+        self, pod: Object, container_log: ContainerLog, secrets: list[str] | None
+    ) -> None:
+        if secrets is None:
+            container_log.add(
+                "stderr", b"[klamm: its Secret cannot be read, so no output is shown]\n"
+            )
+            return
+        self._log = PodLog(self._api, pod, container_log, is_adopted=self.task is None)
+        self._log.follow(is_urgent=bool(self.info.stall_s))
+
+    async def _set_deadline(self, pod: Object) -> None:
+        """The kubelet enforces the timeout, so that holds while no executor runs."""
+        if self.info.timeout_s is None or status.has_ended(pod):
+            return
+        seconds = status.deadline_after(pod, self.info.timeout_s)
+        if seconds >= pod["spec"].get("activeDeadlineSeconds", math.inf):
+            return
+        try:
+            await self._api.call_until_answered(
+                self._api.core.patch_namespaced_pod,
+                self.name,
+                self._namespace,
+                {"spec": {"activeDeadlineSeconds": seconds}},
+                _content_type="application/merge-patch+json",
+            )
+        except RefusedError as error:
+            log.warning("cannot set a pod's deadline", pod=self.name, cause=str(error))
+            self._timeout_at = steady_s() + self.info.timeout_s
+
     async def _check_outcome(self, pod: Object) -> Outcome | None:
-        now = steady_s()
-        outcome = status.outcome(pod, self.info.timeout_s, self.info.memory_limit_bytes)
-        if self._stop_reason is None and outcome:
-            return outcome
-        if self._stop_reason is None and (self.is_gone or "deletionTimestamp" in pod["metadata"]):
-            disruption = status.disruption(pod) or "its pod was deleted"
-            self._stop_reason, self._deleted_at = Outcome("lost", None, disruption), now
-        if self._stop_reason is None and self.is_stopped:
-            await self._delete()
-            self._stop_reason, self._deleted_at = Outcome("stopped", None), steady_s()
-        if self._stop_reason is None and self._has_stalled(pod, now):
-            await self._delete()
-            failure = Outcome("failed", None, stalled(self.info.stall_s or 0), cause="stall")
-            self._stop_reason, self._deleted_at = failure, steady_s()
+        if self._stop_reason is None:
+            if outcome := status.outcome(pod, self.info.timeout_s, self.info.memory_limit_bytes):
+                return outcome
+            if self.is_gone or "deletionTimestamp" in pod["metadata"]:
+                disruption = status.disruption(pod) or "its pod was deleted"
+                self._stop_reason, self._deleted_at = Outcome("lost", None, disruption), steady_s()
+            elif reason := self._why_stop(pod, steady_s()):
+                await self._delete()
+                self._stop_reason, self._deleted_at = reason, steady_s()
         if self._stop_reason:
-            is_late = now > self._deleted_at + self.info.grace_s + _KUBELET_SLACK_S
-            if self.is_gone or status.has_ended(pod) or is_late:
-                return self._stop_reason._replace(exit_code=status.exit_code(pod))
-        elif status.started_at_ms(pod) is None and (cause := self._why_not_starting(pod, now)):
+            return self._once_stopped(pod, self._stop_reason)
+        if not self._has_started and (
+            outcome := self.start_watch.outcome(pod, steady_s(), self.on_delay)
+        ):
             # First, so that it cannot start after all beside its replacement.
             await self._delete()
-            return Outcome("lost", None, f"its pod cannot start: {cause}")
+            return outcome
         return None
 
-    def _has_stalled(self, pod: Object, now: float) -> bool:
-        # After its container has ended, the pod may still wait for its sidecars.
-        if self._log is None or self.info.stall_s is None or status.exit_code(pod) is not None:
-            return False
-        return now >= max(self._log.active_at, self._unreadable_until) + self.info.stall_s
+    def _why_stop(self, pod: Object, now: float) -> Outcome | None:
+        if self.is_stopped:
+            return Outcome("stopped", None)
+        if self.info.present.node in self._silent_nodes:
+            return Outcome("lost", None, _SILENT)
+        # After its container has ended, the pod may still wait for its other containers.
+        if status.exit_code(pod) is not None:
+            return None
+        if now >= self._timeout_at:
+            return Outcome("failed", None, timed_out(self.info.timeout_s or 0), cause="timeout")
+        if self._log and self.info.stall_s and now >= self._log.active_at + self.info.stall_s:
+            return Outcome("failed", None, stalled(self.info.stall_s), cause="stall")
+        return None
 
-    def _why_not_starting(self, pod: Object, now: float) -> str | None:
-        waiting_error = status.waiting_error(pod)
-        self._failing_since = min(now, self._failing_since) if waiting_error else math.inf
-        if now >= self._failing_since + self._settings.pod_error_grace.total_seconds():
-            return waiting_error
-        return "it was pending for too long" if self._is_overdue() else None
-
-    def _is_overdue(self) -> bool:
-        return steady_s() > self._since + self._settings.pod_start_timeout.total_seconds()
+    def _once_stopped(self, pod: Object, reason: Outcome) -> Outcome | None:
+        """An attempt is never said to have stopped unless Kubernetes says so."""
+        if self.is_gone or status.has_ended(pod):
+            return reason._replace(exit_code=status.exit_code(pod))
+        if self.info.present.node in self._silent_nodes:
+            return Outcome("lost", None, _SILENT)
+        if steady_s() > self._deleted_at + self.info.grace_s + _KUBELET_SLACK_S:
+            return Outcome("lost", None, _UNCONFIRMED)
+        return None
 
     async def _delete(self) -> None:
         delete = self._api.core.delete_namespaced_pod
         while True:
             try:
-                await self._retry_on_outage(delete, self.name, self._settings.pod_namespace)
+                await self._api.call_until_answered(delete, self.name, self._namespace)
                 return
             except RefusedError as error:
                 if error.status == HTTPStatus.NOT_FOUND:
@@ -206,37 +244,6 @@ class Pod(TrackedAttempt):
                     return
                 log.warning("cannot delete a pod; trying again", pod=self.name, cause=str(error))
                 await asyncio.sleep(10 * _RETRY_S)
-
-    async def _read(self, container_log: ContainerLog, can_be_shown: bool) -> None:
-        """Reads the log again after each break, until it has read an ended pod's to the end."""
-        assert self.latest is not None
-        if not can_be_shown:
-            container_log.add(
-                "stderr", b"[klamm: its Secret cannot be read, so no output is shown]\n"
-            )
-            return
-        container, wait_s = self.latest["spec"]["containers"][0]["name"], _RETRY_S
-        longest_wait_s = _RETRY_S if self.info.stall_s else 30 * _RETRY_S
-        self._log = container_log
-        while True:
-            was_over = self._is_over.is_set()
-            container_log.rewind()
-            try:
-                async for data in self._api.log(self.name, self._settings.pod_namespace, container):
-                    container_log.add("stdout", data)
-            except (OutageError, RefusedError):
-                self._unreadable_until = steady_s() + wait_s
-            if was_over:
-                return
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_over.wait(), wait_s)
-            wait_s = min(2 * wait_s, longest_wait_s)
-
-    async def _retry_on_outage(self, method: Method, *arguments: Any) -> Object:
-        while True:
-            with suppress(OutageError):
-                return await self._api.call(method, *arguments)
-            await asyncio.sleep(_RETRY_S)
 
 
 def _is_the_jobs_fault(error: RefusedError) -> bool:

@@ -3,9 +3,11 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from http import HTTPStatus
 
 import structlog
+from msgspec import structs
 
 from klamm.executor.driver import Observer, OnOutput, Task
 from klamm.executor.drivers.common.containers import ContainerDriver
@@ -14,12 +16,13 @@ from klamm.executor.drivers.kubernetes import status
 from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.api import Api, Object, RefusedError
 from klamm.executor.drivers.kubernetes.attempt import Pod
+from klamm.executor.drivers.kubernetes.events import PodEvents
 from klamm.executor.drivers.kubernetes.nodes import PodsByNode, ReadyNodes, offered
-from klamm.executor.drivers.kubernetes.pods import pod_of
+from klamm.executor.drivers.kubernetes.pods import OWN_ADDRESS, pod_of
 from klamm.executor.drivers.kubernetes.reflector import Reflector
 from klamm.executor.drivers.kubernetes.settings import PodSettings
 from klamm_schemas.codec import FormatError, decode
-from klamm_schemas.private.leases import AttemptId, NodeSpec
+from klamm_schemas.private.leases import AttemptId, Gang, NodeSpec
 from klamm_schemas.private.spec import Feature
 
 _OCCUPYING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -37,7 +40,7 @@ class KubernetesDriver(ContainerDriver[Pod]):
         self._settings = settings
         self._owner = owner
         self._allowed = AllowList(settings.pod_allow)
-        self._ready_nodes = ReadyNodes(self.nodes_changed)
+        self._ready_nodes = ReadyNodes(self.nodes_changed, self._on_silence)
         self._pods_by_node = PodsByNode(self.nodes_changed)
         self._pods: dict[str, Pod] = {}
         """Its pods, by key. A forgotten pod stays until it is deleted, or it would be adopted."""
@@ -69,6 +72,7 @@ class KubernetesDriver(ContainerDriver[Pod]):
         await super().catch_up(observer, on_output)
         for reflector in self._reflectors:
             self.spawn(reflector.run())
+        self.spawn(PodEvents(self._api, self._settings.pod_namespace, self._on_event).run())
         syncing = asyncio.create_task(self._wait_for_sync())
         failing = asyncio.create_task(self.listen())
         try:
@@ -133,8 +137,17 @@ class KubernetesDriver(ContainerDriver[Pod]):
         for reflector in self._reflectors:
             await reflector.has_synced.wait()
 
+    def _on_event(self, key: str, event: Object) -> None:
+        if pod := self._pods.get(key):
+            pod.start_watch.note_event(event)
+
+    def _on_silence(self, node: str) -> None:
+        for pod in self.attempts.values():
+            if pod.info.present.node == node:
+                pod.changed.set()
+
     def _track(self, info: AttemptInfo, task: Task | None) -> None:
-        pod = Pod(self._api, self._settings, info, task, self._prepare)
+        pod = Pod(self._api, self._settings, info, task, self._prepare, self._ready_nodes.silent)
         self._pods[self._key(info.present.attempt)] = pod
         self.track(pod)
 
@@ -143,12 +156,32 @@ class KubernetesDriver(ContainerDriver[Pod]):
         node = task.present.node
         if (kube_node := self._ready_nodes.by_name.get(node)) is None:
             raise RefusedError(HTTPStatus.CONFLICT, "its node is no longer ready")
+        if task.gang:
+            if (address := self._leader_address(task.present.attempt, task.gang)) is None:
+                return None
+            task = replace(task, gang=structs.replace(task.gang, leader_address=address))
         placed = self._placed[node]
         own = {key for key, p in placed.items() if not (p.latest and status.has_ended(p.latest))}
         if len(own | self._pods_by_node.by_node.get(node, {}).keys()) >= kube_node.most_pods:
             return None
         placed[self._key(task.present.attempt)] = pod
-        return pod_of(task, self._owner, kube_node.taints, self._allowed)
+        start_timeout_s = self._settings.pod_start_timeout.total_seconds()
+        return pod_of(task, self._owner, kube_node.taints, self._allowed, start_timeout_s)
+
+    def _leader_address(self, member: AttemptId, gang: Gang) -> str | None:
+        """The lease has the address of the leader's node, and the leader listens on its pod's.
+        Returns None until Kubernetes has given it one."""
+        if member.index == 0:
+            return OWN_ADDRESS
+        # Its lease comes before the others', so it is known by now unless another executor has it.
+        leader = self.attempts.get(member._replace(index=0))
+        if leader is None:
+            return gang.leader_address
+        if leader.latest is None:
+            return None
+        return status.address(leader.latest) or (
+            gang.leader_address if status.has_ended(leader.latest) else None
+        )
 
     def _is_leased(self, key: str) -> bool:
         return key in self._pods and self._pods[key].info.present.attempt in self.attempts

@@ -14,7 +14,7 @@ _FILES_VOLUME, _WORK_VOLUME = "klamm-files", "klamm-work"
 
 
 def add_files(pod: Object, launch: Launch) -> None:
-    spec, (container,) = pod["spec"], pod["spec"]["containers"]
+    spec, container = pod["spec"], pod["spec"]["containers"][0]
     # The image's own folder is not known here.
     directory = PurePosixPath(FOLDER_FOR_FILES, launch.working_dir or "")
     container["workingDir"] = str(directory)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from klamm.executor.drivers.kubernetes.api import Object
-from klamm.executor.drivers.kubernetes.requests import amounts, requests_of
+from klamm_schemas.pod_requests import amounts, requests_of
 from klamm_schemas.private.leases import NodeSpec
 from klamm_schemas.private.spec import PROTOCOL, Feature
 from klamm_schemas.taints import Taints
@@ -25,8 +25,11 @@ class KubeNode(NamedTuple):
 class ReadyNodes:
     """The nodes that are ready and not cordoned."""
 
-    def __init__(self, changed: asyncio.Event) -> None:
+    def __init__(self, changed: asyncio.Event, on_silence: Callable[[str], None]) -> None:
         self.by_name: dict[str, KubeNode] = {}
+        self.silent: set[str] = set()
+        """Those from whose kubelet Kubernetes has not heard for too long."""
+        self._on_silence = on_silence
         self._changed = changed
 
     def known(self) -> Iterable[str]:
@@ -35,6 +38,11 @@ class ReadyNodes:
     def put(self, key: str, item: Object) -> None:
         spec, status = item.get("spec", {}), item.get("status", {})
         conditions = {c["type"]: c["status"] for c in status.get("conditions", ())}
+        if conditions.get("Ready") != "Unknown":
+            self.silent.discard(key[1:])
+        elif key[1:] not in self.silent:
+            self.silent.add(key[1:])
+            self._on_silence(key[1:])
         if spec.get("unschedulable") or conditions.get("Ready") != "True":
             self.drop(key, None)
             return

@@ -44,7 +44,7 @@ def result_of(pod: Object, secrets: Collection[str] | None) -> str | None:
     # Kubernetes neither says that it has replaced bytes, nor that it has cut a message.
     if "\N{REPLACEMENT CHARACTER}" in text:
         raise ResultError("is not UTF-8 text, or is too large for Kubernetes")
-    containers = 1 + len(pod["spec"].get("initContainers", ()))
+    containers = len(pod["spec"]["containers"]) + len(pod["spec"].get("initContainers", ()))
     cut_at = min(_MOST_BYTES_OF_A_CONTAINER, _MOST_BYTES_OF_A_POD // containers)
     if len(text.encode()) >= cut_at:
         raise ResultError(f"is too large: the limit on Kubernetes is {cut_at - 1} bytes")

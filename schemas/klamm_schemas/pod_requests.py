@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
-from klamm.executor.drivers.kubernetes.api import Object
 from klamm_schemas.quantities import parse_quantity, to_milli
 
 GPU = "nvidia.com/gpu"
@@ -17,7 +17,7 @@ def amounts(quantities: Mapping[str, str] | None) -> Counter[str]:
     return milli
 
 
-def requests_of(spec: Object) -> Counter[str]:
+def requests_of(spec: Mapping[str, Any]) -> Counter[str]:
     """Adds up a pod's requests as the kubelet does.
 
     Init containers run one at a time, each beside the sidecars that come before it.
@@ -33,6 +33,12 @@ def requests_of(spec: Object) -> Counter[str]:
     return (peak | running | _own(spec)) + amounts(spec.get("overhead"))
 
 
-def _own(part: Object) -> Counter[str]:
+def _own(part: Mapping[str, Any]) -> Counter[str]:
     resources = part.get("resources", {})
     return amounts(resources.get("limits", {}) | resources.get("requests", {}))
+
+
+def requests_beside_first(spec: Mapping[str, Any]) -> Counter[str]:
+    """Of the sidecars and the further containers, which run at the same time as the first."""
+    sidecars = [c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"]
+    return sum(map(_own, [*sidecars, *spec["containers"][1:]]), Counter())
