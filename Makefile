@@ -1,9 +1,10 @@
 PYTHON ?= python3
 KLAMM_TEST_SEEDS ?= 20
+WITH_KUBERNETES ?= ../shared/tools/with-kubernetes
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test test-slow test-simulation test-release test-install test-kubernetes test-containers test-web test-docs chaos fuzz lint bench schemas docs transcripts lock clean
+.PHONY: run test test-slow test-simulation test-release test-install test-kubernetes test-kubelet test-buildkite test-containers test-web test-docs chaos fuzz lint bench schemas docs transcripts lock clean
 
 run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
@@ -25,6 +26,13 @@ test-install: $(READY) ## Install from a wheel and from git, and run `klamm up` 
 
 test-kubernetes: $(READY) ## The Kubernetes executor and the chart; fetches an API server and Helm
 	$(BIN)/pytest tests/kubernetes $(ARGS)
+
+test-kubelet: $(READY) ## Jobs and the chart's pods on a real kubelet; needs WITH_KUBERNETES
+	$(BIN)/python -m tests.kubelet.cluster
+	$(WITH_KUBERNETES) $(BIN)/pytest tests/kubelet $(ARGS)
+
+test-buildkite: $(READY) ## Builds with Buildkite's own agent, which it compiles; fetches Go if it is missing
+	$(BIN)/pytest tests/buildkite $(ARGS)
 
 test-containers: $(READY) ## The quick integration tests in containers, and the Compose file under load
 	KLAMM_TEST_SERVERS=containers $(BIN)/pytest --numprocesses 2 --dist loadgroup \

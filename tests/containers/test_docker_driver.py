@@ -1,6 +1,7 @@
 """Files, results, usage, progress and stops, on the Docker driver and a real engine."""
 
 import io
+import os
 
 import docker
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.docker.driver import DockerDriver
 from klamm.executor.drivers.docker.engine import Engine, RefusedError
+from klamm.executor.host import runs_containers
+from klamm.executor.settings import DriverSettings
 from klamm_schemas.status import Progress
 from tests.support.drivers import CHECKPOINT, in_a_loop, watching
 from tests.support.engine import base_image
@@ -119,3 +122,21 @@ async def test_an_engine_that_will_not_look_for_a_result_fails_no_attempt(tmp_pa
         end = await node.run(image=IMAGE, command="true")
     assert (end.state, end.result) == ("succeeded", None)
     assert "Forbidden" in end.message
+
+
+@in_a_loop
+async def test_shared_memory_is_larger_than_dockers_default(tmp_path):
+    async with driving(tmp_path) as node:
+        end = await node.run(image=IMAGE, command="head -c 100000000 /dev/zero > /dev/shm/batch")
+    assert end.state == "succeeded"
+
+
+def test_the_engine_is_found_through_the_current_context(tmp_path, monkeypatch):
+    host = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock")
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    (tmp_path / "config.json").write_text("{}")
+    for name, address in (("own", host), ("dead", f"unix://{tmp_path}/none")):
+        docker.ContextAPI.create_context(name, host=address)
+        docker.ContextAPI.set_current_context(name)
+        assert runs_containers(DriverSettings()) == (name == "own")

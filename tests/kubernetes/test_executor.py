@@ -1,13 +1,16 @@
 """The Kubernetes executor, with only the rights that the chart gives it."""
 
+import json
 import signal
 from base64 import b64decode
 
 import pytest
 
+from klamm.executor.drivers.kubernetes.api import Api
 from klamm.local.names import SERVICES
 from tests.kubernetes.kubelet import NODES, PODS, kubelets, name_of, variables_of
 from tests.support.deployment import Deployment
+from tests.support.drivers import in_a_loop
 from tests.support.servers import local_servers
 from tests.support.stores import PASSWORD, places_of
 from tests.support.waiting import wait_until
@@ -163,11 +166,11 @@ def test_a_pod_that_may_not_exist_fails_its_attempt(cluster, kubelet, request, p
 
 def test_the_lease_of_a_pod_that_cannot_start_is_returned(cluster, kubelet):
     submit(cluster, "stuck")
-    kubelet.wait(pod := kubelet.pod_of("stuck"), "ImagePullBackOff", "no such tag")
+    kubelet.wait(pod := kubelet.pod_of("stuck"), "ErrImagePull", "429 Too Many Requests")
     end = end_of(cluster, "stuck")
     assert (end["state"], end["message"]) == (
         "lost",
-        "its pod cannot start: ImagePullBackOff: no such tag",
+        "its pod cannot start: ErrImagePull: 429 Too Many Requests",
     )
     kubelet.await_deletion(pod)
     kubelet.exit(kubelet.pod_of("stuck", 2), 0)
@@ -301,3 +304,28 @@ def test_an_executor_without_rights_says_which_it_lacks(cluster, plane):
     env = {"KUBECONFIG": plane.kubeconfig("nobody", token), "KLAMM_NODE_NAME": "other"}
     done = cluster.klamm("serve", "executor", env=env, expect=1, timeout=60)
     assert "cannot list resource" in done.stdout + done.stderr
+
+
+@in_a_loop
+async def test_a_token_that_is_refused_is_fetched_again_from_its_plugin(
+    plane, tmp_path, monkeypatch
+):
+    version, answer = "client.authentication.k8s.io/v1", tmp_path / "credential.json"
+
+    def issue(token):
+        credential = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}
+        answer.write_text(json.dumps(credential))
+
+    path = plane.kubeconfig("plugin")
+    config = json.loads(path.read_text())
+    plugin = {"apiVersion": version, "command": "cat", "args": [str(answer)]}
+    config["users"][0]["user"] = {"exec": plugin}
+    path.write_text(json.dumps(config))
+    monkeypatch.setattr(
+        "kubernetes_asyncio.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION", str(path)
+    )
+    monkeypatch.setenv("KUBECONFIG", str(path))
+    issue("expired")
+    async with Api.connect() as api:
+        issue(plane.token)
+        assert (await api.call(api.core.list_node))["kind"] == "NodeList"

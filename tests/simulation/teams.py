@@ -13,10 +13,13 @@ from tests.simulation.users import COHORTS, LIMITED, NODES, some_job, some_queue
 
 DAY_MS = 86_400_000
 HALF_LIFE_S = 30
+NOT_ON_ONE_HOST = {"key": "host", "operator": "not_in", "values": [NODES[0][1]]}
 
 
 def team_job(random, job_id):
     job = some_job(random, job_id) | sometimes(random, 0.8, user=random.choice(["ada", "bob"]))
+    job |= sometimes(random, 0.3, on_preemption="requeue")
+    job |= sometimes(random, 0.2, node_affinity=[{"match": [NOT_ON_ONE_HOST]}])
     if job.get("gang"):
         job.pop("gang_label", None)
         job["topology"] = {"levels": ["zone", "host"]} | sometimes(random, 0.5, required="zone")

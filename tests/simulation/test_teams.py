@@ -6,7 +6,7 @@ import pytest
 
 from klamm.admission.state.queues import QuotaQueue
 from klamm.local import scripted
-from klamm.runtime.core import SCHEDULER
+from klamm.runtime.core import ADMISSION, SCHEDULER
 from klamm.scheduler.state.drains import PlannedDrains
 from klamm.scheduler.state.past_use import PastUse
 from klamm.scheduler.state.pool import Pool
@@ -35,8 +35,11 @@ class TeamRun(test_faults.Run):
         self.rules.after_step(partition)
         if partition.service is SCHEDULER:
             self.past_use.check_new_leases(partition)
-        for job in self.rules.charges.values():
-            self.past_use.seen["yielding for the budget"] += "budget" in job["cause"]
+        if partition.service is ADMISSION:
+            queues = partition.core.state.trees.queues.values()
+            self.past_use.seen["running past the budget"] += any(
+                q.spent and q.slots for q in queues
+            )
 
     def _send_some_commands(self):
         random = self.world.random
@@ -61,7 +64,7 @@ def test_budgets_limits_and_shares_agree_with_a_recount(monkeypatch):
         run.play()
         seen |= run.past_use.seen
     assert seen["days"] == 2
-    assert seen["yielding for the budget"]
+    assert seen["running past the budget"]
     assert seen["before a drain"]
 
 

@@ -1,5 +1,6 @@
-"""A local server with the documented rules of Buildkite's Stacks API."""
+"""A local server with the documented rules of Buildkite's Stacks API, and what an agent needs."""
 
+import gzip
 import json
 import threading
 import time
@@ -27,6 +28,8 @@ class Build:
     reservations: int = 0
     acquisitions: int = 0
     reports: list = field(default_factory=list)
+    command: str = "true"
+    log: str = ""
 
     @property
     def state(self):
@@ -67,6 +70,14 @@ class Buildkite:
         match method, path:
             case "PUT", ["jobs", job_id, "acquire"]:
                 return self._acquire(self.jobs[job_id])
+            case _, ["jobs", job_id, *rest]:
+                return self._of_agent(self.jobs[job_id], rest, body)
+            case "POST", ["register"]:
+                every = dict.fromkeys(("ping", "job_status", "heartbeat"), 1)
+                intervals = {f"{name}_interval": seconds for name, seconds in every.items()}
+                return 200, {"id": "a", "name": "a", "access_token": TOKEN, **intervals}
+            case "POST", ["connect" | "disconnect" | "heartbeat"]:
+                return 200, {}
             case "POST", ["stacks", "register"] if body["queue_key"] == "_default":
                 self.stacks.add(body["key"])
                 return 201, {"key": body["key"], "cluster_queue_key": QUEUE}
@@ -94,6 +105,14 @@ class Buildkite:
                 return 200, {}
         return 404, {"message": "Not found"}
 
+    def _of_agent(self, job, path, body):
+        if path == ["chunks"]:
+            job.log += body["text"]
+        elif path == ["finish"]:
+            job.outcome = "finished"
+            job.reports.append(body)
+        return 200, {"state": job.state}
+
     def _page(self, after):
         numbered = enumerate(self.jobs.values())
         waiting = [(n, job) for n, job in numbered if n > after and job.state == "scheduled"]
@@ -116,7 +135,11 @@ class Buildkite:
         if job.outcome:
             return 422, {"message": "Cannot acquire it"}
         job.outcome = "running"
-        return 200, {}
+        env = {"JOB_ID": job.id, "COMMAND": job.command, "SKIP_CHECKOUT": "true", "REPO": "none"}
+        env |= {"COMMIT": "HEAD", "BRANCH": "main", "PIPELINE_PROVIDER": "custom"}
+        env |= {"AGENT_NAME": "a", "ORGANIZATION_SLUG": "lab", "PIPELINE_SLUG": "app"}
+        variables = {f"BUILDKITE_{name}": value for name, value in env.items()}
+        return 200, {"id": job.id, "env": variables, "chunks_max_size_bytes": 100_000}
 
 
 @contextmanager
@@ -125,7 +148,9 @@ def local_buildkite():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+            data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            is_log = self.headers.get("Content-Encoding") == "gzip"
+            body = {"text": gzip.decompress(data).decode()} if is_log else json.loads(data or "{}")
             with lock:
                 status, answer = buildkite.answer(
                     self.command, urlsplit(self.path), self.headers["Authorization"], body

@@ -146,3 +146,25 @@ def test_a_budget_of_nothing_never_renews():
 def test_periods_are_those_of_the_calendar(time, per, start, end):
     found = period_around(to_epoch_ms(parse_instant(time)), per)
     assert [*map(format_instant, found)] == [f"{day}T00:00:00.000Z" for day in (start, end)]
+
+
+def test_a_spent_budget_keeps_no_quota_from_other_queues():
+    budget = {"hours": {"cpu": 1}, "per": "month"}
+    story = Story(
+        queue("a", cpu=4, cohort="c", budget=budget),
+        queue("b", cpu=4, cohort="c"),
+        submit("long", 0, "100h", queue="a"),
+        submit("big", 7200, "1h", queue="b", resources={"cpu": 8}),
+        submit("tiny", 10_800, 60, queue="b", timeout=60),
+    )
+    assert story.starts("tiny") == [10_800]
+
+
+def test_a_sweep_goes_on_at_the_renewal_although_a_large_job_waits_for_its_slots():
+    story = Story(
+        queue("own", cpu=8, cohort="c", budget={"hours": {"cpu": 30}, "per": "day"}),
+        queue("guest", cpu=0, cohort="c"),
+        submit("sweep", 0, "5h", {0: [{"duration": "100h"}]}, queue="own", completions=16),
+        submit("big", 21_600, "1h", queue="guest", resources={"cpu": 8}),
+    )
+    assert sorted(story.starts("sweep"))[8] == 86_400

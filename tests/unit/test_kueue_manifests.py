@@ -110,12 +110,12 @@ def test_the_other_kinds(read):
         (manifest("ClusterQueue", admissionChecks=["a"]), "spec.admissionChecks: changes which"),
         (
             manifest("ClusterQueue", namespaceSelector={"matchLabels": {"a": "b"}}),
-            "spec.namespaceSelector: ",
+            "spec.namespaceSelector.matchLabels.a: ",
         ),
         (manifest("ClusterQueue", cohort="lab"), "spec.cohort: is called cohortName in"),
         (manifest("ClusterQueue", cohortName="a b"), "spec.cohortName: 'a b' is not a valid name"),
         (manifest("ClusterQueue", queueingStratgy="x"), "did you mean 'queueingStrategy'?"),
-        (manifest("ClusterQueue", "v1alpha1"), "apiVersion: must be"),
+        (manifest("ClusterQueue", "v2"), "apiVersion: must be"),
         (
             manifest("ClusterQueue", resourceGroups=[group("a", borrowingLimit=1)]),
             "resourceGroups[0].flavors[0].resources[0].borrowingLimit: means nothing without",
@@ -126,8 +126,11 @@ def test_the_other_kinds(read):
         ),
         (manifest("Cohort", fairSharing={"weight": "2E"}), "spec.fairSharing.weight: must be at"),
         (manifest("LocalQueue", clusterQueue="q", stopPolicy="Hold"), "spec.stopPolicy: "),
-        (manifest("ResourceFlavor", topologyName="racks"), "spec.topologyName: "),
-        (manifest("WorkloadPriorityClass"), "Klamm cannot honour WorkloadPriorityClass"),
+        (
+            manifest("Topology", levels=[{"nodeLabel": "a"}] * 2),
+            "spec.levels[1]: a is listed twice",
+        ),
+        (manifest("AdmissionCheck"), "Klamm cannot honour AdmissionCheck"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(read, data, error):

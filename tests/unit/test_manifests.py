@@ -1,17 +1,16 @@
-import json
 import re
 
 import pytest
 import yaml
 from pydantic import ValidationError
 
-from klamm.deduper.intake import read_record
 from klamm.deduper.normalize import digest_of
 from klamm.errors import BadInputError
 from klamm.files.jobs import read_files
 from klamm_schemas.forms import describe
 from klamm_schemas.reading import read_job
 from tests.support.command import klamm, write_json
+from tests.support.manifests import manifest, on_kafka
 from tests.support.stories import Story, exits, order
 
 EXPORTED = """
@@ -59,17 +58,6 @@ items:
 """
 
 
-def manifest(container=None, pod=None, metadata=None, **spec):
-    container = {"name": "main", "image": "busybox", "command": ["true"], **(container or {})}
-    template = {"spec": {"restartPolicy": "Never", "containers": [container], **(pod or {})}}
-    head = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata or {"name": "a"}}
-    return head | {"spec": {"template": template, **spec}}
-
-
-def on_kafka(job):
-    return read_record(json.dumps({"type": "submit", "job": job}).encode())
-
-
 def test_an_exported_job_is_the_same_job_as_its_original(tmp_path):
     (tmp_path / "a.yaml").write_text(EXPORTED)
     (exported,) = read_files([str(tmp_path / "a.yaml")]).jobs
@@ -104,7 +92,7 @@ def test_what_can_be_honoured_is():
 
 
 REQUIRED = {
-    "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"terms": [{"key": "a"}]}}
+    "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "a"}]}
 }
 SECRET = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]
 POD_IP = [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
@@ -212,3 +200,23 @@ def test_a_work_queue_starts_nothing_after_a_success_and_waits_for_the_rest():
 
 def test_a_suspended_manifest_waits_to_be_resumed():
     assert Story(submit(manifest(suspend=True)), order("resume", "a", at=9)).starts("a") == [9]
+
+
+def test_other_kinds_are_skipped_with_a_notice_unless_nothing_else_is_there(tmp_path):
+    config = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
+    done = klamm("validate", write_json(tmp_path / "both.json", [config, manifest()]))
+    assert done.stdout == "valid: 1 job\n"
+    assert "skipped ConfigMap settings" in done.stderr
+    assert "apply it with kubectl" in done.stderr
+    for others in ([config], [manifest(), manifest() | {"kind": "Jobs"}]):
+        with pytest.raises(BadInputError, match="only a Job"):
+            read_files([str(write_json(tmp_path / "bad.json", others))])
+
+
+def test_validate_warns_of_a_pod_that_the_default_rules_refuse(tmp_path):
+    def warnings(source):
+        job = manifest(pod={"volumes": [{"name": "v", **source}]})
+        return klamm("validate", write_json(tmp_path / "a.json", job)).stderr
+
+    assert "pod.spec.volumes.hostPath.path is not allowed" in warnings({"hostPath": {"path": "/"}})
+    assert warnings({"emptyDir": {}}) == ""

@@ -88,3 +88,21 @@ def test_too_small_a_pool_or_quota_is_named_and_a_lower_parallelism_lets_it_star
 def test_a_minimum_that_could_never_be_met_is_refused(fields, cause):
     with pytest.raises(ValidationError, match=cause):
         Job.model_validate({"command": "x", "completions": 8, "min_parallelism": 4} | fields)
+
+
+def test_the_minimum_holds_again_once_none_runs_although_attempts_wait_for_nodes():
+    story = Story(
+        queue("default", preemption={"within_queue": "lower_priority"}),
+        submit("elastic", 0, 1000, completions=8, min_parallelism=4),
+        submit("all", 10, 100, resources={"cpu": 4}, priority=1),
+        submit("most", 11, 5000, resources={"cpu": 3}, priority=1),
+        nodes=nodes(cpu=4),
+    )
+    assert sorted(story.starts("elastic"))[4:8] == [5110] * 4
+
+
+def test_an_index_that_backs_off_does_not_keep_the_others_below_the_minimum():
+    rules = {"min_parallelism": 4, "backoff_limit": 3, "reschedule": {"delay": "1h"}}
+    runs = {0: [{"exit_code": 1}, {}]}
+    story = Story(submit("elastic", 0, 100, runs, completions=40, parallelism=4, **rules))
+    assert sorted(story.starts("elastic"))[4:8] == [100] * 4

@@ -2,7 +2,8 @@ import pytest
 
 from klamm.errors import BadInputError
 from klamm.executor.drivers.common.output import HEAD_BYTES, TAIL_BYTES, Output
-from klamm.executor.node import NodeSettings, detect_resources, local_node
+from klamm.executor.node import NodeSettings, detect_resources, gpu_names, local_node
+from klamm_schemas.private.leases import NodeSpec
 
 
 def test_the_limits_of_a_control_group_above_the_process_count(tmp_path):
@@ -49,3 +50,17 @@ def test_capped_output_keeps_the_start_and_the_end():
 
 def test_a_character_split_between_two_reads_stays_whole():
     assert collect(b"caf\xc3", b"\xa9 \xff") == "café \ufffd"
+
+
+@pytest.mark.parametrize(
+    ("visible", "names"),
+    [(None, ["GPU-a", "GPU-b"]), ("2,0", ["GPU-c", "GPU-a"]), ("MIG-x,MIG-y", ["MIG-x", "MIG-y"])],
+)
+def test_gpus_are_named_by_their_uuids(tmp_path, monkeypatch, visible, names):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nprintf '0, GPU-a\\n1, GPU-b\\n2, GPU-c\\n'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert gpu_names(NodeSpec("n", (("gpu", 2000),))) == names

@@ -13,7 +13,9 @@ from klamm.executor.drivers.kubernetes.allowed import AllowList
 from klamm.executor.drivers.kubernetes.fields import InvalidPodError
 from klamm.executor.drivers.kubernetes.outbox import result_of, with_result
 from klamm.executor.drivers.kubernetes.pods import pod_of
+from klamm.executor.drivers.kubernetes.settings import PodSettings
 from klamm.executor.drivers.kubernetes.shell import forwarding_shell
+from klamm.executor.drivers.kubernetes.starting import StartWatch
 from klamm.executor.drivers.kubernetes.status import outcome
 from klamm_schemas.codec import decode
 from klamm_schemas.commands import SubmitJob
@@ -53,6 +55,7 @@ PRIVILEGED_INIT = [{"name": "i", "image": "i", "securityContext": {"privileged":
         ({"spec": {"initContainers": PRIVILEGED_INIT}}, "container.securityContext.privileged"),
         (volume(hostPath={"path": "/data"}), "spec.volumes.hostPath.path=/data"),
         (volume(hostPath={}), "spec.volumes.hostPath"),
+        ({"spec": {"containers": PRIVILEGED_INIT}}, "container.securityContext.privileged"),
         ({"spec": {"hostNetwork": True}}, "spec.hostNetwork"),
         ({"spec": {"serviceAccountName": "trainer"}}, "spec.serviceAccountName=trainer"),
         ({"container": {"ports": [{"containerPort": 1, "hostPort": 1}]}}, "container.ports"),
@@ -202,3 +205,44 @@ def test_a_result_that_kubernetes_may_have_cut_or_changed_is_not_taken():
         result("x" * 4096)
     with pytest.raises(ResultError, match="is not UTF-8"):
         result("a\ufffd")
+
+
+@pytest.mark.parametrize(("second", "state"), [(4, "succeeded"), (5, "failed")])
+def test_a_deadline_that_the_kubelet_has_slept_through_spares_what_ended_before(second, state):
+    status = exited(0) | {"phase": "Failed", "reason": "DeadlineExceeded"}
+    status["startTime"] = "2026-01-01T00:00:00Z"
+    status["containerStatuses"][0]["state"]["terminated"]["finishedAt"] = (
+        f"2026-01-01T00:00:0{second}Z"
+    )
+    pod = pod_for(timeout=4) | {"status": status}
+    assert (pod["spec"]["activeDeadlineSeconds"], outcome(pod, 4).state) == (5, state)
+
+
+def test_the_jobs_own_container_gets_what_the_others_leave():
+    asking = {"image": "i", "resources": {"requests": {"cpu": "2"}}}
+    spec = {"containers": [asking], "initContainers": [asking | {"restartPolicy": "Always"}]}
+    own, other = pod_for(resources={"cpu": 5}, pod={"spec": spec})["spec"]["containers"]
+    assert own["resources"]["requests"] == {"cpu": "1"}
+    assert other["env"] == [{"name": "JOB_COMPLETION_INDEX", "value": "0"}]
+
+
+@pytest.mark.parametrize(
+    ("message", "at_once", "in_the_end"),
+    [
+        ('failed to resolve reference "r/a:503": r/a:503: not found', "failed", "failed"),
+        ("dial tcp: lookup r:5000: no such host", None, "failed"),
+        (
+            "unexpected status from HEAD request to https://r/v2/a: 429 Too Many Requests",
+            None,
+            "lost",
+        ),
+        ("received unexpected HTTP status: 503", None, "lost"),
+    ],
+)
+def test_a_failed_pull_costs_a_retry_unless_the_registry_is_busy(message, at_once, in_the_end):
+    waiting = {"waiting": {"reason": "ErrImagePull", "message": message}}
+    pod = pod_for() | {"status": {"containerStatuses": [{"name": "job", "state": waiting}]}}
+    watch, told = StartWatch(PodSettings(), 0), []
+    first, last = (watch.outcome(pod, now, told.append) for now in (0, 30))
+    assert (first and first.state, last.state) == (at_once, in_the_end)
+    assert told == ([] if at_once else [f"ErrImagePull: {message}"])

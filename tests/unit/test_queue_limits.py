@@ -128,3 +128,23 @@ def test_the_estimate_of_a_user_at_the_limit_is_the_end_of_their_own_job():
 def test_limits_that_make_no_sense_are_refused(fields, cause):
     with pytest.raises(ValidationError, match=cause):
         Queue.model_validate({"name": "q"} | fields)
+
+
+def test_a_job_that_is_moved_between_its_attempts_is_held_to_the_new_max_timeout():
+    runs = {0: [{"exit_code": 1, "duration": 1}, {}]}
+    story = Story(
+        queue("short", max_timeout="60s"),
+        submit("j", 0, 5000, runs, backoff_limit=1, reschedule={"delay": "60s"}),
+        order("update", "j", 10, queue="short"),
+    )
+    assert "timed out after 60s" in story["j"].attempts[1].message
+
+
+def test_a_default_timeout_does_not_keep_a_job_from_a_queue_with_a_lower_limit():
+    story = Story(
+        queue("long", defaults={"timeout": "4h"}, stop_policy="hold"),
+        queue("debug", max_timeout="60s"),
+        submit("j", 1, 5000, queue="long"),
+        order("update", "j", 10, queue="debug"),
+    )
+    assert "timed out after 60s" in story["j"].attempts[0].message

@@ -14,7 +14,7 @@ from klamm_schemas.durations import format_instant, to_epoch_ms
 from klamm_schemas.forms import describe
 from klamm_schemas.schedule import read_schedule
 from klamm_schemas.topics import JOB_EXISTENCE
-from tests.support.stories import Story, exits, order, queue, seconds, submit
+from tests.support.stories import Story, define, exits, order, queue, seconds, submit
 
 JOB = {"command": "x"}
 CRON_JOB = """
@@ -269,3 +269,14 @@ def test_a_bad_schedule_is_refused_by_name(fields, cause):
     with pytest.raises(ValidationError) as error:
         read_schedule({"name": "s", "cron": "@Daily", "job": JOB} | fields)
     assert re.search(cause, describe(error.value))
+
+
+def test_its_events_name_the_queue_that_its_alias_leads_to_now():
+    aliases = [define("alias", "study", at, queue=name) for at, name in ((0, "open"), (70, "shut"))]
+    story = Story(
+        aliases[0],
+        schedule(job={"command": "x", "queue": "study"}, overlap="allow"),
+        aliases[1],
+        until=130,
+    )
+    assert [event["queues"] for event in story.of_type("run_started")] == [["open"], ["shut"]]

@@ -154,3 +154,19 @@ def test_past_use_decides_who_may_preempt():
     assert running(story, HOUR + 1)["idle"] >= 18
     assert running(story, 9 * HOUR - 1) == {"busy": 10, "idle": 10}
     assert story.preempted().count("heavy") <= 20
+
+
+def test_a_team_does_not_shed_its_past_use_by_moving_to_a_new_queue():
+    def team(name, cohort):
+        return queue(name, cohort=cohort, half_life="1d", preemption={"for_fair_share": True})
+
+    story = Story(
+        *(define("cohort", name, parent="lab", weight=1) for name in ("one", "two")),
+        *(team("old", "one"), team("new", "one"), team("other", "two")),
+        submit("past", 0, "1d", queue="old", completions=20),
+        submit("heavy", 86_401, "9d", queue="new", completions=20),
+        submit("light", 86_460, "9d", queue="other", completions=20),
+        nodes=nodes(cpu=20),
+        until=87_000,
+    )
+    assert story["light"].running > 15

@@ -253,6 +253,10 @@ class Release(_Message, frozen=True, tag="release"):
     expected_ms: int | None = None
 
 
+BUDGET_SPENT = "BudgetSpent"
+"""With this reason in its `Grant`, a job starts no further attempt on the slots that it has."""
+
+
 class Wait(Struct, frozen=True):
     """Why a job waits."""
 

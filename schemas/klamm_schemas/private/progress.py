@@ -21,7 +21,7 @@ from msgspec import Struct, field
 
 from klamm_schemas.codec import decode, own_version
 from klamm_schemas.index_sets import Interval, intervals_of
-from klamm_schemas.private.messages import Evict, Wait, Watch
+from klamm_schemas.private.messages import BUDGET_SPENT, Evict, Wait, Watch
 from klamm_schemas.private.spec import Flavors, JobSpec, Needs
 from klamm_schemas.selection import Selection
 from klamm_schemas.status import AttemptUsage, FinalState, JobState
@@ -68,6 +68,10 @@ class Claim(Struct, kw_only=True, gc=False, omit_defaults=True):
     preempt_at_ms: int | None = None
     """When its attempts will have had their `min_runtime`."""
     wait: Wait | None = None
+
+    @property
+    def is_out_of_budget(self) -> bool:
+        return self.wait is not None and self.wait.reason == BUDGET_SPENT
 
 
 class SchedulerRequest(Struct, kw_only=True, gc=False, omit_defaults=True):

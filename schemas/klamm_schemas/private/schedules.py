@@ -46,8 +46,6 @@ class ScheduleRecord(Struct, kw_only=True):
     timing: Timing
     targets: tuple[tuple[str, str | None], ...] = ()
     """The `queue` and `namespace` of its jobs."""
-    queues: tuple[str, ...] = ()
-    """Those that they led to when it was applied."""
     user: str | None = None
     """Who applied it."""
     is_paused: bool = False

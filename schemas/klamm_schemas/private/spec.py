@@ -215,6 +215,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
     schedule: str | None = None
     """The schedule that has started it, and waits to hear of its end."""
     priority_class: str | None = None
+    has_default_timeout: bool = False
+    """Its timeout is that of its first queue's `defaults`."""
 
     @property
     def size(self) -> int:

@@ -37,7 +37,7 @@ class Deduper:
         self._definitions = Definitions()
         self._registry = Registry(self._definitions, partition.count)
         self._backlog = Backlog(partition)
-        self._schedules = ScheduleTable()
+        self._schedules = ScheduleTable(self._definitions)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._definitions.restore(records)
@@ -96,8 +96,7 @@ class Deduper:
             case m.RetireAnswer():
                 self._registry.retired(message, batch)
             case m.ScheduleOrder():
-                known, random = self._definitions, self._partition.random
-                schedule_orders.on_order(self._schedules, message, known, random, batch)
+                schedule_orders.on_order(self._schedules, message, self._partition.random, batch)
             case m.RunJobEnded():
                 schedule_runs.on_job_ended(self._schedules, message, batch)
             case _:

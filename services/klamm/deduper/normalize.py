@@ -68,13 +68,14 @@ def submission_of(command: SubmitJob) -> Submission:
 def with_defaults(submission: Submission, defaults: JobDefaults) -> Submission:
     """Raises `ValueError`. Only the job as it was written tells what it has left out."""
     job = Job.model_validate(read_json(submission.submitted.encode()))
-    limits = job.limits or {}
+    limits, had_timeout = job.limits or {}, job.timeout is not None
     given = {name: min(own, limits.get(name, own)) for name, own in defaults.resources.items()}
     job = job.model_copy(
         update={"timeout": job.timeout or defaults.timeout, "resources": given | job.resources}
     )
     launch = encode_changes(_launch(job)).decode()
     spec = replace(submission.spec, needs=Needs.of(job), rules=_rules(job), launch=launch)
+    spec = replace(spec, has_default_timeout=job.timeout is not None and not had_timeout)
     return replace(submission, spec=spec)
 
 

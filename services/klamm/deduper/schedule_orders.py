@@ -18,10 +18,8 @@ _MOST_TRIGGERS = 100
 _RESULTS = {"apply": "applied", "delete": "deleted", "pause": "paused", "resume": "resumed"}
 
 
-def on_order(
-    table: ScheduleTable, order: ScheduleOrder, known: Definitions, random: Random, batch: Batch
-) -> None:
-    if refusal := _refusal(order, table.by_name.get(order.name), known):
+def on_order(table: ScheduleTable, order: ScheduleOrder, random: Random, batch: Batch) -> None:
+    if refusal := _refusal(order, table.by_name.get(order.name), table.known):
         refusal.time, refusal.request_id = format_instant(batch.now_ms), order.request_id
         batch.publish(EVENTS, order.name, refusal)
         return
@@ -34,7 +32,7 @@ def on_order(
     if order.verb == "delete":
         _delete(table, schedule, batch)
     else:
-        _change(schedule, order, known, batch)
+        _change(schedule, order, batch)
         schedule_runs.plan_next(table, schedule)
         schedule_runs.save(schedule, batch)
     _answer(schedule, order, batch)
@@ -63,12 +61,10 @@ def _add(
 ) -> None:
     uid = new_uid(random)
     record = ScheduleRecord(name=name, uid=uid, timing=contents.timing, passed_until_ms=now_ms)
-    table.by_name[name] = StoredSchedule(record, contents.submitted)
+    table.by_name[name] = StoredSchedule(record, contents.submitted, table.known)
 
 
-def _change(
-    schedule: StoredSchedule, order: ScheduleOrder, known: Definitions, batch: Batch
-) -> None:
+def _change(schedule: StoredSchedule, order: ScheduleOrder, batch: Batch) -> None:
     """For `apply`, `pause` and `resume`."""
     record, contents = schedule.record, order.contents
     old, new = record.timing, contents.timing if contents else record.timing
@@ -83,7 +79,6 @@ def _change(
         record.is_paused = contents.is_paused
     record.timing, schedule.submitted = new, contents.submitted
     record.targets = tuple(dict.fromkeys((queue, space) for queue, space, _ in contents.targets))
-    record.queues = tuple(sorted({known.resolve(*target) for target in record.targets}))
     record.user = contents.submitted.user
     batch.put(spec_key(record.name), contents.submitted)
     batch.publish(CATALOG, spec_key(record.name), contents.submitted)

@@ -130,7 +130,7 @@ def emit(
     schedule: StoredSchedule, event: ScheduleEvent, batch: Batch, request_id: str | None = None
 ) -> None:
     event.time, event.request_id = format_instant(batch.now_ms), request_id
-    event.queues = schedule.record.queues
+    event.queues = schedule.queues
     batch.publish(EVENTS, event.name, event)
 
 

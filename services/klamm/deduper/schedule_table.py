@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from klamm.model.definitions import Definitions
 from klamm.model.timers import Timers
 from klamm_schemas.codec import decode
 from klamm_schemas.private.schedules import (
@@ -18,10 +19,16 @@ from klamm_schemas.private.schedules import (
 class StoredSchedule:
     record: ScheduleRecord
     submitted: SubmittedSchedule
+    known: Definitions
     runs: dict[str, RunRecord] = field(default_factory=dict)
     """The unfinished ones, by id."""
     run_of_job: dict[str, RunRecord] = field(default_factory=dict)
     """The same, by the id of each of their unfinished jobs."""
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        """Those that its jobs would go to now. They decide who may see its events."""
+        return tuple(sorted({self.known.resolve(*target) for target in self.record.targets}))
 
     def add_run(self, run: RunRecord) -> None:
         self.runs[run.run_id] = run
@@ -29,7 +36,8 @@ class StoredSchedule:
 
 
 class ScheduleTable:
-    def __init__(self) -> None:
+    def __init__(self, known: Definitions) -> None:
+        self.known = known
         self.by_name: dict[str, StoredSchedule] = {}
         self.triggered: dict[str, StoredSchedule] = {}
         """Those with triggers that wait, by name."""
@@ -46,7 +54,7 @@ class ScheduleTable:
             if not part:
                 record = decode(ScheduleRecord, records[key])
                 submitted = decode(SubmittedSchedule, records[spec_key(name)])
-                self.by_name[name] = StoredSchedule(record, submitted)
+                self.by_name[name] = StoredSchedule(record, submitted, self.known)
                 self._timers.set(name, record.next_at_ms)
                 if record.triggered:
                     self.triggered[name] = self.by_name[name]

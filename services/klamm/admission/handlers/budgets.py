@@ -1,19 +1,18 @@
 """Holds a queue's jobs back while its budget is spent, and lets them go on when it renews.
 
 Each pool's scheduler says what the queue has spent there and at what rate, so admission knows the
-sum at any time. Jobs that have slots yield them: their attempts finish, and they start no more.
+sum at any time. A job that has slots is told to start no more attempts, and releases each slot as
+its attempt ends. An eviction would promise those slots to others, though they may be in use for
+days.
 """
 
-from klamm.admission.handlers import evictions, grants, proposals
+from klamm.admission.handlers import grants, proposals
 from klamm.admission.state import State
-from klamm.admission.state.flavors import Shape
-from klamm.admission.state.queues import QueueConfig, QuotaQueue
+from klamm.admission.state.queues import QueueConfig, QuotaQueue, QuotaTree
 from klamm.model.budgets import drawn_on
 from klamm.runtime.core import Batch
 from klamm_schemas.private.past_use import BUDGET_KEY, BudgetRecord, Spending
 from klamm_schemas.private.records import QuotaJob
-
-_CAUSE = "the budget of its queue is spent"
 
 
 def on_spending(state: State, spending: Spending, batch: Batch) -> None:
@@ -60,34 +59,19 @@ def _follow(
     affected = [job for job in queue.jobs.values() if drawn_on(job.resources_milli, changed)]
     for job in affected:
         if queue.spent_of(job.resources_milli):
-            _hold_back(job, config)
-        elif job.cause == _CAUSE:
-            _give_slots_back(job, config, now_ms)
+            _hold_back(job, config.tree)
+        elif job.slots:
+            with config.tree.changing(job):
+                # As a grant, so that a release which crosses it cannot undo it.
+                grants.grant(job, 0, now_ms)
     state.answer_later(affected)
     config.tree.changed[queue.name] = queue
     state.retry(config.tree)
 
 
-def _hold_back(job: QuotaJob, config: QueueConfig) -> None:
-    tree = config.tree
+def _hold_back(job: QuotaJob, tree: QuotaTree) -> None:
     if job.uid in tree.proposals.open:
         proposals.close(tree, job.uid)
-    if job.staying:
-        evictions.evict(tree, job, _CAUSE, yields=job.staying)
-    elif job.promised:
+    if job.promised:
         with tree.changing(job):
             job.promised = 0
-
-
-def _give_slots_back(job: QuotaJob, config: QueueConfig, now_ms: int) -> None:
-    """A job that yields cannot grow until its last attempt is over, which may take days."""
-    tree, account, charge = config.tree, config.account, config.charge(job)
-    is_allowed = config.is_open and config.flavors.usable(Shape.of(job))
-    is_unclaimed = (
-        tree.planned.room(account, charge) >= job.slots and tree.actual.room(account, charge) >= 0
-    )
-    if is_allowed and is_unclaimed and job.preempted_to is None:
-        with tree.changing(job):
-            job.evicted_to, job.cause = None, ""
-            # As a grant, so that a release which crosses it cannot undo it.
-            grants.grant(job, 0, now_ms)

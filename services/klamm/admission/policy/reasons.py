@@ -3,7 +3,8 @@
 from klamm.admission.state.accounts import QuotaUsage
 from klamm.admission.state.flavors import FlavorChoice, Shape
 from klamm.admission.state.queues import QueueConfig, QuotaQueue
-from klamm_schemas.private.messages import Wait
+from klamm_schemas.private.messages import BUDGET_SPENT, Wait
+from klamm_schemas.private.spec import Amounts
 from klamm_schemas.quantities import format_milli
 
 _MOST_NAMED = 3
@@ -20,10 +21,8 @@ def why_waiting(shape: Shape, queue: QuotaQueue) -> Wait:
     if missing := config.flavors.missing:
         message = f"waits for flavor {missing[0]} of queue {name}, which does not exist"
         return Wait("FlavorNotFound", message)
-    budget, spent = config.definition.budget, queue.spent_of(shape.needs.resources_milli)
-    if budget and spent:
-        what = f"its {spent[0]}-hours for this {budget.per} are spent"
-        return Wait("BudgetSpent", f"waits for the budget of queue {name} to renew: {what}")
+    if wait := why_out_of_budget(shape.needs.resources_milli, queue):
+        return wait
     usable = config.flavors.usable(shape)
     if not usable:
         choices = config.flavors.choices(shape)[:_MOST_NAMED]
@@ -49,6 +48,14 @@ def why_waiting(shape: Shape, queue: QuotaQueue) -> Wait:
     if needs:
         message += ": it needs " + ", and ".join(needs)
     return Wait("WaitingForQuota", message)
+
+
+def why_out_of_budget(resources_milli: Amounts, queue: QuotaQueue) -> Wait | None:
+    budget = queue.config.definition.budget if queue.config else None
+    if not (budget and (spent := queue.spent_of(resources_milli))):
+        return None
+    what = f"its {spent[0]}-hours for this {budget.per} are spent"
+    return Wait(BUDGET_SPENT, f"waits for the budget of queue {queue.name} to renew: {what}")
 
 
 def _alternatives(

@@ -1,6 +1,6 @@
 """Stores each job that a step has changed, and tells the rescheduler what it now holds."""
 
-from klamm.admission.policy.reasons import why_waiting
+from klamm.admission.policy.reasons import why_out_of_budget, why_waiting
 from klamm.admission.state import State
 from klamm.admission.state.flavors import Shape
 from klamm.runtime.core import RESCHEDULER, Batch
@@ -18,6 +18,8 @@ def send(state: State, batch: Batch) -> None:
             if (job.queue, shape) not in reasons:
                 reasons[job.queue, shape] = why_waiting(shape, state.trees.queues[job.queue])
             wait = reasons[job.queue, shape]
+        elif state.budgets:
+            wait = why_out_of_budget(job.resources_milli, state.trees.queues[job.queue])
         batch.put(state.key_of(job), job)
         batch.send(RESCHEDULER, job.job_id, _answer(job, wait))
         state.changed_queues.add(job.queue)

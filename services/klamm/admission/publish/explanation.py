@@ -140,7 +140,8 @@ def _notes(job: QuotaJob, queue: QuotaQueue, config: QueueConfig, ahead: int) ->
         whose = f"of {job.user}" if job.user else "without a user"
         count, limit = queue.admitted_by_user[job.user], config.definition.max_running_jobs_per_user
         notes.append(f"{count} jobs {whose} are admitted, and max_running_jobs_per_user is {limit}")
-    if ahead and config.is_strict:
-        first = queue.jobs[min(line[0] for line in queue.lines.values()).uid]
+    heads = [line[0] for each, line in queue.lines.items() if not queue.holds_back(each)]
+    if ahead and config.is_strict and heads and min(heads) < rank(job):
+        first = queue.jobs[min(heads).uid]
         notes.append(f"the queue is strict_fifo, and job {first.job_id} is at its head")
     return notes

@@ -1,5 +1,6 @@
 """`klamm node` lists, cordons, uncordons and drains nodes."""
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -91,7 +92,13 @@ def drain(
     klamm node drain n-1
     klamm node drain --label rack=r7 --at 2d --reason "new switch"
     """
-    at = at and read_time("--at", at, is_ahead=True).isoformat()
+    if at:
+        now, time = datetime.now(UTC), read_time("--at", at, is_ahead=True)
+        if time < now:
+            raise BadInputError(
+                f"--at: {time:%Y-%m-%dT%H:%MZ} has passed; leave it out to drain now"
+            )
+        at = time.isoformat()
     _send({"type": "drain", "at": at, "reason": reason}, name, labels, pool, as_json=as_json)
 
 

@@ -167,6 +167,8 @@ def _end_without_success(
     job: Job, indexes: Indexes, ended: m.Ended, now_ms: int
 ) -> events.FollowUpScheduled | None:
     record, history = job.record, indexes.history(ended.index)
+    # Attempts that only wait for a node do not keep it under way.
+    record.is_under_way &= record.running > 0
     if ended.state in ("failed", "lost"):
         history.node = ended.node
         history.fenced_until_ms = ended.not_before_ms or 0

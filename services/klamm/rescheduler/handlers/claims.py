@@ -132,13 +132,14 @@ def release(job: Job, wanted: int, batch: Batch) -> None:
     is_evicted = claim.eviction is not None and claim.answered
     ends_eviction = is_evicted and live <= claim.slots
     advances_eviction = is_evicted and live < claim.kept
-    if not (most < claim.most or ends_eviction or advances_eviction):
+    has_idle_slots = live < claim.slots and claim.is_out_of_budget
+    if not (most < claim.most or ends_eviction or advances_eviction or has_idle_slots):
         return
 
     claim.most = most
-    claim.slots = min(claim.slots, most)
-    # A grant may be on its way, so only an eviction keeps fewer than `most`.
-    claim.kept = max(claim.slots, live) if is_evicted else most
+    claim.slots = min(claim.slots, live if has_idle_slots else most)
+    # A grant may be on its way, so only these two keep fewer than `most`.
+    claim.kept = max(claim.slots, live) if is_evicted or has_idle_slots else most
     left = _indexes_left(job)
     message = m.Release(
         record.uid, record.epoch, claim.kept, most, left, claim.grants, job.expected_ms

@@ -81,7 +81,8 @@ def _update(job: Job, order: Order, known: Definitions) -> Event:
     if is_reranked and name in known.queues and (cause := known.queues[name].too_high(priority)):
         return Rejected(message=cause)
     # A timeout that its old queue has imposed is only lowered further.
-    own_timeout_ms = None if record.timeout_ms else job.spec.timeout_ms
+    is_imposed = record.timeout_ms or job.spec.has_default_timeout
+    own_timeout_ms = None if is_imposed else job.spec.timeout_ms
     is_moved = name != record.queue and name in known.queues
     if is_moved and (cause := known.queues[name].too_long(own_timeout_ms)):
         return Rejected(message=cause)

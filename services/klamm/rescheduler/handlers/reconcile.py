@@ -191,6 +191,9 @@ def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
         claims.release(job, 0, batch)
     slots = min(wanted, record.claim.slots) if record.claim else 0
     to_start = slots - job.live if slots >= gang else 0
+    if record.claim and record.claim.is_out_of_budget:
+        to_start = 0
+        scheduler_requests.withdraw_once(job, batch)
     scheduler_requests.run(job, route, to_start, batch)
     claims.release(job, wanted, batch)
     if wanted or job.live:

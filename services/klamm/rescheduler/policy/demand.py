@@ -23,7 +23,11 @@ def wanted_attempts(job: Job) -> int:
         return 0 if job.live or backing_off else gang
     in_this_round = job.remaining - job.uncleared - (job.indexes.outgrown if job.indexes else 0)
     wanted = min(record.parallelism, MAX_LIVE_ATTEMPTS, in_this_round) - backing_off
-    return wanted if wanted >= least_attempts(job) else 0
+    least = least_attempts(job)
+    if wanted >= least:
+        return wanted
+    # Unless that place would keep a minimum from starting for which enough indexes are ready.
+    return least if 1 < least <= in_this_round - backing_off else 0
 
 
 def least_attempts(job: Job) -> int:
@@ -54,8 +58,10 @@ def why_all_must_stop(job: Job, route: Route | None) -> str | None:
         return "another attempt of the job was preempted"
     if route is None:
         has_moved = bool(claim or record.request)
+    elif claim:
+        has_moved = (claim.queue, claim.root) != (route.queue, route.root)
     else:
-        has_moved = claim is not None and (claim.queue, claim.root) != (route.queue, route.root)
+        has_moved = record.request is not None and record.request.queue != route.queue
     return "the job moved to another queue" if has_moved else None
 
 

@@ -46,9 +46,15 @@ class ShareSnapshot:
         return self._is_above[holding]
 
     def may_lose(self, queue: PoolQueue, branch: ShareAccount) -> bool:
-        """Whether it is above its share, as is each cohort up to its branch."""
-        lineage = queue.lineage
-        return all(map(self.is_above_share, lineage[: lineage.index(branch) + 1]))
+        """Whether it is above its share, as is each cohort up to its branch.
+
+        A cohort may be above only by the past use of queues that have no work now. Then none of
+        its children is, and any may lose, or a team could shed its past by making a new queue.
+        """
+        below = queue.lineage[: queue.lineage.index(branch)]
+        return self.is_above_share(branch) and all(
+            self.is_above_share(each) or not self._highest_first.get(each.parent) for each in below
+        )
 
     def above(self, other: PoolQueue) -> Iterator[PoolQueue]:
         """The queues that may lose, in branches above this one's as it is charged now."""
@@ -94,7 +100,7 @@ class ShareSnapshot:
     def _queues_above_share(self, account: ShareAccount) -> Iterator[PoolQueue]:
         if isinstance(account, PoolQueue):
             yield account
-        for child in self._highest_first.get(account, ()):
+        for child in self._highest_first.get(account) or account.children:
             yield from self._queues_above_share(child)
 
     @cached_property
