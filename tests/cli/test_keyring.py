@@ -8,7 +8,7 @@ def test_a_token_is_shown_once_and_kept_as_a_hash(tmp_path):
     secret = klamm("token", "create", "007", "--role=submit", "--queue=no", env=env).stdout.strip()
     assert secret not in (tmp_path / "keyring.yaml").read_text()
     assert klamm_json("token", "list", env=env)["tokens"] == [
-        {"name": "007", "role": "submit", "queues": ["no"], "rate_limit": None}
+        {"name": "007", "role": "submit", "queues": ["no"], "user": None, "rate_limit": None}
     ]
     assert (
         "delete it first"

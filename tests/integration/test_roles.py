@@ -53,6 +53,8 @@ def test_a_reader_can_use_no_route_that_changes_anything(cluster, token):
         for method in operations.keys() - {"get"}:
             body = NEEDS_BODY.get(path, {"priority": 1} if method == "patch" else {"name": "x"})
             body |= {"queue": "q"} if "aliases" in path else {}
+            body |= {"value": 1} if "priority_classes" in path else {}
+            body |= {"levels": ["rack"]} if "topologies" in path else {}
             answer = reader.request(method, url, json=body)
             assert (path, answer.status_code) == (path, 403)
             assert "has the role read" in answer.json()["detail"]

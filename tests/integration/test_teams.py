@@ -10,6 +10,7 @@ SECRET = "s3cr3t"
 """It is in all that a private job has: its id, user, labels, command, output and result."""
 NOT_OF_JOBS = {"/v1/aliases", "/v1/cohorts", "/v1/flavors", "/v1/queues", "/v1/nodes"}
 NOT_OF_JOBS |= {"/v1/queues/{name}/history", "/v1/doctor", "/v1/token"}
+NOT_OF_JOBS |= {"/v1/priority_classes", "/v1/topologies"}
 """The routes that show no job even to an admin. Any other must prove that it hides them."""
 QUERIES = {
     "/v1/events": [{"since": "2020-01-01T00:00:00Z", "follow": False}],

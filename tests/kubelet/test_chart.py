@@ -46,7 +46,8 @@ def test_a_gang_meets_at_its_leaders_pod_under_the_baseline_profile(env, tmp_pat
 def test_a_gang_with_default_settings_is_told_what_to_set(env, tmp_path):
     job = {"id": "default", "image": "busybox:1", "gang": True, "completions": 2}
     job["resources"] = {"cpu": "100m"}
-    klamm("submit", write_json(tmp_path / "gang.json", job), env=env)
+    done = klamm("submit", write_json(tmp_path / "gang.json", job), env=env)
+    assert "stop_after_disconnect: never" in done.stderr
     wait_until(
         lambda: (
             "stop_after_disconnect: never" in klamm_json("status", "default", env=env)["message"]

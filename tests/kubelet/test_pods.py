@@ -53,6 +53,15 @@ def test_a_timeout_counts_from_the_start_of_the_container(cluster):
     assert end_of(cluster, "late")["message"] == "it timed out after 2s"
 
 
+def test_a_cancelled_job_keeps_its_last_words(cluster):
+    script = "trap 'echo saved; exit 0' TERM; echo up; sleep 300 & wait"
+    submit(cluster, "unwanted", ["sh", "-c", script], stop_grace=30)
+    await_output(cluster, "unwanted", "up")
+    cluster.klamm("cancel", "unwanted")
+    assert end_of(cluster, "unwanted")["state"] == "stopped"
+    assert log_of(cluster, "unwanted") == "up\nsaved\n"
+
+
 def test_a_program_that_cannot_start_exits_as_in_a_shell(cluster):
     programs = {"unknown": "no-such-program", "absent": "/no/such", "text": "/etc/passwd"}
     for job_id, program in programs.items():

@@ -149,6 +149,10 @@ def local_buildkite():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if not self.path.startswith("/v3/"):
+                # The agent tries a streaming API first.
+                self.send_error(404)
+                return
             is_log = self.headers.get("Content-Encoding") == "gzip"
             body = {"text": gzip.decompress(data).decode()} if is_log else json.loads(data or "{}")
             with lock:

@@ -1,4 +1,4 @@
-"""A pod's affinity. What it requires of a node is honoured, and what it prefers is ignored."""
+"""A pod's node affinity. What it requires is honoured, and what it prefers is ignored."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -51,11 +51,9 @@ class NodeSelector(Part):
     node_selector_terms: list[NodeSelectorTerm] = Field(min_length=1, max_length=MAX_RULES)
 
 
-class _Preferring(Part):
+class NodeAffinity(Part):
     ignored: ClassVar = {"preferredDuringSchedulingIgnoredDuringExecution"}
 
-
-class NodeAffinity(_Preferring):
     required_during_scheduling_ignored_during_execution: NodeSelector | None = None
 
     @model_validator(mode="before")
@@ -64,16 +62,6 @@ class NodeAffinity(_Preferring):
         """As Helm prints a value that is not set."""
         return {k: v for k, v in data.items() if v != {}} if isinstance(data, dict) else data
 
-
-class PodAffinity(_Preferring):
-    refused: ClassVar = {"requiredDuringSchedulingIgnoredDuringExecution": ()}
-
-
-class Affinity(Part):
-    node_affinity: NodeAffinity = Field(default_factory=NodeAffinity)
-    pod_affinity: PodAffinity | None = None
-    pod_anti_affinity: PodAffinity | None = None
-
-    def node_terms(self) -> list[dict[str, Any]] | None:
-        required = self.node_affinity.required_during_scheduling_ignored_during_execution
+    def as_terms(self) -> list[dict[str, Any]] | None:
+        required = self.required_during_scheduling_ignored_during_execution
         return [term.as_term() for term in required.node_selector_terms] if required else None

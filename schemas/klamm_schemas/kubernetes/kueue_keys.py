@@ -58,12 +58,15 @@ def fields_of(metadata: Metadata, spec: JobSpec) -> dict[str, Any]:
         "queue": queue,
         "priority_class": _name(labels, _PRIORITY_CLASS, _JOB_LABELS),
     }
-    if queue:
-        # Under Kueue a job is created suspended, which only means that it is queued.
-        fields |= {"suspend": False, "on_preemption": "requeue"}
     if seconds := _count(labels, _MAX_EXEC_TIME, _JOB_LABELS):
         own = spec.active_deadline_seconds
         fields["active_deadline"] = seconds if own is None else min(own, seconds)
+    if queue:
+        # Under Kueue a job is created suspended, which only means that it is queued.
+        fields["suspend"] = False
+    # Only where it makes a difference, since a deduper of the first release refuses the field.
+    if queue and (spec.width > 1 or seconds or spec.active_deadline_seconds):
+        fields["on_preemption"] = "requeue"
     return fields | (_gang(metadata, spec) or _start_together(metadata, spec, bool(queue)))
 
 

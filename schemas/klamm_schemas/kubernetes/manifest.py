@@ -125,7 +125,7 @@ def _pod(manifest: Manifest, data: dict[str, Any]) -> dict[str, Any]:
         "working_dir": container.working_dir,
         "resources": _resources(pod),
         "node_selector": pod.node_selector | pinned,
-        "node_affinity": pod.affinity.node_terms() if pod.affinity else None,
+        "node_affinity": pod.affinity.node_affinity.as_terms() if pod.affinity else None,
         "tolerations": [dict(toleration) for toleration in pod.tolerations] or None,
         "priority": pod.priority,
         "timeout": pod.active_deadline_seconds,

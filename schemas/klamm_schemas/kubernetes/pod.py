@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from klamm_schemas.forms import refuse
-from klamm_schemas.kubernetes.affinity import Affinity
+from klamm_schemas.kubernetes.affinity import NodeAffinity
 from klamm_schemas.kubernetes.base import Metadata, Part
 from klamm_schemas.limits import MAX_LABELS
 from klamm_schemas.pod import BINDING, OPTIONAL
@@ -103,6 +103,17 @@ class InitContainer(Part):
         if not isinstance(data, dict):
             return data
         return {name: data.get(name) for name in ("restartPolicy", "resources")}
+
+
+class AffinityTerms(Part):
+    ignored: ClassVar = {"preferredDuringSchedulingIgnoredDuringExecution"}
+    refused: ClassVar = {"requiredDuringSchedulingIgnoredDuringExecution": ()}
+
+
+class Affinity(Part):
+    node_affinity: NodeAffinity = Field(default_factory=NodeAffinity)
+    pod_affinity: AffinityTerms | None = None
+    pod_anti_affinity: AffinityTerms | None = None
 
 
 class PodToleration(Part, Toleration):

@@ -30,7 +30,7 @@ from klamm_schemas.commands import applying
 from klamm_schemas.job import Job
 from klamm_schemas.private.leases import LogChunk, NodeSpec
 from klamm_schemas.private.records import SAMPLES_KEY, ExecutorSamples
-from klamm_schemas.queue import Alias, Definition, Flavor, Queue
+from klamm_schemas.queue import Alias, Definition, Flavor, PriorityClass, Queue
 from klamm_schemas.status import JobStatus
 from klamm_schemas.topics import CATALOG, COMMANDS
 
@@ -73,7 +73,10 @@ class EmbeddedRun:
         """Returns once every job has finished, or can never start."""
         named = {job.queue for job in jobs} | {d.queue for d in definitions if isinstance(d, Alias)}
         missing = named - {d.name for d in definitions if isinstance(d, Queue)}
-        made = [Queue(name=name) for name in sorted(missing)]
+        made: list[Definition] = [Queue(name=name) for name in sorted(missing)]
+        # Those that the files define are applied later, and so replace these.
+        classes = {job.priority_class for job in jobs if job.priority_class}
+        made += [PriorityClass(name=name, value=0) for name in sorted(classes)]
         for command in applying(map(_for_this_machine, (*made, *definitions))):
             self._command(command)
         self._settle()

@@ -1,4 +1,4 @@
-"""Warns of a queue or a resource that seems misspelt, since its job would wait for ever."""
+"""Warns of a name that seems misspelt, and of other reasons for a job to wait for ever."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -41,13 +41,16 @@ def warn_on_cluster(
 ) -> None:
     """Asks the cluster only about unusual names, and gives up soon if it does not answer."""
     defined, resources = _queue_names(definitions), _unknown_resources(jobs, ())
-    if not resources and not _unknown_queues(jobs, defined):
+    classes = {job.priority_class for job in jobs if job.priority_class}
+    gangs = [job for job in jobs if job.gang and job.image and job.disconnect_limit]
+    if not (resources or classes or gangs or _unknown_queues(jobs, defined)):
         return
     answers: list[list[str]] = []
 
     def ask() -> None:
         with suppress(KlammError):
-            answers.append([*_of_queues(client, jobs, defined), *_of_resources(client, resources)])
+            warnings = [*_of_queues(client, jobs, defined), *_of_resources(client, resources)]
+            answers.append([*warnings, *_of_classes(client, classes), *_of_gangs(client, gangs)])
 
     # A daemon, so that the command does not wait for a late answer when it exits.
     asking = Thread(target=ask, daemon=True)
@@ -76,6 +79,19 @@ def _of_resources(client: "Client", resources: list[str]) -> Iterator[str]:
         if name not in offered:
             hint = _hint(name, {*offered, *_STANDARD_RESOURCES}, _NEAR)
             yield f"no node has the resource {name}, so the job waits for one that does{hint}"
+
+
+def _of_classes(client: "Client", classes: set[str]) -> Iterator[str]:
+    known = {each["name"] for each in client.definitions("priority_classes")} if classes else set()
+    for name in sorted(classes - known):
+        hint = _hint(name, known, _NEAR)
+        yield f"priority class {name} does not exist, so the job waits until it does{hint}"
+
+
+def _of_gangs(client: "Client", gangs: list[Job]) -> Iterator[str]:
+    # Any other executor has the name of its one node.
+    if gangs and (nodes := client.nodes()) and all(node.name != node.executor for node in nodes):
+        yield "a gang runs on Kubernetes only with `stop_after_disconnect: never`, so this one waits"
 
 
 def _warn_of_near_resources(resources: list[str], offered: Collection[str]) -> None:

@@ -93,8 +93,7 @@ class Pod(TrackedAttempt):
             if outcome.state == "succeeded":
                 outcome = with_result(outcome, self.latest, secrets)
             if self._log:
-                further = self.latest["spec"]["containers"][1:]
-                await self._log.finish([container["name"] for container in further])
+                await self._log.finish(self.latest)
             return outcome
         finally:
             if self._log:

@@ -1,14 +1,16 @@
 """Reads a pod's output through breaks and rotations, and says where some may be missing."""
 
 import asyncio
+import math
 from contextlib import aclosing, suppress
 from typing import Any
 
 from klamm.executor.drivers.common.containers import ContainerLog
+from klamm.executor.drivers.kubernetes import status
 from klamm.executor.drivers.kubernetes.api import Api, Object, OutageError, RefusedError
-from klamm.executor.drivers.kubernetes.log_cursor import ROTATED, KubeletError, LogCursor
+from klamm.executor.drivers.kubernetes.log_cursor import KubeletError, LogCursor
 from klamm.service.tasks import end_tasks
-from klamm.service.wall_clock import steady_s
+from klamm.service.wall_clock import now_ms, steady_s
 
 _RETRY_S = 1
 _LAST_OUTPUT_S = 10
@@ -28,7 +30,9 @@ class PodLog:
         self._cursor = LogCursor()
         self._is_over = asyncio.Event()
         self._reading: asyncio.Task[None] | None = None
-        self._has_read_to_the_end = False
+        self._whole_until_ms: float = 0
+        """When a reading last came to the end of the log. That alone proves little, since the API
+        server also ends a stream without an error if the kubelet goes away."""
         self._read_at = self._unreadable_until = 0.0
 
     @property
@@ -43,7 +47,7 @@ class PodLog:
         if self._reading:
             self._reading.cancel()
 
-    async def finish(self, other_containers: list[str]) -> None:
+    async def finish(self, pod: Object) -> None:
         """Call this once the pod has ended."""
         assert self._reading is not None
         self._is_over.set()
@@ -51,29 +55,28 @@ class PodLog:
         while not self._reading.done() and steady_s() < self._read_at + _LAST_OUTPUT_S:
             await asyncio.wait([self._reading], timeout=_RETRY_S)
         await end_tasks([self._reading])
-        if not self._has_read_to_the_end:
+        # A deleted pod's log goes with it, so the last reading may well have failed.
+        is_whole = self._whole_until_ms >= (status.finished_at_ms(pod) or math.inf)
+        if not is_whole:
             self._log.add("stderr", _CUT_SHORT)
-        for container in other_containers:
+        for container in pod["spec"]["containers"][1:]:
             with suppress(TimeoutError, *_ERRORS):
-                await asyncio.wait_for(self._add_end_of(container), _LAST_OUTPUT_S)
+                await asyncio.wait_for(self._add_end_of(container["name"]), _LAST_OUTPUT_S)
         may_have_gaps = self._is_adopted or self._cursor.has_rotated
-        self._log.close(was_given_all=self._has_read_to_the_end and not may_have_gaps)
+        self._log.close(was_given_all=is_whole and not may_have_gaps)
 
     async def _follow(self, longest_wait_s: float) -> None:
         """Reads the log again after each break, until it has read an ended pod's to the end."""
         wait_s: float = _RETRY_S
         while True:
-            was_over, was_broken = self._is_over.is_set(), not self._has_read_to_the_end
+            was_over = self._is_over.is_set()
             try:
                 await self._read(self._cursor, container=self._container, follow=True)
             except _ERRORS:
-                # A deleted pod's log goes with it, so the last reading may well fail.
-                self._has_read_to_the_end &= was_over
                 self._unreadable_until = steady_s() + wait_s
             else:
-                self._has_read_to_the_end = True
-                if was_broken and self._cursor.has_lost_its_place:
-                    self._log.add("stderr", ROTATED)
+                if not self._cursor.has_lost_its_place:
+                    self._whole_until_ms = math.inf if was_over else now_ms()
             if was_over:
                 return
             with suppress(TimeoutError):

@@ -31,6 +31,11 @@ def started_at_ms(pod: Object) -> int | None:
     return (to_ms(began) or None) if began else None
 
 
+def finished_at_ms(pod: Object) -> int | None:
+    ended = _state(pod).get("terminated", {}).get("finishedAt")
+    return to_ms(ended) if ended else None
+
+
 def has_ended(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
