@@ -91,7 +91,7 @@ def _of_classes(client: "Client", classes: set[str]) -> Iterator[str]:
 def _of_gangs(client: "Client", gangs: list[Job]) -> Iterator[str]:
     # Any other executor has the name of its one node.
     if gangs and (nodes := client.nodes()) and all(node.name != node.executor for node in nodes):
-        yield "a gang runs on Kubernetes only with `stop_after_disconnect: never`, so this one waits"
+        yield "a gang runs on Kubernetes only with `stop_after_disconnect: never`, so it waits"
 
 
 def _warn_of_near_resources(resources: list[str], offered: Collection[str]) -> None:
