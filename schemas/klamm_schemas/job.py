@@ -245,7 +245,7 @@ class Job(Form):
     """Whether a queue's policy may preempt the job."""
     on_preemption: Literal["shrink", "requeue"] = "shrink"
     """With `requeue`, the preemption of one attempt stops all, and `active_deadline` stands still
-    until the job starts again."""
+    whenever the job has to wait for quota or nodes again."""
 
     completions: Annotated[Count, Field(le=MAX_COMPLETIONS)] | None = None
     """The number of indexes. Default: `1`."""

@@ -82,6 +82,8 @@ def test_a_pod_that_cannot_start_shows_the_cause_and_then_fails(cluster):
         pod={"container": {"envFrom": [{"configMapRef": {"name": "absent"}}]}},
     )
     submit(cluster, "image", "true", image="localhost:1/absent:1")
+    second = {"name": "second", "image": "absent:1", "imagePullPolicy": "Never"}
+    submit(cluster, "half", "sleep 300", pod={"spec": {"containers": [second]}})
     causes = dict.fromkeys(("volume", "variables"), 'configmap "absent" not found')
     causes["image"] = "failed to pull"
     for job_id, cause in causes.items():
@@ -92,7 +94,7 @@ def test_a_pod_that_cannot_start_shows_the_cause_and_then_fails(cluster):
             return status.get("reason") == "Starting" and cause in status["message"]
 
         wait_until(shows_it, cause)
-    for job_id, cause in causes.items():
+    for job_id, cause in (causes | {"half": "ErrImageNeverPull"}).items():
         end = end_of(cluster, job_id)
         assert (end["state"], end["exit_code"], cause in end["message"]) == ("failed", 125, True)
 

@@ -168,3 +168,21 @@ def test_a_sweep_goes_on_at_the_renewal_although_a_large_job_waits_for_its_slots
         submit("big", 21_600, "1h", queue="guest", resources={"cpu": 8}),
     )
     assert sorted(story.starts("sweep"))[8] == 86_400
+
+
+def test_a_job_that_is_asked_to_yield_still_starts_nothing_on_a_budget_spent_in_two_pools():
+    flavors = [{"name": "one", "quota": cpus(0)}, {"name": "two", "quota": cpus(4)}]
+    budget = {"hours": {"cpu": 6}, "per": "month"}
+    story = Story(
+        *(define("flavor", name, pool=name, node_labels={"in": name}) for name in ("one", "two")),
+        define("queue", "a", cohort="c", budget=budget, flavors=flavors),
+        define("queue", "b", cohort="c", flavors=[{"name": "one", "quota": cpus(4)}]),
+        submit(
+            "sweep", 0, HOUR, queue="a", completions=8, parallelism=4, node_selector={"in": "one"}
+        ),
+        submit("other", 0, HOUR, queue="a", resources={"cpu": 4}, node_selector={"in": "two"}),
+        submit("owner", 3000, 100, queue="b"),
+        nodes=[node for n in ("one", "two") for node in nodes(1, n, {"in": n}, pool=n, cpu=8)],
+        until=DAY,
+    )
+    assert (story.starts("sweep"), story.starts("owner")) == ([0] * 4, [HOUR])

@@ -155,3 +155,14 @@ def test_one_that_the_first_release_stored_is_a_plain_duplicate():
     stored = read_job(job).as_data()
     del stored["min_parallelism"], stored["on_preemption"]
     assert digest_of(on_kafka(job)) == digest_of(on_kafka(stored))
+
+
+def test_its_deadline_also_stands_still_while_it_has_yielded_all_its_slots():
+    story = Story(
+        queue("default", cpu=4),
+        sent(kueue_job(completions=8, parallelism=4, activeDeadlineSeconds=400), 0, 100),
+        submit("urgent", 50, 5000, priority=1),
+        order("suspend", "k", 200),
+        order("resume", "k", 210),
+    )
+    assert (max(story.starts("k")), story["k"].state) == (5100, "succeeded")

@@ -1,10 +1,13 @@
 """A pod's log is read again after each break, and may have been rotated meanwhile."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from klamm.executor.drivers.kubernetes.log_cursor import ROTATED, KubeletError, LogCursor
+from klamm.gateway.logs import _without_repeats
 
 
 def log_file(*numbers):
@@ -45,3 +48,17 @@ def test_the_kubelets_own_error_is_no_output(before):
         found += cursor.fresh(log_file(*before) + b"failed to try resolving symlinks in path")
         cursor.fresh(b"")
     assert found == text(*before)
+
+
+@pytest.mark.parametrize(
+    ("readings", "is_complete", "kept"),
+    [
+        (["a\n", "a\nb\n"], True, ["a\nb\n"]),
+        (["a\nb\n", "a\n", "a\nb\nc\n"], True, ["a\nb\nc\n"]),
+        (["a\n", "", "z\n"], True, ["a\n", "z\n"]),
+        (["a\n", ""], False, ["a\n", ""]),
+        (["a" * 300 + "b", "a" * 300 + "z"], True, ["a" * 300 + "b", "a" * 300 + "z"]),
+    ],
+)
+def test_a_later_executors_reading_replaces_only_what_it_covers(readings, is_complete, kept):
+    assert re.split(r"\n\[klamm: .*\]\n", _without_repeats(readings, is_complete)) == kept

@@ -146,6 +146,6 @@ class JobSpec(Part):
             if rule.action == "FailIndex" and self.backoff_limit_per_index is None:
                 refuse("FailIndex needs backoffLimitPerIndex", *path, "action")
             name = rule.on_exit_codes and rule.on_exit_codes.container_name
-            if name not in (None, pod.containers[0].name):
-                cause = "must name the pod's first container"
+            if name is not None and [name] != [container.name for container in pod.containers]:
+                cause = "must name the pod's only container, since an attempt has one exit code"
                 refuse(cause, *path, "onExitCodes", "containerName")

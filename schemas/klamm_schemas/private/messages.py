@@ -254,7 +254,7 @@ class Release(_Message, frozen=True, tag="release"):
 
 
 BUDGET_SPENT = "BudgetSpent"
-"""With this reason in its `Grant`, a job starts no further attempt on the slots that it has."""
+"""With this reason in its answer, a job starts no further attempt on the slots that it has."""
 
 
 class Wait(Struct, frozen=True):
@@ -290,6 +290,8 @@ class Evict(_Message, frozen=True, tag="evict"):
     grants: int = 0
     indexes: tuple[int, ...] = ()
     """Their attempts are stopped first, since the preemptor needs their nodes."""
+    wait: Wait | None = None
+    """Only for a budget that is spent."""
 
 
 class Refuse(_Message, frozen=True, tag="refuse"):

@@ -27,7 +27,6 @@ _AGAIN = "\n[klamm: its executor restarted, so the log starts again with what it
 _ROTATED = (
     "\n[klamm: the log was rotated while no executor read it, so output may be missing here]\n"
 )
-_COMPARED_CHARACTERS = 256
 _NOTICE = re.compile(r"\n\[klamm: [^\n]{1,200}\]\n")
 
 
@@ -155,14 +154,15 @@ def _page(place: _Place, texts: Mapping[int, str]) -> LogPage:
 
 
 def _without_repeats(readings: list[str], is_complete: bool) -> str:
-    """A reading replaces the one before it, unless the node no longer had how that one began."""
-    kept = [readings[0]]
+    """A reading replaces the one before it only if it has all that that one had."""
+    text, latest = "", readings[0]
     for number, reading in enumerate(readings[1:], 2):
-        length = min(len(kept[-1]), _COMPARED_CHARACTERS)
-        is_cut_short = not is_complete or number < len(readings)
-        if is_cut_short:
-            length = min(length, len(reading))
-        if reading[:length] == kept[-1][:length]:
-            kept.pop()
-        kept.append(reading)
-    return _ROTATED.join(kept)
+        # Up to a notice, after which no two readings are alike.
+        before, after = (each.partition("\n[klamm: ")[0] for each in (latest, reading))
+        is_a_start, is_last = before.startswith(after), number == len(readings)
+        if after.startswith(before):
+            latest = reading
+        elif is_last or not is_a_start:
+            text += latest + (_AGAIN if is_a_start and not is_complete else _ROTATED)
+            latest = reading
+    return text + latest

@@ -97,9 +97,8 @@ def note_first_admission(job: JobRecord, now_ms: int) -> None:
         _start_deadline_clock(job, now_ms)
 
 
-def note_requeue(job: JobRecord, now_ms: int) -> None:
-    """Under `on_preemption: requeue` it stands still from a preemption until the next start."""
-    job.is_requeued = True
+def note_wait(job: JobRecord, now_ms: int) -> None:
+    """Under `on_preemption: requeue` it stands still from here until the next start."""
     _stop_deadline_clock(job, now_ms)
 
 

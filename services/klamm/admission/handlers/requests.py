@@ -59,7 +59,6 @@ def on_release(state: State, release: m.Release, batch: Batch) -> None:
         batch.delete(state.key_of(job))
         return
 
-    was_evicted = job.evicted_to is not None
     has_crossed_a_grant = release.grants != job.grants
     keep = release.most if has_crossed_a_grant else release.keep
     if job.slots and not keep:
@@ -74,9 +73,6 @@ def on_release(state: State, release: m.Release, batch: Batch) -> None:
     _shrink(job, keep)
     state.add(job)
     batch.put(state.key_of(job), job)
-    if was_evicted and job.evicted_to is None and state.trees.queues[job.queue].spent:
-        # An `Evict` does not tell of the budget.
-        state.to_answer[job.uid] = job
 
 
 def on_explain(state: State, explain: m.Explain, batch: Batch) -> None:

@@ -38,4 +38,5 @@ def _answer(job: QuotaJob, wait: Wait | None) -> Grant | Evict:
         job.flavors,
         job.grants,
         job.preempted_indexes,
+        wait,
     )

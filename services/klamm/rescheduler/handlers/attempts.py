@@ -180,7 +180,8 @@ def _end_without_success(
     if ended.state == "preempted":
         record.preempted = ended.message
         if job.spec.rules.requeues_on_preemption:
-            lifecycle.note_requeue(record, now_ms)
+            record.is_requeued = True
+            lifecycle.note_wait(record, now_ms)
 
     # The member that is at fault may well be heard of after those that it brought down.
     fails_job = retries.action_for(job.spec.rules, ended.exit_code) == "fail_job"

@@ -34,14 +34,13 @@ def on_answer(job: Job, answer: m.Grant | m.Evict, batch: Batch) -> None:
     claim.slots = min(answer.slots, claim.most)
     claim.flavors = answer.flavors
     claim.grants = answer.grants
+    claim.wait = interned(answer.wait) if answer.wait else None
     if isinstance(answer, m.Grant):
         claim.eviction = None
-        claim.wait = interned(answer.wait) if answer.wait else None
     else:
         if claim.eviction is None:
             claim.kept = held_before
         claim.eviction = answer
-        claim.wait = None
         if record.request and job.live > max(record.running, claim.slots):
             # Attempts that only wait for a node are the cheapest to give up.
             batch.send(SCHEDULER, record.request.pool, m.Withdraw(record.uid))

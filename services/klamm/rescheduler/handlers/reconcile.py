@@ -198,6 +198,8 @@ def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
     claims.release(job, wanted, batch)
     if wanted or job.live:
         claims.ask(job, route, wanted, batch)
+    if job.spec.rules.requeues_on_preemption and wanted and not job.live:
+        lifecycle.note_wait(record, batch.now_ms)
 
 
 def _finish(state: State, job: Job, outcome: Outcome, batch: Batch) -> None:

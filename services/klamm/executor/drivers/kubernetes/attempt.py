@@ -89,7 +89,8 @@ class Pod(TrackedAttempt):
                 if outcome := await self._check_outcome(self.latest):
                     break
                 is_timed = min(self._deleted_at, self._timeout_at) < math.inf or self.info.stall_s
-                await self.next_change(_RETRY_S if is_timed or not self._has_started else None)
+                is_starting = status.is_starting(self.latest)
+                await self.next_change(_RETRY_S if is_timed or is_starting else None)
             if outcome.state == "succeeded":
                 outcome = with_result(outcome, self.latest, secrets)
             if self._log:
@@ -197,15 +198,15 @@ class Pod(TrackedAttempt):
             elif reason := self._why_stop(pod, steady_s()):
                 await self._delete()
                 self._stop_reason, self._deleted_at = reason, steady_s()
-        if self._stop_reason:
-            return self._once_stopped(pod, self._stop_reason)
-        if not self._has_started and (
-            outcome := self.start_watch.outcome(pod, steady_s(), self.on_delay)
-        ):
+        if self._stop_reason is None and status.is_starting(pod):
+            if (outcome := self.start_watch.outcome(pod, steady_s(), self.on_delay)) is None:
+                return None
             # First, so that it cannot start after all beside its replacement.
             await self._delete()
-            return outcome
-        return None
+            if not self._has_started:
+                return outcome
+            self._stop_reason, self._deleted_at = outcome, steady_s()
+        return self._once_stopped(pod, self._stop_reason) if self._stop_reason else None
 
     def _why_stop(self, pod: Object, now: float) -> Outcome | None:
         if self.is_stopped:
@@ -224,7 +225,7 @@ class Pod(TrackedAttempt):
     def _once_stopped(self, pod: Object, reason: Outcome) -> Outcome | None:
         """An attempt is never said to have stopped unless Kubernetes says so."""
         if self.is_gone or status.has_ended(pod):
-            return reason._replace(exit_code=status.exit_code(pod))
+            return reason._replace(exit_code=reason.exit_code or status.exit_code(pod))
         if self.info.present.node in self._silent_nodes:
             return Outcome("lost", None, _SILENT)
         if steady_s() > self._deleted_at + self.info.grace_s + _KUBELET_SLACK_S:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -15,7 +16,8 @@ from klamm.service.wall_clock import now_ms, steady_s
 _RETRY_S = 1
 _LAST_OUTPUT_S = 10
 """How long the kubelet may be silent while the last of a log is awaited."""
-_OTHERS_LINES, _OTHERS_BYTES = 1000, 128 * 1024
+_LONGEST_FINISH_S = 60
+_OTHERS_LINES, _OTHERS_BYTES = 1000, 64 * 1024
 _CUT_SHORT = b"\n[klamm: the rest of the log could not be read, so output may be missing]\n"
 _ERRORS = (OutageError, RefusedError, KubeletError)
 
@@ -52,7 +54,8 @@ class PodLog:
         assert self._reading is not None
         self._is_over.set()
         self._read_at = steady_s()
-        while not self._reading.done() and steady_s() < self._read_at + _LAST_OUTPUT_S:
+        latest = self._read_at + _LONGEST_FINISH_S
+        while not self._reading.done() and steady_s() < min(latest, self._read_at + _LAST_OUTPUT_S):
             await asyncio.wait([self._reading], timeout=_RETRY_S)
         await end_tasks([self._reading])
         # A deleted pod's log goes with it, so the last reading may well have failed.
@@ -71,7 +74,8 @@ class PodLog:
         while True:
             was_over = self._is_over.is_set()
             try:
-                await self._read(self._cursor, container=self._container, follow=True)
+                async for data in self._read(self._cursor, container=self._container, follow=True):
+                    self._log.add("stdout", data)
             except _ERRORS:
                 self._unreadable_until = steady_s() + wait_s
             else:
@@ -84,16 +88,18 @@ class PodLog:
             wait_s = min(2 * wait_s, longest_wait_s)
 
     async def _add_end_of(self, container: str) -> None:
+        """Only so much that it leaves room for the end of the job's own output."""
+        end = b""
+        async for data in self._read(LogCursor(), container=container, tail_lines=_OTHERS_LINES):
+            end = (end + data)[-_OTHERS_BYTES:]
         self._log.add("stderr", f"\n[klamm: the last output of container {container}]\n".encode())
-        await self._read(
-            LogCursor(), container=container, tail_lines=_OTHERS_LINES, limit_bytes=_OTHERS_BYTES
-        )
+        self._log.add("stdout", end)
 
-    async def _read(self, cursor: LogCursor, **options: Any) -> None:
+    async def _read(self, cursor: LogCursor, **options: Any) -> AsyncIterator[bytes]:
         cursor.rewind()
         async with aclosing(self._api.log(self._name, self._namespace, **options)) as stream:
             async for data in stream:
                 self._read_at = steady_s()
-                self._log.add("stdout", cursor.fresh(data))
+                yield cursor.fresh(data)
         # It may have held back an error.
         cursor.fresh(b"")

@@ -5,6 +5,7 @@ the node or of a registry, so the attempt is lost, which costs no retry.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,9 @@ from klamm.executor.drivers.kubernetes import status
 from klamm.executor.drivers.kubernetes.api import Object
 from klamm.executor.drivers.kubernetes.settings import PodSettings
 
+_MISSING_SOURCE = re.compile(
+    r'(configmap|secret) "[^"]*" not found|non-existent (config|secret) key'
+)
 _USUAL_START_S = 3
 """A pod that starts within this time needs no explanation."""
 
@@ -42,11 +46,11 @@ class StartWatch:
     def note_event(self, event: Object) -> None:
         """Only events tell of volumes that cannot be mounted, and of a pull that is under way."""
         cause = status.joined(event)
-        is_missing = event.get("reason") == "FailedMount" and "not found" in cause
+        is_missing = event.get("reason") == "FailedMount" and _MISSING_SOURCE.search(cause)
         self._by_event = Obstacle(cause, "failed" if is_missing else None)
 
     def outcome(self, pod: Object, now: float, tell: Callable[[str], None]) -> Outcome | None:
-        """Of a pod that has not started. It calls `tell` with each new cause."""
+        """Of a pod that is still starting. It calls `tell` with each new cause."""
         obstacle = self._obstacle(pod)
         self._failing_since = min(now, self._failing_since) if obstacle.ends_as else math.inf
         grace_s = 0 if obstacle.is_final else self._settings.pod_error_grace.total_seconds()

@@ -36,6 +36,11 @@ def finished_at_ms(pod: Object) -> int | None:
     return to_ms(ended) if ended else None
 
 
+def is_starting(pod: Object) -> bool:
+    """Whether any of its containers has yet to start, but for init containers and sidecars."""
+    return not all(state.keys() & {"running", "terminated"} for state in _states(pod))
+
+
 def has_ended(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
@@ -112,12 +117,15 @@ def _taken_at_ms(pod: Object) -> int:
     return to_ms(pod["status"].get("startTime") or pod["metadata"]["creationTimestamp"])
 
 
-def _ends(pod: Object) -> list[Object]:
-    """Of all its containers but init containers and sidecars. One that has not ended is empty."""
+def _states(pod: Object) -> list[Object]:
+    """Of all its containers but init containers and sidecars."""
     states = {each["name"]: each.get("state", {}) for each in _containers(pod)}
-    return [
-        states.get(each["name"], {}).get("terminated", {}) for each in pod["spec"]["containers"]
-    ]
+    return [states.get(each["name"], {}) for each in pod["spec"]["containers"]]
+
+
+def _ends(pod: Object) -> list[Object]:
+    """Of the same. One that has not ended is empty."""
+    return [state.get("terminated", {}) for state in _states(pod)]
 
 
 def _condition(pod: Object, kind: str, value: str) -> Object | None:
