@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from klamm.cli.commands import status
-from klamm.cli.render.explain import explanation_page
 from klamm.cli.render.status import status_page
 from klamm.errors import UnavailableError
+from klamm.wording.explain import explanation_page
 from tests.support.stories import Story, exits, nodes, order, queue, seconds, submit
 
 

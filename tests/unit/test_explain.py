@@ -1,5 +1,5 @@
-from klamm.cli.render.explain import explanation_page
 from klamm.view.catalog import Catalog
+from klamm.wording.explain import explanation_page
 from tests.support.stories import Story, nodes, order, queue, submit
 
 

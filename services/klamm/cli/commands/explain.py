@@ -18,8 +18,8 @@ def explain(job_id: JobId, as_json: AsJson = False) -> None:
     \b
     klamm explain sweep-42
     """
-    from klamm.cli.render.explain import explanation_page
     from klamm.cli.render.text import print_json
+    from klamm.wording.explain import explanation_page
 
     explanation = connect().explain(job_id)
     if as_json:

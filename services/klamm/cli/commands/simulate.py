@@ -48,13 +48,13 @@ def simulate(
 
     from pydantic_core import to_json
 
-    from klamm.cli.render.explain import explanation_page
     from klamm.cli.render.plot import plot
     from klamm.cli.render.simulate import jobs_page, report_page
     from klamm.cli.render.text import print_json, print_note
     from klamm.files.scenarios import read_scenario
     from klamm.local.report import report_of
     from klamm.local.simulation import Simulation
+    from klamm.wording.explain import explanation_page
 
     length = None if until is None else read_duration("--until", until)
     scenario = read_scenario(files or [], nodes or [], jobs or [], print_note, length)

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import convert
 
-from klamm.cli.render.budgets import budget_left
 from klamm.cli.render.text import pairs, table
+from klamm.wording.budgets import budget_left
 from klamm_schemas.status import BudgetUse
 
 Definition = dict[str, Any]

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from klamm.cli.render.results import defused
 from klamm.cli.render.text import table
+from klamm.wording.hours import IN_BYTES, hours_figure
 from klamm_schemas.status import Usage
 
 _Row = tuple[str | None, ...]
-
-_IN_BYTES = ("memory", "ephemeral-storage")
 
 
 def usage_table(found: Sequence[Usage], by: str, *, by_user: bool = False) -> str:
@@ -19,7 +18,7 @@ def usage_table(found: Sequence[Usage], by: str, *, by_user: bool = False) -> st
 
     def row(period: str, queue: str, pool: str, user: str, hours: Mapping[str, float]) -> _Row:
         users = [user or None] if by_user else []
-        cells = (_cell(name, hours.get(name, 0)) for name in resources)
+        cells = (hours_figure(name, hours.get(name, 0)) for name in resources)
         return period, queue, pool, *users, *cells
 
     rows = [row(u.period, u.queue, u.pool, u.user or "", u.resource_hours) for u in found]
@@ -45,22 +44,5 @@ def print_csv(found: Sequence[Usage], *, by_user: bool = False) -> None:
 
 
 def _title(resource: str) -> str:
-    unit = "GIB-HOURS" if resource in _IN_BYTES else "HOURS"
+    unit = "GIB-HOURS" if resource in IN_BYTES else "HOURS"
     return f"{resource.upper()}-{unit}"
-
-
-def resource_hours(resource: str, hours: float) -> str:
-    """In the unit that `hours_unit` names."""
-    return _cell(resource, hours) or "0"
-
-
-def hours_unit(resource: str) -> str:
-    return f"GiB-hours of {resource}" if resource in _IN_BYTES else f"{resource}-hours"
-
-
-def _cell(resource: str, hours: float) -> str | None:
-    if not hours:
-        return None
-    if resource in _IN_BYTES:
-        hours /= 2**30
-    return f"{hours:,.2f}" if hours >= 1 else f"{hours:.5f}"

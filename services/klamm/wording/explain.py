@@ -1,6 +1,6 @@
-"""What `klamm explain` prints: why a job waits, in sentences."""
+"""Why a job waits, in sentences, for `klamm explain` and the web page."""
 
-from klamm.cli.render.budgets import budget_left
+from klamm.wording.budgets import budget_left
 from klamm_schemas.explanation import Explanation, NodeFindings, QuotaFindings, Shortage
 from klamm_schemas.forms import printable
 

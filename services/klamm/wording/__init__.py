@@ -1,0 +1,1 @@
+"""The sentences that the command and the web page share."""
