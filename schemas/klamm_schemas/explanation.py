@@ -75,3 +75,9 @@ class Explanation:
     nodes: NodeFindings | None = None
     estimated_start_at: str | None = None
     """When a queued job is expected to start. Null if there is no basis for an estimate."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExplanationText:
+    text: str
+    estimated_start_at: str | None

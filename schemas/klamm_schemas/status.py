@@ -317,6 +317,11 @@ class QueueHistory:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class QueueHistories:
+    queues: dict[str, QueueHistory]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class IndexMap:
     """Each list counts the indexes in each cell. Cell n starts at index n times `per_cell`."""
 
@@ -328,6 +333,34 @@ class IndexMap:
     """They have an attempt, which runs or waits for a node."""
     backing_off: list[int]
     waiting: list[int]
+    running: list[int] = field(default_factory=list)
+    """Those of the live ones whose attempt has started."""
+    stopped: list[int] = field(default_factory=list)
+    """The job has finished, and their last attempts did not run to an end of their own."""
+    first: dict[str, list[int | None]] = field(default_factory=dict)
+    """For each state, the lowest such index in each cell. `pending` is live and not running."""
+    failed_indexes: list[int] = field(default_factory=list)
+    """The lowest hundred."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobAttempts:
+    id: str
+    attempts: list[AttemptStatus]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Timeline:
+    jobs: list[JobAttempts]
+    is_complete: bool
+    """False if there were too many jobs or attempts to look at them all."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobCount:
+    count: int
+    next: int | None
+    """The value of `before` that counts further jobs."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,7 +10,7 @@ SECRET = "s3cr3t"
 """It is in all that a private job has: its id, user, labels, command, output and result."""
 NOT_OF_JOBS = {"/v1/aliases", "/v1/cohorts", "/v1/flavors", "/v1/queues", "/v1/nodes"}
 NOT_OF_JOBS |= {"/v1/queues/{name}/history", "/v1/doctor", "/v1/token"}
-NOT_OF_JOBS |= {"/v1/priority_classes", "/v1/topologies"}
+NOT_OF_JOBS |= {"/v1/priority_classes", "/v1/topologies", "/v1/queue-histories", "/v1/job-count"}
 """The routes that show no job even to an admin. Any other must prove that it hides them."""
 QUERIES = {
     "/v1/events": [{"since": "2020-01-01T00:00:00Z", "follow": False}],
@@ -106,6 +106,11 @@ def test_the_tokens_of_the_queue_see_it_all(cluster, tokens, private_job, inside
             answer = tokens[insider].get(url, params=QUERIES.get(path, [{}])[0])
             assert answer.status_code == 200, path
             assert SECRET in answer.text or path.endswith("/indexes"), path
+
+
+def test_private_jobs_are_not_counted_for_another_token(tokens, private_job):
+    counts = (tokens[name].get("/v1/job-count?queue=closed").json() for name in ("member", "ada"))
+    assert [found["count"] for found in counts] == [1, 0]
 
 
 def test_commands_tell_only_that_the_id_is_taken(tokens, private_job):

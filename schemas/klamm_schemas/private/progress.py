@@ -271,14 +271,17 @@ class StoredJob(Struct):
         """The index and number of each attempt that was asked for and has not ended."""
         if self.record.finished_at_ms is not None:
             return
+        for index in self.begun_and_not_done():
+            record = self.indexes.get(index)
+            if record is None or record.phase in ("live", "stopping"):
+                yield index, record.number if record else 1
+
+    def begun_and_not_done(self) -> Iterator[int]:
         for number, bits in self._begun():
             if chunk := self.chunks.get(number):
                 bits &= ~(int(chunk.succeeded, 16) | int(chunk.failed, 16))
             for low, high in intervals_of(bits, number * CHUNK_SIZE):
-                for index in range(low, high + 1):
-                    record = self.indexes.get(index)
-                    if record is None or record.phase in ("live", "stopping"):
-                        yield index, record.number if record else 1
+                yield from range(low, high + 1)
 
     def _begun(self) -> list[tuple[int, int]]:
         """The number and the bitmap of each chunk."""

@@ -35,6 +35,9 @@ EXECUTOR_KEY = "~executor/"
 LOAD_KEY = "~load/"
 SAMPLES_KEY = "~samples/"
 HOLD_KEY = "~hold/"
+EXPLANATION_KEY = "~explanation/"
+"""An `explain` whose request id begins so leaves no event. Its answer goes to `catalog` under that
+id, with a tombstone right behind it, and the view keeps it for a moment."""
 
 StoredHoldKind = Literal["promise", "earmark", "loan"]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import secrets
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Self, cast
@@ -22,14 +23,17 @@ from klamm.runtime.kafka.clients import Clients
 from klamm.view.catalog import Catalog
 from klamm.view.condition import NotReadyError
 from klamm.view.store import Store
-from klamm_schemas.commands import Command
-from klamm_schemas.private.records import Layout
+from klamm_schemas.commands import Command, ControlJob
+from klamm_schemas.explanation import Explanation
+from klamm_schemas.private.progress import JobRecord
+from klamm_schemas.private.records import EXPLANATION_KEY, Layout
 from klamm_schemas.queue import FORMS, Kind
 from klamm_schemas.result import Result
 from klamm_schemas.status import NodeStatus
 from klamm_schemas.topics import partition_of
 
 _VIEW_TIMEOUT_S = 3
+_EXPLANATION_TIMEOUT_S = 8
 _VIEW_POLL_S = 0.01
 
 log = structlog.get_logger()
@@ -88,6 +92,17 @@ class Backend:
                 while others and not _shows(await self.store.catalog(), others.values()):
                     await _pause(deadline)
         return results
+
+    async def explain_quietly(self, job: JobRecord) -> Explanation | None:
+        """It leaves no event, so it may be asked often. None says that no answer has come."""
+        key = EXPLANATION_KEY + secrets.token_hex(8)
+        await self.sender.post(ControlJob(type="explain", id=job.job_id, uid=job.uid), key)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_EXPLANATION_TIMEOUT_S) as deadline:
+                while (found := await self.store.explanation(key)) is None:
+                    await _pause(deadline)
+                return found
+        return None
 
     async def _shows_job(self, result: Result) -> bool:
         if result.type == "deleted":

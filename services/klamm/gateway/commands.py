@@ -158,6 +158,12 @@ class CommandSender:
             for sent, command in zip(outgoing, commands, strict=True)
         ]
 
+    async def post(self, command: Command, request_id: str) -> None:
+        """Sends a command for a job, and waits for no event."""
+        key = key_of(command)
+        record = key.encode(), _encode(command, request_id)
+        await self._publish({(COMMANDS.name, partition_of(key, self._partitions)): [record]}, [])
+
     def _outgoing(self, command: Command) -> _Outgoing:
         self._sent += 1
         request_id, key = f"{self._request_prefix}-{self._sent}", key_of(command)

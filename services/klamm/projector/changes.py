@@ -16,10 +16,11 @@ from klamm.view.server import COUNT_EVICTIONS
 from klamm.view.status import position_of
 from klamm_schemas.codec import FormatError, decode, encode
 from klamm_schemas.private.leases import LogChunk
-from klamm_schemas.private.records import SAMPLES_KEY, SHARE_KEY, USE_KEY
+from klamm_schemas.private.records import EXPLANATION_KEY, SAMPLES_KEY, SHARE_KEY, USE_KEY
 from klamm_schemas.private.schedules import SCHEDULE_KEY, is_of_record
 
 _DELETED_KEPT_S = 600
+_EXPLANATION_KEPT_S = 30
 
 Change = tuple[str, ...]
 """A Redis command, JOB, LINK, UNLIST, COUNT or CURRENT. All text, since Lua rounds numbers."""
@@ -188,9 +189,15 @@ def of_logs(keys: Keys, records: Iterable[Record], retention_ms: int) -> list[Ch
     return changes
 
 
-def of_catalog(keys: Keys, records: Iterable[Record]) -> list[Change]:
+def of_catalog(keys: Keys, records: Sequence[Record]) -> list[Change]:
     changes: list[Change] = []
+    for record in records:
+        if record.value and (key := (record.key or b"").decode()).startswith(EXPLANATION_KEY):
+            kept = ("EX", str(_EXPLANATION_KEPT_S))
+            changes.append(("SET", keys.explanation(key), record.value.decode(), *kept))
     for key, value in _latest(records).items():
+        if key.startswith(EXPLANATION_KEY):
+            continue
         name = _hash_of(keys, key)
         changes.append(("HDEL", name, key) if value is None else ("HSET", name, key, value))
     return changes

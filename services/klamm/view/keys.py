@@ -92,6 +92,10 @@ class Keys:
         """`<time>:<value>` for the latest values of a key of `catalog`, sorted by time."""
         return f"{self.prefix}history:{key}"
 
+    def explanation(self, key: str) -> str:
+        """The `Explanation` under a key of `catalog`, for a short time."""
+        return f"{self.prefix}{key}"
+
     def job(self, uid: str) -> str:
         """A hash of the job's records from `job-progress` other than results, its `id`
         and its `links`."""

@@ -24,6 +24,7 @@ from klamm.view.stage_reader import StageReader
 from klamm.view.stages import Member, Stages
 from klamm.view.status import attempt_of, index_at, position_of, status_of, stored_job, summary_of
 from klamm_schemas.codec import decode
+from klamm_schemas.explanation import Explanation
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.private.leases import REPLAY_STEP
 from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
@@ -172,6 +173,15 @@ class Store:
                 pipeline.zrevrangebyscore(key, lowest if number else end, lowest, 0, 1)
         return [attempt_of(from_json(events[0])) for events in await pipeline.execute() if events]
 
+    async def last_attempts(
+        self, jobs: Iterable[JobSummary], most: int
+    ) -> list[list[AttemptStatus]]:
+        """For each job, those of its highest indexes."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for job in jobs:
+            pipeline.zrange(self._keys(job.id).attempts(job.uid), -most, -1)
+        return [[attempt_of(from_json(e)) for e in events] for events in await pipeline.execute()]
+
     async def started_indexes(
         self, job: JobRecord, among: Iterable[Interval], limit: int
     ) -> tuple[list[int], int | None]:
@@ -279,6 +289,10 @@ class Store:
         """The times and values of a key of `catalog`. An empty value is a tombstone."""
         members = await self._redis.zrange(self._keys(key).history(key), 0, -1)
         return [(int(at_ms), value) for at_ms, value in (m.split(b":", 1) for m in members)]
+
+    async def explanation(self, key: str) -> Explanation | None:
+        value = await self._redis.get(self._keys(key).explanation(key))
+        return decode(Explanation, value) if value else None
 
     async def usage_days(self) -> list[str]:
         await self.check_ready()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import AwareDatetime
 
 from klamm.errors import BadInputError, KlammError
@@ -25,23 +25,31 @@ from klamm.gateway.routes.parameters import (
 )
 from klamm.gateway.routes.sending import Send, answers, read_commands
 from klamm.gateway.specs import spec_for
-from klamm.view.index_map import index_map_of
+from klamm.service.wall_clock import now_ms
+from klamm.view.index_map import index_map_of, indexes_in_doubt
 from klamm.view.listing import JobFilter
 from klamm.view.status import position_of
+from klamm.view.timeline import timeline_of
+from klamm.wording.explain import explanation_page
 from klamm_schemas.commands import Verb
-from klamm_schemas.explanation import Explanation
+from klamm_schemas.explanation import Explanation, ExplanationText
 from klamm_schemas.headers import USER
 from klamm_schemas.ids import with_id
 from klamm_schemas.limits import MAX_COMPLETIONS
 from klamm_schemas.result import Result, Results
 from klamm_schemas.status import (
     IndexMap,
+    JobCount,
     JobLoads,
     JobPage,
     JobResults,
     JobStatus,
     JobSummary,
+    Timeline,
 )
+
+_COUNTED_AT_ONCE = 2000
+_NO_ANSWER = "no answer has come; `klamm doctor` tells which service is not running"
 
 router = APIRouter(tags=["jobs"])
 
@@ -83,9 +91,7 @@ async def delete(send: Send, job_id: str, uid: str | None = None) -> Response:
     return await control(send, job_id, "delete", uid)
 
 
-@router.get("/jobs", response_model=JobPage)
-async def list_jobs(
-    cluster: Cluster,
+async def _filter(
     labels: Labels,
     queues: Queues,
     states: States,
@@ -99,11 +105,8 @@ async def list_jobs(
     ],
     since: Annotated[AwareDatetime | None, Query(description="Submitted since then.")] = None,
     finished_since: AwareDatetime | None = None,
-    before: Annotated[int | None, Query(ge=0)] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> Response:
-    """List jobs, the newest first. With a filter, a page may be short and yet not the last."""
-    wanted = JobFilter(
+) -> JobFilter:
+    return JobFilter(
         # An empty parameter, as a form sends it, is no filter.
         queues=tuple(filter(None, queues)),
         states=tuple(states),
@@ -114,7 +117,28 @@ async def list_jobs(
         since_ms=epoch_ms(since),
         finished_since_ms=epoch_ms(finished_since),
     )
+
+
+Wanted = Annotated[JobFilter, Depends(_filter)]
+Before = Annotated[int | None, Query(ge=0)]
+
+
+@router.get("/jobs", response_model=JobPage)
+async def list_jobs(
+    cluster: Cluster,
+    wanted: Wanted,
+    before: Before = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """List jobs, the newest first. With a filter, a page may be short and yet not the last."""
     return as_json(await cluster.store.jobs(before, limit, wanted))
+
+
+@router.get("/job-count", response_model=JobCount)
+async def count_jobs(cluster: Cluster, wanted: Wanted, before: Before = None) -> Response:
+    """Count the jobs that pass a filter, among a few thousand at a time."""
+    page = await cluster.store.jobs(before, _COUNTED_AT_ONCE, wanted)
+    return as_json(JobCount(count=len(page.jobs), next=page.next))
 
 
 @router.get("/jobs/{job_id}", response_model=JobStatus)
@@ -164,13 +188,18 @@ async def spec(cluster: Cluster, token: Caller, job_id: str, uid: str | None = N
 
 @router.get("/jobs/{job_id}/indexes", response_model=IndexMap)
 async def indexes(
-    cluster: Cluster, job_id: str, cells: Annotated[int, Query(ge=1, le=10_000)] = 1000
+    cluster: Cluster,
+    job_id: str,
+    uid: str | None = None,
+    cells: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> Response:
     """How many of a job's indexes are in each state, in at most that many cells."""
-    found = await cluster.store.job_and_spec(job_id)
+    found = await cluster.store.job_and_spec(job_id, uid)
     if found is None:
         raise no_job(job_id)
-    return as_json(index_map_of(found[0], cells))
+    job, _ = found
+    latest = await cluster.store.attempts(job.record, indexes_in_doubt(job), None, least={})
+    return as_json(index_map_of(job, cells, latest))
 
 
 @router.get("/jobs/{job_id}/results", response_model=JobResults)
@@ -192,6 +221,14 @@ async def results(
     return as_json(found)
 
 
+@router.get("/timeline", response_model=Timeline)
+async def timeline(
+    cluster: Cluster, minutes: Annotated[int, Query(ge=1, le=10_080)] = 60
+) -> Response:
+    """The attempts that have run in the last so many minutes, of the newest 200 jobs with any."""
+    return as_json(await timeline_of(cluster.store, now_ms() - 60_000 * minutes))
+
+
 @router.get("/top", response_model=JobLoads)
 async def top(cluster: Cluster, queues: Queues, users: Users) -> Response:
     """What each running job uses now, beside what it asked for, the busiest first."""
@@ -211,5 +248,17 @@ async def explain(cluster: Cluster, job_id: str, uid: str | None = None) -> Resp
     if result_for(result, cluster.store.hidden).type == "not_found":
         raise no_job(job_id)
     if result.explanation is None:
-        raise KlammError("no answer has come; `klamm doctor` tells which service is not running")
+        raise KlammError(_NO_ANSWER)
     return as_json(result.explanation)
+
+
+@router.get("/jobs/{job_id}/explanation-text", response_model=ExplanationText)
+async def explain_in_words(cluster: Cluster, job_id: str, uid: str | None = None) -> Response:
+    """What `klamm explain` prints. It leaves no event, and it needs Redis."""
+    job = await cluster.store.record(job_id, uid)
+    if job is None or job.job_id != job_id:
+        raise no_job(job_id)
+    if (found := await cluster.explain_quietly(job)) is None:
+        raise KlammError(_NO_ANSWER)
+    text = explanation_page(found)
+    return as_json(ExplanationText(text=text, estimated_start_at=found.estimated_start_at))

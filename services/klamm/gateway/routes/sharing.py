@@ -12,10 +12,11 @@ from klamm.gateway.routes.sending import Send, answers
 from klamm.model.definitions import definition_key
 from klamm.service.wall_clock import now_ms
 from klamm.view.history import history_of
+from klamm.view.store import Store
 from klamm_schemas.commands import NodeVerb
 from klamm_schemas.forms import printable
 from klamm_schemas.queue import FORMS, Kind, Queue
-from klamm_schemas.status import NodePage, NodeStatus, QueueHistory, QueueStatus
+from klamm_schemas.status import NodePage, NodeStatus, QueueHistories, QueueHistory, QueueStatus
 
 router = APIRouter(tags=["sharing"])
 
@@ -41,13 +42,29 @@ async def list_queues(cluster: Cluster) -> Response:
 @router.get("/queues/{name}/history", response_model=QueueHistory)
 async def history(cluster: Cluster, name: str) -> Response:
     """A queue's use and share over the last hour, in steps of five seconds."""
-    store = cluster.store
-    queue = (await store.definitions([definition_key("queue", name)])).queues.get(name)
-    if queue is None:
+    found = await _histories(cluster.store, [name])
+    if name not in found:
         raise NotFoundError(f"there is no queue {printable(name)}")
-    known = await store.definitions([definition_key("flavor", f.name) for f in queue.flavors])
-    pools = {queue.pool, *(flavor.pool for flavor in known.flavors.values() if flavor.pool)}
-    return as_json(await history_of(store, queue, sorted(pools), now_ms()))
+    return as_json(found[name])
+
+
+@router.get("/queue-histories", response_model=QueueHistories)
+async def histories(
+    cluster: Cluster,
+    names: Annotated[list[str], Query(alias="queue", default_factory=list, max_length=100)],
+) -> Response:
+    """The same for several queues, without those that do not exist."""
+    return as_json(QueueHistories(queues=await _histories(cluster.store, names)))
+
+
+async def _histories(store: Store, names: list[str]) -> dict[str, QueueHistory]:
+    queues = (await store.definitions([definition_key("queue", name) for name in names])).queues
+    found = {}
+    for queue in filter(None, map(queues.get, names)):
+        known = await store.definitions([definition_key("flavor", f.name) for f in queue.flavors])
+        pools = {queue.pool, *(flavor.pool for flavor in known.flavors.values() if flavor.pool)}
+        found[queue.name] = await history_of(store, queue, sorted(pools), now_ms())
+    return found
 
 
 def _add_kind(kind: Kind, plural: str) -> None:

@@ -9,7 +9,8 @@ from klamm_schemas.durations import format_instant
 from klamm_schemas.events import Explained
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.private.messages import Explain
-from klamm_schemas.topics import EVENTS
+from klamm_schemas.private.records import EXPLANATION_KEY
+from klamm_schemas.topics import CATALOG, EVENTS
 
 
 def begin_all(state: State, batch: Batch) -> None:
@@ -49,6 +50,10 @@ def on_explain(state: State, explain: Explain, batch: Batch) -> None:
     explanation = explain.explanation
     if explain.pool is not None:
         batch.send(SCHEDULER, explain.pool, replace(explain, pool=None))
+        return
+    if (key := explain.request_id) and key.startswith(EXPLANATION_KEY):
+        batch.publish(CATALOG, key, explanation)
+        batch.publish(CATALOG, key, None)
         return
     event = Explained(
         job_id=explanation.id,
