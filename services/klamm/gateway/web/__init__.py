@@ -11,17 +11,9 @@ from importlib.resources import files
 from fastapi.responses import HTMLResponse
 
 _SCRIPTS = (
-    "dom",
-    "format",
-    "api",
-    "charts",
-    "queues",
-    "jobs",
-    "logs",
-    "job",
-    "nodes",
-    "usage",
-    "app",
+    *("dom", "format", "api", "view", "actions", "controls", "charts"),
+    *("cohorts", "queues", "job_filter", "jobs", "logs", "index_map", "attempts"),
+    *("timeline", "job", "pipeline", "schedules", "nodes", "usage", "app"),
 )
 
 

@@ -4,28 +4,31 @@ function gauge(fraction, text, kind = fraction > 1 ? "over" : "live") {
 }
 
 // The frame of a chart. `draw` gets functions from a fraction of each axis to its coordinate.
-function chart({ title, width, height, top, first, last }, draw) {
-  const [left, right, upper, lower] = [44, width - 4, 8, height - 18];
-  const x = (fraction) => (left + fraction * (right - left)).toFixed(1);
-  const y = (fraction) => (lower - fraction * (lower - upper)).toFixed(1);
-  const label = (text, at, anchor) => svg("text", { ...at, "text-anchor": anchor }, text);
-  const picture = svg(
-    "svg",
-    { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
-    [upper, lower].map((at) => svg("line", { class: "axis", x1: left, x2: right, y1: at, y2: at })),
-    label(top, { x: left - 6, y: upper + 4 }, "end"),
-    label("0", { x: left - 6, y: lower + 4 }, "end"),
-    label(first, { x: left, y: height - 3 }, "start"),
-    label(last, { x: right, y: height - 3 }, "end"),
-    draw(x, y),
+// The labels are outside the picture, so that they keep their size however it is scaled.
+function chart({ title, top, first, last, isTall }, draw) {
+  const x = (fraction) => (1000 * fraction).toFixed(1);
+  const y = (fraction) => (100 * (1 - fraction)).toFixed(2);
+  const box = { viewBox: "0 0 1000 100", preserveAspectRatio: "none" };
+  const axis = (name, ...labels) =>
+    html(
+      "div",
+      { class: name },
+      labels.map((l) => html("span", null, l)),
+    );
+  return html(
+    "figure",
+    { class: isTall ? "chart tall" : "chart" },
+    html("figcaption", null, title),
+    axis("y-axis", top, "0"),
+    svg("svg", { ...box, role: "img", "aria-label": title }, draw(x, y)),
+    axis("x-axis", first, last),
   );
-  return html("figure", null, html("figcaption", null, title), picture);
 }
 
 // Each of `points` is a time and the value that holds from then on.
 function stepChart(title, points, { from, until, limit, least, format }) {
   const top = Math.max(least ?? 0, limit ?? 0, ...points.map(([, value]) => value)) || 1;
-  const frame = { title, width: 270, height: 100, top: format(top), last: "now" };
+  const frame = { title, top: format(top), last: "now" };
   return chart({ ...frame, first: `${span(until - from)} ago` }, (x, y) => {
     const at = (time) => x(Math.min(1, Math.max(0, (time - from) / (until - from))));
     const steps = points.map(([time, value]) => `H${at(time)}V${y(value / top)}`);
@@ -39,9 +42,9 @@ function stepChart(title, points, { from, until, limit, least, format }) {
 
 // Each of `bars` has a `label`, and `parts` with a `name`, a `value` and a `series`.
 function barChart(title, bars, format) {
-  const total = (parts) => parts.reduce((sum, part) => sum + part.value, 0);
+  const total = (parts) => sum(parts.map((part) => part.value));
   const top = Math.max(...bars.map((bar) => total(bar.parts))) || 1;
-  const frame = { title, width: 1200, height: 200, top: format(top) };
+  const frame = { title, isTall: true, top: format(top) };
   return chart({ ...frame, first: bars[0].label, last: bars.at(-1).label }, (x, y) =>
     bars.map(({ label, parts }, n) =>
       parts.map((part, below) => {

@@ -22,15 +22,30 @@ function show(parent, ...children) {
   patchChildren(parent, html("div", null, children));
 }
 
+// An element with a `data-key` stands for one thing, such as a job, and is only ever reused for
+// that thing. Otherwise the focus could pass to another job's button when the rows shift.
 function patchChildren(parent, wanted) {
-  const had = [...parent.childNodes];
-  const fresh = [...wanted.childNodes];
-  fresh.forEach((node, n) => (had[n] ? patch(had[n], node) : parent.append(node)));
-  had.slice(fresh.length).forEach((node) => node.remove());
+  const had = Map.groupBy(parent.childNodes, kindOf);
+  const nodes = [...wanted.childNodes].map((fresh) => {
+    const old = had.get(kindOf(fresh))?.shift();
+    if (old) patch(old, fresh);
+    return old ?? fresh;
+  });
+  for (const unused of [...had.values()].flat()) unused.remove();
+  const focused = document.activeElement;
+  nodes.forEach((node, n) => {
+    if (parent.childNodes[n] !== node) parent.insertBefore(node, parent.childNodes[n] ?? null);
+  });
+  // An element that is moved loses it.
+  if (focused !== document.activeElement && focused?.isConnected)
+    focused.focus({ preventScroll: true });
+}
+
+function kindOf(node) {
+  return `${node.nodeName} ${node.dataset?.key ?? ""}`;
 }
 
 function patch(old, fresh) {
-  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
   if (old.nodeType === Node.TEXT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
@@ -45,14 +60,36 @@ function patch(old, fresh) {
   patchChildren(old, fresh);
 }
 
-function table(titles, rows, ifEmpty) {
-  if (!rows.length) return faint(ifEmpty);
-  return html(
-    "table",
+// `cellsOf` and `keyOf` each take one of the items. On a phone, each cell shows its title.
+function table(titles, items, { cellsOf, keyOf, ifEmpty }) {
+  if (!items.length) return faint(ifEmpty);
+  const cell = (content, n) => html("td", { "data-title": titles[n] }, content);
+  const row = (item) => html("tr", { "data-key": keyOf(item) }, cellsOf(item).map(cell));
+  const head = html(
+    "tr",
     null,
-    html("thead", null, html("tr", null, titles.map((title) => html("th", null, title)))),
-    html("tbody", null, rows.map((row) => html("tr", null, row.map((c) => html("td", null, c))))),
+    titles.map((title) => html("th", null, title)),
   );
+  return html("table", null, html("thead", null, head), html("tbody", null, items.map(row)));
+}
+
+function row(...children) {
+  return html("div", { class: "row" }, children);
+}
+
+function panel(title, ...children) {
+  return html(
+    "section",
+    { "aria-label": title, "data-key": title },
+    html("h2", null, title),
+    children,
+  );
+}
+
+function say(id, text) {
+  const line = document.getElementById(id);
+  line.hidden = !text;
+  if (line.textContent !== (text ?? "")) line.textContent = text ?? "";
 }
 
 function faint(...children) {
@@ -64,15 +101,20 @@ function state(name) {
 }
 
 function button(label, onclick, isEnabled = true) {
-  return html("button", { type: "button", onclick, disabled: !isEnabled }, label);
+  return html(
+    "button",
+    { type: "button", "data-key": label, onclick, disabled: !isEnabled },
+    label,
+  );
 }
 
 function link(path, query, ...children) {
-  return html("a", { href: `#${withQuery(path, query)}` }, children);
+  const href = `#${withQuery(path, query)}`;
+  return html("a", { href, "data-key": href }, children);
 }
 
-function jobLink(id) {
-  return link(`/jobs/${encodeURIComponent(id)}`, {}, id);
+function jobLink(id, text = id) {
+  return link(`/jobs/${encodeURIComponent(id)}`, {}, text);
 }
 
 function tags(labels) {
@@ -81,29 +123,7 @@ function tags(labels) {
   );
 }
 
-// A field of a view's filter. It is kept in the address, so that a view can be linked to.
-function field(view, name, label, choices) {
-  const attributes = { "aria-label": label, oninput: () => view.choose(name, input.value) };
-  const options = choices?.map(([value, text]) => html("option", { value }, text));
-  const input = choices
-    ? html("select", attributes, options)
-    : html("input", { ...attributes, type: "search", placeholder: label });
-  input.value = view.query[name] ?? choices?.[0][0] ?? "";
-  return input;
-}
-
-// Buttons for pages that are reached by a cursor. `view.cursors` has those that led here.
-function pager(view, next, [back, forth], note) {
-  const turn = (cursors) => () => {
-    view.cursors = cursors;
-    view.refresh();
-  };
-  const isPaged = view.cursors.length > 0 || next != null;
-  return html(
-    "div",
-    { class: "row pager" },
-    isPaged && button(back, turn(view.cursors.slice(0, -1)), view.cursors.length > 0),
-    isPaged && button(forth, turn([...view.cursors, next]), next != null),
-    html("span", { class: "faint" }, note),
-  );
+// Puts " · " between those that are there.
+function facts(...parts) {
+  return parts.filter(Boolean).flatMap((part, n) => (n ? [" · ", part] : [part]));
 }

@@ -1,13 +1,20 @@
-const BYTE_RESOURCES = ["memory", "ephemeral-storage"];
-const GIB = 2 ** 30;
+const HOUR_MS = 3_600_000;
+const BYTE_RESOURCES = /^(memory|ephemeral-storage|hugepages-.*)$/;
+const BYTE_UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 function figure(value) {
-  const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  const digits =
+    Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
   return value.toLocaleString("en", digits);
 }
 
 function amount(resource, value) {
-  return BYTE_RESOURCES.includes(resource) ? `${figure(value / GIB)}Gi` : figure(value);
+  if (!BYTE_RESOURCES.test(resource)) return figure(value);
+  const power = Math.max(
+    0,
+    BYTE_UNITS.findLastIndex((_, n) => value >= 1024 ** n),
+  );
+  return figure(value / 1024 ** power) + BYTE_UNITS[power];
 }
 
 // Reads a quantity in the forms in which the gateway writes one.
@@ -17,13 +24,20 @@ function quantity(text) {
   return Number(digits) * (binary ? 1024 : 1000) ** power;
 }
 
+// A half goes to the even number, as in the command's output.
 function percent(fraction) {
-  return `${Math.round(100 * fraction)}%`;
+  const rounding = { maximumFractionDigits: 0, roundingMode: "halfEven", useGrouping: false };
+  return `${(100 * fraction).toLocaleString("en", rounding)}%`;
 }
 
 function span(ms) {
   const seconds = Math.max(0, Math.round(ms / 1000));
-  const units = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "m"],
+    [1, "s"],
+  ];
   const first = units.findIndex(([size]) => seconds >= size || size === 1);
   const parts = units.slice(first, first + 2).map(([size, unit], n) => {
     const rest = n ? seconds % units[first][0] : seconds;
@@ -34,7 +48,19 @@ function span(ms) {
 
 function ago(instant) {
   if (!instant) return "";
-  return html("time", { datetime: instant, title: instant }, `${span(now() - Date.parse(instant))} ago`);
+  return html(
+    "time",
+    { datetime: instant, title: instant },
+    `${span(now() - Date.parse(instant))} ago`,
+  );
+}
+
+function count(number, one, many = `${one}s`) {
+  return `${figure(number)} ${number === 1 ? one : many}`;
+}
+
+function sum(numbers) {
+  return numbers.reduce((total, number) => total + number, 0);
 }
 
 function countdown(instant) {
