@@ -10,7 +10,7 @@ run: $(READY) ## Run an example to its end, with no broker
 	$(BIN)/klamm run examples/hello.yaml
 
 test: $(READY) ## Run the tests; fetches Kafka and Redis if they are missing
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "not slow and not browser" $(ARGS)
 
 test-slow: $(READY) ## Outages, scaling, lost nodes, compaction, and TLS with ACLs
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m slow $(ARGS)

@@ -10,6 +10,7 @@ import pytest
 from klamm.executor.drivers.common.metadata import OWNER_LABEL
 from klamm.executor.drivers.docker.engine import RefusedError
 from klamm.local.names import SERVICES
+from tests.support.browser import expect_log
 from tests.support.command import klamm, write_json
 from tests.support.deployment import Deployment
 from tests.support.engine import base_image
@@ -168,3 +169,10 @@ def test_a_full_disk_is_recognised_by_the_engines_own_words(engine):
         container.remove()
         tiny.remove()
     assert RefusedError(refusal.value.explanation).is_disk_full
+
+
+@pytest.mark.browser
+def test_the_web_page_shows_a_containers_log(cluster):
+    command = r"printf '1%%\r\033[32mdone\n'"
+    cluster.outsider.submit({"id": "boxed", "image": base_image(), "command": command})
+    expect_log(cluster, "boxed", "done")

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from tests.kubelet.cluster import create, kubectl, kubelet_down, kubelet_frozen
+from tests.support.browser import expect_log
 from tests.support.waiting import wait_until
 
 FLOOD = "head -c 30000000 /dev/zero | tr '\\0' x | fold -w 999; echo"
@@ -60,6 +61,7 @@ def test_a_cancelled_job_keeps_its_last_words(cluster):
     cluster.klamm("cancel", "unwanted")
     assert end_of(cluster, "unwanted")["state"] == "stopped"
     assert log_of(cluster, "unwanted") == "up\nsaved\n"
+    expect_log(cluster, "unwanted", "up saved")
 
 
 def test_a_program_that_cannot_start_exits_as_in_a_shell(cluster):

@@ -1,23 +1,27 @@
 """A cluster, and headless Chromium. KLAMM_TEST_SCREENSHOTS names a folder for pictures."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from klamm import Client
+from klamm.service.wall_clock import now_ms
+from klamm_schemas.codec import encode
+from klamm_schemas.private.leases import Inventory, NodeSpec, Report
+from klamm_schemas.topics import partition_of
+from tests.support.browser import chromium
 from tests.support.deployment import TOKEN, Deployment
 from tests.support.servers import local_servers
-
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
     settings = {"keyring_file": folder / "keyring", "node_resources": "cpu=16,memory=32Gi"}
+    # The nodes that tests make up send no heartbeats.
+    settings["node_timeout"] = "1h"
     with local_servers(folder) as servers, Deployment(servers, folder, **settings) as made:
         yield made.start()
 
@@ -26,18 +30,14 @@ def cluster(tmp_path_factory):
 def client(cluster):
     with Client(cluster.env["KLAMM_GATEWAY"], TOKEN) as made:
         yield made
-        for job in made.jobs(state="running"):
-            made.cancel(job)
+        for state in ("queued", "running"):
+            list(made.send({"type": "cancel", "id": job.id} for job in made.jobs(state=state)))
 
 
 @pytest.fixture(scope="session")
 def browser():
-    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
-    assert program, "install Chromium, or set CHROMIUM to its path"
-    # Playwright turns its updates and background requests off. No name resolves either.
-    offline = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=offline)
+    with chromium() as made:
+        yield made
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def blank_page(browser, cluster, request):
     yield page
     if folder := os.environ.get("KLAMM_TEST_SCREENSHOTS"):
         page.screenshot(path=Path(folder, f"{request.node.name[5:45]}.png"), full_page=True)
-    assert page.locator("#trouble").all_inner_texts() == [""]
+    expect(page.locator("#trouble")).to_be_hidden()
     page.close()
     assert faults == []
 
@@ -63,3 +63,28 @@ def page(blank_page, cluster):
     expect(blank_page.get_by_text("admin (admin)")).to_be_visible()
     assert TOKEN not in blank_page.url
     return blank_page
+
+
+@pytest.fixture
+def apply(client):
+    def apply(kind, *definitions):
+        results = client.send({"type": f"apply_{kind}", kind: each} for each in definitions)
+        assert {result.type for result in results} == {f"{kind}_applied"}
+
+    return apply
+
+
+@pytest.fixture
+def offer_nodes(cluster):
+    """As an executor would, in a pool of the same name."""
+
+    def offer_nodes(pool, names, **resources):
+        amounts = tuple((name, 1000 * n) for name, n in sorted({"cpu": 1, **resources}.items()))
+        inventory = Inventory([NodeSpec(name, amounts) for name in names], [])
+        report = Report(pool=pool, executor=pool, generation=now_ms(), seq=1, inventory=inventory)
+        topic, producer = cluster.prefix + "reports", cluster.outsider.producer
+        partitions = len(producer.list_topics(topic, timeout=30).topics[topic].partitions)
+        producer.produce(topic, encode(report), partition=partition_of(pool, partitions))
+        assert producer.flush(60) == 0
+
+    return offer_nodes

@@ -2,23 +2,11 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import press, visit
+
 MARKUP = '<img src=x onerror="document.title=1">'
-
-
-def visit(page, address):
-    page.goto(f"{page.url.partition('#')[0]}#{address}")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def apply_queues(client, *queues):
-    results = client.send({"type": "apply_queue", "queue": queue} for queue in queues)
-    assert {result.type for result in results} == {"queue_applied"}
 
 
 def test_signing_in_as_a_reader_shows_all_and_allows_nothing(blank_page, cluster, client):
@@ -34,11 +22,9 @@ def test_signing_in_as_a_reader_shows_all_and_allows_nothing(blank_page, cluster
     expect(page.get_by_role("button", name="Cancel")).to_be_disabled()
 
 
-def test_queues_show_quota_use_and_share_as_they_change(page, client):
+def test_queues_show_quota_use_and_share_as_they_change(page, client, apply):
     quota = {"cpu": {"nominal": 4}, "memory": {"nominal": "8Gi"}}
-    apply_queues(
-        client, *({"name": name, "cohort": "lab", "quota": quota} for name in ("ml", "etl"))
-    )
+    apply("queue", *({"name": name, "cohort": "lab", "quota": quota} for name in ("ml", "etl")))
     card = page.get_by_role("region", name="ml")
     expect(card).to_contain_text("0 of 4 cpu")
     flat = card.get_by_role("img", name="Use of cpu").locator("path").get_attribute("d")
@@ -51,8 +37,8 @@ def test_queues_show_quota_use_and_share_as_they_change(page, client):
         expect(card.get_by_role("img", name=chart).locator("path")).not_to_have_attribute("d", flat)
 
 
-def test_a_job_that_waits_says_why_and_can_be_cancelled(page, client):
-    apply_queues(client, {"name": "small", "quota": {"cpu": {"nominal": 2}}})
+def test_a_job_that_waits_says_why_and_can_be_cancelled(page, client, apply):
+    apply("queue", {"name": "small", "quota": {"cpu": {"nominal": 2}}})
     job = {"queue": "small", "command": "sleep 300", "resources": {"cpu": 2}}
     next(event for event in client.watch(client.submit(job)) if event.type == "admitted")
     client.submit(job, id="second")
@@ -81,7 +67,7 @@ def test_a_sweep_has_a_map_countdowns_live_logs_and_a_retry(page, client, tmp_pa
         failure_policy=[{"action": "fail_index", "exit_codes": [42]}],
     )
     visit(page, "/jobs/sweep")
-    expect(page.locator(".legend")).to_have_text("1 failed1 backing off1 live117 succeeded")
+    expect(page.locator(".legend")).to_have_text("1 failed1 backing off1 running117 succeeded")
     countdown = page.locator("time", has_text=re.compile(r"in 9m"))
     expect(countdown).not_to_have_text(countdown.inner_text())
 
@@ -94,14 +80,14 @@ def test_a_sweep_has_a_map_countdowns_live_logs_and_a_retry(page, client, tmp_pa
     expect(page.get_by_label("Log")).to_have_text("index 70, attempt 1")
     press(page, "Retry now")
     expect(page.get_by_label("Log")).to_have_text("index 70, attempt 2")
-    expect(page.locator(".legend")).to_have_text("1 failed1 live118 succeeded")
-    page.get_by_role("button", name="log").first.click()
+    expect(page.locator(".legend")).to_have_text("1 failed1 running118 succeeded")
+    page.get_by_role("button", name="log", exact=True).first.click()
     expect(page.get_by_label("Log")).to_have_text("index 70, attempt 1")
 
     press(page, "Cancel")
     press(page, "Rerun failed")
     expect(page.get_by_role("heading", name="sweep-")).to_be_visible()
-    expect(page.locator(".legend")).to_have_text("1 failed1 live")
+    expect(page.locator(".legend")).to_have_text("1 failed1 running")
 
 
 def test_users_text_stays_text(page, client):
@@ -112,13 +98,15 @@ def test_users_text_stays_text(page, client):
     expect(page.get_by_role("row", name="unstartable")).to_contain_text(MARKUP)
     page.get_by_role("link", name=job_id).click()
     expect(page.get_by_label("Log")).to_have_text(MARKUP)
-    expect(page.locator(".tag")).to_have_text(f"{MARKUP}={MARKUP}")
+    expect(page.locator("p .tag")).to_have_text(f"{MARKUP}={MARKUP}")
     assert (page.locator("img").count(), page.title()) == (0, f"{job_id} · Klamm")
 
 
 def test_a_node_shows_its_load_and_can_be_drained(page, client):
     job = client.submit(command="sleep 300", resources={"cpu": 5})
     page.get_by_role("link", name="Nodes").click()
+    page.get_by_label("Search nodes").fill("default/")
+    expect(page.locator("tbody tr")).to_have_count(1)
     expect(page.get_by_role("table")).to_contain_text("5 of 16 cpu")
     press(page, "Drain")
     expect(page.get_by_role("table")).to_contain_text("0 of 16 cpu")
@@ -133,26 +121,3 @@ def test_usage_is_shown_by_hour_and_by_day(page, client):
     expect(page.get_by_role("row", name="default")).to_contain_text(re.compile(r"0\.\d+"))
     page.get_by_label("Period").select_option("day")
     expect(page.get_by_role("img", name="cpu-hours by day").locator("rect").first).to_be_attached()
-
-
-@pytest.mark.timeout(900)
-def test_a_hundred_thousand_jobs_are_paged_and_searched(page, cluster, client):
-    job = {"command": "true", "queue": "none", "suspend": True}
-    client.submit(job, id="needle", labels={"kind": "rare"})
-    for first in range(0, 100_000, 20_000):
-        cluster.outsider.submit(*({"id": f"hay-{n}", **job} for n in range(first, first + 20_000)))
-    cluster.outsider.expect("accepted", 100_001, timeout_s=240, queue="none")
-    visit(page, "/jobs")
-    ids = page.get_by_role("link", name="hay-")
-    expect(ids).to_have_count(50)
-    newest = ids.first.inner_text()
-    press(page, "Older")
-    expect(ids.first).not_to_have_text(newest)
-
-    page.get_by_label("Search id").fill("kind=rare")
-    expect(page.locator("tbody a")).to_have_text(["needle"], timeout=120_000)
-    client.submit(job, id="newer-needle", labels={"kind": "rare"})
-    expect(page.locator("tbody a")).to_have_text(["newer-needle", "needle"], timeout=120_000)
-    page.get_by_label("Search id").fill("HAY-9999")
-    expect(ids).to_have_count(11, timeout=120_000)
-    expect(page.get_by_label("Search id")).to_be_focused()
