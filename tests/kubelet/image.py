@@ -26,13 +26,14 @@ def import_image(folder):
     layer, archive = folder / "layer.tar", folder / "image.tar"
     with tarfile.open(layer, "w", dereference=True) as tar:
         for path in sorted(_files()):
-            tar.add(path, filter=_for_anyone)
+            tar.add(path, _in_image(path), filter=_for_anyone)
     addresses = ["KLAMM_HEALTH_ADDRESS=0.0.0.0:8471", "KLAMM_GATEWAY_ADDRESS=0.0.0.0:8470"]
-    paths = [sysconfig.get_path("purelib"), ROOT / "services", ROOT / "schemas"]
+    roots = [Path(sysconfig.get_path("purelib")).resolve(), ROOT / "services", ROOT / "schemas"]
+    paths = ":".join(map(_in_image, roots))
     config = {
         "User": "10001",
         "WorkingDir": "/var/lib/klamm",
-        "Env": [*addresses, "HOME=/var/lib/klamm", f"PYTHONPATH={':'.join(map(str, paths))}"],
+        "Env": [*addresses, "HOME=/var/lib/klamm", f"PYTHONPATH={paths}"],
         "Entrypoint": [str(Path(sys.executable).resolve()), "-m", "klamm"],
     }
     with layer.open("rb") as file:
@@ -47,6 +48,12 @@ def import_image(folder):
     layer.unlink()
     archive.unlink()
     return NAME
+
+
+def _in_image(path):
+    """The chart mounts a volume on /tmp, which would hide a checkout that is there."""
+    is_ours = path.is_relative_to(ROOT) or path.is_relative_to(Path(sys.prefix).resolve())
+    return f"/opt{path}" if is_ours else str(path)
 
 
 def _files():
