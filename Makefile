@@ -1,5 +1,6 @@
 PYTHON ?= python3
 KLAMM_TEST_SEEDS ?= 20
+INTEGRATION ?= tests/integration
 WITH_KUBERNETES ?= ../shared/tools/with-kubernetes
 BIN := .venv/bin
 READY := .venv/.installed
@@ -36,7 +37,7 @@ test-buildkite: $(READY) ## Builds with Buildkite's own agent, which it compiles
 
 test-containers: $(READY) ## The quick integration tests in containers, and the Compose file under load
 	KLAMM_TEST_SERVERS=containers $(BIN)/pytest --numprocesses 2 --dist loadgroup \
-		-m "not slow" tests/integration tests/containers tests/compose $(ARGS)
+		-m "not slow" $(INTEGRATION) tests/containers tests/compose $(ARGS)
 
 test-web: $(READY) ## The web page in headless Chromium, from PATH or CHROMIUM
 	$(BIN)/pytest tests/web $(ARGS)
