@@ -8,7 +8,7 @@ from aiokafka.admin import NewTopic
 
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import follow
-from klamm.runtime.kafka.writing import Transactions
+from klamm.runtime.kafka.transactions import Transactions
 from klamm.runtime.partition import Writes
 from klamm.service.settings import ServiceSettings
 

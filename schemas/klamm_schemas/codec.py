@@ -1,6 +1,6 @@
 """Turns Klamm's structs and dataclasses into JSON and back."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import DecodeError, Raw, Struct, field, json, structs
@@ -67,11 +67,17 @@ def _changes(value: Struct) -> dict[str, Any]:
         if own == default:
             continue
         if isinstance(own, Struct):
-            own = _changes(own)
+            own = _shared_changes(own) if own.__struct_config__.cache_hash else _changes(own)
         elif type(own) in (tuple, list) and own and isinstance(own[0], Struct):
             own = [_changes(item) for item in own]
         changes[name] = own
     return changes
+
+
+@lru_cache(maxsize=1024)
+def _shared_changes(value: Struct) -> Raw:
+    """Of a struct that many jobs have in common."""
+    return Raw(encode_changes(value))
 
 
 @cache

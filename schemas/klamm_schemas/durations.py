@@ -9,6 +9,7 @@ _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000, "ms": 1}
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}"
 _PART = re.compile(rf"({_NUMBER}) ?(ms|[dhms]) ?")
 _LONGEST = timedelta(days=36_500)
+_MS = timedelta(milliseconds=1)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -38,7 +39,7 @@ def format_duration(duration: timedelta) -> str:
 
 
 def to_ms(duration: timedelta) -> int:
-    return duration // timedelta(milliseconds=1)
+    return duration // _MS
 
 
 def parse_instant(text: str) -> datetime:

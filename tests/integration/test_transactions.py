@@ -1,19 +1,21 @@
-"""The traps in aiokafka's transactions, each on the real broker."""
+"""The traps in Kafka's transactions, each on the real broker."""
 
 import asyncio
 import secrets
 
 import pytest
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError, ProducerFenced
 from aiokafka.producer.producer import AIOKafkaClient
+from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import EndTxnRequest
 from confluent_kafka.admin import NewTopic
 
 from klamm.runtime.kafka import patches, reading
 from klamm.runtime.kafka.clients import Clients
 from klamm.runtime.kafka.reading import offset_ranges, read_state
-from klamm.runtime.kafka.writing import Transactions, write
+from klamm.runtime.kafka.transactions import Transactions
+from klamm.runtime.kafka.writing import write
 from klamm.service.settings import ServiceSettings
 from tests.support.outsider import Outsider
 
@@ -55,21 +57,46 @@ def test_a_transaction_with_a_failed_send_leaves_nothing(clients):
     asyncio.run(story())
 
 
-def test_a_writer_that_is_fenced_between_two_sends_gets_a_kafka_error(clients):
-    async def story():
-        async with clients.producer(clients.name("writer")) as producer:
-            old, find_leaders = Transactions(clients, producer), producer.partitions_for
+def test_a_writer_that_is_fenced_in_the_middle_of_a_transaction_leaves_nothing(
+    clients, monkeypatch
+):
+    send = AIOKafkaClient.send
 
-            async def find_leaders_slowly(topic):
-                while topic.endswith("other") and not producer._sender.sender_task.done():
-                    await asyncio.sleep(0.01)
-                return await find_leaders(topic)
-
-            producer.partitions_for = find_leaders_slowly
+    async def overtaken(self, node_id, request, **options):
+        if isinstance(request, ProduceRequest):
             await take_over(clients)
-            with pytest.raises(KafkaError, match="failed state"):
-                await old.commit(put(b"zombie") | put(b"zombie", "other"))
+        return await send(self, node_id, request, **options)
 
+    async def story():
+        async with Transactions.start(clients, "writer") as old:
+            with pytest.raises(ProducerFenced):
+                await old.commit(put(b"zombie") | put(b"zombie", "other"))
+        assert await take_over(clients) == {}
+
+    monkeypatch.setattr(AIOKafkaClient, "send", overtaken)
+    asyncio.run(story())
+
+
+def test_records_whose_answer_is_lost_are_stored_once(clients, monkeypatch):
+    send, swallowed = AIOKafkaClient.send, []
+
+    async def lossy(self, node_id, request, **options):
+        answer = await send(self, node_id, request, **options)
+        if isinstance(request, ProduceRequest) and not swallowed:
+            swallowed.append(request)
+            raise KafkaConnectionError
+        return answer
+
+    async def story():
+        state = clients.topic_partition("state", 0)
+        async with Transactions.start(clients, "writer") as writer, clients.consumer() as reader:
+            reading.follow(reader, {state: 0})
+            await writer.commit(put(b"once"))
+            await writer.commit({("state", 0): [(b"last", b"last")]})
+            assert [(await reader.getone()).value for _ in range(2)] == [b"once", b"last"]
+        assert swallowed
+
+    monkeypatch.setattr(AIOKafkaClient, "send", lossy)
     asyncio.run(story())
 
 

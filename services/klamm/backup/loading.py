@@ -24,7 +24,8 @@ from klamm.runtime.core import SCHEDULER, SERVICES, Service
 from klamm.runtime.kafka.clients import BROKER_ERRORS, DEADLINE_S, Clients
 from klamm.runtime.kafka.layout import find_layout, join_cluster
 from klamm.runtime.kafka.reading import offset_ranges, read_state
-from klamm.runtime.kafka.writing import Transactions, producer_failures, write
+from klamm.runtime.kafka.transactions import Transactions
+from klamm.runtime.kafka.writing import producer_failures, write
 from klamm.runtime.partition import Writes
 from klamm.service.health import Health
 from klamm.service.wall_clock import now_ms

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from klamm.runtime.errors import InvariantError
 from klamm_schemas import topics
 from klamm_schemas.durations import format_instant
@@ -90,14 +92,14 @@ class PartitionId:
         return topics.partition_of(key, self.count) == self.number
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True, gc=False):
     service: Service
     route: str | int
     """A key that picks the partition, or the partition itself."""
     message: Message
 
 
-class Published(NamedTuple):
+class Published(Struct, frozen=True, gc=False):
     topic: Topic
     route: str
     key: str

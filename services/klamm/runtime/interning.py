@@ -11,7 +11,10 @@ _copies: dict[Any, Any] = {}
 
 
 def interned(value: T) -> T:
+    copy: T | None = _copies.get(value)
+    if copy is not None:
+        return copy
     if len(_copies) > _MOST_REMEMBERED:
         _copies.clear()
-    copy: T = _copies.setdefault(value, value)
-    return copy
+    _copies[value] = value
+    return value

@@ -25,6 +25,7 @@ Writes = dict[tuple[str, int], list[tuple[bytes, bytes | None]]]
 """Keys and values, by topic and partition: one transaction."""
 
 _ENVELOPE_BYTES = 256 * 1024
+_NONE = Raw(b"[]")
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class _SealedEnvelope(Struct, kw_only=True):
     version: int
     sender: str
     seq: int
-    messages: list[Raw]
-    extras: list[Raw]
+    messages: Raw
+    extras: Raw
 
 
 def messages_in(envelope: Envelope) -> list[Message]:
@@ -112,23 +113,27 @@ class Partition:
         """Encode a batch, and add the checkpoint that goes with it."""
         writes: Writes = defaultdict(list)
         count = self.id.count
-        for topic, route, key, value in batch.published:
-            writes[topic.name, partition_of(route, count)].append(_encoded(key, value))
+        for item in batch.published:
+            record = item.key.encode(), None if item.value is None else encode(item.value)
+            writes[item.topic.name, partition_of(item.route, count)].append(record)
 
-        links: dict[tuple[str, int], list[bytes]] = defaultdict(list)
-        extras: dict[tuple[str, int], list[bytes]] = defaultdict(list)
-        for service, to, message in batch.sent:
-            partition = to if isinstance(to, int) else partition_of(to, count)
-            outgoing = extras if isinstance(message, ExtraMessage) else links
-            outgoing[service.inbox.name, partition].append(encode(message))
-        for link, bodies in links.items():
-            writes[link] += (self._envelope(link, part, []) for part in _split(bodies))
-        for link, bodies in extras.items():
-            writes[link] += (self._envelope(link, [], part) for part in _split(bodies))
+        links: dict[tuple[str, int], list[Message]] = defaultdict(list)
+        extras: dict[tuple[str, int], list[Message]] = defaultdict(list)
+        for sent in batch.sent:
+            to = sent.route if isinstance(sent.route, int) else partition_of(sent.route, count)
+            outgoing = extras if isinstance(sent.message, ExtraMessage) else links
+            outgoing[sent.service.inbox.name, to].append(sent.message)
+        for link, messages in links.items():
+            writes[link] += (self._envelope(link, part, _NONE) for part in _encoded(messages))
+        for link, messages in extras.items():
+            writes[link] += (self._envelope(link, _NONE, part) for part in _encoded(messages))
 
         state = writes[self.service.state.name, self.id.number]
-        state += [_encoded(key, value) for key, value in batch.state.items()]
-        state.append(_encoded(CHECKPOINT_KEY, self._checkpoint))
+        state += [
+            (key.encode(), None if value is None else encode(value))
+            for key, value in batch.state.items()
+        ]
+        state.append((CHECKPOINT_KEY.encode(), encode(self._checkpoint)))
         return writes
 
     def _open(self, envelope: Envelope) -> list[Message]:
@@ -141,9 +146,7 @@ class Partition:
         self._checkpoint.received[envelope.sender] = envelope.seq
         return messages_in(envelope)
 
-    def _envelope(
-        self, link: tuple[str, int], messages: list[Raw], extras: list[Raw]
-    ) -> tuple[bytes, bytes]:
+    def _envelope(self, link: tuple[str, int], messages: Raw, extras: Raw) -> tuple[bytes, bytes]:
         topic, partition = link
         receiver = f"{topic}/{partition}"
         seq = self._checkpoint.sent[receiver] = self._checkpoint.sent.get(receiver, 0) + 1
@@ -153,20 +156,14 @@ class Partition:
         return self.name.encode(), encode(sealed)
 
 
-def _encoded(key: str, value: object | None) -> tuple[bytes, bytes | None]:
-    return key.encode(), None if value is None else encode(value)
-
-
-def _split(bodies: list[bytes]) -> Iterator[list[Raw]]:
-    part: list[Raw] = []
-    size = 0
-    for body in bodies:
-        if part and size + len(body) > _ENVELOPE_BYTES:
-            yield part
-            part, size = [], 0
-        part.append(Raw(body))
-        size += len(body)
-    yield part
+def _encoded(messages: list[Message]) -> Iterator[Raw]:
+    """As JSON lists that each fit an envelope, or have only one message."""
+    text = encode(messages)
+    if len(text) <= _ENVELOPE_BYTES or len(messages) == 1:
+        yield Raw(text)
+    else:
+        yield from _encoded(messages[: len(messages) // 2])
+        yield from _encoded(messages[len(messages) // 2 :])
 
 
 def _is_envelope(record: Record) -> bool:

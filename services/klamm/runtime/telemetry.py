@@ -42,6 +42,16 @@ _LOGGED: dict[type, tuple[str, ...]] = {
     m.Ended: ("ended", "uid", "index", "node", "state"),
 }
 """A message's name in the log, and its fields there."""
+_NOTABLE = {
+    events.Finished,
+    events.Admitted,
+    events.AttemptEnded,
+    events.FollowUpScheduled,
+    events.Rejected,
+    events.DeadLetter,
+    Registration,
+}
+"""All that is published and is logged or counted by more than its type."""
 
 log = structlog.get_logger()
 
@@ -66,10 +76,12 @@ class Telemetry:
         COMMIT.labels(self._service).observe(seconds)
 
     def decided(self, batch: Batch) -> None:
-        for form, count in Tally(type(sent.message) for sent in batch.sent).items():
+        for form, count in Tally([type(sent.message) for sent in batch.sent]).items():
             DECISIONS.labels(self._service, form.__struct_config__.tag).inc(count)
-        published = (item.value for item in batch.published)
-        for kind, count in Tally(e.type for e in published if isinstance(e, events.Event)).items():
+        kinds = [
+            item.value.type for item in batch.published if isinstance(item.value, events.Event)
+        ]
+        for kind, count in Tally(kinds).items():
             EVENTS.labels(kind).inc(count)
         for until, waited_ms in batch.waits:
             _waits(until).observe(waited_ms / 1000)
@@ -93,7 +105,9 @@ class Telemetry:
         self._gauges[gauge, labels].set(value)
 
     def _lines_of(self, published: list[Published]) -> Iterator[Line]:
-        for _, _, key, value in published:
+        for item in published:
+            if type(value := item.value) not in _NOTABLE:
+                continue
             if isinstance(value, events.Finished):
                 yield {
                     "event": "finished",
@@ -117,7 +131,7 @@ class Telemetry:
                 log.warning("dead letter", **origin, cause=value.cause)
             elif isinstance(value, Registration):
                 what = "executor lost" if value.lost else "executor accepted"
-                yield {"event": what, "executor": key, "generation": value.generation}
+                yield {"event": what, "executor": item.key, "generation": value.generation}
 
 
 @cache
@@ -129,10 +143,13 @@ def _start_counting(queue: str | None) -> None:
 
 def _lines_of_messages(sent: list[Sent]) -> Iterator[Line]:
     """What a service tells the rescheduler is routed by the job's id."""
-    for _, job_id, message in sent:
+    for item in sent:
+        job_id, message = item.route, item.message
         if logged := _LOGGED.get(type(message)):
-            event, *names = logged
-            yield {"event": event, "job_id": job_id} | {n: getattr(message, n) for n in names}
+            line: Line = {"event": logged[0], "job_id": job_id}
+            for name in logged[1:]:
+                line[name] = getattr(message, name)
+            yield line
         elif isinstance(message, m.Unschedulable) and message.wait:
             cause = message.wait.message
             yield {"event": "parked", "job_id": job_id, "uid": message.uid, "cause": cause}

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
+import uvloop
 from prometheus_client import Gauge, disable_created_metrics
 
 from klamm.service import collector
@@ -26,7 +27,7 @@ def run_service(name: str, settings: ServiceSettings, serve: Serve) -> None:
     configure_logging(name, settings.log_level)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     collector.tune(name)
-    asyncio.run(_run(name, settings, serve))
+    uvloop.run(_run(name, settings, serve))
 
 
 async def _run(name: str, settings: ServiceSettings, serve: Serve) -> None:

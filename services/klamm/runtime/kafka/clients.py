@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
@@ -21,6 +21,8 @@ DEADLINE_S = 10
 IDLE_POLL_MS = 2000
 """A record ends a poll at once, so this only sets what an idle service costs."""
 MAX_RECORD_BYTES = 4 * 1024 * 1024
+BATCH_BYTES = 512 * 1024
+RETRY_AFTER_MS = 20
 _STOP_DEADLINE_S = 2
 
 
@@ -54,9 +56,9 @@ class Clients:
             transactional_id=transactional_id,
             # A dead writer's open transaction holds up every reader for this long.
             transaction_timeout_ms=transaction_timeout_s * 1000,
-            max_batch_size=512 * 1024,
+            max_batch_size=BATCH_BYTES,
             max_request_size=MAX_RECORD_BYTES,
-            retry_backoff_ms=20,
+            retry_backoff_ms=RETRY_AFTER_MS,
         )
         try:
             async with asyncio.timeout(3 * DEADLINE_S):
@@ -74,6 +76,7 @@ class Clients:
             "fetch_max_wait_ms": IDLE_POLL_MS,
             "consumer_timeout_ms": 5000,
             "max_partition_fetch_bytes": 512 * 1024,
+            "value_deserializer": patches.BARE_RECORDS,
         }
         consumer = AIOKafkaConsumer(**self._options | defaults | options)
         try:
@@ -83,6 +86,17 @@ class Clients:
             yield consumer
         finally:
             await _within_deadline(consumer.stop())
+
+    @asynccontextmanager
+    async def connections(self) -> AsyncIterator[Any]:
+        """To all brokers, for a caller that makes its own requests."""
+        client = AIOKafkaClient(**self._options, retry_backoff_ms=RETRY_AFTER_MS)
+        try:
+            async with asyncio.timeout(DEADLINE_S):
+                await client.bootstrap()
+            yield client
+        finally:
+            await _within_deadline(client.close())
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[Any]:

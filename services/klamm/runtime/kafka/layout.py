@@ -104,7 +104,10 @@ async def _required_layout(clients: Clients) -> Layout:
 
 
 async def _propose_layout(clients: Clients) -> Layout:
-    layout = Layout(cluster_id=secrets.token_hex(4), partitions=clients.settings.partitions)
+    partitions = clients.settings.partitions
+    layout = Layout(
+        cluster_id=secrets.token_hex(4), partitions=partitions, has_compressed_view=True
+    )
     async with clients.producer() as producer:
         record = (layout.cluster_id.encode(), encode(layout))
         await write(clients, producer, {(LAYOUT.name, 0): [record]})

@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, client
 from aiokafka.conn import OAuthAuthenticator, create_conn
 from aiokafka.consumer import fetcher
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaConnectionError, KafkaError, SaslAuthenticationFailed
-from aiokafka.producer import sender
-from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from klamm.runtime.kafka.lenient import LenientRecords
+
+BARE_RECORDS = object()
+"""As a consumer's `value_deserializer`, it yields records that do not name their partition."""
 
 _stock_bootstrap = AIOKafkaClient.bootstrap
 _stock_oauth_step = OAuthAuthenticator.step
@@ -34,11 +36,9 @@ class BootstrapError(KafkaConnectionError):  # type: ignore[misc]
 
 
 def apply() -> None:
-    # A transaction that follows another at once finds the broker still writing its markers.
-    # They take about a millisecond, and the stock wait of 20 ms would be most of a hop.
-    sender.BACKOFF_OVERRIDE = 0.002
     fetcher.MemoryRecords = LenientRecords
-    fetcher.PartitionRecords._contains_abort_marker = _contains_abort_marker
+    PartitionRecords._contains_abort_marker = _contains_abort_marker
+    fetcher.PartitionRecords = _partition_records
     client.create_conn = _create_conn
     AIOKafkaClient.bootstrap = _bootstrap
     OAuthAuthenticator.step = _oauth_step
@@ -83,25 +83,26 @@ def _contains_abort_marker(self: Any, batch: Any) -> bool:
     return record is not None and bool(ControlRecord.parse(record.key) == ABORT_MARKER)
 
 
+class _BareRecords(PartitionRecords):  # type: ignore[misc]
+    """Hands out the parser's own records. Copying each costs several times what parsing it does."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._records_iterator  # type: ignore[no-any-return]
+
+    def _consumer_record(self, tp: object, record: Any) -> Any:
+        return record
+
+
+def _partition_records(*arguments: Any) -> Any:
+    """Other consumers in the process, such as Faust's, get what they expect."""
+    is_bare = any(argument is BARE_RECORDS for argument in arguments)
+    return (_BareRecords if is_bare else PartitionRecords)(*arguments)
+
+
 def fetch_partitions_together(consumer: AIOKafkaConsumer) -> None:
     """When one partition's records wait 100 ms to be taken, aiokafka starts a long poll for the
     others alone. The busy partition would then stall until that poll returns."""
     consumer._fetcher._prefetch_backoff = 3600
-
-
-def on_unanswered_commit(producer: AIOKafkaProducer, callback: Callable[[], None]) -> None:
-    """Call back when a commit request gets no answer. aiokafka just sends another."""
-    send = producer.client.send
-
-    async def watched(node_id: int, request: object, **options: Any) -> Any:
-        try:
-            return await send(node_id, request, **options)
-        except KafkaError:
-            if isinstance(request, EndTxnRequest):
-                callback()
-            raise
-
-    producer.client.send = watched
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:

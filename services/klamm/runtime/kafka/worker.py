@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from random import Random
 from typing import Any
@@ -16,7 +17,8 @@ from klamm.runtime.kafka.pacing import Pacing
 from klamm.runtime.kafka.portions import Portions
 from klamm.runtime.kafka.read_progress import ReadProgress
 from klamm.runtime.kafka.reading import follow, offset_ranges, read_state
-from klamm.runtime.kafka.writing import Transactions, write
+from klamm.runtime.kafka.transactions import Transactions
+from klamm.runtime.kafka.writing import write
 from klamm.runtime.partition import Partition, Writes
 from klamm.runtime.telemetry import Telemetry
 from klamm.service import collector
@@ -25,6 +27,10 @@ from klamm_schemas.topics import TOPICS
 
 _IDLE_CHECKPOINT_S = 5
 _AFTER_COMMIT = {topic.name for topic in TOPICS if topic.follows_commit}
+
+_restorer = ThreadPoolExecutor(1)
+"""A thread, so that a long restore does not starve the group's heartbeat. More would only take
+turns, and finish no partition before the last."""
 
 log = structlog.get_logger()
 
@@ -71,10 +77,8 @@ class CoreWorker:
         tp = self._clients.topic_partition(self._service.state.name, self._partition.number)
         stored = await read_state(self._clients, tp)
         with collector.restoring():
-            # In a thread, so that a long restore does not starve the group's heartbeat.
-            partition = await asyncio.to_thread(
-                Partition, self._service, self._make_core, self._partition, stored, self._on_gap
-            )
+            arguments = self._service, self._make_core, self._partition, stored, self._on_gap
+            partition = await asyncio.wrap_future(_restorer.submit(Partition, *arguments))
         self.positions = dict(partition.positions)
         self._telemetry.restored(time.monotonic() - began_at)
         return partition
@@ -130,8 +134,8 @@ class CoreWorker:
                     pacing.note_awaited(saved_at)
                 pause_s = pacing.pause_s(began_at, saved_at, size)
             self._telemetry.decided(batch)
-            if pause_s and self._service.is_paced:
-                await asyncio.sleep(pause_s)
+            # Also with no pause: a step that is due at once and writes nothing awaits nothing else.
+            await asyncio.sleep(pause_s if self._service.is_paced else 0)
 
     async def _save(self, transactions: Transactions, writes: Writes) -> None:
         """If what follows the commit fails, the core is restored and must publish it again."""

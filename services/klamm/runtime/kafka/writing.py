@@ -1,14 +1,13 @@
-"""Writing records in batches, with or without a transaction."""
+"""Writing records in batches, through a producer."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from aiokafka.errors import IllegalOperation, KafkaError
 
 from klamm.runtime.core import Headers
-from klamm.runtime.kafka import patches
 from klamm.runtime.kafka.clients import DEADLINE_S, Clients
 from klamm.runtime.partition import Writes
 
@@ -53,37 +52,3 @@ def producer_failures() -> Iterator[None]:
         yield
     except (AssertionError, IllegalOperation) as error:
         raise KafkaError("the producer is in a failed state") from error
-
-
-class Transactions:
-    """The one writer of a partition. Starting it fences every earlier one.
-
-    After any error the last commit may or may not have landed: drop this and restore.
-    """
-
-    def __init__(self, clients: Clients, producer: Any) -> None:
-        self._clients = clients
-        self._producer = producer
-        self._commit_is_unanswered = False
-        patches.on_unanswered_commit(producer, self._on_unanswered_commit)
-
-    @classmethod
-    @asynccontextmanager
-    async def start(cls, clients: Clients, name: str) -> AsyncIterator["Transactions"]:
-        async with clients.producer(transactional_id=clients.name(name)) as producer:
-            yield cls(clients, producer)
-
-    async def commit(self, writes: Writes) -> None:
-        with producer_failures():
-            async with asyncio.timeout(DEADLINE_S):
-                await self._producer.begin_transaction()
-                # A commit succeeds even if a send in it failed, so the sends are awaited first.
-                await write(self._clients, self._producer, writes)
-                await self._producer.commit_transaction()
-        if self._commit_is_unanswered:
-            # If it turned up later it would commit half of another transaction (KAFKA-17754).
-            # A new producer has a new epoch, which makes the broker refuse it.
-            raise KafkaError("a commit request got no answer, and may still arrive")
-
-    def _on_unanswered_commit(self) -> None:
-        self._commit_is_unanswered = True
