@@ -156,7 +156,7 @@ def test_a_fault_of_the_reader_costs_only_its_record(flooded, monkeypatch):
 
 
 def test_with_no_answer_from_the_rescheduler_it_still_moves(flooded):
-    flooded.step(DEDUPER)
+    flooded.step(DEDUPER, DEDUPER)
     before = len(flooded.bundles())
     flooded.step(DEDUPER, after_ms=5000)
     assert len(flooded.bundles()) == before

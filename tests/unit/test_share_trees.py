@@ -39,8 +39,9 @@ def test_a_team_gains_nothing_by_more_queues(small, large, parent):
             cpu = {"cpu": random.choice([1, 1, 2])}
             name, duration = f"{team}-{n % count}", random.randint(100, 300)
             steps.append(submit(f"{team}-job-{n}", 1, duration, queue=name, resources=cpu))
-    story = Story(*steps, nodes=nodes(6, cpu=16), until=700)
-    total = sum((running(story, at) for at in range(300, 700, 20)), Counter())
+    # After ten minutes, a queue that has not been served goes ahead of the shares once.
+    story = Story(*steps, nodes=nodes(6, cpu=16), until=600)
+    total = sum((running(story, at) for at in range(200, 600, 20)), Counter())
     assert total["small"] / total.total() == pytest.approx(1 / 3, rel=0.03)
 
 

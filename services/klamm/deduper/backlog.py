@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from klamm.deduper.headers import known_headers
-from klamm.deduper.skimming import lane_of, skim, weight_of
+from klamm.deduper.skimming import skim, weight_of
 from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
 from klamm_schemas.codec import decode
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
@@ -22,7 +22,11 @@ from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
 
 _WINDOW = 512
 """The commands that may be on their way to the rescheduler. Here each counts by its weight."""
-_BUNDLE_COMMANDS = 128
+_SHARED_WINDOW = 64
+"""The same, while another queue is in use. Its commands wait behind these, at each hop, but
+transactions so small cost more for each job."""
+_SHARED_MS = 10_000
+_BUNDLE_COMMANDS = 32
 _FEW = 16
 """So many of a queue that has none waiting may go beyond the window."""
 _MOST_BYTES = 256 * 1024 * 1024
@@ -55,10 +59,14 @@ class Backlog:
         self._taken = 0
         self._taken_at_ms = 0
         self._reminded_at_ms = 0
+        self._shared_until_ms = 0
 
     @property
     def wake_at_ms(self) -> int | None:
-        return self._reminded_at_ms + _REMINDER_MS if self._lanes else None
+        if not self._lanes:
+            return None
+        # With nothing on its way, no mark will come back to cause the next step.
+        return 0 if self._taken == self._marked else self._reminded_at_ms + _REMINDER_MS
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         bundles = [decode(Bundle, v) for k, v in records.items() if k.startswith(BACKLOG_KEY)]
@@ -77,7 +85,9 @@ class Backlog:
         now_ms = batch.now_ms
         if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
             self._taken, self._taken_at_ms = self._marked, now_ms
-        room = _WINDOW - (self._passed - self._taken)
+        window = _SHARED_WINDOW if self._lanes and now_ms < self._shared_until_ms else _WINDOW
+        # A flood is read to its end first, since another queue's command may stand behind it.
+        room = 0 if len(intake) > _WINDOW else window - (self._passed - self._taken)
         if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:
@@ -93,6 +103,7 @@ class Backlog:
             self._reminded_at_ms = now_ms
             for partition in range(self._partition.count):
                 batch.send(RESCHEDULER, partition, Behind())
+        batch.is_awaited |= bool(self._lanes)
         return due
 
     def _sort(self, intake: Sequence[Record], room: int, batch: Batch) -> list[Record]:
@@ -104,15 +115,14 @@ class Backlog:
                 due.append(record)
                 continue
             key = record.key and record.key[:_KEY_BYTES]
-            command = WaitingCommand(
-                record.offset, key, record.value, known_headers(record.headers)
-            )
-            subject, data = skim(command)
-            if data is None and not key:
+            headers = known_headers(record.headers) if record.headers else ()
+            command = WaitingCommand(record.offset, key, record.value, headers)
+            subject, own_lane = skim(command)
+            if own_lane is None and not key:
                 # It has no order to keep, and an older release could not take it out again.
                 due.append(record)
                 continue
-            lane = self._last_of[subject][0] if subject in self._last_of else lane_of(data)
+            lane = self._last_of[subject][0] if subject in self._last_of else own_lane or ""
             if lane not in arrivals:
                 arrivals[lane] = _Waiting(lane, [], [])
             self._append(arrivals[lane], command, subject)
@@ -120,6 +130,8 @@ class Backlog:
         room -= _weight(due)
         fresh = {}
         for lane, arrived in arrivals.items():
+            if self._lanes and (len(self._lanes) > 1 or lane not in self._lanes):
+                self._shared_until_ms = batch.now_ms + _SHARED_MS
             is_few = lane not in self._lanes and len(arrived.commands) <= _FEW
             if is_few and (weight := _weight(arrived.commands)) <= room + _WINDOW:
                 due += self._leaving(arrived)
@@ -190,5 +202,7 @@ def _weight(commands: Iterable[Record]) -> int:
 
 
 def _size(command: WaitingCommand) -> int:
-    of_headers = sum(len(name) + len(value) for name, value in command.headers)
-    return len(command.value or b"") + len(command.key or b"") + of_headers + _OVERHEAD_BYTES
+    size = len(command.value or b"") + len(command.key or b"") + _OVERHEAD_BYTES
+    for name, value in command.headers:
+        size += len(name) + len(value)
+    return size

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from pydantic_core import from_json
 
+from klamm.deduper import templates
 from klamm.deduper.headers import user_in, with_headers
 from klamm.deduper.normalize import order_of, submission_of
 from klamm.deduper.skimming import job_id_of, labels_of, short_text
@@ -69,6 +70,19 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
     limit = _limit_for(data)
     if len(value) > limit:
         return _too_large("the record", len(value), data, limit)
+    key = templates.key_of(data)
+    reading = (key and templates.fill_in(key, data)) or _read(data, headers)
+    if not isinstance(reading, Submission):
+        return reading
+    if key:
+        templates.remember(key, reading)
+    try:
+        return with_headers(reading, headers) if headers else reading
+    except ValueError as error:
+        return _attributed(describe(error), data)
+
+
+def _read(data: Any, headers: Headers) -> Reading:
     try:
         command = read_command(data)
     except ValueError as error:
@@ -79,12 +93,7 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
             submission = submission_of(command)
             # A manifest can grow as it is read, and one record too large to write stops all.
             size, limit = len(submission.submitted.encode()), command.job.size_limit
-            if size > limit:
-                return _too_large("the job", size, data, limit)
-            try:
-                return with_headers(submission, headers) if headers else submission
-            except ValueError as error:
-                return _attributed(describe(error), data)
+            return submission if size <= limit else _too_large("the job", size, data, limit)
         case ControlJob():
             return Order(command.type, command.id, command.uid, command.request_id)
         case UpdateJob():

@@ -19,36 +19,56 @@ _DEPENDENCIES = re.compile(rb'"depends_on"\s*:\s*\[([^\]]*)')
 class Skimmed(NamedTuple):
     subject: bytes
     """Commands with one subject keep their order. It is the key, or else the job's id."""
-    data: Any
-    """None if the value cannot be read."""
+    lane: str | None
+    """Only fairness rests on this, so a guess will do. None if the value cannot be read."""
+
+
+class _Metadata(msgspec.Struct):
+    namespace: Any = None
+    labels: Any = None
+
+
+class _Job(msgspec.Struct):
+    queue: Any = None
+    metadata: _Metadata | None = None
+
+
+class _Command(msgspec.Struct):
+    job: _Job | None = None
+
+
+_read_command = msgspec.json.Decoder(_Command).decode
 
 
 def skim(command: WaitingCommand) -> Skimmed:
-    # Where order rests on the value, it is read as it will be when the command is carried out.
-    read = msgspec.json.decode if command.key else read_json
+    subject = command.key or b""
     try:
-        data = read(command.value or b"")
+        if subject:
+            return Skimmed(subject, _lane_of(_read_command(command.value or b"").job))
+        # Where order rests on the value, it is read as it will be when the command is carried out.
+        data = read_json(command.value or b"")
+        subject = (job_id_of(data) or "").encode()
+        return Skimmed(subject, _lane_of(msgspec.convert(data, _Command).job))
+    except msgspec.ValidationError:
+        return Skimmed(subject, "")
     except (ValueError, msgspec.DecodeError, RecursionError):
-        data = None
-    return Skimmed(command.key or (job_id_of(data) or "").encode(), data)
+        return Skimmed(subject, None)
 
 
-def lane_of(data: Any) -> str:
-    """Only fairness rests on this, so a guess will do. All that is no submit shares a lane."""
-    job = _field(data, "job")
+def _lane_of(job: _Job | None) -> str:
+    """All that is no submit shares a lane."""
     if job is None:
         return ""
-    metadata = _field(job, "metadata")
-    if metadata is None:
-        return f"/{short_text(job, 'queue') or 'default'}"
-    queue = short_text(_field(metadata, "labels"), QUEUE_LABEL) or "default"
-    return f"{short_text(metadata, 'namespace') or ''}/{queue}"
+    if job.metadata is None:
+        return f"/{_short(job.queue) or 'default'}"
+    queue = short_text(job.metadata.labels, QUEUE_LABEL) or "default"
+    return f"{_short(job.metadata.namespace) or ''}/{queue}"
 
 
 def weight_of(value: bytes | None) -> int:
     """How many ordinary commands it is worth: a dependency costs the rescheduler nearly as much as
     a job does. This too is only for fairness."""
-    if not value or not (found := _DEPENDENCIES.search(value)):
+    if not (value and b'"depends_on"' in value) or not (found := _DEPENDENCIES.search(value)):
         return 1
     return 1 + min(found[1].count(b","), MAX_DEPENDENCIES)
 
@@ -75,7 +95,10 @@ def labels_of(data: Any) -> dict[str, str]:
 
 
 def short_text(data: Any, name: str) -> str | None:
-    value = _field(data, name)
+    return _short(_field(data, name))
+
+
+def _short(value: Any) -> str | None:
     try:
         return None if value is None else as_text(value)[:MAX_LABEL_LENGTH]
     except ValueError:
