@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, count, islice
+from itertools import count, islice
 from random import Random
 from typing import Any
 
@@ -107,7 +107,7 @@ def _placing(
 
     def step(messages: list[m.Message], reports: list[MemoryRecord]) -> None:
         for batch in _settle(core, messages, reports):
-            for _, _, key, value in batch.published:
+            for key, value in ((item.key, item.value) for item in batch.published):
                 if key.count("/") == 4:
                     _, executor, attempt = key.split("/", 2)
                     place = executor, AttemptId.parse(attempt)
@@ -147,7 +147,7 @@ def _admitting(cohort_size: int, preemption: dict[str, Any], queues: int) -> Ste
     def step(messages: list[m.Message]) -> None:
         while messages:
             batches, messages = _settle(core, messages, []), []
-            for _, _, answer in chain.from_iterable(batch.sent for batch in batches):
+            for answer in (sent.message for batch in batches for sent in batch.sent):
                 if isinstance(answer, Propose):
                     messages.append(_agree_to(answer))
                 elif isinstance(answer, m.Evict):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from klamm.model.definitions import DEFINITION_KEYS
+from klamm.model.definitions import DEFINITION_KEYS, Definitions
 from klamm.runtime.core import ADMISSION, SCHEDULER
 from klamm_schemas.topics import PLACEMENTS
 from tests.support.invariants import Invariants
@@ -14,9 +14,11 @@ class Rules(Invariants):
         self.world = world
         self.results = Counter()
         self.launched = set()
+        self.standbys = set()
         self.succeeded_ids = set()
         self.granted = []
         self.newly_admitted = []
+        self.newly_taken = []
         self.preemptions = 0
         self.placements_changed = False
         world.on_launch = self.on_launch
@@ -28,13 +30,23 @@ class Rules(Invariants):
         attempt = task.present.attempt
         assert attempt not in self.launched, "an attempt was launched twice"
         self.launched.add(attempt)
+        self._check_room(driver)
         if task.launch.stop_after_disconnect_ms and attempt in driver.running:
             drivers = self.world.drivers.values()
             running = [(each.uid, each.index) for other in drivers for each in other.running]
             copies = running.count((attempt.uid, attempt.index))
             assert copies == 1, "two copies of an index overlap"
 
+    def _check_room(self, driver):
+        (address,) = (address for address, each in self.world.drivers.items() if each is driver)
+        free = Counter(dict(self.world.nodes[address][1].resources_milli))
+        for attempt in driver.running:
+            free.subtract(dict(driver.known[attempt][0].resources_milli))
+        assert min(free.values()) >= 0, "more runs on a node than it has room for"
+
     def on_exit(self, end):
+        if str(end.attempt) in self.standbys:
+            self.exited_standbys.add(end.attempt)
         if end.state == "succeeded":
             self.exited_well.add(end.attempt)
 
@@ -54,18 +66,27 @@ class Rules(Invariants):
 
     def on_charge(self, key, job):
         before = self.charges.get(key)
-        if job and job["slots"] and (not before or job["grants"] != before["grants"]):
+        is_grant = job and job["slots"] and (not before or job["grants"] != before["grants"])
+        if is_grant and not self.is_news_of_taken_slots(job):
             self.granted.append(job)
             if not (before and (before["slots"] or before["promised"])):
                 self.newly_admitted.append(job)
         super().on_charge(key, job)
 
+    def on_taken(self, record):
+        super().on_taken(record)
+        self.newly_taken.append(record["claim"]["queue"])
+
     def on_placements(self, key, value):
         if key != b"~checkpoint":
             self.placements_changed = True
+        if value and b'"is_standby":true' in value:
+            self.standbys.add(key.decode().rsplit("/", 2)[0])
 
     def after_step(self, partition):
         self.check_attempts_have_slots()
+        while self.newly_taken:
+            self._check_admits_all(self.newly_taken.pop(), partition)
         if partition.service is ADMISSION:
             recount = self.check_quota(partition)
             while self.granted:
@@ -75,6 +96,14 @@ class Rules(Invariants):
         elif partition.service is SCHEDULER and self.placements_changed:
             self.placements_changed = False
             self.check_pools(partition)
+
+    def _check_admits_all(self, name, partition):
+        known = Definitions()
+        known.restore(self._stored(partition))
+        queue = known.queue_or_default(name)
+        limits = queue.quotas(), queue.max_running_jobs, queue.max_running_jobs_per_user
+        assert limits == ({}, None, None), "a job took slots in a queue with limits"
+        assert queue.stop_policy == "none", "a job took slots in a queue that is held"
 
     def unfinished(self):
         histories = self.histories.values()

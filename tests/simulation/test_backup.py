@@ -92,7 +92,7 @@ class RestoredRun(Run):
         # With the same seed it would make up the same uids again.
         self.world = world.World(f"restored {seed}")
         self.world.timeline.advance(snapshot.taken_at_ms + 1000)
-        self.rules, self.usage = Rules(self.world), UsageRecount(self.world.bus)
+        self.rules, self.usage = Rules(self.world), UsageRecount(self.world)
         self.make_job, self.commands = some_job, old.commands
         self.rules.exited_well |= old.rules.exited_well
         self._load(snapshot, commits)

@@ -7,7 +7,7 @@ from klamm.admission.state.accounts import QuotaUsage
 from klamm.local.scripted import ScriptedDriver
 from klamm.model.definitions import Definitions
 from klamm.rescheduler import core as rescheduler
-from klamm.rescheduler.handlers import about_job, claims
+from klamm.rescheduler.handlers import claims
 from klamm_schemas.private.messages import Evict, Grant
 from klamm_schemas.topics import JOB_EXISTENCE
 from tests.simulation.seeds import SEEDS
@@ -29,7 +29,7 @@ class Run(Storm):
     def __init__(self, seed, make_job=some_job):
         super().__init__(seed)
         world = self.world
-        self.usage = UsageRecount(world.bus)
+        self.usage = UsageRecount(world)
         self.make_job = make_job
         for name in FLAVORS:
             self.command(name, {"type": "apply_flavor", "flavor": {"name": name}})
@@ -111,14 +111,21 @@ def test_the_rules_catch_a_grant_beyond_the_quota(monkeypatch):
 
 
 def test_the_rules_catch_a_job_that_uses_stale_grants(monkeypatch):
-    def gullible(job, answer, batch):
-        claims.on_answer(job, replace(answer, epoch=job.record.epoch), batch)
+    def gullible(state, answer, batch):
+        if job := state.jobs.get(answer.uid):
+            claims.on_answer(state, replace(answer, epoch=job.record.epoch), batch)
 
     for answer in (Grant, Evict):
-        monkeypatch.setitem(rescheduler._HANDLERS, answer, about_job(gullible))
+        monkeypatch.setitem(rescheduler._HANDLERS, answer, gullible)
     with pytest.raises(AssertionError, match="an attempt has no slot"):  # noqa: PT012
         for seed in range(50):
             Run(seed).play()
+
+
+def test_the_rules_catch_a_job_that_takes_slots_under_a_quota(monkeypatch):
+    monkeypatch.setattr(claims, "_may_take_slots", lambda job, route: True)
+    with pytest.raises(AssertionError, match="a job took slots in a queue"):
+        Run(0).play()
 
 
 def test_the_rules_catch_a_watchdog_that_never_acts(monkeypatch):

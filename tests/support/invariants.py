@@ -68,7 +68,11 @@ class Invariants:
         self.bus = bus
         self.histories = defaultdict(History)
         self.charges = {}
+        self.taken = {}
+        """By uid: the record of each job that took slots of which admission has yet to hear."""
         self.exited_well = set()
+        self.exited_standbys = set()
+        self._epochs = Counter()
         self._parts = defaultdict(dict)
         self._changed = set()
         self._live = {}
@@ -92,6 +96,14 @@ class Invariants:
 
     def on_charge(self, key, job):
         _keep(self.charges, key, job)
+        if job and self.is_news_of_taken_slots(job):
+            del self.taken[job["uid"]]
+
+    def on_taken(self, record):
+        self.taken[record["uid"]] = record
+
+    def is_news_of_taken_slots(self, job):
+        return job["uid"] in self.taken and job["epoch"] >= self.taken[job["uid"]]["epoch"]
 
     def _on_progress(self, key, value):
         uid, _, part = key.decode().partition("/")
@@ -101,6 +113,17 @@ class Invariants:
         _keep(self._parts[uid], part, value)
         if part == "plan" and value:
             self.histories[uid].gang = json.loads(value)["needs"].get("gang", 0)
+        elif part == "job" and value:
+            self._on_job_record(json.loads(value))
+
+    def _on_job_record(self, record):
+        uid, epoch, claim = record["uid"], record.get("epoch", 0), record.get("claim")
+        if not claim:
+            self.taken.pop(uid, None)
+        elif epoch > self._epochs[uid] and claim.get("answered"):
+            # Admission cannot have answered within the step that asked.
+            self.on_taken(record)
+        self._epochs[uid] = epoch
 
     def _on_assigned_queues(self, key, value):
         if not key.startswith(b"~"):
@@ -121,6 +144,8 @@ class Invariants:
         charged = Counter()
         for job in self.charges.values():
             charged[job["uid"], job["queue"], *job["flavors"]] += job["slots"]
+        for uid, record in self.taken.items():
+            charged[uid, record["claim"]["queue"]] += record["claim"]["slots"]
         for uid, (record, attempts) in self._live_attempts().items():
             slots = charged[uid, record.claim.queue, *record.request.flavors]
             assert attempts <= slots, "an attempt has no slot"
@@ -142,7 +167,7 @@ class Invariants:
 
     def check_pools(self, partition):
         recount = PoolRecount(self._stored(partition))
-        recount.check_nodes()
+        recount.check_nodes(self.exited_standbys)
         recount.check_gangs(self.exited_well)
         recount.check_shares(partition.core.state)
 

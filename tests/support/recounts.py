@@ -120,7 +120,7 @@ class PoolRecount:
             elif key.endswith("/work"):
                 uid = key.removesuffix("/work")
                 self.jobs[uid] = record["work"] | json.loads(stored[f"{uid}/demand"])
-            elif key.count("/") == 4 and not record["stray"]:
+            elif key.count("/") == 4 and not (record["stray"] or record["is_standby"]):
                 uid, index, number, address = key.split("/", 3)
                 where = {"uid": uid, "index": int(index), "number": int(number), "address": address}
                 self.placements.append(record | where)
@@ -128,9 +128,12 @@ class PoolRecount:
     def node_of(self, placement):
         return self.nodes[placement["address"], placement["node"]]
 
-    def check_nodes(self):
+    def check_nodes(self, exited_standbys):
+        """After an executor's restart, a standby may get room just before its end is reported."""
         used = Counter()
         for placement in self.placements:
+            if (placement["uid"], placement["index"], placement["number"]) in exited_standbys:
+                continue
             node, needs = self.node_of(placement), self.jobs[placement["uid"]]["needs"]
             for label, value in needs.get("node_selector", ()):
                 assert node["labels"].get(label) == value, "a node selector was ignored"

@@ -38,7 +38,7 @@ class ReleasedRescheduler(Rescheduler):
         batch.sent = [sent for sent in batch.sent if not isinstance(sent.message, ExtraMessage)]
         watches, self.waiting = self.waiting, []
         for watch in watches:
-            if parent := self.state.jobs.by_id.get(watch.parent_id):
+            if parent := self.state.jobs.named(watch.parent_id):
                 self.probe(parent, watch, batch)
             else:
                 self.waiting.append(watch)

@@ -9,6 +9,7 @@ from klamm.deduper.intake import read_record
 from klamm.rescheduler.core import Rescheduler
 from klamm.runtime.core import Clock, PartitionId
 from klamm_schemas.private import messages as m
+from klamm_schemas.queue import Queue
 
 
 @pytest.fixture
@@ -19,6 +20,8 @@ def tell():
     def tell(*messages):
         return [sent.message for sent in core.step(messages, (), Clock(0, 0, 0)).sent]
 
+    limited = Queue.model_validate({"name": "default", "quota": {"cpu": {"nominal": 4}}})
+    tell(m.Defined("queue", "default", limited, revision=1))
     command = {"type": "submit", "job": {"id": "a", "command": "x", "completions": 4}}
     (request,) = tell(m.Create("u", read_record(json.dumps(command).encode())))
     assert (request.epoch, request.least, request.most) == (1, 1, 4)

@@ -56,7 +56,7 @@ class Metered:
 
     def end(self, placement, at_ms):
         self.running.remove(placement)
-        at_ms = Placement(None, placement, None, None).by_own_clock(at_ms)
+        at_ms = Placement(None, placement, None, None, "").by_own_clock(at_ms)
         self.meters.end("default", placement, at_ms, self.now_ms)
         self.step()
 

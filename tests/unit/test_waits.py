@@ -29,7 +29,7 @@ def expectations(story, *, restored=False):
     if restored:
         bus.restore(RESCHEDULER, 0)
     state = bus.partitions[RESCHEDULER, 0].core.state
-    waiting = (job for job in state.jobs.by_uid.values() if job.record.suspended)
+    waiting = (state.jobs[job.uid] for job in story.jobs if job.state == "suspended")
     return {job.record.job_id: state.history.expected_ms(job) for job in waiting}
 
 

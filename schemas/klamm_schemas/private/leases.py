@@ -21,6 +21,9 @@ _ExitCode = Annotated[int, Meta(ge=-(2**32), le=2**32)]
 _Devices = Annotated[tuple[Annotated[int, Meta(ge=0, le=2**31)], ...], Meta(max_length=MAX_GPUS)]
 _Result = Annotated[str, Meta(max_length=MAX_RESULT_BYTES)]
 
+STANDBY_PROTOCOL = 3
+"""The first `PROTOCOL` of an executor that knows standbys."""
+
 EndCause = Literal["timeout", "stall", "out_of_memory"]
 
 
@@ -81,6 +84,9 @@ class Lease(Struct, frozen=True, kw_only=True):
     gang: Gang | None = None
     row: Row | None = None
     """Of a job with `each`: the variables of this index."""
+    is_standby: bool = False
+    """It has no room. It starts in that of the job's next attempt to succeed on the node, or
+    once it is leased again without this."""
 
 
 class NodeSpec(Struct, frozen=True):
@@ -135,6 +141,8 @@ class End(Struct, frozen=True):
     usage: AttemptUsage | None = None
     result: _Result | None = None
     """What an attempt that succeeded left in `$KLAMM_RESULT_FILE`."""
+    successor: AttemptId | None = None
+    """The standby that has taken its room."""
 
 
 class AttemptSample(Struct, frozen=True):

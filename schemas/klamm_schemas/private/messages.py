@@ -238,6 +238,8 @@ class Request(_Message, frozen=True, tag="request"):
     has_moved: bool = False
     """It comes from another queue, and is held to `max_queued_jobs` as a new job is."""
     user: str | None = None
+    is_taken: bool = False
+    """The job uses `most` slots already, since its queue admitted all when it asked."""
 
 
 class Release(_Message, frozen=True, tag="release"):
@@ -345,6 +347,8 @@ class Work(Struct, frozen=True, gc=False, omit_defaults=True):
     expected_causes: tuple[EndCause, ...] = ()
     """The job plans to fail in these ways, so they say nothing about a node."""
     user: str | None = None
+    is_sweep: bool = False
+    """Whether each of its many indexes runs by itself, however many others have succeeded."""
 
 
 class Run(_Message, frozen=True, tag="run"):

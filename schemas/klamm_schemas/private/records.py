@@ -50,6 +50,8 @@ class Layout(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     cluster_id: str
     partitions: int
+    has_compressed_view: bool = False
+    """Only a new cluster starts with it, since the first release's gateway cannot read one."""
 
 
 class Checkpoint(Struct, kw_only=True):
@@ -233,7 +235,7 @@ class Demand(Struct, kw_only=True, gc=False):
     version: Literal[1] = 1
     queue: str
     priority: int
-    spans: list[Span] = field(default_factory=list)
+    spans: tuple[Span, ...] = ()
     avoid: dict[int, str] = field(default_factory=dict)
     unschedulable: Wait | None = field(default=None, name="parked")
     expected_ms: int | None = None
@@ -262,6 +264,8 @@ class PlacementRecord(Struct, kw_only=True, gc=False):
     stop_cause: str = ""
     stray: bool = False
     """Reported to exist although it has no lease. Its job hears nothing of it."""
+    is_standby: bool = False
+    """It takes no room yet. The first release counts it as if it did, which is safe."""
 
 
 class HoldRecord(Struct, frozen=True, kw_only=True):

@@ -21,7 +21,7 @@ Flavors = tuple[str, ...]
 Feature = Literal["containers", "watchdogs", "secrets", "pods", "no-processes"]
 """What a job needs and a node has. The last is of nodes alone: they take only jobs with images."""
 
-PROTOCOL = 2
+PROTOCOL = 3
 """Rises when executors learn something that an older one would pass over without a word."""
 
 Row = dict[str, str]

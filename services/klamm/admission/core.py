@@ -1,8 +1,8 @@
 """Admission's core: it takes in requests and releases, then admits what it can in each tree.
 
 A job's record in `assigned-queues` alone says what it is charged. The charge rises when
-admission grants slots and falls only when the rescheduler releases them, so it always covers the
-attempts that are live.
+admission grants slots and falls only when the rescheduler releases them, so it covers the
+attempts that are live. Only in a queue that admits all may they come first.
 """
 
 from collections.abc import Mapping, Sequence
@@ -46,6 +46,7 @@ class Admission:
             dispatch(_HANDLERS, state, message, batch)
         if state.are_trees_outdated:
             definitions.rebuild_trees(state)
+        definitions.enforce_on_overtaken_queues(state)
 
         budgets.enforce(state, batch)
         proposals.ask_who_waits(state, batch)

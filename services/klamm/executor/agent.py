@@ -8,9 +8,13 @@ attempts only from its driver, and the scheduler takes those that it does not li
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from klamm.errors import KlammError
 from klamm.executor.driver import Driver, Task
+from klamm.executor.drivers.common.causes import SHUT_DOWN
 from klamm.executor.samples import Samples
+from klamm.executor.standbys import Standbys
 from klamm.executor.watchdog import Watchdog
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.private.leases import (
@@ -36,6 +40,7 @@ _INVENTORY_EVERY = 30
 _ENDS_PER_REPORT = 2000
 _DELAYS_PER_REPORT = 200
 _RESULT_BYTES_PER_REPORT = 1024 * 1024
+_NO_ROOM = "it never started: the attempts before it on its node took too long"
 
 
 class FencedError(KlammError):
@@ -74,6 +79,7 @@ class Agent:
         self._now_ms = now_ms
         self._jobs: dict[str, tuple[LeasedJob, Launch]] = {}
         self._held: dict[AttemptId, _Held] = {}
+        self._standbys = Standbys()
         self._awaiting_tombstone: set[AttemptId] = set()
         self._heartbeats = 0
         self._is_leaving = False
@@ -105,6 +111,11 @@ class Agent:
     @property
     def _has_changes(self) -> bool:
         return self._inventory_is_due or (self.is_accepted and bool(self._starts or self._ends))
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether it has work enough that nothing stands idle if its next report comes later."""
+        return len(self._standbys) > 2 * len(self._ends)
 
     def job_id_of(self, attempt: AttemptId) -> str | None:
         held = self._held.get(attempt)
@@ -138,9 +149,22 @@ class Agent:
 
     def ended(self, end: End) -> None:
         self._samples.drop(end.attempt)
-        self._held[end.attempt].end = end
-        self._ends.append(end)
+        held, standby = self._held[end.attempt], None
+        if end.state == "succeeded" and not held.revoked:
+            standby = self._standbys.take_next(held.present, self._now_ms())
+        held.end = replace(end, successor=standby.present.attempt) if standby else end
+        self._ends.append(held.end)
+        if standby:
+            self._launch(standby)
         self.on_news()
+
+    def _launch(self, task: Task) -> None:
+        self._held[task.present.attempt] = _Held(task.present, task.job_id)
+        self._driver.launch(task)
+
+    def _give_back(self, standbys: list[AttemptId], cause: str) -> None:
+        self._ends += [End(attempt, "stopped", None, cause, self._now_ms()) for attempt in standbys]
+        self._awaiting_tombstone.update(standbys)
 
     # Leases from the scheduler.
 
@@ -157,11 +181,10 @@ class Agent:
                 elif value is None:
                     tasks.pop(attempt := AttemptId.parse(name), None)
                     self._on_tombstone(attempt)
-                elif task := self._task(AttemptId.parse(name), decode(Lease, value)):
-                    tasks[task.present.attempt] = task
-        for attempt, task in tasks.items():
-            self._held[attempt] = _Held(task.present, task.job_id)
-            self._driver.launch(task)
+                else:
+                    self._on_lease(AttemptId.parse(name), decode(Lease, value), tasks)
+        for task in tasks.values():
+            self._launch(task)
         if self.has_news:
             self.on_news()
 
@@ -190,6 +213,14 @@ class Agent:
             job = decode(LeasedJob, value)
             self._jobs[uid] = job, decode(Launch, job.launch)
 
+    def _on_lease(self, attempt: AttemptId, lease: Lease, tasks: dict[AttemptId, Task]) -> None:
+        task = self._task(attempt, lease)
+        if task and lease.is_standby:
+            self._standbys.add(task, self._now_ms())
+        elif task:
+            self._standbys.remove(attempt)
+            tasks[attempt] = task
+
     def _task(self, attempt: AttemptId, lease: Lease) -> Task | None:
         is_known = attempt in self._held or attempt in self._awaiting_tombstone
         if lease.generation != self.generation or is_known or self._is_leaving:
@@ -209,12 +240,14 @@ class Agent:
         elif attempt in self._awaiting_tombstone:
             self._awaiting_tombstone.remove(attempt)
         else:
+            self._standbys.remove(attempt)
             self._ends.append(End(attempt, "stopped", None, "", self._now_ms()))
 
     # Reports to the scheduler.
 
     def report(self, *, last: bool = False) -> Report:
         """Returns the next report, which is a plain heartbeat if nothing has changed."""
+        self._give_back(self._standbys.take_overdue(self._now_ms()), _NO_ROOM)
         if not self._has_changes:
             self._heartbeats += 1
         has_inventory = (
@@ -281,6 +314,7 @@ class Agent:
     def leave(self) -> None:
         """Withdraw the nodes and stop every attempt. Those are lost, and run again elsewhere."""
         self._is_leaving = self._inventory_is_due = True
+        self._give_back(self._standbys.take_all(), SHUT_DOWN)
         for attempt, held in list(self._held.items()):
             if held.end is None:
                 self._driver.stop(attempt)
@@ -295,6 +329,7 @@ class Agent:
         if self._watchdog:
             self._watchdog.registering()
         self._awaiting_tombstone.clear()
+        self._standbys.take_all()
         self._starts = [held.start for held in self._held.values() if held.start]
         self._ends = [held.end for held in self._held.values() if held.end]
         for held in self._held.values():

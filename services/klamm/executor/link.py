@@ -23,6 +23,7 @@ from klamm_schemas.private.leases import LogChunk, Report
 from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
 
 _STALLED_AFTER_S = 10
+_MOST_HELD_S = 0.1
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
 
@@ -121,6 +122,9 @@ class Link:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._agent.heartbeat_s):
                     await self._news.wait()
+        # Fewer and larger reports leave the processors to the attempts.
+        while self._agent.can_wait and time.monotonic() < self._acknowledged_at + _MOST_HELD_S:
+            await asyncio.sleep(_MOST_HELD_S / 10)
         last = self._is_done()
         logs: Writes = defaultdict(list)
         enough = self._log_bytes - _LOG_BYTES_PER_SEND

@@ -28,6 +28,8 @@ class Route:
     min_runtime_ms: int
     has_limits: bool = field(compare=False)
     """It only words a passing status, so a change need not touch every job."""
+    admits_all: bool = field(compare=False)
+    """Whether no job could have to wait for slots. Only a new claim goes by it."""
 
     def priority(self, asked: int) -> int:
         """A job that was accepted before the limit was set is held to it."""
@@ -85,4 +87,5 @@ def route_of(name: str, definitions: Definitions) -> Route:
         max_timeout_ms=None if queue.max_timeout is None else to_ms(queue.max_timeout),
         min_runtime_ms=to_ms(queue.min_runtime),
         has_limits=queue.has_limits,
+        admits_all=queue.stop_policy == "none" and not queue.has_limits,
     )

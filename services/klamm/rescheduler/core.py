@@ -22,7 +22,6 @@ from klamm.rescheduler.handlers import (
     scheduler_requests,
     submissions,
 )
-from klamm.rescheduler.policy.timers import wake_at_ms_after_restore
 from klamm.rescheduler.state import State
 from klamm.runtime.core import Batch, Clock, Handlers, PartitionId, Record, dispatch
 from klamm_schemas.private import messages as m
@@ -40,8 +39,8 @@ _HANDLERS: Handlers[State] = {
     m.Defined: definitions.on_defined,
     m.Behind: dependencies.on_behind,
     # From admission.
-    m.Grant: about_job(claims.on_answer),
-    m.Evict: about_job(claims.on_answer),
+    m.Grant: claims.on_answer,
+    m.Evict: claims.on_answer,
     m.Refuse: claims.on_refuse,
     # From the scheduler.
     m.Started: about_job(attempts.on_started),
@@ -70,14 +69,11 @@ class Rescheduler:
         self.state = State(partition.number, partition.count, dependency_grace_ms)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
-        state = self.state
-        for job in state.restore(records):
-            route = state.routes.get(job.record.queue)
-            state.jobs.set_timer(job, wake_at_ms_after_restore(job, route))
-            job.shrink()
+        self.state.restore(records)
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
         state, batch = self.state, Batch(clock.now_ms, census=self.state.jobs.census)
+        reconcile.review_restored_jobs(state)
         for message in messages:
             dispatch(_HANDLERS, state, message, batch)
         dependencies.expire_watches(state, batch)
@@ -86,7 +82,12 @@ class Rescheduler:
         explain.begin_all(state, batch)
         old_probes.send_due(state, batch)
         more_at_ms = cycles.send_due(state, batch)
+        state.jobs.make_oldest_dormant()
         batch.wake_at_ms = earliest(
-            state.jobs.wake_at_ms, state.watches.wake_at_ms, state.old_probes.wake_at_ms, more_at_ms
+            state.jobs.wake_at_ms,
+            state.watches.wake_at_ms,
+            state.old_probes.wake_at_ms,
+            more_at_ms,
+            clock.now_ms if state.to_review else None,
         )
         return batch

@@ -79,6 +79,14 @@ def rebuild_trees(state: State) -> None:
                 state.answer_later(queue.jobs[rank.uid] for rank in queue.lines[shape])
 
 
+def enforce_on_overtaken_queues(state: State) -> None:
+    """Their new jobs are treated as those that were admitted before the change."""
+    configs = (state.trees.queue(name).config for name in sorted(state.overtaken_queues))
+    for tree in dict.fromkeys(config.tree for config in configs if config):
+        state.answer_later(evictions.enforce_definitions(tree))
+    state.overtaken_queues.clear()
+
+
 def _take_back_promises(state: State, tree: QuotaTree) -> None:
     """They may no longer fit. Those that do are made again in the next cycle."""
     promised = list(tree.promised.values())

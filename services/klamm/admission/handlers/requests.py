@@ -43,6 +43,9 @@ def on_request(state: State, request: m.Request, batch: Batch) -> None:
             _carry_over(old, job)
     elif _needs_no_turn(state, job):
         grants.grant(job, job.most, batch.now_ms)
+    elif request.is_taken:
+        grants.grant(job, job.most, batch.now_ms)
+        state.overtaken_queues.add(job.queue)
     state.add(job)
     state.to_answer[job.uid] = job
     if request.epoch == 1 or request.has_moved:
@@ -101,7 +104,7 @@ def _needs_no_turn(state: State, job: QuotaJob) -> bool:
     queue = state.trees.queue(job.queue)
     if queue.config is None or state.are_trees_outdated:
         return False
-    return queue.config.admits_all and not (queue.lines or job.excluded)
+    return queue.config.route.admits_all and not (queue.lines or job.excluded)
 
 
 def _remove(state: State, job: QuotaJob) -> None:

@@ -43,6 +43,8 @@ class State:
         # What a step has left to do.
         self.newcomers: list[str] = []
         """The uids of the jobs whose first request it has brought."""
+        self.overtaken_queues: set[str] = set()
+        """Those in which a job has taken slots before it heard of their new limits."""
         self.to_answer: dict[str, QuotaJob] = {}
         self.to_explain: list[Explain] = []
         self.proofs: list[Proof] = []

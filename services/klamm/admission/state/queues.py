@@ -173,8 +173,6 @@ class QueueConfig:
         self.is_open = queue.stop_policy == "none" and not self.flavors.missing
         """Whether it admits jobs."""
         self.is_strict = queue.strategy == "strict_fifo"
-        self.admits_all = self.is_open and not queue.has_limits
-        """Whether it has no limit that a job could wait for."""
 
     def charge(self, job: QuotaJob) -> Charge:
         return self.nominal.charge(job.resources_milli, job.flavors)

@@ -20,7 +20,7 @@ def about_job(handler: Callable[[Job, M, Batch], None]) -> Callable[[State, M, B
     """Hands the handler the job that the message names. An unknown uid changes nothing."""
 
     def handle(state: State, message: M, batch: Batch) -> None:
-        if job := state.jobs.by_uid.get(message.uid):
+        if job := state.jobs.get(message.uid):
             state.changed[message.uid] = job
             handler(job, message, batch)
 

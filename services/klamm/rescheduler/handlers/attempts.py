@@ -37,7 +37,8 @@ _FAILED_NODES_KEPT = 4
 
 
 def on_started(job: Job, started: m.Started, batch: Batch) -> None:
-    if job.indexes is None or job.indexes.live.get(started.index) != started.number:
+    indexes = job.indexes
+    if indexes is None or indexes.live.get(started.index) != started.number:
         return
     job.record.running += 1
     _clear_stuck(job, started.index)
@@ -81,7 +82,7 @@ def on_gone(job: Job, gone: m.Gone, batch: Batch) -> None:
 
 
 def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
-    job = state.jobs.by_uid.get(ended.uid)
+    job = state.jobs.get(ended.uid)
     if job is None:
         return
     state.changed[ended.uid] = job
@@ -139,10 +140,11 @@ def _succeed(job: Job, indexes: Indexes, index: int, now_ms: int) -> None:
     record = job.record
     record.succeeded += 1
     indexes.finish(index, succeeded=True)
-    record.goal_counts = tuple(
-        count + 1 if outcomes.counts_toward(goal, index) else count
-        for goal, count in zip(job.spec.rules.goals, record.goal_counts, strict=True)
-    )
+    if record.goal_counts:
+        record.goal_counts = tuple(
+            count + 1 if outcomes.counts_toward(goal, index) else count
+            for goal, count in zip(job.spec.rules.goals, record.goal_counts, strict=True)
+        )
     if outcome := outcomes.outcome_of(job):
         _conclude(job, outcome, now_ms)
 

@@ -8,6 +8,9 @@ cross. Three rules keep that true:
 - No request follows another before that one is answered. Otherwise a job whose demand changes
   faster than a round trip would only ever get stale grants.
 - A release says how many grants the job has seen, so one that crossed a grant cannot undo it.
+
+A queue that admits all has no quota to exceed. A job there takes its first slots without waiting
+for the answer, which spares its start two transactions, and admission charges them afterwards.
 """
 
 from klamm.model.routes import Route
@@ -23,10 +26,23 @@ from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Claim, Outcome
 
 
-def on_answer(job: Job, answer: m.Grant | m.Evict, batch: Batch) -> None:
-    record, claim = job.record, job.record.claim
-    if claim is None or answer.epoch != record.epoch:
-        return
+def on_answer(state: State, answer: m.Grant | m.Evict, batch: Batch) -> None:
+    job = state.jobs.get(answer.uid)
+    claim = job.record.claim if job and answer.epoch == job.record.epoch else None
+    if job and claim and not _only_confirms(answer, claim):
+        state.changed[answer.uid] = job
+        _take(job, claim, answer, batch)
+
+
+def _only_confirms(answer: m.Grant | m.Evict, claim: Claim) -> bool:
+    if not claim.answered or claim.eviction or isinstance(answer, m.Evict):
+        return False
+    held = claim.slots, claim.grants, claim.flavors, claim.wait
+    return (answer.slots, answer.grants, answer.flavors, answer.wait) == held
+
+
+def _take(job: Job, claim: Claim, answer: m.Grant | m.Evict, batch: Batch) -> None:
+    record = job.record
     if claim.queue == record.queue:
         record.moved_from = None
     held_before = claim.slots
@@ -53,11 +69,10 @@ def on_answer(job: Job, answer: m.Grant | m.Evict, batch: Batch) -> None:
 
 
 def on_refuse(state: State, refuse: m.Refuse, batch: Batch) -> None:
-    if job := state.jobs.by_uid.get(refuse.uid):
+    if job := state.jobs.get(refuse.uid):
         state.changed[refuse.uid] = job
-        state.jobs.remove(job)
         _leave_full_queue(job, refuse, batch)
-        state.jobs.add(job)
+        state.jobs.update(job)
 
 
 def _leave_full_queue(job: Job, refuse: m.Refuse, batch: Batch) -> None:
@@ -83,7 +98,8 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
     most = max(wanted, job.live)
     least = min(most, demand.least_attempts(job))
     priority = route.priority(record.priority)
-    excluded = tuple(watch.flavors for watch in record.node_watches)
+    excluded = tuple([watch.flavors for watch in record.node_watches])
+    is_taken = claim is None and _may_take_slots(job, route)
     if claim is None:
         claim = record.claim = Claim(queue=route.queue, root=route.root, priority=0, most=0)
     else:
@@ -116,8 +132,18 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
         was_admitted=record.active_ms is not None and record.moved_from is None,
         has_moved=record.moved_from is not None,
         user=record.user,
+        is_taken=is_taken,
     )
     batch.send(ADMISSION, claim.root, request)
+    if is_taken:
+        _take(job, claim, m.Grant(record.uid, record.epoch, most, grants=1), batch)
+
+
+def _may_take_slots(job: Job, route: Route) -> bool:
+    record = job.record
+    # A deadline of 0 passes as the job is admitted, and must be seen before anything starts.
+    has_no_time = job.spec.rules.active_deadline_ms == 0
+    return route.admits_all and not (record.node_watches or record.moved_from or has_no_time)
 
 
 def release(job: Job, wanted: int, batch: Batch) -> None:

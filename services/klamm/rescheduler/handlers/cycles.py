@@ -78,7 +78,7 @@ def on_probe(state: State, probe: Probe, batch: Batch) -> None:
 
 
 def fail(state: State, suspect: Suspect, batch: Batch) -> None:
-    job = state.changed[suspect.uid] = state.jobs.by_uid[suspect.uid]
+    job = state.changed[suspect.uid] = state.jobs[suspect.uid]
     outcome = Outcome("failed", CYCLE, "it depends on itself, through other jobs")
     lifecycle.apply(job.record, "decided", batch.now_ms, outcome)
 

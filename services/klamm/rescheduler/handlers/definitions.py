@@ -11,9 +11,9 @@ def on_defined(state: State, change: Defined, batch: Batch) -> None:
     known = state.definitions
     batch.put(*known.learn(change))
     if change.kind == "priority_class":
-        for job in state.jobs.by_uid.values():
+        for job in state.jobs.awake.values():
             if job.record.awaited_class == change.name and not job.is_finished:
-                state.jobs.set_timer(job, AT_ONCE)
+                state.jobs.set_timer(job.record.uid, AT_ONCE)
         return
     if change.kind == "alias":
         affected = [name for name in state.jobs.queues() if name not in known.queues]
@@ -23,8 +23,8 @@ def on_defined(state: State, change: Defined, batch: Batch) -> None:
         affected = _update_routes(state, list(known.queues))
     # Through the timers, which spread a queue of any length over many steps.
     for name in affected:
-        for job in state.jobs.unfinished(name):
-            state.jobs.set_timer(job, AT_ONCE)
+        for uid in state.jobs.unfinished(name):
+            state.jobs.set_timer(uid, AT_ONCE)
 
 
 def _update_routes(state: State, queues: list[str]) -> list[str]:

@@ -47,7 +47,7 @@ def on_finished(state: State, job: Job, batch: Batch) -> None:
 
 
 def on_watched(state: State, answer: m.Watched, batch: Batch) -> None:
-    job = state.jobs.by_uid.get(answer.uid)
+    job = state.jobs.get(answer.uid)
     if job is None or job.record.outcome or answer.parent_id not in job.record.awaiting:
         return
     state.changed[answer.uid] = job
@@ -113,7 +113,7 @@ def probe_for_old_watches(state: State, batch: Batch) -> None:
 
 
 def _bind(state: State, watch: m.Watch, batch: Batch) -> None:
-    parent = state.jobs.by_id.get(watch.parent_id)
+    parent = state.jobs.named(watch.parent_id)
     if parent is None:
         expires_at_ms = batch.now_ms + state.watches.grace_ms
         _store(state, WatchRecord(watch=watch, expires_at_ms=expires_at_ms), batch)

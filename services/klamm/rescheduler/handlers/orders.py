@@ -27,7 +27,7 @@ _RESULTS: dict[str, Literal["cancelling", "deleting", "suspended", "resumed", "r
 
 
 def on_order(state: State, order: Order, batch: Batch) -> None:
-    job = state.jobs.by_uid.get(order.uid or "")
+    job = state.jobs.get(order.uid or "")
     if job is None:
         return
     state.changed[job.record.uid] = job
@@ -35,7 +35,6 @@ def on_order(state: State, order: Order, batch: Batch) -> None:
         state.to_explain.append((job, order.request_id))
         return
 
-    state.jobs.remove(job)
     phase = lifecycle.apply(job.record, order.verb, batch.now_ms)
     if phase is lifecycle.DELETED:
         delete(state, job, batch, order.request_id)
@@ -49,15 +48,15 @@ def on_order(state: State, order: Order, batch: Batch) -> None:
             job.indexes.hasten_follow_ups(batch.now_ms)
         result = Acknowledged(type=_RESULTS[order.verb])
     emit(job, result, batch, order.request_id)
-    state.jobs.add(job)
+    state.jobs.update(job)
 
 
 def delete(state: State, job: Job, batch: Batch, request_id: str | None = None) -> None:
-    """Remove the records of a finished job, which the caller has taken out of the table."""
+    """Remove a finished job and its records."""
     uid = job.record.uid
     emit(job, Deleted(), batch, request_id)
     state.changed.pop(uid, None)
-    state.jobs.set_timer(job, None)
+    state.jobs.remove(job)
     batch.delete(f"{uid}/job")
     batch.delete(f"{uid}/plan")
     batch.delete(f"{uid}/spec")

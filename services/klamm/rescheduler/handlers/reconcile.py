@@ -27,17 +27,29 @@ from klamm_schemas.events import Finished
 from klamm_schemas.private.messages import Expire, RunJobEnded
 from klamm_schemas.private.progress import Outcome
 
+_REVIEWS_PER_STEP = 100
+"""Few, since a message that arrives meanwhile waits for the reviews of every partition."""
+
+
+def review_restored_jobs(state: State) -> None:
+    """Sets their timers, a few in each step, so that new work need not wait for all of them."""
+    for _ in range(min(len(state.to_review), _REVIEWS_PER_STEP)):
+        if job := state.jobs.get(state.to_review.pop()):
+            route = state.routes.get(job.record.queue)
+            state.jobs.set_timer(job.record.uid, timers.wake_at_ms_after_restore(job, route))
+            job.shrink()
+            state.jobs.note_saved(job)
+
 
 def changed_and_due_jobs(state: State, batch: Batch) -> None:
     for job in state.jobs.due(batch.now_ms):
         state.changed[job.record.uid] = job
     for job in list(state.changed.values()):
-        state.jobs.remove(job)
         if job.is_finished and job.record.deleting:
             orders.delete(state, job, batch)
             continue
         if job.is_finished:
-            _expire_if_due(job, batch)
+            _expire_if_due(state, job, batch)
         else:
             _reconcile(state, job, batch)
         _save(state, job, batch)
@@ -48,15 +60,16 @@ def _save(state: State, job: Job, batch: Batch) -> None:
     record = job.record
     status = status_of(job, state.routes.get(record.queue))
     record.state, record.reason, record.message = status
-    state.jobs.add(job)
-    state.jobs.set_timer(job, timers.wake_at_ms(job))
+    state.jobs.update(job)
+    state.jobs.set_timer(record.uid, timers.wake_at_ms(job))
     batch.state.update(job.take_unsaved())
     job.shrink()
+    state.jobs.note_saved(job)
 
 
-def _expire_if_due(job: Job, batch: Batch) -> None:
+def _expire_if_due(state: State, job: Job, batch: Batch) -> None:
     record = job.record
-    if job.wake_at_ms is not None and job.wake_at_ms <= batch.now_ms:
+    if state.jobs.is_due(record.uid, batch.now_ms):
         record.expired = True
         batch.send(DEDUPER, record.job_id, Expire(record.job_id, record.uid))
 
@@ -88,7 +101,8 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
             _leave_nodes(job, batch)
         else:
             _ask_for_the_rest(job, route, batch)
-    scheduler_requests.proceed(job, batch)
+    if job.pauses:
+        scheduler_requests.proceed(job, batch)
     if state.watches.by_index:
         index_dependencies.tell_changes(state, job, batch)
     if record.outcome and not job.live:
@@ -98,7 +112,7 @@ def _reconcile(state: State, job: Job, batch: Batch) -> None:
 def _catch_up(job: Job, now_ms: int) -> None:
     """What follows from the time, or from nothing being left to wait for."""
     record = job.record
-    if job.indexes:
+    if job.backing_off and job.indexes:
         job.indexes.fire_follow_ups(now_ms)
     if record.not_before_ms is not None and record.not_before_ms <= now_ms:
         record.not_before_ms = None
@@ -146,7 +160,8 @@ def _stop_all_if_needed(job: Job, route: Route | None, batch: Batch) -> bool:
     cause = demand.why_all_must_stop(job, route)
     if cause is None:
         return True
-    scheduler_requests.stop(job, 0, "stopped", cause, batch)
+    if job.live:
+        scheduler_requests.stop(job, 0, "stopped", cause, batch)
     claims.release(job, 0, batch)
     if job.live:
         return False
@@ -158,7 +173,8 @@ def _stop_all_if_needed(job: Job, route: Route | None, batch: Batch) -> bool:
 def _stop_surplus(job: Job, route: Route, batch: Batch) -> None:
     record, claim = job.record, job.record.claim
     cause = "the job's parallelism was lowered"
-    scheduler_requests.stop(job, record.parallelism, "stopped", cause, batch)
+    if job.live > record.parallelism:
+        scheduler_requests.stop(job, record.parallelism, "stopped", cause, batch)
     if claim and claim.eviction and claim.eviction.preempt_to is not None:
         # Admission counts `min_runtime` from the grant, and attempts may have started long after.
         if record.running:
@@ -189,14 +205,19 @@ def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
     if gang and record.claim and record.claim.most < wanted:
         # Two gangs that each kept a part while they waited for the rest could wait for ever.
         claims.release(job, 0, batch)
+    is_new_claim = wanted > 0 and record.claim is None
+    if is_new_claim:
+        # First, since a queue that admits all lets it go on in this very step.
+        claims.ask(job, route, wanted, batch)
     slots = min(wanted, record.claim.slots) if record.claim else 0
     to_start = slots - job.live if slots >= gang else 0
     if record.claim and record.claim.is_out_of_budget:
         to_start = 0
         scheduler_requests.withdraw_once(job, batch)
     scheduler_requests.run(job, route, to_start, batch)
-    claims.release(job, wanted, batch)
-    if wanted or job.live:
+    if not is_new_claim:
+        claims.release(job, wanted, batch)
+    if not is_new_claim and (wanted or job.live):
         claims.ask(job, route, wanted, batch)
     if job.spec.rules.requeues_on_preemption and wanted and not job.live:
         lifecycle.note_wait(record, batch.now_ms)

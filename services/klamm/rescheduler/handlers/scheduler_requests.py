@@ -29,7 +29,7 @@ def run(job: Job, route: Route, count: int, batch: Batch) -> None:
     spans, avoid, failed_on = job.starting_indexes().start(count) if count > 0 else ([], {}, {})
     if spans and request is None:
         request = record.request = _new_request(job, route, priority)
-        work = replace(_work(job, request), launch=job.spec.launch, rows=job.spec.rows)
+        work = _work(job, request, job.spec.launch, job.spec.rows)
     terms = route.queue, priority, least
     if request and (spans or terms != (request.queue, request.priority, request.least)):
         request.queue, request.priority, request.least = terms
@@ -60,7 +60,7 @@ def withdraw_once(job: Job, batch: Batch) -> None:
 
 def proceed(job: Job, batch: Batch) -> None:
     """The job has asked for all that it wants, so the scheduler need keep no more room for it."""
-    if job.pauses and job.record.request:
+    if job.record.request:
         batch.send(SCHEDULER, job.record.request.pool, m.Proceed(job.record.uid, job.pauses))
     job.pauses = 0
 
@@ -120,9 +120,12 @@ def _drop_node_watch(job: Job, watch: SchedulerRequest, batch: Batch) -> None:
     batch.send(SCHEDULER, watch.pool, m.Forget(m.node_watch_key(record.uid, watch.number)))
 
 
-def _work(job: Job, request: SchedulerRequest) -> m.Work:
-    """Without what only an executor needs."""
-    spec = job.spec
+def _work(
+    job: Job, request: SchedulerRequest, launch: str = "", rows: tuple[str, ...] = ()
+) -> m.Work:
+    """The last two are what only an executor needs."""
+    spec, rules = job.spec, job.spec.rules
+    is_wide = spec.size > 1 and not spec.needs.gang
     return m.Work(
         job_id=job.record.job_id,
         request_number=request.number,
@@ -130,11 +133,13 @@ def _work(job: Job, request: SchedulerRequest) -> m.Work:
         arrival=job.record.arrival,
         preemptible=spec.preemptible,
         needs=request.needs or spec.needs,
-        launch="",
-        fence_ms=spec.rules.fence_ms,
-        runtime_ms=spec.rules.runtime_ms,
-        is_wide=spec.size > 1 and not spec.needs.gang,
+        launch=launch,
+        rows=rows,
+        fence_ms=rules.fence_ms,
+        runtime_ms=rules.runtime_ms,
+        is_wide=is_wide,
         flavors=request.flavors,
-        expected_causes=retries.expected_causes(spec.rules),
+        expected_causes=retries.expected_causes(rules),
         user=job.record.user,
+        is_sweep=is_wide and rules.completion_mode != "work_queue" and rules.min_parallelism == 1,
     )

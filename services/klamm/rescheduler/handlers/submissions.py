@@ -16,7 +16,7 @@ wrong `after` would put all of this partition's later jobs last."""
 
 
 def on_create(state: State, create: m.Create, batch: Batch) -> None:
-    if create.uid in state.jobs.by_uid:
+    if state.jobs.get(create.uid):
         return
     submission, spec = create.submission, create.submission.spec
     batch.is_awaited |= submission.after > 0

@@ -18,10 +18,10 @@ def wanted_attempts(job: Job) -> int:
     if job.is_winding_down or (record.request and record.request.unschedulable):
         return 0
     # An index that backs off keeps its place in the parallelism, but needs no slot.
-    backing_off = job.indexes.backing_off if job.indexes else 0
+    backing_off = job.backing_off
     if gang := job.spec.needs.gang:
         return 0 if job.live or backing_off else gang
-    in_this_round = job.remaining - job.uncleared - (job.indexes.outgrown if job.indexes else 0)
+    in_this_round = job.remaining - job.uncleared - job.outgrown
     wanted = min(record.parallelism, MAX_LIVE_ATTEMPTS, in_this_round) - backing_off
     least = least_attempts(job)
     if wanted >= least:
@@ -35,13 +35,13 @@ def least_attempts(job: Job) -> int:
     least = job.spec.rules.min_parallelism
     if least == 1 or job.record.is_under_way:
         return 1
-    outgrown = job.indexes.outgrown if job.indexes else 0
+    outgrown = job.outgrown
     return max(1, min(least, job.record.parallelism, job.remaining - outgrown))
 
 
 def needs_more_memory(job: Job) -> bool:
     """Whether all that can run now waits for more memory. A gang runs again as a whole."""
-    outgrown = job.indexes.outgrown if job.indexes else 0
+    outgrown = job.outgrown
     if not outgrown or job.live or job.record.outcome:
         return False
     return job.spec.needs.gang > 0 or outgrown == job.remaining - job.uncleared

@@ -65,7 +65,7 @@ def _why_queued(job: Job, route: Route | None) -> Wait:
         return Wait("WaitingForNode", f"waits for room in pool {request.pool}")
     if record.claim:
         return _why_no_quota(record, record.claim, route)
-    if record.parallelism and job.indexes and (follow_up := job.indexes.next_due):
+    if record.parallelism and (follow_up := job.next_follow_up):
         due_at = format_instant(follow_up.due_at_ms)
         return Wait("BackingOff", f"index {follow_up.index} runs again at {due_at}")
     if record.parallelism and record.awaiting:

@@ -21,7 +21,7 @@ def wake_at_ms(job: Job) -> int | None:
         if record.deleting:
             return record.finished_at_ms
         return None if ttl_ms is None or record.expired else record.finished_at_ms + ttl_ms
-    follow_up = job.indexes.next_due if job.indexes else None
+    follow_up = job.next_follow_up
     follow_up_ms = follow_up.due_at_ms if follow_up else None
     preempt_at_ms = record.claim.preempt_at_ms if record.claim else None
     return earliest(deadline_ms(job), follow_up_ms, preempt_at_ms, record.not_before_ms)

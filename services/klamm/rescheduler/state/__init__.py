@@ -1,10 +1,11 @@
 """All that one rescheduler partition knows: its jobs, and the watches on them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from klamm.model.definitions import DEFINITION_KEYS, Definitions
+from klamm.model.definitions import Definitions
 from klamm.model.routes import Route, route_of
+from klamm.rescheduler.state import dormant
 from klamm.rescheduler.state.history import History
 from klamm.rescheduler.state.job import Job
 from klamm.rescheduler.state.old_probes import OldProbes
@@ -12,7 +13,7 @@ from klamm.rescheduler.state.suspects import Suspects
 from klamm.rescheduler.state.table import JobTable
 from klamm.rescheduler.state.watches import Watches
 from klamm_schemas.codec import decode
-from klamm_schemas.private.progress import WATCH_KEY, StoredJob, WatchRecord
+from klamm_schemas.private.progress import WATCH_KEY, JobRecord, StoredJob, WatchRecord
 
 
 class State:
@@ -28,6 +29,8 @@ class State:
         self.old_probes = OldProbes()
         self.history = History()
         self._last_arrival = 0
+        self.to_review: list[str] = []
+        """The uids of the restored jobs that have no timer yet."""
 
         # What a step has left to do.
         self.changed: dict[str, Job] = {}
@@ -35,28 +38,36 @@ class State:
         self.to_explain: list[tuple[Job, str | None]] = []
         """Each with the id of the request."""
 
-    def restore(self, records: Mapping[str, bytes]) -> Iterator[Job]:
-        """Yields each job as it is restored, so that the caller can shrink it before the next."""
+    def restore(self, records: Mapping[str, bytes]) -> None:
         self.definitions.restore(records)
         self.routes = self._all_routes()
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         for key, value in records.items():
-            if key.startswith(WATCH_KEY):
+            if key[0] != "~":
+                uid, _, part = key.partition("/")
+                parts[uid][part] = value
+            elif key.startswith(WATCH_KEY):
                 record = decode(WatchRecord, value)
                 self.watches.add(record)
                 self.suspects.tell([record.watch])
-            elif not key.startswith(DEFINITION_KEYS):
-                uid, part = key.split("/", 1)
-                parts[uid][part] = value
         while parts:
-            _, of_job = parts.popitem()
-            job = Job.restore(StoredJob.read(of_job))
+            self._restore_job(parts.popitem()[1])
+        self.history.restore(self.jobs.awake.values())
+
+    def _restore_job(self, parts: Mapping[str, bytes]) -> None:
+        head: dormant.Head | JobRecord
+        if found := dormant.of_stored(parts):
+            self.jobs.add_dormant(*found)
+            head, _ = found
+        else:
+            job = Job.restore(StoredJob.read(parts))
+            job.shrink()
             self.jobs.add(job)
-            if job.record.awaiting:
-                self.suspects.to_ask.append(self.suspects.add(job.record))
-            self._last_arrival = max(self._last_arrival, job.record.arrival)
-            yield job
-        self.history.restore(self.jobs.by_uid.values())
+            head = job.record
+            if head.awaiting:
+                self.suspects.to_ask.append(self.suspects.add(head))
+        self.to_review.append(head.uid)
+        self._last_arrival = max(self._last_arrival, head.arrival)
 
     def next_arrival(self, now_ms: int, after: int = 0) -> int:
         # Each partition takes its own remainder, so no two jobs of a cluster tie.

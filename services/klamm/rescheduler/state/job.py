@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from klamm.rescheduler.state import memory
-from klamm.rescheduler.state.indexes import Done, Indexes
+from klamm.rescheduler.state.indexes import Done, FollowUp, Indexes
 from klamm.runtime.interning import interned
 from klamm_schemas.codec import decode, encode_changes
 from klamm_schemas.private.progress import JobRecord, StoredJob, selected_in
@@ -16,6 +16,16 @@ from klamm_schemas.queue import PriorityClass
 _NO_LABELS: dict[str, str] = {}
 
 
+class Listing(Struct, frozen=True, gc=False):
+    """What the table finds and counts a job by."""
+
+    queue: str | None
+    """None once it has finished."""
+    status: tuple[str, str]
+    """Its state and its reason."""
+    is_deleting: bool = False
+
+
 class Job:
     __slots__ = (
         "_done",
@@ -23,10 +33,10 @@ class Job:
         "_labels",
         "expected_ms",
         "is_outcome_open",
+        "listing",
         "pauses",
         "record",
         "spec",
-        "wake_at_ms",
     )
 
     def __init__(self, record: JobRecord, spec: JobSpec) -> None:
@@ -42,7 +52,8 @@ class Job:
         """Whether an attempt's end decided the outcome within the step that is under way."""
         self.pauses = 0
         """The ends in this step for which the scheduler waits to hear what follows."""
-        self.wake_at_ms: int | None = None
+        self.listing: Listing
+        """As the table has it."""
         self.expected_ms: int | None = None
         """How long an attempt is expected to run, as of the step that is under way."""
 
@@ -72,6 +83,18 @@ class Job:
             self._indexes.live = dict.fromkeys(range(self.record.next_index), 1)
         return self._indexes
 
+    @property
+    def backing_off(self) -> int:
+        return self._indexes.backing_off if self._indexes else 0
+
+    @property
+    def outgrown(self) -> int:
+        return self._indexes.outgrown if self._indexes else 0
+
+    @property
+    def next_follow_up(self) -> FollowUp | None:
+        return self._indexes.next_due if self._indexes else None
+
     def starting_indexes(self) -> Indexes:
         """For a caller that is about to ask for attempts, which may be the job's first."""
         self._indexes = self.indexes or Indexes(self.record, self.spec)
@@ -80,8 +103,9 @@ class Job:
     @property
     def live(self) -> int:
         """How many attempts were asked for and have not ended."""
-        indexes = self._indexes or self.indexes
-        return len(indexes.live) if indexes else 0
+        if self._indexes:
+            return len(self._indexes.live)
+        return self.record.next_index if self.record.finished_at_ms is None else 0
 
     @property
     def remaining(self) -> int:
@@ -131,6 +155,18 @@ class Job:
         return self.record.finished_at_ms is not None
 
     @property
+    def only_waits(self) -> bool:
+        """Whether its record and its spec say all, and only a message or a timer can move it."""
+        record = self.record
+        is_busy = record.running or record.outcome or self._indexes
+        return not (is_busy or record.awaited_class or record.awaiting)
+
+    def new_listing(self) -> Listing:
+        record = self.record
+        queue = record.queue if record.finished_at_ms is None else None
+        return Listing(queue, (record.state, record.reason), record.deleting)
+
+    @property
     def next_memory_milli(self) -> int | None:
         """What an index that runs out of memory now may ask for next."""
         growth = self.spec.rules.memory_growth
@@ -160,7 +196,7 @@ class Job:
     def take_unsaved(self) -> dict[str, object | None]:
         """The records to store at the end of a step that has changed the job, by key."""
         unsaved: dict[str, object | None] = {}
-        if self._indexes:
+        if self._indexes and self._indexes.unsaved:
             unsaved.update(self._indexes.unsaved)
             self._indexes.unsaved.clear()
         unsaved[f"{self.record.uid}/job"] = self.record

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from klamm.runtime.core import RESCHEDULER, Batch
-from klamm.scheduler.handlers import leases, quarantine
+from klamm.scheduler.handlers import leases, quarantine, standbys
 from klamm.scheduler.policy import measurements
 from klamm.scheduler.state import State
 from klamm.scheduler.state.executors import Executor
@@ -27,33 +27,38 @@ def on_delay(executor: Executor, delay: Delay, batch: Batch) -> None:
         uid, index, number = delay.attempt
         node, cause = placement.record.node, delay.cause[:_LONGEST_MESSAGE]
         delayed = Delayed(uid=uid, index=index, number=number, node=node, cause=cause)
-        batch.send(RESCHEDULER, placement.job.work.job_id, delayed)
+        batch.send(RESCHEDULER, placement.job.job_id, delayed)
 
 
 def on_start(state: State, executor: Executor, start: Start, batch: Batch) -> None:
-    placement = executor.placements.get(start.attempt)
+    placement = executor.leased(start.attempt)
     if placement is None or placement.job is None or placement.record.started_at_ms is not None:
         return
     record = placement.record
     record.started_at_ms = _believable_ms(start.at_ms, batch.now_ms)
-    batch.put(leases.placement_key(executor, start.attempt), record)
+    batch.put(placement.key, record)
     started = m.Started(*start.attempt, record.node, record.started_at_ms)
-    batch.send(RESCHEDULER, placement.job.work.job_id, started)
+    batch.send(RESCHEDULER, placement.job.job_id, started)
     quarantine.on_success(state, executor, placement, "start", batch)
 
 
 def on_end(state: State, executor: Executor, end: End, batch: Batch) -> None:
     """The executor itself says that the attempt is over."""
-    placement = executor.placements.get(end.attempt)
+    placement = executor.leased(end.attempt)
     if placement:
         was_given_up = placement.job is None
     else:
         # Not `stopped`, which an executor also says of an attempt that it has never had.
         was_given_up = end.state == "lost"
     if was_given_up and (job := state.jobs.get(end.attempt.uid)):
-        batch.send(RESCHEDULER, job.work.job_id, m.Gone(*end.attempt))
+        batch.send(RESCHEDULER, job.job_id, m.Gone(*end.attempt))
     if placement is None:
         return
+    if placement.record.is_standby:
+        _end(state, executor, placement, end, None, batch)
+        return
+    if placement.job and placement.job.work.is_sweep:
+        standbys.note_end(placement.job, placement, end)
     is_returned = end.state == "lost" and placement.record.started_at_ms is None
     if end.state == "succeeded":
         quarantine.on_success(state, executor, placement, "run", batch)
@@ -64,6 +69,7 @@ def on_end(state: State, executor: Executor, end: End, batch: Batch) -> None:
             end = replace(end, state="lost", message=f"its node is known to be bad: {cause}")
             is_returned = True
     _end(state, executor, placement, end, None, batch, is_returned=is_returned)
+    standbys.hand_over(state, executor, placement, end, batch)
 
 
 def give_up(
@@ -85,15 +91,12 @@ def _end(
     is_returned: bool = False,
 ) -> None:
     attempt, record, job = placement.attempt, placement.record, placement.job
-    held_until_ms = placement.by_own_clock(end.at_ms)
-    if job and (
-        past_use := state.pools[job.work.pool].past_uses.changing(job.demand.queue, batch.now_ms)
-    ):
-        past_use.end(record.resources_milli, held_until_ms, batch.now_ms)
+    if not record.is_standby:
+        # A successor is counted from now, so its room is this attempt's until then.
+        held_until_ms = batch.now_ms if end.successor else placement.by_own_clock(end.at_ms)
+        _stop_counting(state, executor, placement, held_until_ms, batch.now_ms)
     state.remove_placement(executor, placement)
-    if state.meters:
-        state.meters.end(executor.record.pool, record, held_until_ms, batch.now_ms)
-    batch.delete(leases.placement_key(executor, attempt))
+    batch.delete(placement.key)
     if record.stop_as is None:
         leases.write(executor, str(attempt), None, batch)
     if job is None:
@@ -104,7 +107,7 @@ def _end(
     ended_as, message = end.state, end.message[:_LONGEST_MESSAGE]
     if ended_as == "stopped":
         # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
-        ended_as = record.stop_as or "lost"
+        ended_as = record.stop_as or ("stopped" if record.is_standby else "lost")
         message = record.stop_cause or message
     if job.needs.gang and job.placements and ended_as != "succeeded":
         how = "failed" if ended_as == "failed" else f"was {ended_as}"
@@ -128,9 +131,19 @@ def _end(
         cause=end.cause if ended_as == "failed" else None,
         usage=measurements.believable_usage(end.usage),
         result=end.result if ended_as == "succeeded" else None,
-        is_paused=ended_as == "succeeded" and _pause(state, job, placement),
+        is_paused=ended_as == "succeeded" and not job.standbys and _pause(state, job, placement),
     )
-    batch.send(RESCHEDULER, job.work.job_id, ended)
+    batch.send(RESCHEDULER, job.job_id, ended)
+
+
+def _stop_counting(
+    state: State, executor: Executor, placement: Placement, held_until_ms: int, now_ms: int
+) -> None:
+    record, job, pool = placement.record, placement.job, executor.record.pool
+    if job and (past_use := state.pools[pool].past_uses.changing(job.demand.queue, now_ms)):
+        past_use.end(record.resources_milli, held_until_ms, now_ms)
+    if state.meters:
+        state.meters.end(pool, record, held_until_ms, now_ms)
 
 
 def _believable_ms(at_ms: int, now_ms: int) -> int:

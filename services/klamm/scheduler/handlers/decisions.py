@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from klamm.runtime.core import Batch, Clock
-from klamm.scheduler.handlers import leases, proposals, requests
+from klamm.scheduler.handlers import leases, proposals, requests, standbys
 from klamm.scheduler.policy.cycle import (
     Cycle,
     Decision,
@@ -49,6 +49,7 @@ def schedule(state: State, pool: Pool, clock: Clock, batch: Batch) -> None:
     cycle = Cycle(pool, batch.now_ms)
     budget = _carry_out(state, pool, cycle.decisions(), budget, batch)
     if budget > 0 and not (cycle.has_moved_holds or pool.has_moved_jobs):
+        standbys.top_up(state, pool, batch)
         del state.changed_pools[pool.name]
 
 
@@ -67,7 +68,7 @@ def _carry_out(
     for decision in decisions:
         match decision:
             case Place(job, assignments):
-                if line := pool.line_of(job):
+                if line := job.line:
                     line.served_at_ms = batch.now_ms
                     for cohort in line.queue.cohorts:
                         cohort.served_at_ms = batch.now_ms

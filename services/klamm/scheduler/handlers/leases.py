@@ -6,6 +6,8 @@ attempt gone, or is lost, so room is never given away while a process may still 
 
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from klamm.runtime.core import Batch
 from klamm.scheduler.policy.placement import Assignment
 from klamm.scheduler.state import State, spans
@@ -33,32 +35,78 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
         gang = Gang(needs.gang, leader.address or leader.name, _leader_port(job, pool))
     for node, gpus in assignments:
         executor = state.executors.registered(address_of(pool.name, node.key.executor))
-        attempt = _take_attempt(job, node, pool)
-        if stray := executor.placements.get(attempt):
-            # Its executor has claimed to have it, before it was leased.
-            state.remove_placement(executor, stray)
-        if not executor.leases_by_job[job.uid]:
-            describe_job(executor, job, batch)
         generation = executor.record.generation
-        row = decode(Row, job.work.rows[attempt.index]) if job.work.rows else None
-        leased = Lease(generation=generation, node=node.spec.name, gpus=gpus, gang=gang, row=row)
-        write(executor, str(attempt), leased, batch)
-        record = PlacementRecord(
-            node=node.spec.name,
-            resources_milli=needs.resources_milli,
-            gpus=gpus,
-            leader_port=gang.leader_port if gang and attempt.index == 0 else None,
-            leased_at_ms=batch.now_ms,
-        )
-        if state.meters:
-            state.meters.begin(pool.name, job.demand.queue, job.work.user, record)
-        if past_use := pool.past_uses.changing(job.demand.queue, batch.now_ms):
-            past_use.begin(needs.resources_milli, batch.now_ms)
-        state.add_placement(executor, attempt, record)
-        batch.put(placement_key(executor, attempt), record)
+        leased = Lease(generation=generation, node=node.spec.name, gpus=gpus, gang=gang)
+        _lease_one(state, executor, job, _take_attempt(job, node, pool), leased, batch)
     batch.put(f"{job.uid}/demand", job.demand)
     pool.requeue(job)
     pool.set_least(job, 1)
+
+
+def lease_standbys(state: State, job: Job, node: Node, count: int, batch: Batch) -> None:
+    pool = state.pools[job.work.pool]
+    executor = state.executors.registered(address_of(pool.name, node.key.executor))
+    leased = Lease(generation=executor.record.generation, node=node.spec.name, is_standby=True)
+    for _ in range(count):
+        _lease_one(state, executor, job, _take_attempt(job, node, pool), leased, batch)
+    batch.put(f"{job.uid}/demand", job.demand)
+    pool.requeue(job)
+
+
+def give_room(state: State, executor: Executor, standby: Placement, batch: Batch) -> Placement:
+    """From now on it is a placement like any other."""
+    state.remove_placement(executor, standby)
+    record = replace(standby.record, is_standby=False, leased_at_ms=batch.now_ms)
+    return _place(state, executor, standby.attempt, record, batch)
+
+
+def start_standby(state: State, executor: Executor, standby: Placement, batch: Batch) -> None:
+    """An executor that has started it meanwhile passes over the second lease."""
+    give_room(state, executor, standby, batch)
+    leased = Lease(generation=executor.record.generation, node=standby.record.node)
+    _write_lease(executor, state.jobs[standby.attempt.uid], standby.attempt, leased, batch)
+
+
+def _write_lease(
+    executor: Executor, job: Job, attempt: AttemptId, leased: Lease, batch: Batch
+) -> None:
+    if job.work.rows:
+        leased = replace(leased, row=decode(Row, job.work.rows[attempt.index]))
+    write(executor, str(attempt), leased, batch)
+
+
+def _lease_one(
+    state: State, executor: Executor, job: Job, attempt: AttemptId, leased: Lease, batch: Batch
+) -> None:
+    if stray := executor.placements.get(attempt):
+        # Its executor has claimed to have it, before it was leased.
+        state.remove_placement(executor, stray)
+    if job.uid not in executor.leases_by_job:
+        describe_job(executor, job, batch)
+    _write_lease(executor, job, attempt, leased, batch)
+    record = PlacementRecord(
+        node=leased.node,
+        resources_milli=job.work.needs.resources_milli,
+        gpus=leased.gpus,
+        leader_port=leased.gang.leader_port if leased.gang and attempt.index == 0 else None,
+        leased_at_ms=batch.now_ms,
+        is_standby=leased.is_standby,
+    )
+    _place(state, executor, attempt, record, batch)
+
+
+def _place(
+    state: State, executor: Executor, attempt: AttemptId, record: PlacementRecord, batch: Batch
+) -> Placement:
+    job = state.jobs[attempt.uid]
+    if state.meters and not record.is_standby:
+        state.meters.begin(job.work.pool, job.demand.queue, job.work.user, record)
+    past_uses = state.pools[job.work.pool].past_uses
+    if not record.is_standby and (past_use := past_uses.changing(job.demand.queue, batch.now_ms)):
+        past_use.begin(record.resources_milli, batch.now_ms)
+    placement = state.add_placement(executor, attempt, record)
+    batch.put(placement.key, record)
+    return placement
 
 
 def _take_attempt(job: Job, node: Node, pool: Pool) -> AttemptId:
@@ -74,15 +122,16 @@ def _take_attempt(job: Job, node: Node, pool: Pool) -> AttemptId:
         index = next(willing, index)
     demand.avoid.pop(index, None)
     demand.failed_on.pop(index, None)
-    return AttemptId(job.uid, index, spans.take(demand.spans, index))
+    number, demand.spans = spans.take(demand.spans, index)
+    return AttemptId(job.uid, index, number)
 
 
 def describe_job(executor: Executor, job: Job, batch: Batch) -> None:
     """Tell the executor how to launch the job's attempts. Its leases then need not repeat that."""
     leased = LeasedJob(
-        job_id=job.work.job_id,
+        job_id=job.job_id,
         resources_milli=job.needs.resources_milli,
-        launch=job.work.launch,
+        launch=job.launch,
         queue=job.demand.queue,
     )
     write(executor, job.uid, leased, batch)
@@ -111,12 +160,7 @@ def stop_stray(state: State, executor: Executor, present: Present, batch: Batch)
 
 
 def write(executor: Executor, key: str, value: Lease | LeasedJob | None, batch: Batch) -> None:
-    address = executor.address
-    batch.publish(LEASES, f"{address}/{key}", value, route=address)
-
-
-def placement_key(executor: Executor, attempt: AttemptId) -> str:
-    return f"{attempt}/{executor.address}"
+    batch.publish(LEASES, f"{executor.address}/{key}", value, executor.address)
 
 
 def _revoke_one(
@@ -127,10 +171,11 @@ def _revoke_one(
     cause: str,
     batch: Batch,
 ) -> None:
-    state.changing_pool(executor.record.pool).mark_leaving(placement)
+    if not placement.record.is_standby:
+        state.changing_pool(executor.record.pool).mark_leaving(placement)
     placement.record.stop_as = stop_as
     placement.record.stop_cause = cause
-    batch.put(placement_key(executor, placement.attempt), placement.record)
+    batch.put(placement.key, placement.record)
     write(executor, str(placement.attempt), None, batch)
 
 

@@ -105,7 +105,7 @@ def _carry_out(
     else:
         executors.store(executor, batch)
     if order.verb == "drain" and order.at_ms is None:
-        for placement in executor.placements.values():
+        for placement in executor.all_leased():
             if (node := placement.record.node) in names:
                 reason = executor.record.reasons.get(node)
                 cause = f"node {node} was drained" + (f": {reason}" if reason else "")

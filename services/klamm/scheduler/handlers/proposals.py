@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 
-from klamm.model.backfill import arrival_ms
 from klamm.runtime.core import ADMISSION, Batch, Clock
 from klamm.scheduler.policy import proofs
 from klamm.scheduler.policy.clearing import Spot
@@ -142,8 +141,8 @@ def _job_of(proposal: Propose) -> Job:
     demand = Demand(
         queue=proposal.queue,
         priority=proposal.priority,
-        spans=[(0, proposal.attempts - 1, 1)],
+        spans=((0, proposal.attempts - 1, 1),),
         expected_ms=proposal.expected_ms,
         least=proposal.needs.least,
     )
-    return Job(proposal.uid, work, demand, waiting_since_ms=arrival_ms(proposal.arrival))
+    return Job(proposal.uid, work, demand)

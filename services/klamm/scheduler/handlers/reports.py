@@ -108,9 +108,13 @@ def _compare(
             executor.record.nodes = inventory.nodes
         executors.store(executor, batch)
     present = {item.attempt: item for item in inventory.present}
-    for attempt, placement in list(executor.placements.items()):
+    for placement in executor.all_leased():
+        attempt = placement.attempt
         # Within a generation, a lease that has not started may just not have been read yet.
         should_be_there = is_new or placement.record.started_at_ms is not None
+        if is_new and placement.record.is_standby and attempt in present:
+            # The end that would have named it went with the executor's last process.
+            leases.give_room(state, executor, placement, batch)
         if should_be_there and attempt not in present:
             cause = "its executor restarted" if is_new else "its executor no longer has it"
             seen_ms = _last_seen_ms(executor, clock)
@@ -127,7 +131,7 @@ def lose(state: State, executor: Executor, cause: str, seen_ms: int, batch: Batc
     with state.changing_nodes(executor):
         executor.record.lost_at_ms = batch.now_ms
     executors.write_registration(executor, state.executors.timeout_ms, batch)
-    for placement in list(executor.placements.values()):
+    for placement in executor.all_leased():
         attempts.give_up(state, executor, placement, cause, seen_ms, batch)
     executors.publish_samples(executor, [], batch)
     state.executors.note_news(executor, batch.now_ms)

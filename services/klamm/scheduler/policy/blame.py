@@ -28,9 +28,9 @@ def case_name(job: Job, stage: Stage) -> str:
 def try_of(job: Job, placement: Placement, stage: Stage) -> Try:
     uid, index, number = placement.attempt
     subject: object = (uid, index)
-    if stage == "start" and "$(" not in job.work.launch:
+    if stage == "start" and "$(" not in job.launch:
         # Until it has started, nothing but a variable in its command tells an attempt from others.
-        subject = (hash(job.work.launch), job.demand.queue, job.needs)
+        subject = (hash(job.launch), job.demand.queue, job.needs)
     return Try(placement.node, uid, index, number == 1, placement.record.leased_at_ms, subject)
 
 

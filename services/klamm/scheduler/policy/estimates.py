@@ -49,7 +49,7 @@ def start_ms(job: Job, pool: Pool, now_ms: int) -> int | None:
     turns = heapq.merge(*(_turns(queue, lines, pool) for queue, lines in rivals.items()))
     jobs = [turn.job for turn in islice(turns, MOST_WAITERS)]
     unlisted = 0
-    if pool.line_of(job) is None:
+    if job.line is None:
         # A job that waits in no line has been given room, which others have yet to leave.
         jobs.insert(0, job)
     elif job not in jobs:

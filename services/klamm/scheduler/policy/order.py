@@ -104,7 +104,7 @@ class FairOrder:
         """With those for which room is held."""
         pool, holds = self._pool, self._pool.holds
         holders = (each[0].job for each in (*holds.pauses.values(), *holds.earmarks.values()))
-        lines = (*holds.reservations, *filter(None, map(pool.line_of, holders)))
+        lines = (*holds.reservations, *(job.line for job in holders if job.line))
         cohorts: dict[ShareAccount, None] = {}
         for queue in (*pool.index.unindexed.values(), *(line.queue for line in lines)):
             self._join(queue)

@@ -85,7 +85,7 @@ class VictimSearch:
 
     def cause(self, victim: Victim) -> str:
         queue = self._own.name
-        job = name_job(self._job.work.job_id, self._own.definition, victim.job.demand.queue)
+        job = name_job(self._job.job_id, self._own.definition, victim.job.demand.queue)
         if self._outranks(victim.job):
             return f"{job} of queue {queue}, of priority {self._job.priority}, needed its node"
         return f"{job} needed its node, for the fair share of queue {queue}"

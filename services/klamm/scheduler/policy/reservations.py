@@ -61,7 +61,7 @@ def forecast(job: Job, pool: Pool, waited_ms: int, now_ms: int) -> tuple[Forecas
     openings = _best_openings(job, pool, now_ms)
     if not openings:
         return Forecast(now_ms, 0, {}), Counter()
-    line = pool.line_of(job)
+    line = job.line
     held = pool.holds.reservations.get(line) if line else None
     if held and not job.needs.starts_together:
         # Fresh attempts are often expected to end too soon. Following them from node to node would

@@ -54,7 +54,7 @@ def _findings(job: Job, pool: Pool, now_ms: int) -> NodeFindings:
         pool=pool.name,
         # An unschedulable job has taken its attempts back, and asks again once a node would do.
         pending=max(job.pending, job.members) if job.demand.unschedulable else job.pending,
-        place=ahead + 1 if pool.line_of(job) else None,
+        place=ahead + 1 if job.line else None,
         waiting=sum(len(line.ranks) for line in lines),
         share=dominant_share(queue.used, total) if queue else 0,
         fair_share=queue.fair_share if queue else 0,
@@ -79,11 +79,11 @@ def _fault(node: Node, job: Job, pool: Pool, now_ms: int) -> str | None:
         return "an earlier attempt failed there"
     if lack := node.room.lack(job.needs.resources_milli):
         return f"{fit.format_amount(*lack)} is not free"
-    line = pool.line_of(job)
+    line = job.line
     if line and not backfill.spare(node, line, pool.holds, now_ms):
         holder = pool.holds.binding(node, line)[0].job
         queue = pool.definition_of(holder.demand.queue)
-        return f"held for {name_job(holder.work.job_id, queue, job.demand.queue)}"
+        return f"held for {name_job(holder.job_id, queue, job.demand.queue)}"
     return None
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from msgspec.structs import replace
-
 from klamm.model.backfill import arrival_ms
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.model.timers import Timers
 from klamm.runtime.interning import interned
 from klamm.scheduler.state.executors import Executor, Executors
-from klamm.scheduler.state.jobs import Job, NodeKey, Placement
+from klamm.scheduler.state.jobs import NO_ENTRIES, Job, NodeKey, Placement
 from klamm.scheduler.state.loads import Loads
 from klamm.scheduler.state.meters import Meters
 from klamm.scheduler.state.nodes import Node
@@ -29,6 +27,9 @@ from klamm_schemas.private.records import (
     PlacementRecord,
     WorkRecord,
 )
+
+_MANY_JOBS = 3000
+"""A job that comes after so many is likely to wait long."""
 
 
 class State:
@@ -69,7 +70,7 @@ class State:
                 continue
             executor = self.executors.registered(address)
             self.add_placement(executor, AttemptId(uid, int(index), int(number)), record)
-            if self.meters:
+            if self.meters and not record.is_standby:
                 self.meters.resume(executor.record.pool, record)
         for key, value in records.items():
             if key.startswith(PAST_USE_KEY):
@@ -113,14 +114,13 @@ class State:
     # Jobs and their placements.
 
     def add_job(self, uid: str, work: Work, demand: Demand) -> Job:
-        work = replace(
-            work,
-            pool=interned(work.pool),
-            needs=interned(work.needs),
-            user=work.user and interned(work.user),
-        )
         demand.queue = interned(demand.queue)
-        job = self.jobs[uid] = Job(uid, work, demand, waiting_since_ms=arrival_ms(work.arrival))
+        demand.spans = interned(demand.spans)
+        demand.avoid = demand.avoid or NO_ENTRIES
+        demand.failed_on = demand.failed_on or NO_ENTRIES
+        job = self.jobs[uid] = Job(uid, work, demand)
+        if len(self.jobs) > _MANY_JOBS:
+            job.compress()
         if demand.least > 1:
             job.set_least(demand.least)
         pool = self.changing_pool(work.pool)
@@ -132,27 +132,38 @@ class State:
         self, executor: Executor, attempt: AttemptId, record: PlacementRecord
     ) -> Placement:
         job = None if record.stray else self.jobs[attempt.uid]
-        placement = Placement(attempt, record, NodeKey(executor.record.name, record.node), job)
+        node, key = NodeKey(executor.record.name, record.node), f"{attempt}/{executor.address}"
+        placement = Placement(attempt, record, node, job, key)
+        if job:
+            executor.leases_by_job[attempt.uid] += 1
+        if job and record.is_standby:
+            job.standbys = job.standbys or {}
+            job.standbys[attempt.index] = executor.standbys[attempt] = placement
+            return placement
         executor.placements[attempt] = placement
         self.changing_pool(executor.record.pool).add_placement(placement)
         self.loads.add(executor.address, record)
         if job:
+            job.placements = job.placements or {}
             job.placements[attempt.index] = placement
             # At least a moment after its arrival, which marks it as having had a node.
-            job.waiting_since_ms = max(record.leased_at_ms, arrival_ms(job.arrival) + 1)
-            executor.leases_by_job[attempt.uid] += 1
+            job.leased_at_ms = max(record.leased_at_ms, arrival_ms(job.arrival) + 1)
         return placement
 
     def remove_placement(self, executor: Executor, placement: Placement) -> None:
-        attempt = placement.attempt
-        del executor.placements[attempt]
-        self.changing_pool(executor.record.pool).remove_placement(placement)
-        self.loads.remove(executor.address, placement.record)
-        if placement.job:
-            del placement.job.placements[attempt.index]
+        attempt, job = placement.attempt, placement.job
+        if job:
             executor.leases_by_job[attempt.uid] -= 1
             if not executor.leases_by_job[attempt.uid]:
                 del executor.leases_by_job[attempt.uid]
+        if job and placement.record.is_standby:
+            del job.standbys[attempt.index], executor.standbys[attempt]
+            return
+        del executor.placements[attempt]
+        self.changing_pool(executor.record.pool).remove_placement(placement)
+        self.loads.remove(executor.address, placement.record)
+        if job:
+            del job.placements[attempt.index]
 
     # Nodes.
 

@@ -16,6 +16,7 @@ _LOST_KEPT_MS = 24 * 3600 * 1000
 class Executor:
     record: ExecutorRecord
     placements: dict[AttemptId, Placement] = field(default_factory=dict)
+    standbys: dict[AttemptId, Placement] = field(default_factory=dict)
     leases_by_job: Counter[str] = field(default_factory=Counter)
     last_report_at_ms: int = 0
     """When its latest report was read. It is 0 if none has been since the restore."""
@@ -23,10 +24,16 @@ class Executor:
     """Of that report."""
     may_have_samples: bool = True
     """In the catalog, which a restore does not read."""
+    address: str = field(init=False)
 
-    @property
-    def address(self) -> str:
-        return address_of(self.record.pool, self.record.name)
+    def __post_init__(self) -> None:
+        self.address = address_of(self.record.pool, self.record.name)
+
+    def leased(self, attempt: AttemptId) -> Placement | None:
+        return self.placements.get(attempt) or self.standbys.get(attempt)
+
+    def all_leased(self) -> list[Placement]:
+        return [*self.placements.values(), *self.standbys.values()]
 
     @property
     def is_lost(self) -> bool:

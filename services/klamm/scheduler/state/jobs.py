@@ -1,22 +1,31 @@
 """A job, and its attempts that are on nodes."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from klamm.compression import compress, decompress
 from klamm.model.backfill import Length, arrival_ms
 from klamm.model.run_times import expected_end_ms
+from klamm.runtime.interning import interned
 from klamm_schemas.codec import decode
 from klamm_schemas.private.leases import AttemptId
 from klamm_schemas.private.messages import Work
 from klamm_schemas.private.records import Demand, PlacementRecord
 from klamm_schemas.private.spec import Needs
 
+if TYPE_CHECKING:
+    from klamm.scheduler.state.queues import Line, Shape
+
 NO_NODES: frozenset[str] = frozenset()
+NO_ENTRIES: dict[Any, Any] = {}
+"""Stands in for each job's own empty dictionaries. Replace it, and never add to it."""
 
 _LONGEST_PROGRAM = 100
+_SHORT_LAUNCH = 200
 
 
 class _Command(Struct):
@@ -41,27 +50,74 @@ class Rank(Struct, frozen=True, order=True, gc=False):
     uid: str
 
 
-@dataclass(slots=True, eq=False)
 class Job:
-    uid: str
-    work: Work
-    demand: Demand
-    placements: dict[int, "Placement"] = field(default_factory=dict)
-    """By index."""
-    waiting_since_ms: int = 0
-    """When it arrived, or last got a node."""
-    run_times_ms: tuple[int, ...] = ()
-    """Of its last attempts. A sweep that has asked for all at once sends no new prediction."""
-    avoided: frozenset[str] = NO_NODES
-    """The names of the nodes that all its waiting attempts keep off: they have failed there, or
-    would not be over before a drain."""
-    _program: str | None = None
+    """A pool may have a million that wait, so each holds only what sets it apart."""
+
+    __slots__ = (
+        "_id_and_launch",
+        "_program",
+        "arrival",
+        "avoided",
+        "demand",
+        "leased_at_ms",
+        "line",
+        "placements",
+        "run_times_ms",
+        "shape",
+        "short_runs_ms",
+        "standbys",
+        "uid",
+        "work",
+    )
+
+    def __init__(self, uid: str, work: Work, demand: Demand, leased_at_ms: int = 0) -> None:
+        self.uid = uid
+        self.arrival = work.arrival
+        self._id_and_launch: Sequence[str] | bytes = work.job_id, work.launch
+        common = replace(work, job_id="", arrival=0, launch="")
+        self.work = common if work.rows else interned(common)
+        """Without those three, so that the jobs of one kind share it."""
+        self.demand = demand
+        self.placements: dict[int, Placement] = NO_ENTRIES
+        self.standbys: dict[int, Placement] = NO_ENTRIES
+        """Both go by index."""
+        self.short_runs_ms: tuple[int, ...] = ()
+        """Of its last attempts, back to the first that was not short or did not succeed."""
+        self.leased_at_ms = leased_at_ms
+        """When it last got a node, if it has."""
+        self.run_times_ms: tuple[int, ...] = ()
+        """Of its last attempts. A sweep that has asked for all at once sends no new prediction."""
+        self.avoided = NO_NODES
+        """The names of the nodes that all its waiting attempts keep off: they have failed there, or
+        would not be over before a drain."""
+        self.shape: Shape | None = None
+        """Its pool sets this while it waits for room or is unschedulable."""
+        self.line: Line | None = None
+        self._program: str | None = None
+
+    @property
+    def job_id(self) -> str:
+        return self._decompressed()[0]
+
+    @property
+    def launch(self) -> str:
+        return self._decompressed()[1]
+
+    def compress(self) -> None:
+        """Its id and its launch are not needed while it only waits."""
+        if len(self.launch) > _SHORT_LAUNCH:
+            self._id_and_launch = compress(f"{self.job_id}\n{self.launch}".encode())
+
+    def _decompressed(self) -> Sequence[str]:
+        if isinstance(self._id_and_launch, bytes):
+            self._id_and_launch = decompress(self._id_and_launch).decode().split("\n", 1)
+        return self._id_and_launch
 
     @property
     def program(self) -> str:
         """The first word of its command, and its image."""
         if self._program is None:
-            launch = decode(_Command, self.work.launch or "{}")
+            launch = decode(_Command, self.launch or "{}")
             command = launch.command or []
             words = command.split() if isinstance(command, str) else command
             # Not a variable that is set before it, whose value is none of other users' business.
@@ -79,12 +135,13 @@ class Job:
         return self.demand.priority
 
     @property
-    def arrival(self) -> int:
-        return self.work.arrival
+    def waiting_since_ms(self) -> int:
+        """When it arrived, or last got a node."""
+        return self.leased_at_ms or arrival_ms(self.arrival)
 
     @property
     def has_had_a_node(self) -> bool:
-        return self.waiting_since_ms != arrival_ms(self.work.arrival)
+        return self.waiting_since_ms != arrival_ms(self.arrival)
 
     @property
     def length(self) -> Length:
@@ -93,7 +150,7 @@ class Job:
 
     @property
     def rank(self) -> Rank:
-        return Rank(-self.demand.priority, self.work.arrival, self.uid)
+        return Rank(-self.demand.priority, self.arrival, self.uid)
 
     @property
     def pending(self) -> int:
@@ -113,13 +170,15 @@ class Job:
 
 @dataclass(slots=True, eq=False)
 class Placement:
-    """An attempt that takes room on a node."""
+    """An attempt that takes room on a node, or that stands by there."""
 
     attempt: AttemptId
     record: PlacementRecord
     node: NodeKey
     job: Job | None
     """None for a stray, which is an attempt that exists although it has no lease."""
+    key: str
+    """Of its record."""
 
     @property
     def is_leaving(self) -> bool:

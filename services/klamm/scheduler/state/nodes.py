@@ -74,17 +74,29 @@ class Nodes:
         self.total: Counter[str] = Counter()
         """Their resources together."""
         self.unbroken_gpus = 0
-        self._by_slack: SortedList[Slack] = SortedList()
+        self._sorted: SortedList[Slack] = SortedList()
+        self._unsorted: dict[Node, Slack] = {}
+        """The nodes whose room has changed since the last search, each as it is still sorted."""
+
+    @property
+    def _by_slack(self) -> SortedList[Slack]:
+        while self._unsorted:
+            node, before = self._unsorted.popitem()
+            self._sorted.remove(before)
+            self._sorted.add(node.slack)
+        return self._sorted
 
     def add(self, node: Node) -> None:
         self.by_key[node.key] = node
         self.total.update(dict(node.spec.resources_milli))
-        self._index(node)
+        self._sorted.add(node.slack)
+        self.unbroken_gpus += node.unbroken_gpus
 
     def remove(self, key: NodeKey) -> None:
         node = self.by_key.pop(key)
         self.total.subtract(dict(node.spec.resources_milli))
-        self._unindex(node)
+        self._by_slack.remove(node.slack)
+        self.unbroken_gpus -= node.unbroken_gpus
 
     def add_placement(self, placement: Placement) -> None:
         """An attempt can be on a node that is not open, and then takes nobody's room."""
@@ -162,14 +174,8 @@ class Nodes:
         return (self.by_key[key] for key in keys if key.name not in without)
 
     def _take(self, node: Node, placement: Placement, sign: int) -> None:
-        self._unindex(node)
-        node.room.take(placement.record.resources_milli, placement.record.gpus, sign)
-        self._index(node)
-
-    def _index(self, node: Node) -> None:
-        self._by_slack.add(node.slack)
-        self.unbroken_gpus += node.unbroken_gpus
-
-    def _unindex(self, node: Node) -> None:
-        self._by_slack.remove(node.slack)
+        if node not in self._unsorted:
+            self._unsorted[node] = node.slack
         self.unbroken_gpus -= node.unbroken_gpus
+        node.room.take(placement.record.resources_milli, placement.record.gpus, sign)
+        self.unbroken_gpus += node.unbroken_gpus

@@ -12,6 +12,7 @@ from klamm.model.budgets import drawn_on
 from klamm.model.definitions import Definitions
 from klamm.model.numbers import earliest
 from klamm.model.run_times import predict_ms, remember
+from klamm.runtime.errors import InvariantError
 from klamm.scheduler.state.drains import PlannedDrains
 from klamm.scheduler.state.evidence import Evidence
 from klamm.scheduler.state.holds import Hold, Holds
@@ -22,8 +23,9 @@ from klamm.scheduler.state.queues import Line, LineKind, PoolQueue, Shape
 from klamm.scheduler.state.recent_shapes import RecentShapes
 from klamm.scheduler.state.retries import Retries
 from klamm.scheduler.state.shares import Shares
+from klamm.scheduler.state.spans import Spans
 from klamm.scheduler.state.waiting_index import WaitingIndex
-from klamm_schemas.private.messages import Span, Wait
+from klamm_schemas.private.messages import Wait
 from klamm_schemas.private.proposals import Propose
 from klamm_schemas.private.spec import Amounts, Needs
 from klamm_schemas.queue import Queue
@@ -59,8 +61,6 @@ class Pool:
         self.past_uses = PastUses(name, definitions, self.shares, self._held_by)
         self.index = WaitingIndex(self.shares.top)
         self._shapes: dict[tuple[Needs, frozenset[str]], Shape] = {}
-        self._shape_of: dict[Job, Shape] = {}
-        self._line_of: dict[Job, Line] = {}
         self._to_review: dict[Job, None] = {}
         self.has_moved_jobs = False
         """Whether a job has changed its line, so that a cycle under way may have missed it."""
@@ -120,7 +120,7 @@ class Pool:
         if spent == self.past_uses.spent.get(queue, ()):
             return
         self.past_uses.spent[queue] = spent
-        for job, shape in self._shape_of.items():
+        for job, shape in self._enqueued():
             if job.demand.queue == queue:
                 self._update_line(job, shape)
 
@@ -159,13 +159,13 @@ class Pool:
             shape = self._shapes[needs, too_late] = Shape(needs, unschedulable, too_late=too_late)
             self.open_shapes.add(shape)
         shape.jobs[job.uid] = job
-        self._shape_of[job] = shape
+        job.shape = shape
         if shape.unschedulable or demand.unschedulable:
             self._to_review[job] = None
         self._update_line(job, shape)
 
     def dequeue(self, job: Job) -> None:
-        shape = self._shape_of.pop(job, None)
+        shape, job.shape = job.shape, None
         if shape is None:
             return
         self._leave_line(job)
@@ -179,11 +179,11 @@ class Pool:
     def requeue(self, job: Job) -> None:
         """Some of its waiting attempts have been leased or promised room, or lost a promise."""
         if job.demand.spans:
-            self._update_line(job, self._shape_of[job])
+            self._update_line(job, _shape_of(job))
         else:
             self.dequeue(job)
 
-    def set_demand(self, job: Job, spans: list[Span], queue: str, priority: int) -> None:
+    def set_demand(self, job: Job, spans: Spans, queue: str, priority: int) -> None:
         demand = job.demand
         is_moving = (queue, priority) != (demand.queue, demand.priority)
         # A job that only asks for more stays in its line, which may have the reservation.
@@ -205,14 +205,22 @@ class Pool:
         job.set_least(least)
         self.enqueue(job)
 
-    def line_of(self, job: Job) -> Line | None:
-        return self._line_of.get(job)
+    def only_waiting_job(self) -> Job | None:
+        """None unless exactly one job waits for room."""
+        if len(self.waiting) != 1:
+            return None
+        (queue,) = self.waiting.values()
+        line = next(iter(queue.lines.values()))
+        return line.head if len(queue.lines) == len(line.ranks) == 1 else None
+
+    def _enqueued(self) -> list[tuple[Job, Shape]]:
+        return [(job, shape) for shape in self._shapes.values() for job in shape.jobs.values()]
 
     def follow_drains(self, now_ms: int) -> None:
         """As a drain comes nearer, its node is too late for ever shorter jobs."""
         if not self.drains.advance(now_ms):
             return
-        for job, shape in list(self._shape_of.items()):
+        for job, shape in self._enqueued():
             if shape.too_late is not self.drains.too_late_for(job.work.runtime_ms):
                 self.dequeue(job)
                 self.enqueue(job)
@@ -225,7 +233,7 @@ class Pool:
             self.changed_queues.update(self.queues)
             self.retries.note_nodes_changed()
             for job in list(self.retries.jobs):
-                self._update_line(job, self._shape_of[job])
+                self._update_line(job, _shape_of(job))
             for shape in self._shapes.values():
                 unschedulable = self.nodes.why_unschedulable_in_time(shape.needs, shape.too_late)
                 if unschedulable != shape.unschedulable:
@@ -233,7 +241,7 @@ class Pool:
                     self._to_review |= dict.fromkeys(shape.jobs.values())
         while self._to_review:
             job, _ = self._to_review.popitem()
-            yield job, self._shape_of[job].unschedulable
+            yield job, _shape_of(job).unschedulable
 
     def _move(self, job: Job, queue: str, priority: int) -> None:
         staying = [placement for placement in job.placements.values() if not placement.is_leaving]
@@ -249,14 +257,14 @@ class Pool:
             return
         if job.demand.failed_on or job.avoided or shape.too_late:
             self._update_avoided(job, shape)
-        if job in self._line_of:
+        if job.line:
             return
         queue = self.waiting[job.demand.queue] = self.changing_queue(job.demand.queue)
         length_class = run_time_class(job.demand.expected_ms)
         kind = LineKind(shape, job.work.runtime_ms, length_class, job.avoided)
         if kind not in queue.lines:
             queue.lines[kind] = Line(queue, kind)
-        line = self._line_of[job] = queue.lines[kind]
+        line = job.line = queue.lines[kind]
         line.ranks.add(job.rank)
 
     def _wants_room(self, job: Job) -> bool:
@@ -279,7 +287,7 @@ class Pool:
             self.has_moved_jobs = True
 
     def _leave_line(self, job: Job) -> None:
-        line = self._line_of.pop(job, None)
+        line, job.line = job.line, None
         if line is None:
             return
         line.ranks.remove(job.rank)
@@ -366,3 +374,9 @@ class Pool:
         for hold in list(self.holds.on.get(self.nodes.by_key[key], ())):
             self.remove_hold(hold)
         self.nodes.remove(key)
+
+
+def _shape_of(job: Job) -> Shape:
+    if job.shape is None:
+        raise InvariantError(f"job {job.uid} does not wait in its pool")
+    return job.shape

@@ -42,10 +42,9 @@ class RecentShapes:
 
     def note(self, resources_milli: Amounts) -> None:
         """Call this for each new job."""
-        shape = GpuShape.of(resources_milli)
-        if not shape.gpu:
+        if not dict(resources_milli).get(GPU):
             return
-        self._recent.append(shape)
+        self._recent.append(GpuShape.of(resources_milli))
         self._uncounted += 1
         # Not each time, since that empties the cache.
         if self._uncounted * 4 >= len(self._recent):

@@ -1,30 +1,30 @@
-"""Sorted lists of attempts by range."""
+"""Attempts by range, sorted."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from klamm_schemas.private.messages import Span
 
+Spans = tuple[Span, ...]
 
-def indexes(spans: list[Span]) -> Iterator[int]:
+
+def indexes(spans: Spans) -> Iterator[int]:
     for first, last, _ in spans:
         yield from range(first, last + 1)
 
 
-def take(spans: list[Span], index: int) -> int:
-    """Remove the attempt of an index, which is one of the lowest. Returns its number."""
+def take(spans: Spans, index: int) -> tuple[int, Spans]:
+    """Returns the number of an index's attempt, which is one of the lowest, and the others."""
     position = 0
     while spans[position][1] < index:
         position += 1
-    first, last, number = spans.pop(position)
-    if index < last:
-        spans.insert(position, (index + 1, last, number))
-    if first < index:
-        spans.insert(position, (first, index - 1, number))
-    return number
+    first, last, number = spans[position]
+    below = ((first, index - 1, number),) if first < index else ()
+    above = ((index + 1, last, number),) if index < last else ()
+    return number, spans[:position] + below + above + spans[position + 1 :]
 
 
-def split(spans: list[Span], indexes: Iterable[int]) -> tuple[list[Span], list[Span]]:
+def split(spans: Spans, indexes: Iterable[int]) -> tuple[Spans, Spans]:
     """Returns the attempts at other indexes, and those at these."""
     wanted = sorted(indexes)
     kept: list[Span] = []
@@ -37,4 +37,4 @@ def split(spans: list[Span], indexes: Iterable[int]) -> tuple[list[Span], list[S
             first = index + 1
         if first <= last:
             kept.append((first, last, number))
-    return kept, taken
+    return tuple(kept), tuple(taken)

@@ -106,7 +106,7 @@ def _records(hold: Hold) -> Iterator[tuple[NodeKey, HoldRecord]]:
             kind=cast(StoredHoldKind, hold.kind),
             attempts=attempts,
             uid=job.uid,
-            work=replace(job.work, launch="", rows=()),
+            work=replace(job.work, job_id=job.job_id, arrival=job.arrival, rows=()),
             queue=job.demand.queue,
             priority=job.priority,
             waiting_since_ms=job.waiting_since_ms,
@@ -131,4 +131,4 @@ def _victims(record: HoldRecord, node: Node) -> list[Placement]:
 
 def _job_of(record: HoldRecord) -> Job:
     demand = Demand(queue=record.queue, priority=record.priority)
-    return Job(record.uid, record.work, demand, waiting_since_ms=record.waiting_since_ms)
+    return Job(record.uid, record.work, demand, leased_at_ms=record.waiting_since_ms)

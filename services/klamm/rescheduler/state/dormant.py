@@ -1,0 +1,50 @@
+"""A job that only waits, as the JSON of its `JobRecord` and its `JobSpec` on two lines."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from klamm.compression import compress, decompress
+from klamm.rescheduler.state.job import Job
+from klamm_schemas.codec import decode, encode
+from klamm_schemas.private.progress import JobRecord, Outcome, StoredJob
+from klamm_schemas.private.spec import JobSpec
+
+_PARTS_OF_EVERY_JOB = {"job", "plan", "spec"}
+
+
+class Head(Struct, gc=False):
+    """What a restore must know of a `JobRecord` at once."""
+
+    version: Literal[1]
+    job_id: str
+    uid: str
+    queue: str
+    arrival: int
+    state: str = "queued"
+    reason: str = ""
+    outcome: Outcome | None = None
+    awaiting: tuple[str, ...] = ()
+    awaited_class: str | None = None
+    run_times_ms: tuple[int, ...] = ()
+
+
+def of_job(job: Job) -> bytes:
+    return compress(encode(job.record) + b"\n" + encode(replace(job.spec, labels=job.labels)))
+
+
+def of_stored(parts: Mapping[str, bytes]) -> tuple[Head, bytes] | None:
+    """None unless the job only waits. It is not compressed yet, since a restore is in a hurry."""
+    if parts.keys() != _PARTS_OF_EVERY_JOB:
+        return None
+    head = decode(Head, parts["job"])
+    if head.outcome or head.awaiting or head.awaited_class or head.run_times_ms:
+        return None
+    return head, b"\n".join((parts["job"], parts["plan"]))
+
+
+def to_job(records: bytes) -> Job:
+    record, _, spec = decompress(records).partition(b"\n")
+    return Job.restore(StoredJob(decode(JobRecord, record), decode(JobSpec, spec)))
