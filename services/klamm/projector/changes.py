@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
+from klamm.compression import decompress
 from klamm.runtime.core import Record
+from klamm.view import job_hash
 from klamm.view.counts import counter_of
 from klamm.view.history import SPAN_MS, STEP_MS
 from klamm.view.keys import Keys
@@ -21,8 +22,9 @@ from klamm_schemas.private.schedules import SCHEDULE_KEY, is_of_record
 
 _DELETED_KEPT_S = 600
 _EXPLANATION_KEPT_S = 30
+_MSGPACK_STRING = b"\xdb"
 
-Change = tuple[str, ...]
+Change = tuple[str | Raw, ...]
 """A Redis command, JOB, LINK, UNLIST, COUNT or CURRENT. All text, since Lua rounds numbers."""
 
 APPLY = f"""{COUNT_EVICTIONS}
@@ -101,13 +103,13 @@ class _EventHead(Struct):
     number: int = 0
 
 
-def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
+def of_progress(keys: Keys, records: Sequence[Record], compresses: bool = False) -> list[Change]:
     changes: list[Change] = []
-    jobs: dict[str, dict[str, str]] = defaultdict(dict)
+    jobs: dict[str, dict[str, bytes]] = defaultdict(dict)
     # Of a job's tombstones only one counts, so that its last status stays whole.
-    kept = (r for r in records if r.value is not None or b"/index/" in (r.key or b""))
-    for key, value in _latest(kept).items():
-        uid, _, part = key.partition("/")
+    latest = {r.key: r.value for r in records if r.value or b"/index/" in (r.key or b"")}
+    for key, value in latest.items():
+        uid, _, part = (key or b"").decode().partition("/")
         if uid.startswith("~"):
             continue
         if value is None:
@@ -119,11 +121,13 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
             changes += _link(keys, uid, plan)
         elif part.startswith("result/"):
             index, number = decode(_ResultHead, value).index, int(part.removeprefix("result/"))
-            changes.append(("ZADD", keys.results(uid), str(index), f"{number:010d}:{value}"))
+            changes.append(
+                ("ZADD", keys.results(uid), str(index), f"{number:010d}:{value.decode()}")
+            )
         else:
-            changes.append(("HSET", keys.job(uid), part, value))
+            changes.append(("HSET", keys.job(uid), part, value.decode()))
     for uid, parts in jobs.items():
-        job, fields = keys.job(uid), chain.from_iterable(parts.items())
+        job, fields = keys.job(uid), _fields(job_hash.compressed(parts) if compresses else parts)
         if "job" not in parts:
             changes.append(("HSET", job, *fields))
             continue
@@ -143,8 +147,8 @@ def of_progress(keys: Keys, records: Sequence[Record]) -> list[Change]:
 
 def of_stored_job(keys: Keys, record: bytes, plan: bytes) -> list[Change]:
     """Counts and links a job that the view already has."""
-    head = decode(_JobHead, record)
-    return [_count(head), *_link(keys, head.uid, plan.decode())]
+    head = decode(_JobHead, decompress(record))
+    return [_count(head), *_link(keys, head.uid, job_hash.plan_in(plan))]
 
 
 def of_events(keys: Keys, records: Iterable[Record]) -> list[Change]:
@@ -240,13 +244,21 @@ def of_being_current(ago_s: float) -> Change:
     return "CURRENT", str(int(ago_s * 1000))
 
 
-def _without_rows(plan: str) -> str:
+def _fields(values: dict[str, bytes]) -> list[str | Raw]:
+    """Lua's MessagePack knows no binary type, but takes any bytes as a string."""
+    fields: list[str | Raw] = []
+    for name, value in values.items():
+        fields += name, Raw(_MSGPACK_STRING + len(value).to_bytes(4) + value)
+    return fields
+
+
+def _without_rows(plan: bytes) -> bytes:
     """Every list and summary reads a plan. The rows may take a megabyte, and the spec has them."""
-    if '"rows":["' not in plan:
+    if b'"rows":["' not in plan:
         return plan
     fields = decode(dict[str, Raw], plan)
     fields.pop("rows", None)
-    return encode(fields).decode()
+    return encode(fields)
 
 
 def _hash_of(keys: Keys, catalog_key: str) -> str:
@@ -255,8 +267,8 @@ def _hash_of(keys: Keys, catalog_key: str) -> str:
     return keys.samples if catalog_key.startswith(SAMPLES_KEY) else keys.catalog
 
 
-def _link(keys: Keys, uid: str, plan: str) -> list[Change]:
-    entries = [f"{link}/{uid}" for link in links_of(plan)]
+def _link(keys: Keys, uid: str, plan: bytes) -> list[Change]:
+    entries = [f"{link}/{uid}" for link in links_of(plan.decode())]
     return [("LINK", keys.job(uid), encode(entries).decode())] if entries else []
 
 

@@ -26,11 +26,13 @@ async def serve_projector(settings: ServiceSettings, health: Health) -> None:
 
 
 async def _project(clients: Clients, redis: Redis, health: Health, layout: Layout) -> None:
+    wish = clients.settings.compress_view
+    compresses = layout.has_compressed_view if wish is None else wish
     group = Group(
         clients,
         "projector",
         PROJECTED,
-        lambda number: ProjectorWorker(clients, redis, Keys(layout.cluster_id, number)),
+        lambda number: ProjectorWorker(clients, redis, Keys(layout.cluster_id, number), compresses),
         errors=(*BROKER_ERRORS, RedisError),
     )
     try:

@@ -31,7 +31,9 @@ from klamm_schemas.durations import to_ms
 from klamm_schemas.topics import CATALOG, EVENTS, JOB_PROGRESS, LOGS, PROJECTED, USAGE_BY_HOUR
 
 _PAUSE_S = 0.02
-"""The pause between writes. Under load it makes batches larger, at a delay too short to notice."""
+_BUSY_PAUSE_S = 0.1
+"""Between writes. The longer the pause, the more changes of a short job become one."""
+_FEW_CHANGES = 20
 _MOST_HELD_BATCHES = 20
 _WENT_BACK = "Kafka no longer has records that the view was made of"
 
@@ -55,10 +57,11 @@ class _Goal(NamedTuple):
 
 
 class ProjectorWorker:
-    def __init__(self, clients: Clients, redis: Any, keys: Keys) -> None:
+    def __init__(self, clients: Clients, redis: Any, keys: Keys, compresses: bool) -> None:
         self._clients = clients
         self._redis = redis
         self._keys = keys
+        self._compresses = compresses
         self._writer = Writer(redis, keys)
         self._evictions = Evictions(redis)
         self._topic_partitions = {
@@ -155,7 +158,7 @@ class ProjectorWorker:
             positions = read | {JOB_PROGRESS.name: self.positions[JOB_PROGRESS.name]}
             while held and _has_reached(read, held[0].needs):
                 released = held.popleft()
-                batch += changes.of_progress(self._keys, released.records)
+                batch += changes.of_progress(self._keys, released.records, self._compresses)
                 positions[JOB_PROGRESS.name] = released.position
             if len(held) >= _MOST_HELD_BATCHES:
                 consumer.pause(job_progress)
@@ -169,7 +172,9 @@ class ProjectorWorker:
                 self._telemetry.restored(time.monotonic() - began_at)
             for topic, position in positions.items():
                 self._telemetry.lags(topic, known[topic] - position)
-            await asyncio.sleep(_PAUSE_S if is_ready and not held else 0)
+            is_busy = len(batch) > _FEW_CHANGES and _has_reached(read, known)
+            pause_s = _BUSY_PAUSE_S if is_busy else _PAUSE_S
+            await asyncio.sleep(pause_s if is_ready and not held else 0)
 
     async def _poll(
         self, consumer: Any, progress: ReadProgress, *, is_idle: bool

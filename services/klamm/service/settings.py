@@ -98,6 +98,9 @@ class ServiceSettings(Settings):
 
     redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
     """The Redis of the projector and the gateway."""
+    compress_view: bool | None = None
+    """Whether the projector compresses the jobs that it writes to Redis, which the first release's
+    gateway cannot read. Default: true, unless that release created the cluster."""
 
     instance: Name | None = None
     """A stable, unique name for an instance of a deciding service or the projector. After a crash

@@ -98,7 +98,7 @@ class Keys:
 
     def job(self, uid: str) -> str:
         """A hash of the job's records from `job-progress` other than results, its `id`
-        and its `links`."""
+        and its `links`. `klamm.view.job_hash` reads it."""
         return f"{self.prefix}job:{uid}"
 
     def results(self, uid: str) -> str:

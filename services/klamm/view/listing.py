@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from klamm.view.job_hash import record_of, spec_of
 from klamm.view.keys import Keys
 from klamm.view.status import summary_of
-from klamm_schemas.codec import decode
 from klamm_schemas.private.progress import JobRecord
 from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.status import JobPage, JobSummary
@@ -75,7 +75,7 @@ class JobLister:
         for candidate, (job, plan) in zip(candidates, await pipeline.execute(), strict=False):
             seen += 1
             if job and plan:
-                record, spec = decode(JobRecord, job), decode(JobSpec, plan)
+                record, spec = record_of(job), spec_of(plan)
                 if wanted.passes(record, spec):
                     found[candidate] = summary_of(record, spec)
             if len(found) == limit:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from klamm.view.job_hash import stored_job
 from klamm.view.keys import Keys
 from klamm.view.results import Chain
-from klamm.view.status import stored_job
 from klamm_schemas.codec import decode
 from klamm_schemas.private.progress import JobRecord, ResultRecord, StoredJob
 from klamm_schemas.status import IndexResult, JobResults

@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from klamm.view.job_hash import stored_job
 from klamm.view.keys import Keys
 from klamm.view.samples import Samples, measurement_of, progress_of
-from klamm.view.status import resources_of, stored_job
+from klamm.view.status import resources_of
 from klamm_schemas.private.progress import StoredJob
 from klamm_schemas.status import JobLoad
 

@@ -5,11 +5,9 @@ from typing import Any
 
 from klamm.errors import BadInputError
 from klamm.view import links
+from klamm.view.job_hash import record_of, spec_of
 from klamm.view.keys import Keys
 from klamm.view.stages import Member, Stages
-from klamm_schemas.codec import decode
-from klamm_schemas.private.progress import JobRecord
-from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.topics import partition_of
 
 _MOST_JOBS = 10_000
@@ -84,7 +82,7 @@ class StageReader:
         for keys, uid in places:
             pipeline.hmget(keys.job(uid), "job", "plan")
         members = (
-            Member(decode(JobRecord, record), decode(JobSpec, plan))
+            Member(record_of(record), spec_of(plan))
             for record, plan in await pipeline.execute()
             if record and plan
         )

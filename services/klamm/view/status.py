@@ -1,6 +1,6 @@
 """Puts a job's records and its attempts' events together as a status."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -12,11 +12,6 @@ from klamm_schemas.private.progress import JobRecord, StoredJob
 from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.quantities import format_milli
 from klamm_schemas.status import AttemptStatus, AttemptUsage, FollowUpStatus, JobStatus, JobSummary
-
-
-def stored_job(parts: Mapping[bytes, bytes]) -> StoredJob:
-    """Reads a job's hash."""
-    return StoredJob.read({name.decode(): value for name, value in parts.items()})
 
 
 def attempt_of(event: dict[str, Any]) -> AttemptStatus:

@@ -12,6 +12,7 @@ from klamm.model.definitions import Definitions, definition_key
 from klamm.view.catalog import Catalog
 from klamm.view.condition import Condition, EvictedError
 from klamm.view.counts import JobCounts
+from klamm.view.job_hash import record_of, spec_of, stored_job, submitted_job
 from klamm.view.keys import Keys
 from klamm.view.listing import JobFilter, JobLister
 from klamm.view.private_queues import PrivateQueueReader
@@ -22,14 +23,13 @@ from klamm.view.schedules import ScheduleReader, schedule_status_of
 from klamm.view.server import Evicted
 from klamm.view.stage_reader import StageReader
 from klamm.view.stages import Member, Stages
-from klamm.view.status import attempt_of, index_at, position_of, status_of, stored_job, summary_of
+from klamm.view.status import attempt_of, index_at, position_of, status_of, summary_of
 from klamm_schemas.codec import decode
 from klamm_schemas.explanation import Explanation
 from klamm_schemas.index_sets import Interval
 from klamm_schemas.private.leases import REPLAY_STEP
-from klamm_schemas.private.progress import JobRecord, StoredJob, SubmittedJob
+from klamm_schemas.private.progress import JobRecord, StoredJob
 from klamm_schemas.private.records import Layout
-from klamm_schemas.private.spec import JobSpec
 from klamm_schemas.status import (
     AttemptStatus,
     JobLoad,
@@ -84,7 +84,7 @@ class Store:
         keys, current = await self._find(job_id)
         uid = uid or current
         value = uid and await self._redis.hget(keys.job(uid), "job")
-        record = decode(JobRecord, value) if value else None
+        record = record_of(value) if value else None
         return record if record and record.queue not in self.hidden else None
 
     async def status(
@@ -141,7 +141,7 @@ class Store:
         )
         if owner != job_id.encode():
             return None
-        found = summary_of(decode(JobRecord, record), decode(JobSpec, spec))
+        found = summary_of(record_of(record), spec_of(spec))
         return None if found.queue in self.hidden else found
 
     async def job_and_spec(
@@ -154,7 +154,7 @@ class Store:
         job = stored_job(parts)
         if job.record.queue in self.hidden:
             return None
-        return job, decode(SubmittedJob, parts[b"spec"]).job
+        return job, submitted_job(parts)
 
     async def attempts(
         self, job: JobRecord, indexes: Iterable[int], number: int | None, least: Mapping[int, int]
