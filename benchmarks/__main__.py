@@ -9,7 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from benchmarks import comparison, costs, decisions, pressure, schedule, topology
+from benchmarks import (
+    against,
+    comparison,
+    costs,
+    decisions,
+    durability,
+    pressure,
+    schedule,
+    sizing,
+    topology,
+    versions,
+)
 from klamm.errors import BadInputError
 from klamm.local.cluster.toolchain import find_toolchain
 from tests.support.isolation import isolate
@@ -18,7 +29,8 @@ _OTHERS = {
     benchmark.__name__: benchmark
     for benchmark in (
         costs.peak,
-        costs.instances,
+        durability.brokers,
+        sizing.instances,
         costs.idle,
         costs.million,
         pressure.scale,
@@ -41,11 +53,12 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="BENCHMARK", help="default: peers")
+    parser.add_argument("--against", metavar="COMMIT", help="compare with that commit instead")
     parser.add_argument("--without", action="append", default=[], choices=comparison.PEERS)
     parser.add_argument("--json", action="store_true")
     schedule.add_options(parser)
     options = parser.parse_args()
-    names = options.names or ["peers"]
+    names = options.names or ([] if options.against else ["peers"])
     if unknown := set(names) - listing.keys():
         parser.error(f"there is no benchmark {min(unknown)}; choose from {', '.join(listing)}")
 
@@ -56,20 +69,23 @@ def main() -> None:
         if not options.json:
             print("\n".join(_lines({name: result})), flush=True)
 
-    if "schedule" in names:
-        try:
+    try:
+        other = versions.install(options.against) if options.against else None
+        if "schedule" in names:
             note("schedule", schedule.measure(options))
-        except BadInputError as error:
-            parser.exit(2, f"{parser.prog}: {error}\n")
-    if on_a_cluster := [name for name in names if name != "schedule"]:
-        for name, result in _measure(on_a_cluster, options.without):
+    except BadInputError as error:
+        parser.exit(2, f"{parser.prog}: {error}\n")
+    if (on_a_cluster := [name for name in names if name != "schedule"]) or other:
+        for name, result in _measure(on_a_cluster, options.without, other):
             note(name, result)
     if options.json:
         machine = {"cores": os.cpu_count(), "python": platform.python_version()}
         print(json.dumps({"machine": machine} | results, indent=2))
 
 
-def _measure(names: list[str], without: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _measure(
+    names: list[str], without: list[str], other: versions.Version | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
     find_toolchain(_saying)
     peers = [name for name in comparison.PEERS if "peers" in names and name not in without]
     programs = {name: comparison.PEERS[name].fetch(_saying) for name in peers}
@@ -78,6 +94,10 @@ def _measure(names: list[str], without: list[str]) -> Iterator[tuple[str, dict[s
         with _all_output_to_stderr():
             result = comparison.compare(programs) if name == "peers" else _OTHERS[name]()
         yield name, result
+    if other:
+        with _all_output_to_stderr():
+            result = against.compare(other)
+        yield "against", result
 
 
 def _saying(what: str) -> nullcontext[None]:

@@ -1,21 +1,17 @@
 """Klamm and each peer in turn, on the same work."""
 
 import statistics
-import tempfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import cluster
 from benchmarks.cluster import INSTANT
-from benchmarks.peers import hyperqueue, kubernetes, nomad
+from benchmarks.peers import hyperqueue, kubernetes, nomad, slurm
 from benchmarks.timing import start_latency_ms
 
-PEERS = {"kubernetes": kubernetes, "hyperqueue": hyperqueue, "nomad": nomad}
+PEERS = {"kubernetes": kubernetes, "hyperqueue": hyperqueue, "nomad": nomad, "slurm": slurm}
 
 _RUNS = 3
 _STARTS = 100
@@ -25,7 +21,7 @@ class Work(NamedTuple):
     peer: str
     jobs: int
     indexes: int
-    target: float
+    target: float | None = None
     """The least ratio of Klamm's rate to the peer's."""
 
     def __str__(self) -> str:
@@ -37,10 +33,12 @@ class Work(NamedTuple):
 _WORKS = (
     Work("kubernetes", 10_000, 1, 20),
     Work("kubernetes", 1, 10_000, 10),
-    Work("hyperqueue", 3000, 1, 1),
-    Work("hyperqueue", 1, 3000, 1),
+    Work("hyperqueue", 3000, 1, 1.5),
+    Work("hyperqueue", 1, 3000, 1.5),
     Work("nomad", 300, 1, 20),
     Work("nomad", 1, 300, 20),
+    Work("slurm", 1000, 1),
+    Work("slurm", 1, 1000),
 )
 _LATENCY_TARGETS = {
     ("nomad", "submit to start, median ms"): 2,
@@ -53,19 +51,14 @@ def compare(programs: dict[str, Path]) -> dict[str, Any]:
     results = {}
     for name in PEERS:
         # Anew just before each peer, since a shared machine's speed drifts.
-        with cluster.running() as own, _scratch() as folder:
-            own.add_nodes()
-            # The JVM compiles as it goes.
-            own.producer.rate(10_000, 1, queue=INSTANT)
-            own.producer.rate(1000, 1)
+        with cluster.running() as own, cluster.scratch() as folder:
+            own.warm_up()
             rate = partial(own.producer.rate, queue=INSTANT if name == "kubernetes" else "default")
             mine = _measure(name, own.producer, rate, _RUNS, folder)
         results[name] = rows = {label: {"klamm": figure} for label, figure in mine.items()}
         if name not in programs:
             continue
-        # HyperQueue forks the process that hosts it, and this one has grown large.
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            theirs = fresh.submit(_measure_peer, name, programs[name]).result()
+        theirs = _measure_peer(name, programs[name])
         # A whole run takes long, and a later peer may fail.
         print(f"klamm: {mine}\n{name}: {theirs}", flush=True)
         targets = {str(work): work.target for work in _WORKS if work.peer == name}
@@ -78,7 +71,7 @@ def compare(programs: dict[str, Path]) -> dict[str, Any]:
 
 
 def _measure_peer(name: str, program: Path) -> dict[str, float]:
-    with _scratch() as folder, PEERS[name].running(program, folder) as peer:
+    with cluster.scratch() as folder, PEERS[name].running(program, folder) as peer:
         return _measure(name, peer, peer.rate, _RUNS if name == "hyperqueue" else 1, folder)
 
 
@@ -92,9 +85,3 @@ def _measure(
         for work in _WORKS
         if work.peer == peer
     }
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="klamm-bench-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)

@@ -1,46 +1,34 @@
-"""What Klamm costs: for each job, with a second instance of each service, and doing nothing."""
+"""What Klamm costs: for each job, for each index, and doing nothing."""
 
 import asyncio
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from benchmarks import cluster
-from benchmarks.cluster import INSTANT, KLAMM, SERVERS
+from benchmarks.cluster import INSTANT, SERVERS
 from benchmarks.hop import hop_ms
 from benchmarks.instant_executor import ODD_ONES_FAIL
 from benchmarks.timing import wait_for
-from klamm_schemas.topics import partition_of
+from benchmarks.versions import WORKING_TREE
+from benchmarks.workloads import identical_jobs
 
 _JOBS = 40_000
-_PARTITIONS = 4
 _SAMPLED_EVERY = 1000
 _IDLE_S = 60
 _COMMAND_RUNS = 11
-_SCALED = ("deduper", "rescheduler", "admission", "scheduler", "projector")
 
 
 def peak() -> dict[str, Any]:
     """The CPU time of each process at the peak rate, and how far the view is behind."""
     with cluster.running() as own:
-        own.add_nodes()
+        own.warm_up()
         hop = asyncio.run(hop_ms(own.kafka))
-        return _at_peak(own, [INSTANT]) | {"hop_ms": hop}
-
-
-def instances() -> dict[str, Any]:
-    """The same with one instance of each service and with two, on two queues in two pools."""
-    names = [_name_on(partitions) for partitions in ((0, 1), (2, 3))]
-    results = {}
-    for label, each in (("one instance", 1), ("two instances", 2)):
-        with cluster.running(*(f"{name}={each}" for name in _SCALED)) as own:
-            for name in names:
-                own.add_nodes(name)
-            results[label] = _at_peak(own, names)
-    return results
+        return at_peak(own, identical_jobs([INSTANT], "true")) | {"hop_ms": hop}
 
 
 def idle() -> dict[str, Any]:
@@ -71,9 +59,9 @@ def million() -> dict[str, Any]:
         return {"seconds": time.perf_counter() - began_at, "resident_mib": own.resident_mib()}
 
 
-def _at_peak(own: cluster.Cluster, queues: list[str]) -> dict[str, Any]:
-    jobs = [{"queue": queues[number % len(queues)]} for number in range(_JOBS)]
-    own.producer.await_success(own.producer.submit_all(jobs[: _JOBS // 4]))
+def at_peak(own: cluster.Cluster, made: Iterator[dict[str, Any]]) -> dict[str, Any]:
+    """Call this on a cluster that is warm."""
+    jobs = list(islice(made, _JOBS))
     numbers, delays = count(1), []
 
     def view_delay_s(job_id: str, finished_at: float) -> float:
@@ -96,19 +84,10 @@ def _at_peak(own: cluster.Cluster, queues: list[str]) -> dict[str, Any]:
     }
 
 
-def _name_on(partitions: tuple[int, ...]) -> str:
-    """For a queue and its pool, so that one instance of admission and of the scheduler has them."""
-    return next(
-        name
-        for name in map("half-{}".format, count())
-        if all(partition_of(key, _PARTITIONS) in partitions for key in (name, f"queue/{name}"))
-    )
-
-
 def _command_s(*arguments: str) -> float:
     times = []
     for _ in range(_COMMAND_RUNS):
         began_at = time.perf_counter()
-        subprocess.run([*KLAMM, *arguments], check=True, capture_output=True)
+        subprocess.run([*WORKING_TREE.klamm, *arguments], check=True, capture_output=True)
         times.append(time.perf_counter() - began_at)
     return statistics.median(times)

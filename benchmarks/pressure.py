@@ -1,23 +1,20 @@
 """Klamm with a great many jobs: queued, restored, published in a flood, and over a long time."""
 
-import json
 import secrets
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 import psutil
 
 from benchmarks import cluster
-from benchmarks.cluster import INSTANT
+from benchmarks.cluster import DECIDERS, INSTANT
 from benchmarks.instant_executor import HOLD, SPARE
 from benchmarks.timing import spread, wait_for
+from benchmarks.workloads import distinct_jobs
 
-_DECIDERS = ("deduper", "rescheduler", "admission", "scheduler")
-_SPEC_BYTES = 650
 _ROUND = 100_000
 _DECISIONS = 500
 _PAUSE_S = 0.03
@@ -41,13 +38,13 @@ def scale() -> dict[str, Any]:
             executor = own.add_nodes(nodes=(jobs - had) // 100, cpus=1)
             began_at = time.perf_counter()
             # As many again as run, so that this many wait.
-            _queue_up(own, (jobs - had) * 101 // 100, queues[had // 1000 :])
+            queue_up(own, (jobs - had) * 101 // 100, queues[had // 1000 :])
             seconds, resident = time.perf_counter() - began_at, own.resident_mib()
             results[f"{jobs:,} queued"] = {
                 "queued_per_s": (jobs - had) / seconds,
                 "bytes_per_job": {
                     name: (resident[name] - empty[name]) * 2**20 / jobs
-                    for name in (*_DECIDERS, "projector", "gateway", "redis")
+                    for name in (*DECIDERS, "projector", "gateway", "redis")
                 },
                 "cpu_us_per_decision": _cost_of_decisions(own, executor),
             }
@@ -58,50 +55,54 @@ def scale() -> dict[str, Any]:
 
 def restore() -> dict[str, Any]:
     """From kill -9 of a service that holds 100,000 jobs until new ones have run to their ends."""
-    results = {}
     with cluster.running() as own:
         own.add_nodes(cpus=1000)
-        _queue_up(own, 100_000, [INSTANT])
-        for name in _DECIDERS:
-            process, began_at = own.processes()[name], time.perf_counter()
-            process.kill()
-            _probe(own)
-            results[name] = time.perf_counter() - began_at
-    return {"seconds": results}
+        queue_up(own, 100_000, [INSTANT])
+        return {"seconds": {name: pause_s(own, name) for name in DECIDERS}}
+
+
+def pause_s(own: cluster.Cluster, service: str) -> float:
+    process, began_at = own.processes()[service], time.perf_counter()
+    process.kill()
+    _probe(own)
+    return time.perf_counter() - began_at
 
 
 def flood() -> dict[str, Any]:
     """The time from submit to finished of one queue's jobs, while another publishes 100,000."""
     with cluster.running() as own:
-        own.add_nodes()
-        own.producer.apply_queues([{"name": "flood", "pool": INSTANT}])
-        own.producer.rate(10_000, 1, queue=INSTANT)
-        sent_at: dict[str, float] = {}
-        waits: list[float] = []
-        is_over = threading.Event()
+        own.warm_up()
+        return during_flood(own)
 
-        def keep_probing() -> None:
-            while not is_over.wait(_PROBE_EVERY_S):
-                sent_at[job_id := secrets.token_hex(8)] = time.perf_counter()
-                own.producer.submit(["true"], id=job_id, queue=INSTANT)
 
-        def note(job_id: str) -> None:
-            if job_id in sent_at:
-                waits.append(time.perf_counter() - sent_at.pop(job_id))
+def during_flood(own: cluster.Cluster) -> dict[str, Any]:
+    own.producer.apply_queues([{"name": "flood", "pool": INSTANT}])
+    sent_at: dict[str, float] = {}
+    waits: list[float] = []
+    is_over = threading.Event()
 
-        jobs = list(islice(_jobs(["flood"], "true"), 100_000))
-        began_at = time.perf_counter()
-        flooding = own.producer.submit_all(jobs)
-        published_s = time.perf_counter() - began_at
-        (prober := threading.Thread(target=keep_probing)).start()
-        try:
-            own.producer.await_success(flooding, note)
-        finally:
-            is_over.set()
-            prober.join()
-        seconds = time.perf_counter() - began_at
-        if sent_at:
-            own.producer.await_success(set(sent_at), note)
+    def keep_probing() -> None:
+        while not is_over.wait(_PROBE_EVERY_S):
+            sent_at[job_id := secrets.token_hex(8)] = time.perf_counter()
+            own.producer.submit(["true"], id=job_id, queue=INSTANT)
+
+    def note(job_id: str) -> None:
+        if job_id in sent_at:
+            waits.append(time.perf_counter() - sent_at.pop(job_id))
+
+    jobs = list(islice(distinct_jobs(["flood"], "true"), 100_000))
+    began_at = time.perf_counter()
+    flooding = own.producer.submit_all(jobs)
+    published_s = time.perf_counter() - began_at
+    (prober := threading.Thread(target=keep_probing)).start()
+    try:
+        own.producer.await_success(flooding, note)
+    finally:
+        is_over.set()
+        prober.join()
+    seconds = time.perf_counter() - began_at
+    if sent_at:
+        own.producer.await_success(set(sent_at), note)
     return {
         "flood_s": {"published": published_s, "finished": seconds},
         "other_queue_s": spread(waits) | {"most": max(waits), "jobs": len(waits)},
@@ -113,7 +114,7 @@ def soak() -> dict[str, Any]:
     results = {}
     with cluster.running() as own:
         own.add_nodes()
-        jobs = _jobs([INSTANT] * 9 + ["default"], "true", ttl_after_finished="10s")
+        jobs = distinct_jobs([INSTANT] * 9 + ["default"], "true", ttl_after_finished="10s")
         began_at = time.monotonic()
         for second in range(_SOAK_STEP_S, 60 * _SOAK_MINUTES + 1, _SOAK_STEP_S):
             burst = islice(jobs, _SOAK_JOBS_PER_S * _SOAK_STEP_S)
@@ -124,24 +125,8 @@ def soak() -> dict[str, Any]:
         return results | {"seconds": time.monotonic() - began_at}
 
 
-def _jobs(queues: list[str], program: str, **fields: Any) -> Iterator[dict[str, Any]]:
-    """Each has 650 bytes as JSON, and its own arguments, labels and variables."""
-    for number in count():
-        job = {
-            "id": secrets.token_hex(8),
-            "queue": queues[number % len(queues)],
-            "labels": {"team": "research", "run": secrets.token_hex(8)},
-            "command": [program, "train.py", f"--seed={number}", "--config=configs/base.yaml"],
-            "env": {"INPUT": f"s3://data/{secrets.token_hex(32)}", "OPTIONS": ""},
-            "resources": {"cpu": 1, "memory": "64Mi"},
-            **fields,
-        }
-        job["env"]["OPTIONS"] = secrets.token_hex(_SPEC_BYTES)[: _SPEC_BYTES - len(json.dumps(job))]
-        yield job
-
-
-def _queue_up(own: cluster.Cluster, jobs: int, queues: list[str]) -> None:
-    made = _jobs(queues, HOLD)
+def queue_up(own: cluster.Cluster, jobs: int, queues: list[str]) -> None:
+    made = distinct_jobs(queues, HOLD)
     for first in range(0, jobs, _ROUND):
         ids = own.producer.submit_all(islice(made, min(_ROUND, jobs - first)))
         own.producer.skip("admitted", len(ids))
@@ -163,4 +148,4 @@ def _cost_of_decisions(own: cluster.Cluster, executor: psutil.Process) -> dict[s
             executor.send_signal(signal.SIGUSR1)
             next(own.producer.events("finished"))
             time.sleep(_PAUSE_S)
-    return {name: 1e6 * used[name] / _DECISIONS for name in _DECIDERS[1:]}
+    return {name: 1e6 * used[name] / _DECISIONS for name in DECIDERS[1:]}

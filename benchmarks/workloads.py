@@ -4,7 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import count, cycle, islice
 from typing import Any
 
 import confluent_kafka as kafka
@@ -12,6 +12,28 @@ import confluent_kafka as kafka
 from benchmarks.timing import PARALLELISM
 
 _PATIENCE_S = 180
+_SPEC_BYTES = 650
+
+
+def identical_jobs(queues: list[str], program: str) -> Iterator[dict[str, Any]]:
+    """They have only a command, and differ only in their ids."""
+    return ({"queue": queue, "command": [program]} for queue in cycle(queues))
+
+
+def distinct_jobs(queues: list[str], program: str, **fields: Any) -> Iterator[dict[str, Any]]:
+    """Each has 650 bytes as JSON, and its own arguments, labels and variables."""
+    for number in count():
+        job = {
+            "id": secrets.token_hex(8),
+            "queue": queues[number % len(queues)],
+            "labels": {"team": "research", "run": secrets.token_hex(8)},
+            "command": [program, "train.py", f"--seed={number}", "--config=configs/base.yaml"],
+            "env": {"INPUT": f"s3://data/{secrets.token_hex(32)}", "OPTIONS": ""},
+            "resources": {"cpu": 1, "memory": "64Mi"},
+            **fields,
+        }
+        job["env"]["OPTIONS"] = secrets.token_hex(_SPEC_BYTES)[: _SPEC_BYTES - len(json.dumps(job))]
+        yield job
 
 
 class Producer:
@@ -51,7 +73,8 @@ class Producer:
 
     def rate(self, jobs: int, indexes: int, **fields: Any) -> float:
         """Attempts a second, from the first submit to the last `finished`."""
-        fields |= {"completions": indexes, "parallelism": PARALLELISM} if indexes > 1 else {}
+        if indexes > 1:
+            fields = {"completions": indexes, "parallelism": PARALLELISM} | fields
         began_at = time.perf_counter()
         self.await_success(self.submit_all([fields] * jobs))
         return jobs * indexes / (time.perf_counter() - began_at)

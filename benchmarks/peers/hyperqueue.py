@@ -1,9 +1,11 @@
-"""HyperQueue with no journal. Its server and its worker are threads of this process."""
+"""HyperQueue in its fastest form: no journal, no output files, and a worker in a small process.
+
+Its Python package is the only build on the registries, and that cannot turn the journal on.
+"""
 
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +17,17 @@ from klamm.local.cluster.toolchain import Progress, cached
 
 VERSION = "0.27.0"
 
-_OUTPUT = "%{CWD}/%{JOB_ID}-%{TASK_ID}"
+_HOST = """
+import sys
+from hyperqueue.cluster import LocalCluster, WorkerConfig
+
+with LocalCluster(sys.argv[1], WorkerConfig(cores=int(sys.argv[2]))):
+    print("ready", flush=True)
+    sys.stdin.read()
+"""
+"""The server and the worker are threads of this program, which is forked for each task."""
+_LOOK_EVERY_S = 0.01
+_STILL_S = 1
 
 
 def fetch(progress: Progress) -> Path:
@@ -28,34 +40,55 @@ def fetch(progress: Progress) -> Path:
 
 
 class HyperQueue:
-    def __init__(self, client: Any, make_job: Any, folder: Path) -> None:
+    def __init__(self, client: Any, make_job: Any, folder: Path, host_pid: int) -> None:
         self._client, self._make_job, self._folder = client, make_job, folder
+        self._host_stat = Path(f"/proc/{host_pid}/stat")
 
-    def submit(self, command: list[str], count: int = 1, folder: str | None = None) -> Any:
-        job = self._make_job(default_workdir=folder or self._folder)
-        for _ in range(count):
-            job.program(command, stdout=f"{_OUTPUT}.stdout", stderr=f"{_OUTPUT}.stderr")
-        return self._client.submit(job)
+    def submit(self, command: list[str]) -> Any:
+        return self._client.submit(self._job(command, 1))
 
     def rate(self, jobs: int, indexes: int) -> float:
-        """Until the last task's output file appears: its client looks only once a second."""
-        folder, began_at = tempfile.mkdtemp(dir=self._folder), time.time()
-        self._client.wait_for_jobs([self.submit(["true"], indexes, folder) for _ in range(jobs)])
-        times = [path.stat().st_mtime for path in Path(folder).rglob("*.stdout")]
-        if len(times) != jobs * indexes:
-            raise RuntimeError(f"HyperQueue left {len(times)} output files")
-        return len(times) / (max(times) - began_at)
+        """Until the worker has reaped its last task, since the client looks only once a second."""
+        made = [self._job(["true"], indexes) for _ in range(jobs)]
+        began_at = time.perf_counter()
+        submitted = [self._client.submit(job) for job in made]
+        ended_at, faults = time.perf_counter(), self._faults_of_reaped_tasks()
+        while time.perf_counter() < ended_at + _STILL_S:
+            time.sleep(_LOOK_EVERY_S)
+            if (latest := self._faults_of_reaped_tasks()) != faults:
+                ended_at, faults = time.perf_counter(), latest
+        self._client.wait_for_jobs(submitted)
+        if self._faults_of_reaped_tasks() != faults:
+            raise RuntimeError("HyperQueue stood still, and then ran more tasks")
+        return jobs * indexes / (ended_at - began_at)
+
+    def _job(self, command: list[str], tasks: int) -> Any:
+        job = self._make_job(default_workdir=self._folder)
+        for _ in range(tasks):
+            job.program(command, stdout=None, stderr=None)
+        return job
+
+    def _faults_of_reaped_tasks(self) -> str:
+        """`cminflt` in proc(5), which grows with each one."""
+        return self._host_stat.read_text().rpartition(")")[2].split()[8]
 
 
 @contextmanager
-def running(packages: Path, folder: Path) -> Iterator[HyperQueue]:
+def running(packages: Path, folder: Path, slots: int = SLOTS) -> Iterator[HyperQueue]:
     os.environ["TQDM_DISABLE"] = "1"
     sys.path.append(str(packages))
-    from hyperqueue import Job
-    from hyperqueue.cluster import LocalCluster, WorkerConfig
+    from hyperqueue import Client, Job
 
-    with LocalCluster(str(folder), WorkerConfig(cores=SLOTS)) as cluster:
-        client = cluster.client()
-        queue = HyperQueue(client, Job, folder)
+    with subprocess.Popen(
+        [sys.executable, "-S", "-c", _HOST, str(folder), str(slots)],
+        env={"PATH": os.defpath, "PYTHONPATH": str(packages)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as host:
+        if "ready\n" not in (host.stdout or ()):
+            raise RuntimeError("HyperQueue did not start")
+        client = Client(folder)
+        queue = HyperQueue(client, Job, folder, host.pid)
         client.wait_for_jobs([queue.submit(["true"])])
         yield queue

@@ -26,7 +26,7 @@ _REPLICATED = {
 
 
 class Servers:
-    def __init__(self, tools, folder):
+    def __init__(self, tools, folder, overrides=None):
         *ports, redis_port = new_ports(13)
         direct, proxied, advertised, controllers = (ports[n::4] for n in range(4))
         self.kafka = ",".join(f"{HOST}:{port}" for port in direct)
@@ -48,7 +48,8 @@ class Servers:
                 "advertised.listeners": f"DIRECT://{HOST}:{direct[n]},"
                 f"PROXIED://{HOST}:{advertised[n]}",
             }
-            home, settings = folder / f"kafka-{n}", BROKER_SETTINGS | _REPLICATED | own
+            home = folder / f"kafka-{n}"
+            settings = BROKER_SETTINGS | _REPLICATED | own | (overrides or {})
             command = kafka_command(
                 tools, home, (direct[n], controllers[n]), settings, cluster_id=cluster_id
             )

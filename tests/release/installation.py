@@ -33,31 +33,31 @@ class Release:
         return _run(self.interpreter, *arguments)
 
 
-def install_release():
+def install_release(commit=COMMIT):
     """The first call fills the user's cache, and later ones find it there."""
-    folder = user_cache_path("klamm") / f"release-{COMMIT[:12]}-{sys.implementation.cache_tag}"
+    folder = user_cache_path("klamm") / f"release-{commit[:12]}-{sys.implementation.cache_tag}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     release, finished = Release(folder / "source", folder / "venv"), folder / "finished"
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             shutil.rmtree(folder, ignore_errors=True)
-            _extract(release.source)
+            _extract(commit, release.source)
             _install(release)
             finished.touch()
     _check_imports(release)
     return release
 
 
-def _extract(source):
-    found = subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=ROOT, capture_output=True)
+def _extract(commit, source):
+    found = subprocess.run(["git", "cat-file", "-e", commit], cwd=ROOT, capture_output=True)
     assert found.returncode == 0, (
-        f"the released commit {COMMIT} is not in this repository's history; "
+        f"the released commit {commit} is not in this repository's history; "
         "use a full clone, or run `git fetch --unshallow`"
     )
     source.mkdir(parents=True)
     archive = source.with_suffix(".tar")
-    _run("git", "archive", "--output", archive, COMMIT)
+    _run("git", "archive", "--output", archive, commit)
     _run("tar", "--extract", "--file", archive, "--directory", source)
     archive.unlink()
 

@@ -13,11 +13,19 @@ import sys
 
 _UNSHARE = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
 _SIOCSIFFLAGS = 0x8914
+_SIOCSIFADDR = 0x8916
 _IFF_UP = 1
 
 
 def has_only_loopback():
     return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def add_loopback_address(address):
+    assert has_only_loopback(), "this changes the network, so it must be isolated"
+    request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(address))
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, _SIOCSIFADDR, request)
 
 
 def isolate():
