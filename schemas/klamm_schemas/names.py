@@ -6,12 +6,13 @@ from decimal import Decimal
 from klamm_schemas.limits import MAX_NAME_LENGTH
 
 _NAME = re.compile(r"\w[\w.:@+=-]*")
-_UNUSABLE = re.compile("[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_text(value: object) -> str:
     if isinstance(value, str):
-        if _UNUSABLE.search(value):
+        # The search is slow, and most text is ASCII.
+        if "\0" in value or (not value.isascii() and _SURROGATE.search(value)):
             raise ValueError("holds a NUL or a broken Unicode character")
         return value
     if isinstance(value, bool):

@@ -161,6 +161,25 @@ def test_a_frozen_service_shows_in_answers_and_in_the_gateways_metrics(cluster):
     assert lag_s("rescheduler") < 12
 
 
+def test_compression_can_be_turned_on_and_off_under_a_view(small):
+    small.start("deduper", "rescheduler", "gateway")
+    job_ids = ["plain", "compressed", "plain-again"]
+    for count, job_id in enumerate(job_ids, start=1):
+        projector = small.spawn("projector", compress_view=job_id == "compressed")
+        projector.wait_until_ready()
+        add_jobs(small, job_id)
+        expect_jobs(small, *job_ids[:count])
+        if count > 1:
+            # Its new record is then of another form than its spec.
+            small.klamm("cancel", earlier := job_ids[count - 2])
+            wait_until(lambda job_id=earlier: states(small)[job_id] == "cancelled", earlier)
+        projector.stop()
+    small.spawn("projector").wait_until_ready()
+    assert [small.klamm_json("status", job_id)["id"] for job_id in job_ids] == job_ids
+    for job_id in job_ids:
+        assert small.http.get(f"/v1/jobs/{job_id}/spec").json()["command"] == "true"
+
+
 def test_a_sentinel_moves_the_view_to_a_replica_that_lags(small, tmp_path):
     with own_redis(tmp_path / "old") as old, own_redis(tmp_path / "new") as new:
         new.follow(old)

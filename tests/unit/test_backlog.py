@@ -82,6 +82,20 @@ def test_jobs_with_many_dependencies_are_a_flood_even_if_they_are_few(flooded):
     assert len(flooded.ids("accepted")) == 101
 
 
+def test_a_flood_goes_in_small_portions_while_another_queue_is_in_use(flooded):
+    def accepted_in_one_round(after_ms=0):
+        before = len(flooded.ids("accepted"))
+        flooded.step(DEDUPER, RESCHEDULER, after_ms=after_ms)
+        return len(flooded.ids("accepted")) - before
+
+    flooded.step(DEDUPER)
+    flooded.submit("other")
+    # The first portion was on its way before the other queue was seen.
+    accepted_in_one_round()
+    assert 0 < max(accepted_in_one_round() for _ in range(3)) <= 100
+    assert accepted_in_one_round(after_ms=11_000) >= 400
+
+
 def test_two_floods_take_turns(flooded):
     for number in range(FLOOD):
         flooded.submit(f"second-{number}", queue="second")

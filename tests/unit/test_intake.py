@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from klamm.deduper import templates
 from klamm.deduper.intake import BadCommand, read_record
 from klamm_schemas.codec import encode
 from klamm_schemas.job import Job
@@ -49,3 +50,18 @@ def test_any_job_is_either_refused_or_can_be_passed_on(fields):
     command = {"type": "submit", "job": {"id": "a", "command": "x", **fields}}
     result = read_record(json.dumps(command).encode())
     assert json.loads(encode(result))["cause" if isinstance(result, BadCommand) else "plan"]
+
+
+@pytest.mark.parametrize("job_id", ["b", "naïve", 7, "", "a b", "x" * 300, None, ["b"], "\ud800"])
+@pytest.mark.parametrize("request_id", [None, "r", 7, "r" * 2000, {}])
+def test_a_submit_that_repeats_a_job_is_read_as_if_it_came_first(job_id, request_id, monkeypatch):
+    def record(job_id, request_id):
+        job = {"command": ["echo", "a"], "labels": {"of": "a"}, "id": job_id, "timeout": "1h"}
+        return json.dumps({"type": "submit", "job": job, "request_id": request_id}).encode()
+
+    monkeypatch.setattr(templates, "_templates", {})
+    alone = read_record(record(job_id, request_id))
+    templates._templates.clear()
+    read_record(record("a", "first"))
+    assert templates._templates
+    assert read_record(record(job_id, request_id)) == alone

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from klamm_schemas.codec import encode
 from klamm_schemas.limits import MAX_LABEL_LENGTH
 from klamm_schemas.names import as_name, as_text
 from klamm_schemas.private.messages import Submission
@@ -16,26 +17,29 @@ _LONGEST_KEY = 4096
 _NOT_IN_TEMPLATES = ("depends_on", "each", "kind", "apiVersion")
 """A job may not depend on itself, rows are large, and a manifest has its id elsewhere."""
 
-_templates: dict[str, Submission] = {}
+_templates: dict[bytes, Submission] = {}
 
 
-def key_of(data: Any) -> str | None:
+def key_of(data: Any) -> bytes | None:
     """All of a submit but its ids. None for any other command, and for a job whose id has a say in
     whether the rest is valid."""
     job = data.get("job") if isinstance(data, dict) else None
     if not (isinstance(job, dict) and "id" in job) or not job.keys().isdisjoint(_NOT_IN_TEMPLATES):
         return None
-    key = repr(data | {"request_id": None, "job": job | {"id": None}})
-    return key if len(key) <= _LONGEST_KEY and "$(" not in key else None
+    try:
+        key = encode(data | {"request_id": None, "job": job | {"id": None}})
+    except UnicodeError:
+        return None
+    return key if len(key) <= _LONGEST_KEY and b"$(" not in key else None
 
 
-def remember(key: str, submission: Submission) -> None:
+def remember(key: bytes, submission: Submission) -> None:
     if len(_templates) >= _MOST_TEMPLATES and key not in _templates:
         _templates.clear()
     _templates[key] = submission
 
 
-def fill_in(key: str, data: Any) -> Submission | None:
+def fill_in(key: bytes, data: Any) -> Submission | None:
     """None if the submit has to be read, which also says what is wrong with an id."""
     if (template := _templates.get(key)) is None:
         return None

@@ -73,7 +73,7 @@ class Rescheduler:
 
     def step(self, messages: Sequence[m.Message], intake: Sequence[Record], clock: Clock) -> Batch:
         state, batch = self.state, Batch(clock.now_ms, census=self.state.jobs.census)
-        reconcile.review_restored_jobs(state)
+        review_at_ms = reconcile.review_restored_jobs(state, clock.now_ms)
         for message in messages:
             dispatch(_HANDLERS, state, message, batch)
         dependencies.expire_watches(state, batch)
@@ -88,6 +88,6 @@ class Rescheduler:
             state.watches.wake_at_ms,
             state.old_probes.wake_at_ms,
             more_at_ms,
-            clock.now_ms if state.to_review else None,
+            review_at_ms,
         )
         return batch

@@ -25,6 +25,8 @@ Writes = dict[tuple[str, int], list[tuple[bytes, bytes | None]]]
 """Keys and values, by topic and partition: one transaction."""
 
 _ENVELOPE_BYTES = 256 * 1024
+_ENVELOPE_MESSAGES = 128
+"""So few that they seldom exceed those bytes, and have to be encoded again."""
 _NONE = Raw(b"[]")
 
 
@@ -156,14 +158,14 @@ class Partition:
         return self.name.encode(), encode(sealed)
 
 
-def _encoded(messages: list[Message]) -> Iterator[Raw]:
+def _encoded(messages: list[Message], most: int = _ENVELOPE_MESSAGES) -> Iterator[Raw]:
     """As JSON lists that each fit an envelope, or have only one message."""
-    text = encode(messages)
-    if len(text) <= _ENVELOPE_BYTES or len(messages) == 1:
-        yield Raw(text)
-    else:
-        yield from _encoded(messages[: len(messages) // 2])
-        yield from _encoded(messages[len(messages) // 2 :])
+    for first in range(0, len(messages), most):
+        text = encode(part := messages[first : first + most])
+        if len(text) <= _ENVELOPE_BYTES or len(part) == 1:
+            yield Raw(text)
+        else:
+            yield from _encoded(part, len(part) // 2)
 
 
 def _is_envelope(record: Record) -> bool:

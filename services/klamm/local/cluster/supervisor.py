@@ -17,7 +17,7 @@ from klamm.local.cluster.toolchain import Progress, Toolchain
 from klamm.service.signals import stop_signals
 
 _START_TIMEOUT_S = 600
-_TICK_S = 0.2
+_TICK_S = 0.1
 _STEADY_AFTER_S = 10
 _LONGEST_PAUSE_S = 10
 
@@ -82,7 +82,7 @@ class Supervisor:
                 if _is_ready(http, waiting[0]):
                     del waiting[0]
                 else:
-                    time.sleep(_TICK_S / 2)
+                    time.sleep(_TICK_S)
         state.is_ready = not waiting
         self._folder.save(state)
 

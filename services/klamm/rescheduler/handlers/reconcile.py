@@ -29,16 +29,27 @@ from klamm_schemas.private.progress import Outcome
 
 _REVIEWS_PER_STEP = 100
 """Few, since a message that arrives meanwhile waits for the reviews of every partition."""
+_MANY_REVIEWS = 10_000
+_REVIEW_DELAY_MS = 2000
+"""Of so many. The instance is probably restoring other partitions, which serve nobody meanwhile."""
 
 
-def review_restored_jobs(state: State) -> None:
-    """Sets their timers, a few in each step, so that new work need not wait for all of them."""
+def review_restored_jobs(state: State, now_ms: int) -> int | None:
+    """Sets their timers, a few in each step, so that new work need not wait for all of them.
+
+    Returns when to go on.
+    """
+    if state.review_from_ms is None and len(state.to_review) > _MANY_REVIEWS:
+        state.review_from_ms = now_ms + _REVIEW_DELAY_MS
+    if state.review_from_ms and 0 < state.review_from_ms - now_ms <= _REVIEW_DELAY_MS:
+        return state.review_from_ms
     for _ in range(min(len(state.to_review), _REVIEWS_PER_STEP)):
         if job := state.jobs.get(state.to_review.pop()):
             route = state.routes.get(job.record.queue)
             state.jobs.set_timer(job.record.uid, timers.wake_at_ms_after_restore(job, route))
             job.shrink()
             state.jobs.note_saved(job)
+    return now_ms if state.to_review else None
 
 
 def changed_and_due_jobs(state: State, batch: Batch) -> None:

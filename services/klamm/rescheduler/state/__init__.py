@@ -31,6 +31,7 @@ class State:
         self._last_arrival = 0
         self.to_review: list[str] = []
         """The uids of the restored jobs that have no timer yet."""
+        self.review_from_ms: int | None = None
 
         # What a step has left to do.
         self.changed: dict[str, Job] = {}

@@ -12,6 +12,9 @@ from klamm_schemas.codec import decode, encode
 from klamm_schemas.private.progress import JobRecord, Outcome, StoredJob
 from klamm_schemas.private.spec import JobSpec
 
+Records = bytes | tuple[bytes, bytes]
+"""Compressed, or just as a restore has read them, since that is in a hurry."""
+
 _PARTS_OF_EVERY_JOB = {"job", "plan", "spec"}
 
 
@@ -35,16 +38,16 @@ def of_job(job: Job) -> bytes:
     return compress(encode(job.record) + b"\n" + encode(replace(job.spec, labels=job.labels)))
 
 
-def of_stored(parts: Mapping[str, bytes]) -> tuple[Head, bytes] | None:
-    """None unless the job only waits. It is not compressed yet, since a restore is in a hurry."""
+def of_stored(parts: Mapping[str, bytes]) -> tuple[Head, Records] | None:
+    """None unless the job only waits."""
     if parts.keys() != _PARTS_OF_EVERY_JOB:
         return None
     head = decode(Head, parts["job"])
     if head.outcome or head.awaiting or head.awaited_class or head.run_times_ms:
         return None
-    return head, b"\n".join((parts["job"], parts["plan"]))
+    return head, (parts["job"], parts["plan"])
 
 
-def to_job(records: bytes) -> Job:
-    record, _, spec = decompress(records).partition(b"\n")
+def to_job(records: Records) -> Job:
+    record, spec = decompress(records).split(b"\n") if isinstance(records, bytes) else records
     return Job.restore(StoredJob(decode(JobRecord, record), decode(JobSpec, spec)))

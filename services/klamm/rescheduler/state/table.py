@@ -28,7 +28,7 @@ class JobTable:
     def __init__(self) -> None:
         self.awake: dict[str, Job] = {}
         """By uid, as are the next three."""
-        self._dormant: dict[str, bytes] = {}
+        self._dormant: dict[str, dormant.Records] = {}
         self._waiting_awake: OrderedDict[str, None] = OrderedDict()
         self._wake_at_ms: dict[str, int] = {}
         self._uids: dict[str, str] = {}
@@ -67,7 +67,7 @@ class JobTable:
         self.awake[record.uid], job.listing = job, job.new_listing()
         self._list(record.uid, record.job_id, job.listing)
 
-    def add_dormant(self, head: dormant.Head, records: bytes) -> None:
+    def add_dormant(self, head: dormant.Head, records: dormant.Records) -> None:
         self._dormant[head.uid] = records
         self._list(head.uid, head.job_id, Listing(head.queue, (head.state, head.reason)))
 
