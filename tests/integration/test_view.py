@@ -150,7 +150,9 @@ def test_a_frozen_service_shows_in_answers_and_in_the_gateways_metrics(cluster):
         samples = cluster["gateway"].samples("klamm_service_lag_seconds")
         return {sample.labels["service"]: sample.value for sample in samples}[service]
 
-    cluster.http.put("/v1/queues/limited", json={"max_running_jobs": 9}).raise_for_status()
+    cluster.http.post(
+        "/v1/queues", json={"name": "limited", "max_running_jobs": 9}
+    ).raise_for_status()
     with frozen(cluster["admission"]):
         cluster.http.post("/v1/jobs", json={"id": "stuck", "command": "true", "queue": "limited"})
         wait_until(lambda: lag_s("admission") >= 12, "the lag")

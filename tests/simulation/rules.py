@@ -66,7 +66,9 @@ class Rules(Invariants):
 
     def on_charge(self, key, job):
         before = self.charges.get(key)
-        is_grant = job and job["slots"] and (not before or job["grants"] != before["grants"])
+        # A budget that renews is announced by a grant of no slots.
+        is_new = job and (not before or all(job[n] != before[n] for n in ("grants", "slots")))
+        is_grant = is_new and job["slots"]
         if is_grant and not self.is_news_of_taken_slots(job):
             self.granted.append(job)
             if not (before and (before["slots"] or before["promised"])):

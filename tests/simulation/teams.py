@@ -20,6 +20,9 @@ def team_job(random, job_id):
     job = some_job(random, job_id) | sometimes(random, 0.8, user=random.choice(["ada", "bob"]))
     job |= sometimes(random, 0.3, on_preemption="requeue")
     job |= sometimes(random, 0.2, node_affinity=[{"match": [NOT_ON_ONE_HOST]}])
+    if "gpu" in job["resources"]:
+        # No other host has one.
+        job.pop("node_affinity", None)
     if job.get("gang"):
         job.pop("gang_label", None)
         job["topology"] = {"levels": ["zone", "host"]} | sometimes(random, 0.5, required="zone")

@@ -110,7 +110,9 @@ class RestoredRun(Run):
         events = settled.published.pop(EVENTS)
         bus.append(repartition(settled, world.PARTITIONS))
         bus.append({(EVENTS.name, 0): events})
-        rules.granted.clear()
+        # These were decided before the cut.
+        for decided in (rules.granted, rules.taken, rules.newly_taken):
+            decided.clear()
         for service, number in list(bus.partitions):
             bus.restore(service, number)
 

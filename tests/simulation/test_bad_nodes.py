@@ -204,7 +204,8 @@ def test_a_program_that_only_one_node_has_leaves_half_of_the_pool_in_service():
 def test_jobs_without_retries_are_evidence_too_if_they_never_started():
     ward = ward_with_a_bad_node(0, FAULTS["no program"][0], spared=[SCHEDULER])
     for _ in range(2):
-        ward.submit_many(8)
+        # All at once, since the bad node would take each one that came alone.
+        ward.submit("job", 10, completions=8, parallelism=8, backoff_limit_per_index=0)
         ward.finish()
     assert ward.ever_quarantined == {"bad-0"}
 

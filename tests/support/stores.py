@@ -2,6 +2,8 @@
 
 import redis
 
+from klamm.compression import decompress
+
 PASSWORD = "correct-horse-battery"
 """The value of the secret `password`, which no store may hold."""
 
@@ -24,7 +26,13 @@ def places_of(text, deployment):
         in_redis = [view.execute_command(how[0], key, *how[1:]) for key, how in keys if how]
     contents = {
         "kafka": [outsider.read(name.removeprefix(prefix)) for name in topics],
-        "redis": in_redis,
+        "redis": [_uncompressed(value) for value in in_redis],
         "files": [path.read_bytes() for path in deployment.folder.rglob("*") if path.is_file()],
     }
     return {place for place, found in contents.items() if text in repr(found)}
+
+
+def _uncompressed(value):
+    if isinstance(value, dict):
+        return {name: decompress(field) for name, field in value.items()}
+    return value

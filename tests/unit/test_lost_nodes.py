@@ -1,6 +1,9 @@
+import json
+
 from klamm.executor.watchdog import Watchdog
+from klamm.runtime.core import SCHEDULER, Clock
 from klamm_schemas.private.leases import Registration
-from klamm_schemas.topics import PLACEMENTS
+from klamm_schemas.topics import PLACEMENTS, REPORTS
 from tests.support.stories import Story, exits, order, seconds, submit
 
 NODES = [{"name": "n", "count": 2, "resources": {"cpu": 2}}]
@@ -114,3 +117,19 @@ def test_an_acknowledgement_after_a_long_break_counts_only_once_the_scheduler_co
     assert renewals == [0, 10]
     confirm(4)
     assert renewals == [0, 10, 40]
+
+
+def test_a_report_that_is_repeated_after_a_restore_loses_no_attempt():
+    story = Story(submit("a", at=1, duration=100), until=5)
+    bus, stored = (
+        story.simulation.bus,
+        json.loads(story.stored(PLACEMENTS)["~executor/default/n-0"]),
+    )
+    first = {"pool": "default", "executor": "n-0", "generation": stored["generation"], "seq": 1}
+    first |= {"ends": [], "inventory": {"nodes": stored["nodes"], "present": []}}
+    for seq, ends in ((1, []), (1000, ["lost"])):
+        bus.restore(SCHEDULER, 0)
+        bus.produce(REPORTS, "default", json.dumps(first | {"seq": seq}).encode())
+        while bus.step_all(Clock(story.simulation.timeline.now_ms, 0, 0)):
+            pass
+        assert [event["state"] for event in story.of_type("attempt_ended")] == ends

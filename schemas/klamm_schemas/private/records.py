@@ -259,6 +259,8 @@ class PlacementRecord(Struct, kw_only=True, gc=False):
     """The queue whose usage it adds to."""
     metered_user: str | None = None
     started_at_ms: int | None = None
+    started_in: tuple[int, int] = (0, 0)
+    """The generation and the `seq` of the report that said so."""
     stop_as: StopState | None = None
     """Set once its lease is revoked."""
     stop_cause: str = ""

@@ -100,7 +100,7 @@ class ServiceSettings(Settings):
     """The Redis of the projector and the gateway."""
     compress_view: bool | None = None
     """Whether the projector compresses the jobs that it writes to Redis, which the first release's
-    gateway cannot read. Default: true, unless that release created the cluster."""
+    gateway cannot read. Default: true, unless the cluster is older than this setting."""
 
     instance: Name | None = None
     """A stable, unique name for an instance of a deciding service or the projector. After a crash

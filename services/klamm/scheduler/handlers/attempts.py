@@ -30,12 +30,13 @@ def on_delay(executor: Executor, delay: Delay, batch: Batch) -> None:
         batch.send(RESCHEDULER, placement.job.job_id, delayed)
 
 
-def on_start(state: State, executor: Executor, start: Start, batch: Batch) -> None:
+def on_start(state: State, executor: Executor, start: Start, seq: int, batch: Batch) -> None:
     placement = executor.leased(start.attempt)
     if placement is None or placement.job is None or placement.record.started_at_ms is not None:
         return
     record = placement.record
     record.started_at_ms = _believable_ms(start.at_ms, batch.now_ms)
+    record.started_in = executor.record.generation, seq
     batch.put(placement.key, record)
     started = m.Started(*start.attempt, record.node, record.started_at_ms)
     batch.send(RESCHEDULER, placement.job.job_id, started)

@@ -55,13 +55,13 @@ def _on_report(state: State, report: Report, clock: Clock, batch: Batch) -> None
         return
 
     for start in report.starts:
-        attempts.on_start(state, executor, start, batch)
+        attempts.on_start(state, executor, start, report.seq, batch)
     for end in report.ends:
         attempts.on_end(state, executor, end, batch)
     for delay in report.delays:
         attempts.on_delay(executor, delay, batch)
     if report.inventory is not None and report.seq > executor.seq:
-        _compare(state, executor, report.inventory, clock, batch, is_new=is_new)
+        _compare(state, executor, report.inventory, report.seq, clock, batch, is_new=is_new)
     if report.samples is not None and report.seq > executor.seq:
         executors.publish_samples(executor, measurements.believable_samples(report.samples), batch)
     elif executor.may_have_samples and not executor.placements:
@@ -97,6 +97,7 @@ def _compare(
     state: State,
     executor: Executor,
     inventory: Inventory,
+    seq: int,
     clock: Clock,
     batch: Batch,
     *,
@@ -109,17 +110,19 @@ def _compare(
         executors.store(executor, batch)
     present = {item.attempt: item for item in inventory.present}
     for placement in executor.all_leased():
-        attempt = placement.attempt
+        attempt, record = placement.attempt, placement.record
+        # After a restore, a report that is repeated passes for a new one.
+        is_news = record.started_in <= (executor.record.generation, seq)
         # Within a generation, a lease that has not started may just not have been read yet.
-        should_be_there = is_new or placement.record.started_at_ms is not None
-        if is_new and placement.record.is_standby and attempt in present:
+        should_be_there = is_new or (record.started_at_ms is not None and is_news)
+        if is_new and record.is_standby and attempt in present:
             # The end that would have named it went with the executor's last process.
             leases.give_room(state, executor, placement, batch)
         if should_be_there and attempt not in present:
             cause = "its executor restarted" if is_new else "its executor no longer has it"
             seen_ms = _last_seen_ms(executor, clock)
             attempts.give_up(state, executor, placement, cause, seen_ms, batch)
-        elif placement.record.stop_as is not None:
+        elif record.stop_as is not None:
             # The first tombstone may have been missed.
             leases.write(executor, str(attempt), None, batch)
     for attempt, item in present.items():
