@@ -148,7 +148,7 @@ def test_a_full_redis_is_a_fault_and_its_answers_say_that_they_are_late(cluster,
 def test_a_frozen_service_shows_in_answers_and_in_the_gateways_metrics(cluster):
     def lag_s(service):
         samples = cluster["gateway"].samples("klamm_service_lag_seconds")
-        return {sample.labels["service"]: sample.value for sample in samples}[service]
+        return {sample.labels["service"]: sample.value for sample in samples}.get(service, 0)
 
     cluster.http.post(
         "/v1/queues", json={"name": "limited", "max_running_jobs": 9}
