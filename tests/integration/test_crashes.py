@@ -30,6 +30,19 @@ def test_500_jobs_published_twice_each_run_once_across_a_kill(cluster, name):
     wait_until(lambda: listed() == 500, "the view to show every job")
 
 
+@pytest.mark.slow
+def test_a_sweep_with_standbys_runs_each_index_once_across_kills(cluster):
+    marks = cluster.folder / "sweep.marks"
+    job = {"id": "sweep", "command": f"echo $KLAMM_INDEX >> {marks}", "resources": {"cpu": 8}}
+    cluster.outsider.submit(job | {"completions": 2000, "parallelism": 500})
+    wait_until(lambda: '"is_standby":true' in repr(cluster.outsider.read("leases")), "standbys")
+    for name in ("executor", "scheduler"):
+        cluster[name].kill()
+        cluster[name].start().wait_until_ready()
+    cluster.outsider.expect("finished", job_id="sweep", state="succeeded")
+    assert sorted(map(int, lines_of(marks))) == list(range(2000))
+
+
 def gated_job(cluster, job_id):
     """Runs until its gate exists. Returns the gate, and the file of its attempts' pids."""
     gate, pids = cluster.folder / f"{job_id}.gate", cluster.folder / f"{job_id}.pids"

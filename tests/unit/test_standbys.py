@@ -5,7 +5,7 @@ import json
 import pytest
 
 from klamm_schemas.topics import PLACEMENTS
-from tests.support.stories import Story, nodes, order, submit
+from tests.support.stories import Story, nodes, order, queue, submit
 
 TWO_CPUS = nodes(cpu=2)
 
@@ -24,18 +24,18 @@ def standbys(story):
     [
         ([sweep()], True),
         ([sweep() | {"duration": "100ms"}], False),
+        ([queue("default", budget={"hours": {"cpu": 9}, "per": "day"}), sweep()], False),
         ([sweep(completion_mode="work_queue")], False),
         ([sweep(), submit("other", completions=1000, parallelism=1000, duration="10ms")], False),
     ],
-    ids=["short", "longer", "work queue", "not alone"],
+    ids=["short", "longer", "budget", "work queue", "not alone"],
 )
 def test_only_a_sweep_of_short_attempts_that_waits_alone_has_them(steps, expected):
     assert bool(standbys(Story(*steps, nodes=TWO_CPUS, until=2))) == expected
 
 
 def test_a_job_of_another_queue_waits_for_them_less_than_half_a_second():
-    other = {"at": 0, "command": {"type": "apply_queue", "queue": {"name": "other"}}}
-    story = Story(other, sweep(), submit("late", at=1, queue="other"), nodes=TWO_CPUS)
+    story = Story(queue("other"), sweep(), submit("late", at=1, queue="other"), nodes=TWO_CPUS)
     assert 1 <= story.starts("late")[0] < 1.5
     assert story["sweep"].succeeded == 1000
 

@@ -115,8 +115,8 @@ def _compare(
         is_news = record.started_in <= (executor.record.generation, seq)
         # Within a generation, a lease that has not started may just not have been read yet.
         should_be_there = is_new or (record.started_at_ms is not None and is_news)
-        if is_new and record.is_standby and attempt in present:
-            # The end that would have named it went with the executor's last process.
+        if record.is_standby and attempt in present:
+            # It has started, and the end that named it went with the executor's last process.
             leases.give_room(state, executor, placement, batch)
         if should_be_there and attempt not in present:
             cause = "its executor restarted" if is_new else "its executor no longer has it"

@@ -41,6 +41,9 @@ def top_up(state: State, pool: Pool, batch: Batch) -> None:
     job = pool.only_waiting_job()
     if job is None or len(job.short_runs_ms) < _LEAST_SHORT_RUNS or not _may_have_standbys(job):
         return
+    if pool.definition_of(job.demand.queue).budget:
+        # They would start after it is spent.
+        return
     run_time_ms = max(_SHORTEST_MS, sum(job.short_runs_ms) // _LEAST_SHORT_RUNS)
     rooms = Counter(each.node for each in job.placements.values() if not each.is_leaving)
     standing_by = Counter(each.node for each in job.standbys.values())
