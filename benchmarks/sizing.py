@@ -1,6 +1,6 @@
 """Shows that each service's work divides among its instances, and computes sizes from its costs."""
 
-from itertools import count, islice
+from itertools import islice
 from math import ceil
 from typing import Any
 
@@ -18,7 +18,7 @@ _LOAD = 0.7
 
 def instances() -> dict[str, Any]:
     """Each process's CPU for one load, with 1, 2 and 4 instances of each service; and sizes."""
-    names = [_name_on(partition) for partition in range(_PARTITIONS)]
+    names = _names_on_all_partitions()
     results = {}
     for each in (1, 2, 4):
         with cluster.running(*(f"{name}={each}" for name in SERVICES)) as own:
@@ -39,10 +39,15 @@ def _sizes(cpu_us_per_job: dict[str, float]) -> dict[str, Any]:
     return sizes
 
 
-def _name_on(partition: int) -> str:
-    """For a queue and its pool, so that admission and the scheduler have them on that partition."""
-    return next(
-        name
-        for name in map("part-{}".format, count())
-        if all(partition_of(key, _PARTITIONS) == partition for key in (name, f"queue/{name}"))
-    )
+def _names_on_all_partitions() -> list[str]:
+    """Each is for a queue and its pool. Admission and the scheduler get one on each partition."""
+    names, of_pools, of_queues = [], set(), set()
+    for name in map("part-{}".format, range(100)):
+        of_pool, of_queue = (partition_of(key, _PARTITIONS) for key in (name, f"queue/{name}"))
+        if of_pool not in of_pools and of_queue not in of_queues:
+            names.append(name)
+            of_pools.add(of_pool)
+            of_queues.add(of_queue)
+    if len(names) < _PARTITIONS:
+        raise RuntimeError("these names leave a partition without work")
+    return names
