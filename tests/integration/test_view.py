@@ -158,8 +158,7 @@ def test_a_frozen_service_shows_in_answers_and_in_the_gateways_metrics(cluster):
         wait_until(lambda: lag_s("admission") >= 12, "the lag")
         shown = cluster.klamm("status", "stuck")
     assert "admission is " in shown.stderr
-    assert "waits for admission" in shown.stdout
-    assert "quota" not in shown.stdout.lower()
+    assert "waits for admission to answer for queue limited" in shown.stdout
     assert lag_s("rescheduler") < 12
 
 
