@@ -74,13 +74,13 @@ class HyperQueue:
 
 
 @contextmanager
-def running(packages: Path, folder: Path, slots: int = SLOTS) -> Iterator[HyperQueue]:
+def running(packages: Path, folder: Path) -> Iterator[HyperQueue]:
     os.environ["TQDM_DISABLE"] = "1"
     sys.path.append(str(packages))
     from hyperqueue import Client, Job
 
     with subprocess.Popen(
-        [sys.executable, "-S", "-c", _HOST, str(folder), str(slots)],
+        [sys.executable, "-S", "-c", _HOST, str(folder), str(SLOTS)],
         env={"PATH": os.defpath, "PYTHONPATH": str(packages)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

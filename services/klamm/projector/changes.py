@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Raw, Struct
 
 from klamm.compression import decompress
+from klamm.model.job_head import JobHead
 from klamm.runtime.core import Record
 from klamm.view import job_hash
 from klamm.view.counts import counter_of
@@ -78,16 +79,9 @@ return count_evictions()
 """Returns -1, and changes nothing, unless the cursor has that owner and that count of writes."""
 
 
-class _JobHead(Struct):
+class _JobHead(JobHead):
     """All that is needed here of a `JobRecord`."""
 
-    version: Literal[1]
-    job_id: str
-    uid: str
-    queue: str
-    arrival: int
-    state: str = "queued"
-    reason: str = ""
     deleting: bool = False
     rerun_of: str | None = None
 

@@ -228,8 +228,8 @@ def _ask_for_the_rest(job: Job, route: Route, batch: Batch) -> None:
     scheduler_requests.run(job, route, to_start, batch)
     if not is_new_claim:
         claims.release(job, wanted, batch)
-    if not is_new_claim and (wanted or job.live):
-        claims.ask(job, route, wanted, batch)
+        if wanted or job.live:
+            claims.ask(job, route, wanted, batch)
     if job.spec.rules.requeues_on_preemption and wanted and not job.live:
         lifecycle.note_wait(record, batch.now_ms)
 

@@ -1,12 +1,11 @@
 """A job that only waits, as the JSON of its `JobRecord` and its `JobSpec` on two lines."""
 
 from collections.abc import Mapping
-from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from klamm.compression import compress, decompress
+from klamm.model.job_head import JobHead
 from klamm.rescheduler.state.job import Job
 from klamm_schemas.codec import decode, encode
 from klamm_schemas.private.progress import JobRecord, Outcome, StoredJob
@@ -18,16 +17,9 @@ Records = bytes | tuple[bytes, bytes]
 _PARTS_OF_EVERY_JOB = {"job", "plan", "spec"}
 
 
-class Head(Struct, gc=False):
+class Head(JobHead):
     """What a restore must know of a `JobRecord` at once."""
 
-    version: Literal[1]
-    job_id: str
-    uid: str
-    queue: str
-    arrival: int
-    state: str = "queued"
-    reason: str = ""
     outcome: Outcome | None = None
     awaiting: tuple[str, ...] = ()
     awaited_class: str | None = None
