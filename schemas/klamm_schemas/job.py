@@ -60,7 +60,7 @@ CompletionMode = Literal["indexed", "non_indexed", "work_queue"]
 DelayFunction = Literal["constant", "exponential", "fibonacci"]
 
 
-def _as_command(value: object) -> str | list[str]:
+def as_command(value: object) -> str | list[str]:
     command = [as_text(word) for word in value] if isinstance(value, list) else as_text(value)
     if not command or not (command if isinstance(command, str) else command[0]).strip():
         raise ValueError("is empty")
@@ -83,7 +83,7 @@ def _id_and_when(entry: str | Dependency) -> tuple[str, When]:
 
 CommandLine = Annotated[
     str | list[str],
-    PlainValidator(_as_command, json_schema_input_type=str | list[str | float | bool]),
+    PlainValidator(as_command, json_schema_input_type=str | list[str | float | bool]),
 ]
 DurationOrNever = Annotated[
     timedelta | Literal["never"],

@@ -27,7 +27,7 @@ PROTOCOL = 3
 Row = dict[str, str]
 
 
-class PodFields(Struct, frozen=True):
+class PodFields(Struct, frozen=True, omit_defaults=True):
     """A job's `pod`."""
 
     labels: dict[str, str] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class PodFields(Struct, frozen=True):
     container: dict[str, Any] = field(default_factory=dict)
 
 
-class Launch(Struct, frozen=True):
+class Launch(Struct, frozen=True, omit_defaults=True):
     """What an executor needs to start an attempt."""
 
     command: str | list[str] | None = None

@@ -80,14 +80,15 @@ class Backlog:
         # One from before a restore may count higher.
         self._taken, self._taken_at_ms = min(mark.passed, self._passed), now_ms
 
-    def exchange(self, intake: Sequence[Record], batch: Batch) -> list[Record]:
+    def exchange(self, intake: Sequence[Record], unread: int, batch: Batch) -> list[Record]:
         """Take in what was read, and return what is to be carried out now."""
         now_ms = batch.now_ms
         if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
             self._taken, self._taken_at_ms = self._marked, now_ms
         window = _SHARED_WINDOW if self._lanes and now_ms < self._shared_until_ms else _WINDOW
         # A flood is read to its end first, since another queue's command may stand behind it.
-        room = 0 if len(intake) > _WINDOW else window - (self._passed - self._taken)
+        is_reading_flood = bool(intake) and len(intake) + unread > _WINDOW
+        room = 0 if is_reading_flood else window - (self._passed - self._taken)
         if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:

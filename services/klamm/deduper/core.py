@@ -55,7 +55,7 @@ class Deduper:
             self._handle(message, batch)
         # After the messages, which may tell of the end of a run that would seem to overlap.
         schedule_runs.start_due(self._schedules, batch)
-        for record in self._backlog.exchange(intake, batch):
+        for record in self._backlog.exchange(intake, clock.unread, batch):
             command = read_or_refuse(record.value, record.headers)
             if isinstance(command, BadCommand):
                 self._reject(command, record, batch)

@@ -70,14 +70,17 @@ def read_record(value: bytes | None, headers: Headers = ()) -> Reading:
     limit = _limit_for(data)
     if len(value) > limit:
         return _too_large("the record", len(value), data, limit)
-    key = templates.key_of(data)
-    reading = (key and templates.fill_in(key, data)) or _read(data, headers)
-    if not isinstance(reading, Submission):
-        return reading
-    if key:
-        templates.remember(key, reading)
+    parts = templates.parts_of(data, len(value))
+    submission = templates.fill_in(parts) if parts else None
+    if submission is None:
+        reading = _read(data, headers)
+        if not isinstance(reading, Submission):
+            return reading
+        submission = reading
+        if parts:
+            templates.remember(parts, submission)
     try:
-        return with_headers(reading, headers) if headers else reading
+        return with_headers(submission, headers) if headers else submission
     except ValueError as error:
         return _attributed(describe(error), data)
 

@@ -121,7 +121,7 @@ def _essence(spec: JobSpec) -> JobSpec:
         return spec
     launch = decode(Launch, spec.launch)
     pod = launch.pod if "pods" in spec.needs.features else None
-    return replace(spec, launch=encode_changes(replace(launch, limits_milli=(), pod=pod)).decode())
+    return replace(spec, launch=encode(replace(launch, limits_milli=(), pod=pod)).decode())
 
 
 def _selected(job: Job) -> tuple[int, str] | None:

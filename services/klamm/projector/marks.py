@@ -6,6 +6,7 @@ than the ones that were read there before, which shows even where compaction has
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -46,7 +47,7 @@ class Marks:
     def note(self, topic: str, records: Sequence[Any]) -> None:
         if not records:
             return
-        at_ms = max(record.timestamp for record in records)
+        at_ms = max(map(attrgetter("timestamp"), records))
         if topic in self._marks:
             at_ms = max(at_ms, self._marks[topic].at_ms)
         self._marks[topic] = _Mark(records[-1].offset, at_ms)

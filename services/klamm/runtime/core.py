@@ -77,6 +77,8 @@ class Clock(NamedTuple):
     now_ms: int
     read_from_ms: int
     read_until_ms: int
+    unread: int = 0
+    """About how many records of the intake wait behind those of this step."""
 
 
 @dataclass(frozen=True, slots=True)

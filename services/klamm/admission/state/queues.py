@@ -338,6 +338,9 @@ def _count_in_tree(config: QueueConfig, job: QuotaJob, sign: int) -> None:
     tree.borrowing_holders.note_change(job.queue, tree.queues[job.queue].holders)
     tree.actual.add(config.account, charge, sign * job.slots)
     tree.planned.add(config.account, charge, sign * (staying + job.promised))
+    is_giving_up = job.evicted_to is not None or job.preempted_to is not None
+    if not (job.promised or is_giving_up or job.left > job.slots):
+        return
     for jobs, belongs in (
         (tree.promised, job.promised > 0),
         (tree.leaving, job.evicted_to is not None),

@@ -73,7 +73,7 @@ def _save(state: State, job: Job, batch: Batch) -> None:
     record.state, record.reason, record.message = status
     state.jobs.update(job)
     state.jobs.set_timer(record.uid, timers.wake_at_ms(job))
-    batch.state.update(job.take_unsaved())
+    job.save_to(batch.state)
     job.shrink()
     state.jobs.note_saved(job)
 

@@ -1,6 +1,7 @@
 """A job in the rescheduler's memory."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -14,6 +15,8 @@ from klamm_schemas.private.spec import JobSpec, Launch
 from klamm_schemas.queue import PriorityClass
 
 _NO_LABELS: dict[str, str] = {}
+_labels_in = lru_cache(maxsize=16)(json.Decoder(dict[str, str]).decode)
+"""A job has several events in a row."""
 
 
 class Listing(Struct, frozen=True, gc=False):
@@ -73,7 +76,7 @@ class Job:
 
     @property
     def labels(self) -> dict[str, str]:
-        return json.decode(self._labels) if self._labels else _NO_LABELS
+        return _labels_in(self._labels) if self._labels else _NO_LABELS
 
     @property
     def indexes(self) -> Indexes | None:
@@ -158,8 +161,9 @@ class Job:
     def only_waits(self) -> bool:
         """Whether its record and its spec say all, and only a message or a timer can move it."""
         record = self.record
-        is_busy = record.running or record.outcome or self._indexes
-        return not (is_busy or record.awaited_class or record.awaiting)
+        if record.running or record.outcome or record.awaited_class or record.awaiting:
+            return False
+        return self._indexes is None or self._indexes.is_implied
 
     def new_listing(self) -> Listing:
         record = self.record
@@ -193,14 +197,12 @@ class Job:
             launch=encode_changes(replace(launch, timeout_ms=timeout_ms)).decode(),
         )
 
-    def take_unsaved(self) -> dict[str, object | None]:
-        """The records to store at the end of a step that has changed the job, by key."""
-        unsaved: dict[str, object | None] = {}
+    def save_to(self, state: dict[str, object | None]) -> None:
+        """Adds the records to store at the end of a step that has changed the job."""
         if self._indexes and self._indexes.unsaved:
-            unsaved.update(self._indexes.unsaved)
+            state.update(self._indexes.unsaved)
             self._indexes.unsaved.clear()
-        unsaved[f"{self.record.uid}/job"] = self.record
-        return unsaved
+        state[f"{self.record.uid}/job"] = self.record
 
     def shrink(self) -> None:
         """Between steps, drop what a job that waits or has finished has no use for."""
@@ -210,7 +212,7 @@ class Job:
                 self._done = self._indexes.done
             self._indexes = None
             self.spec = replace(self.spec, launch="", rows=())
-        elif not record.running and self._indexes and self._indexes.is_implied:
+        elif self.live > 1 and not record.running and self._indexes and self._indexes.is_implied:
             self._indexes = None
         record.queue = interned(record.queue)
         record.message = interned(record.message)

@@ -71,7 +71,9 @@ class Watches:
 
     def bound_to(self, job_id: str, uid: str | None) -> list[Watch]:
         """With no uid, those that wait for a job of that id to appear."""
-        records = self._by_parent_id.get(job_id, {}).values()
+        if job_id not in self._by_parent_id:
+            return []
+        records = self._by_parent_id[job_id].values()
         return [record.watch for record in records if record.parent_uid == uid]
 
     def by_index_of(self, job_id: str, uid: str) -> list[Watch]:

@@ -11,6 +11,8 @@ from aiokafka.conn import OAuthAuthenticator, create_conn
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaConnectionError, KafkaError, SaslAuthenticationFailed
+from aiokafka.protocol.produce import ProduceRequest_v7
+from aiokafka.protocol.types import Int16, Int32, String
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from klamm.runtime.kafka.lenient import LenientRecords
@@ -39,6 +41,7 @@ def apply() -> None:
     fetcher.MemoryRecords = LenientRecords
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     fetcher.PartitionRecords = _partition_records
+    ProduceRequest_v7.encode = _encode_produce_request
     client.create_conn = _create_conn
     AIOKafkaClient.bootstrap = _bootstrap
     OAuthAuthenticator.step = _oauth_step
@@ -75,6 +78,18 @@ async def _oauth_step(self: OAuthAuthenticator, answer: bytes | None) -> Any:
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     """A request that was given up fails again later, with nobody left to look at it."""
     return not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
+
+
+def _encode_produce_request(self: Any) -> bytes:
+    """The stock method copies the records again at each of six levels of nesting."""
+    text, number = String().encode, Int32.encode
+    parts = [text(self.transactional_id), Int16.encode(self.required_acks), number(self.timeout)]
+    parts.append(number(len(self.topics)))
+    for topic, partitions in self.topics:
+        parts += text(topic), number(len(partitions))
+        for partition, batch in partitions:
+            parts += number(partition), number(len(batch)), batch
+    return b"".join(parts)
 
 
 def _contains_abort_marker(self: Any, batch: Any) -> bool:

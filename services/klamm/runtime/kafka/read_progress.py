@@ -24,10 +24,12 @@ class ReadProgress:
     def clock(self, position: int) -> Clock:
         """Call this after each poll, with the position that the poll reached."""
         answered_at_ms = self._consumer.last_poll_timestamp(self._tp)
+        unread = 0
         if answered_at_ms is not None:
             self._answered_at_ms = answered_at_ms
-            if position >= self._consumer.highwater(self._tp):
+            unread = max(0, self._consumer.highwater(self._tp) - position)
+            if not unread:
                 if abs(answered_at_ms - self._until_ms) > _BREAK_MS:
                     self._from_ms = answered_at_ms
                 self._until_ms = answered_at_ms
-        return Clock(now_ms(), self._from_ms, self._until_ms)
+        return Clock(now_ms(), self._from_ms, self._until_ms, unread)

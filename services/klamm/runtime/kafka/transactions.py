@@ -109,9 +109,9 @@ class Transactions:
             for _, error_code in partitions:
                 _check(error_code, topic)
 
-    async def _send_first_batches(self, batches: dict[TopicPartition, list[bytes]]) -> None:
+    async def _send_first_batches(self, batches: dict[TopicPartition, list[bytearray]]) -> None:
         """A request takes one batch for each partition. Those that are stored leave `batches`."""
-        by_leader: dict[int, dict[TopicPartition, tuple[int, bytes]]] = defaultdict(dict)
+        by_leader: dict[int, dict[TopicPartition, tuple[int, bytearray]]] = defaultdict(dict)
         for tp, (first, *_) in batches.items():
             by_leader[await self._leader_of(tp)][tp] = tp.partition, first
 
@@ -162,7 +162,7 @@ class Transactions:
 
     def _batches(
         self, tp: TopicPartition, records: list[tuple[bytes, bytes | None]]
-    ) -> Iterator[bytes]:
+    ) -> Iterator[bytearray]:
         """Their sequence numbers let the broker drop one that is sent again."""
         at_ms, headers = now_ms(), list[object]()
         batch, count = self._new_batch(tp), 0
@@ -185,9 +185,10 @@ class Transactions:
             batch_size=BATCH_BYTES,
         )
 
-    def _built(self, tp: TopicPartition, batch: Any, count: int) -> bytes:
+    def _built(self, tp: TopicPartition, batch: Any, count: int) -> bytearray:
         self._sequences[tp] = (self._sequences[tp] + count) % _SEQUENCES
-        return bytes(batch.build())
+        built: bytearray = batch.build()
+        return built
 
 
 def _by_topic(items: Mapping[TopicPartition, T]) -> list[tuple[str, list[T]]]:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from contextvars import copy_context
 from random import Random
 from typing import Any
 
@@ -78,7 +79,8 @@ class CoreWorker:
         stored = await read_state(self._clients, tp)
         with collector.restoring():
             arguments = self._service, self._make_core, self._partition, stored, self._on_gap
-            partition = await asyncio.wrap_future(_restorer.submit(Partition, *arguments))
+            restoring = _restorer.submit(copy_context().run, Partition, *arguments)
+            partition = await asyncio.wrap_future(restoring)
         self.positions = dict(partition.positions)
         self._telemetry.restored(time.monotonic() - began_at)
         return partition

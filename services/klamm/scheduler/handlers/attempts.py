@@ -110,7 +110,7 @@ def _end(
         # Only the scheduler knows why it stopped one. If it did not, the job is not at fault.
         ended_as = record.stop_as or ("stopped" if record.is_standby else "lost")
         message = record.stop_cause or message
-    if job.needs.gang and job.placements and ended_as != "succeeded":
+    if job.placements and job.needs.gang and ended_as != "succeeded":
         how = "failed" if ended_as == "failed" else f"was {ended_as}"
         member = next(iter(job.placements.values()))
         leases.revoke(state, member, "stopped", f"index {attempt.index} of its gang {how}", batch)
@@ -120,7 +120,9 @@ def _end(
     if ended_as == "lost":
         not_before_ms = _replaceable_at_ms(job, placement, seen_ms, batch.now_ms)
     ended = m.Ended(
-        *attempt,
+        uid=attempt.uid,
+        index=attempt.index,
+        number=attempt.number,
         node=record.node,
         state=ended_as,
         exit_code=end.exit_code,
@@ -132,7 +134,7 @@ def _end(
         cause=end.cause if ended_as == "failed" else None,
         usage=measurements.believable_usage(end.usage),
         result=end.result if ended_as == "succeeded" else None,
-        is_paused=ended_as == "succeeded" and not job.standbys and _pause(state, job, placement),
+        is_paused=ended_as == "succeeded" and job.work.is_wide and _pause(state, job, placement),
     )
     batch.send(RESCHEDULER, job.job_id, ended)
 
@@ -167,7 +169,7 @@ def _pause(state: State, job: Job, placement: Placement) -> bool:
     """Keep the room that an attempt has left, if another job could take it only because the next
     index is a round trip away. Returns whether it is kept."""
     pool = state.changing_pool(job.work.pool)
-    is_at_risk = job.work.is_wide and bool(pool.waiting) and not job.demand.spans
+    is_at_risk = bool(pool.waiting) and not (job.demand.spans or job.standbys)
     if is_at_risk and (node := pool.nodes.by_key.get(placement.node)):
         pool.add_hold(Hold("pause", job, Counter([node])))
         return True

@@ -33,7 +33,8 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
     if needs.gang:
         leader = assignments[0].node.spec
         gang = Gang(needs.gang, leader.address or leader.name, _leader_port(job, pool))
-    for node, gpus in assignments:
+    for assignment in assignments:
+        node, gpus = assignment.node, assignment.gpus
         executor = state.executors.registered(address_of(pool.name, node.key.executor))
         generation = executor.record.generation
         leased = Lease(generation=generation, node=node.spec.name, gpus=gpus, gang=gang)
@@ -99,11 +100,12 @@ def _place(
     state: State, executor: Executor, attempt: AttemptId, record: PlacementRecord, batch: Batch
 ) -> Placement:
     job = state.jobs[attempt.uid]
-    if state.meters and not record.is_standby:
-        state.meters.begin(job.work.pool, job.demand.queue, job.work.user, record)
-    past_uses = state.pools[job.work.pool].past_uses
-    if not record.is_standby and (past_use := past_uses.changing(job.demand.queue, batch.now_ms)):
-        past_use.begin(record.resources_milli, batch.now_ms)
+    if not record.is_standby:
+        pool, queue = job.work.pool, job.demand.queue
+        if state.meters:
+            state.meters.begin(pool, queue, job.work.user, record)
+        if past_use := state.pools[pool].past_uses.changing(queue, batch.now_ms):
+            past_use.begin(record.resources_milli, batch.now_ms)
     placement = state.add_placement(executor, attempt, record)
     batch.put(placement.key, record)
     return placement
@@ -130,7 +132,7 @@ def describe_job(executor: Executor, job: Job, batch: Batch) -> None:
     """Tell the executor how to launch the job's attempts. Its leases then need not repeat that."""
     leased = LeasedJob(
         job_id=job.job_id,
-        resources_milli=job.needs.resources_milli,
+        resources_milli=job.work.needs.resources_milli,
         launch=job.launch,
         queue=job.demand.queue,
     )

@@ -38,7 +38,8 @@ def note_end(job: Job, placement: Placement, end: End) -> None:
 
 def top_up(state: State, pool: Pool, batch: Batch) -> None:
     """Call this once all that has room is placed."""
-    job = pool.only_waiting_job()
+    line = pool.only_line()
+    job = line.head if line and len(line.ranks) == 1 else None
     if job is None or len(job.short_runs_ms) < _LEAST_SHORT_RUNS or not _may_have_standbys(job):
         return
     if pool.definition_of(job.demand.queue).budget:

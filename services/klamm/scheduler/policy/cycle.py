@@ -5,7 +5,8 @@ may stop after any placement or preemption.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from klamm.model.backfill import REPLAN_MS
 from klamm.scheduler.policy import placement, reservations
@@ -28,27 +29,27 @@ _SEARCH_BACKOFF_MS_PER_QUEUE = 10
 """So at most a hundred queues search in vain each second, however many wait."""
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """Lease the job's first waiting attempts, one for each assignment."""
 
     job: Job
     assignments: list[Assignment]
 
 
-class Preempt(NamedTuple):
+class Preempt(Struct, frozen=True):
     """Stop the victims, each for the cause beside it, and promise their room."""
 
     promise: Hold
     victims: list[tuple[Placement, str]]
 
 
-class Reserve(NamedTuple):
+class Reserve(Struct, frozen=True):
     """These replace all reservations that there were."""
 
     reservations: list[Hold]
 
 
-class DropHold(NamedTuple):
+class DropHold(Struct, frozen=True):
     hold: Hold
 
 
@@ -120,13 +121,15 @@ class Cycle:
         self._shares = None
         pool = self._pool
         reservation = pool.holds.reservations.get(line)
-        was_first = len(pool.waiting) == 1 and not (self._has_passed or line.head.has_had_a_node)
-        if (reservation or was_first) and len(pool.waiting) <= _MANY_QUEUES:
+        if pool.replan_at_ms and len(pool.waiting) <= _MANY_QUEUES and (reservation or self._is_first(line)):
             # It takes room that the forecasts have counted on, or another job is now the oldest.
             pool.replan_at_ms = 0
         if reservation:
             self.has_moved_holds = True
             yield DropHold(reservation)
+
+    def _is_first(self, line: Line) -> bool:
+        return len(self._pool.waiting) == 1 and not (self._has_passed or line.head.has_had_a_node)
 
     def _should_replan(self, line: Line) -> bool:
         """Only when a job may pass another, since a pool that is full has nothing to reserve."""
@@ -134,7 +137,7 @@ class Cycle:
         if self._now_ms < pool.replan_at_ms or line.shape not in pool.open_shapes:
             return False
         # A sweep that is older than all others has not waited as long as they have.
-        is_not_oldest = line.head.has_had_a_node and len(line.queue.lines) > 1
+        is_not_oldest = len(line.queue.lines) > 1 and line.head.has_had_a_node
         may_pass = self._has_passed or is_not_oldest or len(pool.waiting) > 1
         return may_pass or bool(pool.holds.reservations)
 

@@ -91,6 +91,9 @@ class FairOrder:
             line = heapq.heappop(lines).line
             self._was_served = False
             yield line
+            while self._was_served and self._pool.only_line() is line:
+                self._was_served = False
+                yield line
             if not self._was_served:
                 self._passed.add(line.kind)
                 lines = self._shortest_first(line.queue, lines)

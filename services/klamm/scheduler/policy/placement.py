@@ -13,7 +13,8 @@ Attempts that start together skip the scores, and keep close to each other: see 
 
 from collections import Counter
 from collections.abc import Callable, Container
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from klamm.model.room import Gpus
 from klamm.scheduler.policy import backfill, packing, topology
@@ -26,14 +27,14 @@ from klamm_schemas.taints import untolerated
 _NODES_COMPARED = 64
 
 
-class Assignment(NamedTuple):
+class Assignment(Struct, frozen=True):
     """Where one attempt goes."""
 
     node: Node
     gpus: Gpus
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     assignments: list[Assignment]
     """Empty if the job cannot start now."""
     has_room: bool = True
@@ -96,8 +97,10 @@ def _find_for_one(line: Line, pool: Pool, now_ms: int) -> Found:
             last_resort = last_resort or node
             continue
         costs[node] = [score(node, needs, pool) for score in SCORES]
-        is_unbeatable = not any(costs[node])
-        if is_unbeatable or len(costs) == _NODES_COMPARED:
+        if not any(costs[node]):
+            # No other node can beat it.
+            return Found([Assignment(node, packing.pick_gpus(node, needs, pool))])
+        if len(costs) == _NODES_COMPARED:
             break
 
     if costs:

@@ -95,10 +95,11 @@ class State:
 
     def changing_pool(self, name: str) -> Pool:
         """The pool, for a caller that changes it. It is scheduled at the end of the step."""
-        if name not in self.pools:
-            self.pools[name] = Pool(name, self.definitions)
-        self.changed_pools[name] = self.pools[name]
-        return self.pools[name]
+        if name not in self.changed_pools:
+            if name not in self.pools:
+                self.pools[name] = Pool(name, self.definitions)
+            self.changed_pools[name] = self.pools[name]
+        return self.changed_pools[name]
 
     def pools_to_schedule(self, now_ms: int) -> list[Pool]:
         for name, pool in self.pools.items():
@@ -135,7 +136,7 @@ class State:
         node, key = NodeKey(executor.record.name, record.node), f"{attempt}/{executor.address}"
         placement = Placement(attempt, record, node, job, key)
         if job:
-            executor.leases_by_job[attempt.uid] += 1
+            executor.leases_by_job[job.uid] = executor.leases_by_job.get(job.uid, 0) + 1
         if job and record.is_standby:
             job.standbys = job.standbys or {}
             job.standbys[attempt.index] = executor.standbys[attempt] = placement

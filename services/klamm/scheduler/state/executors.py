@@ -1,6 +1,6 @@
 """The executors that a scheduler partition knows: what each holds, and which have gone silent."""
 
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ class Executor:
     record: ExecutorRecord
     placements: dict[AttemptId, Placement] = field(default_factory=dict)
     standbys: dict[AttemptId, Placement] = field(default_factory=dict)
-    leases_by_job: Counter[str] = field(default_factory=Counter)
+    leases_by_job: dict[str, int] = field(default_factory=dict)
     last_report_at_ms: int = 0
     """When its latest report was read. It is 0 if none has been since the restore."""
     seq: int = 0

@@ -1,6 +1,6 @@
 """What each node holds, be it open or cordoned, by its key in `catalog`."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from klamm.runtime.throttle import Throttle
@@ -10,7 +10,7 @@ from klamm_schemas.private.records import LOAD_KEY, PlacementRecord
 @dataclass(slots=True)
 class Load:
     attempts: int = 0
-    used_milli: Counter[str] = field(default_factory=Counter)
+    used_milli: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     is_published: bool = False
 
 

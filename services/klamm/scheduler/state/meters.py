@@ -1,6 +1,6 @@
 """Counts the room that each queue's attempts hold in each pool, hour by hour."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ HOUR_MS = 3_600_000
 class QueueMeter:
     record: Meter
     key: str
-    held_milli: Counter[str] = field(default_factory=Counter)
+    held_milli: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     attempts: int = 0
     changed_hours: set[int] = field(default_factory=set)
     """Those that have a reading to publish."""

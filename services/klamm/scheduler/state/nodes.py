@@ -77,6 +77,8 @@ class Nodes:
         self._sorted: SortedList[Slack] = SortedList()
         self._unsorted: dict[Node, Slack] = {}
         """The nodes whose room has changed since the last search, each as it is still sorted."""
+        self._best_fit: tuple[Needs, Node] | None = None
+        """Of the last search. Filling that node only makes it fit better, while it has room."""
 
     @property
     def _by_slack(self) -> SortedList[Slack]:
@@ -87,12 +89,14 @@ class Nodes:
         return self._sorted
 
     def add(self, node: Node) -> None:
+        self._best_fit = None
         self.by_key[node.key] = node
         self.total.update(dict(node.spec.resources_milli))
         self._sorted.add(node.slack)
         self.unbroken_gpus += node.unbroken_gpus
 
     def remove(self, key: NodeKey) -> None:
+        self._best_fit = None
         node = self.by_key.pop(key)
         self.total.subtract(dict(node.spec.resources_milli))
         self._by_slack.remove(node.slack)
@@ -115,6 +119,19 @@ class Nodes:
         The caller may add the latest node to `skip_equals_of`, to pass over all others that have
         just as much free.
         """
+        last_needs, best = self._best_fit or (None, None)
+        if best and last_needs is needs and not best.room.lack(needs.resources_milli):
+            yield best
+        else:
+            best = None
+        for node in self._search(needs, skip_equals_of):
+            if best is None:
+                self._best_fit, best = (needs, node), node
+                yield node
+            elif node is not best:
+                yield node
+
+    def _search(self, needs: Needs, skip_equals_of: Container[Node]) -> Iterator[Node]:
         wanted = dict(needs.resources_milli)
         cpu, memory = wanted.get("cpu", _ANY), wanted.get("memory", _ANY)
         jump_to: Slack | None = Slack(wanted.get(GPU, _ANY), cpu)
@@ -176,6 +193,10 @@ class Nodes:
     def _take(self, node: Node, placement: Placement, sign: int) -> None:
         if node not in self._unsorted:
             self._unsorted[node] = node.slack
-        self.unbroken_gpus -= node.unbroken_gpus
-        node.room.take(placement.record.resources_milli, placement.record.gpus, sign)
-        self.unbroken_gpus += node.unbroken_gpus
+        if self._best_fit and (sign < 0 or self._best_fit[1] is not node):
+            self._best_fit = None
+        record = placement.record
+        unbroken_before = node.unbroken_gpus if record.gpus else 0
+        node.room.take(record.resources_milli, record.gpus, sign)
+        if record.gpus:
+            self.unbroken_gpus += node.unbroken_gpus - unbroken_before

@@ -205,13 +205,12 @@ class Pool:
         job.set_least(least)
         self.enqueue(job)
 
-    def only_waiting_job(self) -> Job | None:
-        """None unless exactly one job waits for room."""
+    def only_line(self) -> Line | None:
+        """None unless all jobs that wait for room stand in one."""
         if len(self.waiting) != 1:
             return None
         (queue,) = self.waiting.values()
-        line = next(iter(queue.lines.values()))
-        return line.head if len(queue.lines) == len(line.ranks) == 1 else None
+        return next(iter(queue.lines.values())) if len(queue.lines) == 1 else None
 
     def _enqueued(self) -> list[tuple[Job, Shape]]:
         return [(job, shape) for shape in self._shapes.values() for job in shape.jobs.values()]

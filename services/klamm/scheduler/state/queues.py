@@ -123,7 +123,8 @@ class PoolQueue(ShareAccount):
             self._recount(name for name, _ in resources_milli)
         if total := self._attempts.pop((resources_milli, flavors), 0) + attempts:
             self._attempts[resources_milli, flavors] = total
-        self._use_quota(resources_milli, flavors, attempts)
+        if self._nominal.amounts:
+            self._use_quota(resources_milli, flavors, attempts)
 
     def _use_quota(self, resources_milli: Amounts, flavors: Flavors, attempts: int) -> None:
         for key, amount in self._nominal.charge(resources_milli, flavors):
