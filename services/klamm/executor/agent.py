@@ -38,6 +38,7 @@ HEARTBEAT_S = 1.0
 _INVENTORY_EVERY = 30
 """A full inventory is sent after this many heartbeats."""
 _ENDS_PER_REPORT = 2000
+_BURST_OF_ENDS = 8
 _DELAYS_PER_REPORT = 200
 _RESULT_BYTES_PER_REPORT = 1024 * 1024
 _NO_ROOM = "it never started: the attempts before it on its node took too long"
@@ -114,8 +115,13 @@ class Agent:
 
     @property
     def can_wait(self) -> bool:
-        """Whether it has work enough that nothing stands idle if its next report comes later."""
-        return len(self._standbys) > 2 * len(self._ends)
+        """Whether no room stands idle if its next report comes later."""
+        return not self._inventory_is_due and len(self._standbys) >= 2 * len(self._ends)
+
+    @property
+    def expects_more_ends(self) -> bool:
+        """Attempts that start together end together, and most of them just have."""
+        return len(self._ends) >= _BURST_OF_ENDS and 0 < self.running < len(self._ends)
 
     def job_id_of(self, attempt: AttemptId) -> str | None:
         held = self._held.get(attempt)

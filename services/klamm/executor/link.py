@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter as Tally
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
@@ -24,6 +25,7 @@ from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
 
 _STALLED_AFTER_S = 10
 _MOST_HELD_S = 0.1
+_LINGER_S = 0.004
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024
 
@@ -117,14 +119,14 @@ class Link:
                     self._has_left.set()
 
     async def _next(self) -> tuple[Report, Writes]:
-        if not (self._agent.has_news or self._logs or self._is_done()):
-            self._news.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._agent.heartbeat_s):
-                    await self._news.wait()
+        agent = self._agent
+        await self._wait_while(
+            lambda: not (agent.has_news or self._logs or self._is_done()), agent.heartbeat_s
+        )
         # Fewer and larger reports leave the processors to the attempts.
-        while self._agent.can_wait and time.monotonic() < self._acknowledged_at + _MOST_HELD_S:
-            await asyncio.sleep(_MOST_HELD_S / 10)
+        held_s = self._acknowledged_at + _MOST_HELD_S - time.monotonic()
+        await self._wait_while(lambda: agent.can_wait, held_s)
+        await self._wait_while(lambda: agent.expects_more_ends, _LINGER_S)
         last = self._is_done()
         logs: Writes = defaultdict(list)
         enough = self._log_bytes - _LOG_BYTES_PER_SEND
@@ -132,7 +134,14 @@ class Link:
             job_id, value = self._logs.popleft()
             self._log_bytes -= len(value)
             logs[LOGS.name, partition_of(job_id, self._partitions)].append((job_id.encode(), value))
-        return self._agent.report(last=last), logs
+        return agent.report(last=last), logs
+
+    async def _wait_while(self, condition: Callable[[], bool], most_s: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(most_s):
+                while condition():
+                    self._news.clear()
+                    await self._news.wait()
 
     def _record_ends(self, report: Report) -> None:
         ends = [(end, job) for end in report.ends if (job := self._agent.job_id_of(end.attempt))]

@@ -11,9 +11,11 @@ from typing import Any
 import structlog
 from aiokafka import TopicPartition
 
+from klamm.model.numbers import earliest
 from klamm.runtime.core import Batch, CoreFactory, PartitionId, Service
 from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
+from klamm.runtime.kafka.deferral import Deferral
 from klamm.runtime.kafka.pacing import Pacing
 from klamm.runtime.kafka.portions import Portions
 from klamm.runtime.kafka.read_progress import ReadProgress
@@ -79,7 +81,7 @@ class CoreWorker:
         stored = await read_state(self._clients, tp)
         with collector.restoring():
             arguments = self._service, self._make_core, self._partition, stored, self._on_gap
-            restoring = _restorer.submit(copy_context().run, Partition, *arguments)
+            restoring = _restorer.submit(copy_context().run, lambda: Partition(*arguments))
             partition = await asyncio.wrap_future(restoring)
         self.positions = dict(partition.positions)
         self._telemetry.restored(time.monotonic() - began_at)
@@ -109,10 +111,11 @@ class CoreWorker:
         clock_topic = self._service.reads[-1].name
         progress = self._progress = ReadProgress(consumer, self._topic_partitions[clock_topic])
         saved_at, pacing, portions = time.monotonic(), Pacing(), Portions(consumer)
+        deferral = Deferral()
         while True:
             # Timers wait for the first fetch, which may hold news that makes them moot.
             has_fetched = consumer.highwater(self._topic_partitions[clock_topic]) is not None
-            fetched = await portions.take(_poll_ms(partition) if has_fetched else 50)
+            fetched = await portions.take(_poll_ms(partition, deferral) if has_fetched else 50)
             for topic, tp in self._topic_partitions.items():
                 position = partition.positions[topic] = await portions.position(tp)
                 self._telemetry.lags(topic, (consumer.highwater(tp) or position) - position)
@@ -126,8 +129,10 @@ class CoreWorker:
                 batch = partition.step(records, clock)
             # A step that decided nothing can be repeated, so a heartbeat costs no transaction.
             is_behind = partition.positions != self.positions
+            is_checkpoint_due = is_behind and time.monotonic() - saved_at > _IDLE_CHECKPOINT_S
+            is_deferred = deferral.defers(batch)
             size = len(batch.state) + len(batch.sent) + len(batch.published)
-            if size or (is_behind and time.monotonic() - saved_at > _IDLE_CHECKPOINT_S):
+            if (size or is_checkpoint_due) and not is_deferred:
                 began_at = time.monotonic()
                 await self._save(transactions, partition.seal(batch))
                 saved_at, self.positions = time.monotonic(), dict(partition.positions)
@@ -150,12 +155,11 @@ class CoreWorker:
             await write(self._clients, self._plain_producer, later)
 
 
-def _poll_ms(partition: Partition) -> int:
+def _poll_ms(partition: Partition, deferral: Deferral) -> int:
     # An empty fetch ends no poll, and may be what shows that a node has been silent for too long.
     longest_ms = IDLE_POLL_MS if partition.check_at_ms is None else IDLE_POLL_MS // 4
-    if partition.wake_at_ms is None:
-        return longest_ms
-    return min(max(0, partition.wake_at_ms - now_ms()), longest_ms)
+    wake_at_ms = earliest(partition.wake_at_ms, deferral.due_ms)
+    return longest_ms if wake_at_ms is None else min(max(0, wake_at_ms - now_ms()), longest_ms)
 
 
 async def _commit_whole(transactions: Transactions, writes: Writes) -> None:

@@ -33,8 +33,7 @@ def lease(state: State, job: Job, assignments: list[Assignment], batch: Batch) -
     if needs.gang:
         leader = assignments[0].node.spec
         gang = Gang(needs.gang, leader.address or leader.name, _leader_port(job, pool))
-    for assignment in assignments:
-        node, gpus = assignment.node, assignment.gpus
+    for node, gpus in assignments:
         executor = state.executors.registered(address_of(pool.name, node.key.executor))
         generation = executor.record.generation
         leased = Lease(generation=generation, node=node.spec.name, gpus=gpus, gang=gang)

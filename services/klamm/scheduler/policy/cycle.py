@@ -121,7 +121,11 @@ class Cycle:
         self._shares = None
         pool = self._pool
         reservation = pool.holds.reservations.get(line)
-        if pool.replan_at_ms and len(pool.waiting) <= _MANY_QUEUES and (reservation or self._is_first(line)):
+        if (
+            pool.replan_at_ms
+            and len(pool.waiting) <= _MANY_QUEUES
+            and (reservation or self._is_first(line))
+        ):
             # It takes room that the forecasts have counted on, or another job is now the oldest.
             pool.replan_at_ms = 0
         if reservation:

@@ -13,6 +13,7 @@ Attempts that start together skip the scores, and keep close to each other: see 
 
 from collections import Counter
 from collections.abc import Callable, Container
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -27,7 +28,7 @@ from klamm_schemas.taints import untolerated
 _NODES_COMPARED = 64
 
 
-class Assignment(Struct, frozen=True):
+class Assignment(NamedTuple):
     """Where one attempt goes."""
 
     node: Node

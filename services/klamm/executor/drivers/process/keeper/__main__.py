@@ -49,6 +49,7 @@ class Keeper:
             timeout = self._runner.poll()
             self._flush()
             if self._runner.is_empty and (self._executor is None or self._terminations):
+                self._runner.close()
                 return
             self._wait(timeout)
 

@@ -5,6 +5,7 @@ import select
 import signal
 import threading
 from contextlib import suppress
+from pathlib import Path
 from resource import struct_rusage
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from klamm.executor.drivers.process.keeper.meter import Meter
 from klamm.executor.drivers.process.keeper.outbox import Outbox
 from klamm.executor.drivers.process.keeper.processes import ProcessTree, is_shell_without_trap
 from klamm.executor.drivers.process.keeper.request import LaunchRequest
+from klamm.executor.drivers.process.keeper.spares import Spares, Stamp, stamp_of
 from klamm.executor.drivers.process.keeper.spawning import CannotStartError, make_scratch, spawn
 from klamm.model.node_faults import CUT_OFF
 
@@ -30,7 +32,9 @@ class Ending(NamedTuple):
 
 
 class Attempt:
-    def __init__(self, name: str, request: LaunchRequest, output: Output, now: float) -> None:
+    def __init__(
+        self, name: str, request: LaunchRequest, output: Output, spares: Spares, now: float
+    ) -> None:
         self.name = name
         self.output = output
         self.launched_at = now
@@ -51,17 +55,28 @@ class Attempt:
         """The command that the shell was running when it was stopped."""
         self._heirs_status = 0
         self._scratch = scratch.folder_of(name) if request.scratch else None
+        self._spares = spares
+        self._stamp: Stamp | None = None
+        """Of a scratch folder that a later attempt could use."""
+        self.mark = orphans.mark_for(name)
         self._cgroups = AttemptCgroups(request.groups)
         self.meter = Meter(self._cgroups, now)
         try:
             if self._scratch:
-                make_scratch(self._scratch, request)
-            self._process = spawn(name, request, self._scratch, self._cgroups, self.pipes)
+                self._make_scratch(self._scratch)
+            self._process = spawn(self.mark, request, self._scratch, self._cgroups, self.pipes)
         except CannotStartError:
-            self.clean_up()
+            self.clean_up(now)
             raise
         self.pid = self._process.pid
         request.files.clear()
+
+    def _make_scratch(self, folder: Path) -> None:
+        # Files are written only to a folder that nobody else has had, and users share none.
+        may_share = not (self._request.files or self._request.user)
+        if not (may_share and self._spares.move_one_to(folder)):
+            make_scratch(folder, self._request)
+        self._stamp = stamp_of(folder) if may_share else None
 
     def next_deadline(self) -> float | None:
         if self._kill_at is None and self._request.timeout_s is not None:
@@ -174,11 +189,11 @@ class Attempt:
             details["cause"] = ending.cause
         return ending, 128 - status if status < 0 else status, details
 
-    def clean_up(self) -> None:
+    def clean_up(self, now: float) -> None:
         self._cgroups.remove()
         for pipe in self.pipes:
             os.close(pipe)
-        if self._scratch and scratch.remove_if_empty(self._scratch):
+        if self._scratch and self._stamp and self._spares.keep(self._scratch, self._stamp, now):
             return
         self.outbox.remove()
         if self._scratch and not scratch.remove_if_empty(self._scratch):

@@ -56,15 +56,15 @@ class Journal:
         """Whether a write has failed, so that the file may lack a line or have half of one."""
         self.rewrite()
 
-    def save(self, attempt: str) -> None:
-        """Appends an attempt's current entry, or a record that it has been removed."""
-        line, written = self._line(attempt), 0
+    def save(self, *attempts: str) -> None:
+        """Appends each attempt's current entry, or a record that it has been removed."""
+        lines, written = b"".join(map(self._line, attempts)), 0
         # A full disk must not stop the keeper from watching its attempts.
         with suppress(OSError):
-            written = self._file.write(line)
-        self.is_damaged |= written < len(line)
-        self._lines += 1
-        self._bytes_left -= len(line)
+            written = self._file.write(lines)
+        self.is_damaged |= written < len(lines)
+        self._lines += len(attempts)
+        self._bytes_left -= len(lines)
         if self._lines > 2 * len(self.entries) + _SLACK_LINES or self._bytes_left < 0:
             self.rewrite()
 

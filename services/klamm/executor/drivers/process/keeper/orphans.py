@@ -33,15 +33,15 @@ def mark_for(attempt: str) -> int:
 
 
 @contextmanager
-def marking(attempt: str) -> Iterator[None]:
-    """What is started within the block carries the attempt's mark, and passes it on.
+def marking(mark: int) -> Iterator[None]:
+    """What is started within the block carries an attempt's mark, and passes it on.
 
     The mark is the limit on file locks, which Linux inherits but no longer enforces. Unlike a
     variable, it survives `env -i` and a daemon that rewrites its title.
     """
     before = resource.getrlimit(_RLIMIT_LOCKS)
     with suppress(ValueError):
-        resource.setrlimit(_RLIMIT_LOCKS, (mark_for(attempt), before[1]))
+        resource.setrlimit(_RLIMIT_LOCKS, (mark, before[1]))
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """Runs the keeper's attempts: it launches them, reads their output and reports their ends."""
 
+import math
 import os
 import selectors
 import signal
@@ -18,7 +19,8 @@ from klamm.executor.drivers.process.keeper.journal import Entry, Journal
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm.executor.drivers.process.keeper.request import LaunchRequest
 from klamm.executor.drivers.process.keeper.sampler import Sampler
-from klamm.executor.drivers.process.keeper.spawning import CannotStartError
+from klamm.executor.drivers.process.keeper.spares import Spares
+from klamm.executor.drivers.process.keeper.spawning import CannotStartError, find_program
 from klamm.identity import identity
 from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
@@ -38,6 +40,7 @@ class Runner:
         self.pipes = selectors.EpollSelector()
         self._journal = Journal(Path())
         self._sampler = Sampler(send)
+        self._spares = Spares()
         self._repair_at = 0.0
         self._attempts: dict[str, Attempt] = {}
         self._by_pid: dict[int, Attempt] = {}
@@ -72,13 +75,13 @@ class Runner:
         send = partial(self._send_output, name)
         output = Output(send, capped=request.capped, secrets=request.secret_values)
         try:
-            attempt = Attempt(name, request, output, steady_s())
+            attempt = Attempt(name, request, output, self._spares, steady_s())
         except CannotStartError as error:
             state = "failed" if error.exit_code else "lost"
             self._end(name, state, error.exit_code, str(error)[:LONGEST_MESSAGE])
             return
         self._attempts[name] = self._by_pid[attempt.pid] = attempt
-        self._by_mark[orphans.mark_for(name)] = attempt
+        self._by_mark[attempt.mark] = attempt
         self._sampler.add(attempt)
         if request.stall_s is not None:
             self._may_stall.add(attempt)
@@ -104,10 +107,13 @@ class Runner:
             attempt.kill(steady_s())
 
     def forget(self, names: list[str]) -> None:
-        for name in names:
-            if name not in self._attempts and name in self._journal.entries:
-                del self._journal.entries[name]
-                self._journal.save(name)
+        ended = (self._journal.entries.keys() & names) - self._attempts.keys()
+        for name in ended:
+            del self._journal.entries[name]
+        self._journal.save(*ended)
+
+    def close(self) -> None:
+        self._spares.remove_old(math.inf)
 
     def read_output(self) -> None:
         for key, _ in self.pipes.select(0):
@@ -115,6 +121,7 @@ class Runner:
 
     def poll(self) -> float | None:
         """Reaps children, enforces deadlines and reports ends. Returns how long it may sleep."""
+        find_program.cache_clear()
         self._reap()
         now = steady_s()
         if now >= self._sampler.next_at:
@@ -129,7 +136,7 @@ class Runner:
                     self._finish(attempt)
             self._kill_unclaimed()
         waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
-        waits += self._repair_journal(now)
+        waits += self._repair_journal(now) + self._spares.remove_old(now)
         waits += [stop_at - now for stop_at in stop_times if stop_at is not None]
         if self._attempts:
             waits.append(self._sampler.next_at - now)
@@ -187,7 +194,7 @@ class Runner:
 
     def _finish(self, attempt: Attempt) -> None:
         del self._attempts[attempt.name], self._by_pid[attempt.pid]
-        del self._by_mark[orphans.mark_for(attempt.name)]
+        del self._by_mark[attempt.mark]
         self._sampler.remove(attempt)
         self._may_stall.discard(attempt)
         for pipe in list(attempt.pipes):
@@ -198,7 +205,7 @@ class Runner:
             self.pipes.unregister(pipe)
         attempt.output.close()
         ending, exit_code, details = attempt.outcome()
-        attempt.clean_up()
+        attempt.clean_up(steady_s())
         self._end(attempt.name, ending.state, exit_code, ending.message, details)
 
     def _read(self, attempt: Attempt, pipe: int) -> bool:

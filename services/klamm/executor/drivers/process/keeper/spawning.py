@@ -2,9 +2,12 @@
 
 import errno
 import os
+import shutil
 import subprocess
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from klamm.executor.drivers.process.keeper import orphans
 from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
@@ -47,12 +50,12 @@ def make_scratch(scratch: Path, request: LaunchRequest) -> None:
 
 
 def spawn(
-    name: str,
+    mark: int,
     request: LaunchRequest,
     scratch: Path | None,
     cgroups: AttemptCgroups,
     pipes: dict[int, str],
-) -> "subprocess.Popen[bytes]":
+) -> "subprocess.Popen[Any]":
     """Adds the descriptors of the process's output to `pipes`, also if it fails."""
     environment, directory = request.environment, request.directory
     if scratch:
@@ -68,17 +71,24 @@ def spawn(
             pipes[ours] = stream
             ends.append(theirs)
         cgroups.prepare()
-        with orphans.marking(name):
-            return subprocess.Popen(
-                request.arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=ends[0],
-                stderr=ends[1],
-                cwd=directory,
-                env=environment,
-                start_new_session=True,
-                preexec_fn=confine,
-            )
+        start = partial(
+            subprocess.Popen,
+            request.arguments,
+            stdin=_null_device(),
+            stdout=ends[0],
+            stderr=ends[1],
+            cwd=directory,
+            env=environment,
+            start_new_session=True,
+            preexec_fn=confine,
+        )
+        found = None if confine else find_program(request.arguments[0], environment.get("PATH", ""))
+        with orphans.marking(mark):
+            if found:
+                # The usual search then goes on to the next folders, or tells what is wrong.
+                with suppress(OSError):
+                    return start(executable=found)
+            return start()
     except OSError as error:
         raise _start_error(error, request, directory) from None
     except subprocess.SubprocessError:
@@ -87,6 +97,19 @@ def spawn(
         cgroups.close_join_files()
         for end in ends:
             os.close(end)
+
+
+@cache
+def find_program(program: str, path: str) -> str | None:
+    """Spares a search for each of the attempts that start together. Clear the cache after those."""
+    # Otherwise the result depends on the attempt's own folder.
+    is_same_for_all = "/" not in program and all(each.startswith("/") for each in path.split(":"))
+    return shutil.which(program, path=path) if is_same_for_all else None
+
+
+@cache
+def _null_device() -> int:
+    return os.open(os.devnull, os.O_RDWR)
 
 
 def _confine(request: LaunchRequest, cgroups: AttemptCgroups) -> None:
