@@ -96,6 +96,8 @@ class Mark(_Message, frozen=True, tag="mark"):
     partition: int
     passed: int
     """The commands that went before it."""
+    is_awaited: bool = False
+    """The deduper passes on only a few at a time, so a pause would make no batch larger."""
 
 
 class Behind(_Message, frozen=True, tag="behind"):

@@ -60,13 +60,15 @@ class Backlog:
         self._taken_at_ms = 0
         self._reminded_at_ms = 0
         self._shared_until_ms = 0
+        self._is_reading_flood = False
 
     @property
     def wake_at_ms(self) -> int | None:
         if not self._lanes:
             return None
         # With nothing on its way, no mark will come back to cause the next step.
-        return 0 if self._taken == self._marked else self._reminded_at_ms + _REMINDER_MS
+        is_due = self._taken == self._marked and not self._is_reading_flood
+        return 0 if is_due else self._reminded_at_ms + _REMINDER_MS
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         bundles = [decode(Bundle, v) for k, v in records.items() if k.startswith(BACKLOG_KEY)]
@@ -85,10 +87,11 @@ class Backlog:
         now_ms = batch.now_ms
         if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
             self._taken, self._taken_at_ms = self._marked, now_ms
-        window = _SHARED_WINDOW if self._lanes and now_ms < self._shared_until_ms else _WINDOW
+        is_shared = bool(self._lanes) and now_ms < self._shared_until_ms
+        window = _SHARED_WINDOW if is_shared else _WINDOW
         # A flood is read to its end first, since another queue's command may stand behind it.
-        is_reading_flood = bool(intake) and len(intake) + unread > _WINDOW
-        room = 0 if is_reading_flood else window - (self._passed - self._taken)
+        self._is_reading_flood = len(intake) + unread > _WINDOW
+        room = 0 if self._is_reading_flood else window - (self._passed - self._taken)
         if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:
@@ -97,9 +100,8 @@ class Backlog:
         self._passed += weight
         if self._passed - self._marked >= _BUNDLE_COMMANDS:
             self._marked = self._passed
-            batch.send(
-                RESCHEDULER, self._partition.number, Mark(self._partition.number, self._passed)
-            )
+            number = self._partition.number
+            batch.send(RESCHEDULER, number, Mark(number, self._passed, is_shared))
         if self._lanes and abs(now_ms - self._reminded_at_ms) >= _REMINDER_MS:
             self._reminded_at_ms = now_ms
             for partition in range(self._partition.count):

@@ -62,4 +62,5 @@ def on_repeated(job: Job, repeated: m.Repeated, batch: Batch) -> None:
 
 
 def on_mark(state: State, mark: m.Mark, batch: Batch) -> None:
+    batch.is_awaited |= mark.is_awaited
     batch.send(DEDUPER, mark.partition, mark)

@@ -27,8 +27,9 @@ class ReadProgress:
         unread = 0
         if answered_at_ms is not None:
             self._answered_at_ms = answered_at_ms
-            unread = max(0, self._consumer.highwater(self._tp) - position)
-            if not unread:
+            # Not up to the end, since an open transaction may keep the rest unread for long.
+            unread = max(0, (self._consumer.last_stable_offset(self._tp) or 0) - position)
+            if position >= self._consumer.highwater(self._tp):
                 if abs(answered_at_ms - self._until_ms) > _BREAK_MS:
                     self._from_ms = answered_at_ms
                 self._until_ms = answered_at_ms
