@@ -22,10 +22,11 @@ from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
 
 _WINDOW = 512
 """The commands that may be on their way to the rescheduler. Here each counts by its weight."""
-_SHARED_WINDOW = 64
+_SHARED_WINDOW = 96
 """The same, while another queue is in use. Its commands wait behind these, at each hop, but
 transactions so small cost more for each job."""
 _SHARED_MS = 10_000
+_LONGEST_REST_MS = 200
 _BUNDLE_COMMANDS = 32
 _FEW = 16
 """So many of a queue that has none waiting may go beyond the window."""
@@ -61,6 +62,8 @@ class Backlog:
         self._reminded_at_ms = 0
         self._shared_until_ms = 0
         self._is_reading_flood = False
+        self._marked_at_ms = 0
+        self._rests_until_ms = 0
 
     @property
     def wake_at_ms(self) -> int | None:
@@ -68,7 +71,7 @@ class Backlog:
             return None
         # With nothing on its way, no mark will come back to cause the next step.
         is_due = self._taken == self._marked and not self._is_reading_flood
-        return 0 if is_due else self._reminded_at_ms + _REMINDER_MS
+        return self._rests_until_ms if is_due else self._reminded_at_ms + _REMINDER_MS
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         bundles = [decode(Bundle, v) for k, v in records.items() if k.startswith(BACKLOG_KEY)]
@@ -81,6 +84,9 @@ class Backlog:
     def on_mark(self, mark: Mark, now_ms: int) -> None:
         # One from before a restore may count higher.
         self._taken, self._taken_at_ms = min(mark.passed, self._passed), now_ms
+        if mark.is_awaited and self._taken == self._marked:
+            # As long again as that window took, so that the services are not busy all the time.
+            self._rests_until_ms = now_ms + min(now_ms - self._marked_at_ms, _LONGEST_REST_MS)
 
     def exchange(self, intake: Sequence[Record], unread: int, batch: Batch) -> list[Record]:
         """Take in what was read, and return what is to be carried out now."""
@@ -91,7 +97,10 @@ class Backlog:
         window = _SHARED_WINDOW if is_shared else _WINDOW
         # A flood is read to its end first, since another queue's command may stand behind it.
         self._is_reading_flood = len(intake) + unread > _WINDOW
-        room = 0 if self._is_reading_flood else window - (self._passed - self._taken)
+        is_resting = is_shared and 0 < self._rests_until_ms - now_ms <= _LONGEST_REST_MS
+        if not is_resting:
+            self._rests_until_ms = 0
+        room = 0 if self._is_reading_flood or is_resting else window - (self._passed - self._taken)
         if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:
@@ -99,7 +108,7 @@ class Backlog:
             weight = _weight(due)
         self._passed += weight
         if self._passed - self._marked >= _BUNDLE_COMMANDS:
-            self._marked = self._passed
+            self._marked, self._marked_at_ms = self._passed, now_ms
             number = self._partition.number
             batch.send(RESCHEDULER, number, Mark(number, self._passed, is_shared))
         if self._lanes and abs(now_ms - self._reminded_at_ms) >= _REMINDER_MS:
