@@ -35,6 +35,8 @@ class Service:
     """A second topic, written from outside the runtime. Its records reach the core unparsed."""
     is_paced: bool = True
     """Whether it may wait for larger batches under load."""
+    restores: Callable[[str], bool] = lambda key: True
+    """Whether its core needs the record with that key. Others may only be there for the view."""
 
     @property
     def reads(self) -> tuple[Topic, ...]:
@@ -42,7 +44,12 @@ class Service:
 
 
 DEDUPER = Service("deduper", topics.DEDUPER_INBOX, topics.JOB_EXISTENCE, topics.COMMANDS)
-RESCHEDULER = Service("rescheduler", topics.RESCHEDULER_INBOX, topics.JOB_PROGRESS)
+RESCHEDULER = Service(
+    "rescheduler",
+    topics.RESCHEDULER_INBOX,
+    topics.JOB_PROGRESS,
+    restores=lambda key: not key.endswith("/spec") or key[0] == "~",
+)
 ADMISSION = Service("admission", topics.ADMISSION_INBOX, topics.ASSIGNED_QUEUES)
 # While the scheduler waits, nodes are idle.
 SCHEDULER = Service(

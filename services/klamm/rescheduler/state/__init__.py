@@ -40,28 +40,34 @@ class State:
         """Each with the id of the request."""
 
     def restore(self, records: Mapping[str, bytes]) -> None:
-        self.definitions.restore(records)
-        self.routes = self._all_routes()
-        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        uids: list[str] = []
+        of_no_job: dict[str, bytes] = {}
+        of_indexes: dict[str, dict[str, bytes]] = defaultdict(dict)
         for key, value in records.items():
-            if key[0] != "~":
-                uid, _, part = key.partition("/")
-                parts[uid][part] = value
-            elif key.startswith(WATCH_KEY):
+            uid, _, part = key.partition("/")
+            if key[0] == "~":
+                of_no_job[key] = value
+            elif part == "job":
+                uids.append(uid)
+            elif part not in ("plan", "spec"):
+                of_indexes[uid][part] = value
+        self.definitions.restore(of_no_job)
+        self.routes = self._all_routes()
+        for key, value in of_no_job.items():
+            if key.startswith(WATCH_KEY):
                 record = decode(WatchRecord, value)
                 self.watches.add(record)
                 self.suspects.tell([record.watch])
-        while parts:
-            self._restore_job(parts.popitem()[1])
+        for uid in reversed(uids):
+            self._restore_job(records[f"{uid}/job"], records[f"{uid}/plan"], of_indexes.get(uid))
         self.history.restore(self.jobs.awake.values())
 
-    def _restore_job(self, parts: Mapping[str, bytes]) -> None:
+    def _restore_job(self, record: bytes, plan: bytes, more: dict[str, bytes] | None) -> None:
         head: dormant.Head | JobRecord
-        if found := dormant.of_stored(parts):
-            self.jobs.add_dormant(*found)
-            head, _ = found
+        if not more and (head := decode(dormant.Head, record)).only_waits:
+            self.jobs.add_dormant(head, (record, plan))
         else:
-            job = Job.restore(StoredJob.read(parts))
+            job = Job.restore(StoredJob.read({"job": record, "plan": plan, **(more or {})}))
             job.shrink()
             self.jobs.add(job)
             head = job.record

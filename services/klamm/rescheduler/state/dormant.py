@@ -1,7 +1,5 @@
 """A job that only waits, as the JSON of its `JobRecord` and its `JobSpec` on two lines."""
 
-from collections.abc import Mapping
-
 from msgspec.structs import replace
 
 from klamm.compression import compress, decompress
@@ -14,8 +12,6 @@ from klamm_schemas.private.spec import JobSpec
 Records = bytes | tuple[bytes, bytes]
 """Compressed, or just as a restore has read them, since that is in a hurry."""
 
-_PARTS_OF_EVERY_JOB = {"job", "plan", "spec"}
-
 
 class Head(JobHead):
     """What a restore must know of a `JobRecord` at once."""
@@ -25,19 +21,13 @@ class Head(JobHead):
     awaited_class: str | None = None
     run_times_ms: tuple[int, ...] = ()
 
+    @property
+    def only_waits(self) -> bool:
+        return not (self.outcome or self.awaiting or self.awaited_class or self.run_times_ms)
+
 
 def of_job(job: Job) -> bytes:
     return compress(encode(job.record) + b"\n" + encode(replace(job.spec, labels=job.labels)))
-
-
-def of_stored(parts: Mapping[str, bytes]) -> tuple[Head, Records] | None:
-    """None unless the job only waits."""
-    if parts.keys() != _PARTS_OF_EVERY_JOB:
-        return None
-    head = decode(Head, parts["job"])
-    if head.outcome or head.awaiting or head.awaited_class or head.run_times_ms:
-        return None
-    return head, (parts["job"], parts["plan"])
 
 
 def to_job(records: Records) -> Job:

@@ -100,6 +100,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 while True:
                     await self._follow_assignment()
+                    with suppress(TimeoutError):
+                        # All is paused, so this only raises what the membership has run into.
+                        await asyncio.wait_for(self._member.getmany(), 0.1)
                     await self._commit_positions()
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._wake.wait(), _COMMIT_EVERY_S)
@@ -113,9 +116,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         for task in self._tasks.values():
             if task.done():
                 task.result()
-        with suppress(TimeoutError):
-            # All is paused, so this only raises what the membership has run into.
-            await asyncio.wait_for(self._member.getmany(), 0.1)
         assigned = self._assigned or set()
         if assigned == self._tasks.keys():
             return

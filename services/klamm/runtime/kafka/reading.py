@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -51,7 +51,7 @@ async def read_range(
     """
     if offsets.start >= offsets.end:
         return
-    async with clients.consumer(max_partition_fetch_bytes=4 * 1024 * 1024) as consumer:
+    async with clients.consumer(max_partition_fetch_bytes=1024 * 1024) as consumer:
         follow(consumer, {tp: offsets.start})
         position, moved_at = offsets.start, time.monotonic()
         end = offsets.end
@@ -65,16 +65,20 @@ async def read_range(
                 end = max(end, consumer.last_stable_offset(tp) or 0)
 
 
-async def read_state(clients: Clients, tp: TopicPartition) -> dict[str, bytes]:
-    """The latest value of each key of a compacted partition."""
+async def read_state(
+    clients: Clients, tp: TopicPartition, is_wanted: Callable[[str], bool] = lambda key: True
+) -> dict[str, bytes]:
+    """The latest value of each wanted key of a compacted partition."""
     state: dict[str, bytes] = {}
     offsets = (await offset_ranges(clients, [tp]))[tp]
     # The range may end in the middle of the transaction of a `klamm restore`.
     async for records in read_range(clients, tp, offsets, to_stable_end=True):
         for record in records:
             key = (record.key or b"").decode()
-            if record.value is None:
+            if not is_wanted(key):
+                continue
+            if (value := record.value) is None:
                 state.pop(key, None)
             else:
-                state[key] = record.value
+                state[key] = value
     return state

@@ -78,7 +78,7 @@ class CoreWorker:
     async def _restore(self) -> Partition:
         began_at = time.monotonic()
         tp = self._clients.topic_partition(self._service.state.name, self._partition.number)
-        stored = await read_state(self._clients, tp)
+        stored = await read_state(self._clients, tp, self._service.restores)
         with collector.restoring():
             arguments = self._service, self._make_core, self._partition, stored, self._on_gap
             restoring = _restorer.submit(copy_context().run, lambda: Partition(*arguments))
