@@ -62,15 +62,13 @@ def encode_changes(value: Struct) -> bytes:
 
 def _changes(value: Struct) -> dict[str, Any]:
     pairs = zip(_defaults(type(value)), structs.astuple(value), strict=True)
-    changes = {}
-    for (name, default), own in pairs:
-        if own == default:
-            continue
+    changes = {name: own for (name, default), own in pairs if own != default}
+    for name, own in changes.items():
         if isinstance(own, Struct):
-            own = _shared_changes(own) if own.__struct_config__.cache_hash else _changes(own)
+            is_shared = own.__struct_config__.cache_hash
+            changes[name] = _shared_changes(own) if is_shared else _changes(own)
         elif type(own) in (tuple, list) and own and isinstance(own[0], Struct):
-            own = [_changes(item) for item in own]
-        changes[name] = own
+            changes[name] = [_changes(item) for item in own]
     return changes
 
 

@@ -24,17 +24,10 @@ def run_named(name: str) -> None:
 def _entry_point(name: str, settings: ServiceSettings) -> Serve:
     for service in core.SERVICES:
         if service.name == name:
+            from klamm.local.cores import cores
             from klamm.runtime.kafka.service import serve_core
 
-            make_core = getattr(import_module(f"klamm.{name}.core"), name.capitalize())
-            options = _options(service, settings)
-            return partial(serve_core, service, partial(make_core, **options), settings)
+            timeouts_ms = to_ms(settings.node_timeout), to_ms(settings.dependency_grace)
+            make_core = cores(*timeouts_ms, is_metered=True)[service]
+            return partial(serve_core, service, make_core, settings)
     return partial(getattr(import_module(f"klamm.{name}.service"), f"serve_{name}"), settings)
-
-
-def _options(service: core.Service, settings: ServiceSettings) -> dict[str, object]:
-    if service is core.RESCHEDULER:
-        return {"dependency_grace_ms": to_ms(settings.dependency_grace)}
-    if service is core.SCHEDULER:
-        return {"node_timeout_ms": to_ms(settings.node_timeout), "is_metered": True}
-    return {}

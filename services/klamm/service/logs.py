@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 import structlog
+from msgspec import json
 
 from klamm_schemas.codec import encode
 
 Line = dict[str, object]
 """The fields of one log line, among them `event`."""
+
+_encode_lines = json.Encoder().encode_lines
 
 log = structlog.get_logger()
 
@@ -51,5 +54,7 @@ def log_all(lines: list[Line]) -> None:
         return
     time = datetime.now(UTC).isoformat().replace("+00:00", "Z")
     shared = structlog.contextvars.get_contextvars() | {"level": "info", "time": time}
-    sys.stderr.buffer.write(b"".join([encode(line | shared) + b"\n" for line in lines]))
+    # JSON has no newline within a value, so these are exactly the ends of the lines.
+    text = _encode_lines(lines).replace(b"}\n", b"," + encode(shared)[1:] + b"\n")
+    sys.stderr.buffer.write(text)
     sys.stderr.flush()

@@ -6,7 +6,7 @@ stored records, compressed. Whoever asks for one gets it back whole.
 
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 
 from msgspec import Struct
 from sortedcontainers import SortedList
@@ -21,6 +21,8 @@ _WAITING_AWAKE = 1500
 
 class _Timer(Struct, frozen=True, order=True, gc=False):
     at_ms: int
+    number: int
+    """Counts up, so that most go last among the sorted ones, which is quick."""
     uid: str
 
 
@@ -30,13 +32,14 @@ class JobTable:
         """By uid, as are the next three."""
         self._dormant: dict[str, dormant.Records] = {}
         self._waiting_awake: OrderedDict[str, None] = OrderedDict()
-        self._wake_at_ms: dict[str, int] = {}
+        self._timer_of: dict[str, _Timer] = {}
         self._uids: dict[str, str] = {}
         """By id. Without the jobs that are being deleted, whose ids are free."""
         self.census: Counter[tuple[str, str]] = Counter()
         """How many jobs there are, by state and reason."""
         self._unfinished: dict[str, dict[str, None]] = defaultdict(dict)
         self._timers: SortedList[_Timer] = SortedList()
+        self._timer_numbers = count()
 
     def get(self, uid: str) -> Job | None:
         job = self.awake.get(uid)
@@ -134,13 +137,13 @@ class JobTable:
         return [self[timer.uid] for timer in islice(timers, _WAKES_PER_STEP)]
 
     def is_due(self, uid: str, now_ms: int) -> bool:
-        return uid in self._wake_at_ms and self._wake_at_ms[uid] <= now_ms
+        return uid in self._timer_of and self._timer_of[uid].at_ms <= now_ms
 
     def set_timer(self, uid: str, wake_at_ms: int | None) -> None:
-        if wake_at_ms == self._wake_at_ms.get(uid):
-            return
-        if uid in self._wake_at_ms:
-            self._timers.remove(_Timer(self._wake_at_ms.pop(uid), uid))
+        if old := self._timer_of.get(uid):
+            if old.at_ms == wake_at_ms:
+                return
+            self._timers.remove(self._timer_of.pop(uid))
         if wake_at_ms is not None:
-            self._wake_at_ms[uid] = wake_at_ms
-            self._timers.add(_Timer(wake_at_ms, uid))
+            timer = self._timer_of[uid] = _Timer(wake_at_ms, next(self._timer_numbers), uid)
+            self._timers.add(timer)
