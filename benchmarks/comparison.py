@@ -13,7 +13,10 @@ from benchmarks.timing import start_latency_ms
 
 PEERS = {"kubernetes": kubernetes, "hyperqueue": hyperqueue, "nomad": nomad, "slurm": slurm}
 
+Figures = dict[str, float]
+
 _RUNS = 3
+_TURNS = 5
 _STARTS = 100
 
 
@@ -50,38 +53,63 @@ def compare(programs: dict[str, Path]) -> dict[str, Any]:
     """`programs` has what each peer's `fetch` gave. A ratio above 1 is in Klamm's favour."""
     results = {}
     for name in PEERS:
-        # Anew just before each peer, since a shared machine's speed drifts.
-        with cluster.running() as own, cluster.scratch() as folder:
-            own.warm_up()
-            rate = partial(own.producer.rate, queue=INSTANT if name == "kubernetes" else "default")
-            mine = _measure(name, own.producer, rate, _RUNS, folder)
-        results[name] = rows = {label: {"klamm": figure} for label, figure in mine.items()}
-        if name not in programs:
-            continue
-        theirs = _measure_peer(name, programs[name])
+        mine, theirs = _measure_both(name, programs.get(name))
         # A whole run takes long, and a later peer may fail.
         print(f"klamm: {mine}\n{name}: {theirs}", flush=True)
-        targets = {str(work): work.target for work in _WORKS if work.peer == name}
-        for label, row in rows.items():
-            ratio = mine[label] / theirs[label]
-            row |= {name: theirs[label], "ratio": ratio if label in targets else 1 / ratio}
+        results[name] = rows = {label: {"klamm": figure} for label, figure in mine.items()}
+        targets = {str(work): work.target for work in _works_of(name)}
+        for label, figure in theirs.items():
+            ratio = mine[label] / figure if label in targets else figure / mine[label]
+            rows[label] |= {name: figure, "ratio": ratio}
             if target := targets.get(label) or _LATENCY_TARGETS.get((name, label)):
-                row |= {"target": target, "met": row["ratio"] >= target}
+                rows[label] |= {"target": target, "met": ratio >= target}
     return results
 
 
-def _measure_peer(name: str, program: Path) -> dict[str, float]:
+def _measure_both(name: str, program: Path | None) -> tuple[Figures, Figures]:
+    """Klamm is measured anew for each peer, since a shared machine's speed drifts."""
+    with cluster.running() as own:
+        own.warm_up()
+        if program and name == "hyperqueue":
+            return _by_turns(own, name, program)
+        rate = partial(own.producer.rate, queue=INSTANT if name == "kubernetes" else "default")
+        mine = _starts(name, own.producer) | _rates(name, rate, _RUNS)
+    if program is None:
+        return mine, {}
     with cluster.scratch() as folder, PEERS[name].running(program, folder) as peer:
-        return _measure(name, peer, peer.rate, _RUNS if name == "hyperqueue" else 1, folder)
+        return mine, _starts(name, peer) | _rates(name, peer.rate, runs=1)
 
 
-def _measure(
-    peer: str, system: Any, rate: Callable[[int, int], float], runs: int, folder: Path
-) -> dict[str, float]:
-    """The work on which Klamm is compared with that peer. Kubernetes starts no process here."""
-    starts = {} if peer == "kubernetes" else start_latency_ms(system.submit, folder, _STARTS)
-    return {f"submit to start, {name} ms": ms for name, ms in starts.items()} | {
+def _by_turns(own: cluster.Cluster, name: str, program: Path) -> tuple[Figures, Figures]:
+    """For a peer that is so close that the drift within a minute would decide."""
+    with cluster.scratch() as folder, PEERS[name].running(program, folder) as peer:
+        mine, theirs = _starts(name, own.producer), _starts(name, peer)
+        for work in _works_of(name):
+            turns = []
+            for _ in range(_TURNS):
+                of_klamm = own.producer.rate(work.jobs, work.indexes)
+                own.wait_until_idle()
+                turns.append((of_klamm, peer.rate(work.jobs, work.indexes)))
+            print(f"{work}, by turns: {turns}", flush=True)
+            mine[str(work)], theirs[str(work)] = map(statistics.median, zip(*turns, strict=True))
+    return mine, theirs
+
+
+def _works_of(peer: str) -> list[Work]:
+    return [work for work in _WORKS if work.peer == peer]
+
+
+def _starts(peer: str, system: Any) -> Figures:
+    if peer == "kubernetes":
+        # It starts no process here.
+        return {}
+    with cluster.scratch() as folder:
+        starts = start_latency_ms(system.submit, folder, _STARTS)
+    return {f"submit to start, {name} ms": ms for name, ms in starts.items()}
+
+
+def _rates(peer: str, rate: Callable[[int, int], float], runs: int) -> Figures:
+    return {
         str(work): statistics.median(rate(work.jobs, work.indexes) for _ in range(runs))
-        for work in _WORKS
-        if work.peer == peer
+        for work in _works_of(peer)
     }

@@ -53,6 +53,38 @@ async def test_files_and_a_row_reach_the_attempt_and_not_the_users_folder(tmp_pa
 
 
 @in_a_loop
+async def test_short_attempts_in_a_row_each_get_an_empty_folder_of_their_own(tmp_path):
+    look = 'echo "$(pwd) $(stat -c %a .) $(ls -A)"'
+    async with driving(tmp_path) as node:
+        for change in ("true", "true", "touch a", "true", "chmod 777 .", "true"):
+            end = await node.run(command=f"{look}; {change}")
+            own = tmp_path / "scratch" / str(end.attempt).replace("/", "-")
+            assert node.logs[end.attempt] == f"{own} 700 \n"
+        await node.until(lambda: not list(tmp_path.glob("scratch/*")))
+
+
+@in_a_loop
+async def test_a_program_is_found_on_the_jobs_own_path_as_it_is_now(tmp_path):
+    def install(folder, text):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "tool").write_text(text)
+        (tmp_path / folder / "tool").chmod(0o755)
+
+    async def exit_code(path=f"{tmp_path}/a:{tmp_path}/b", **job):
+        return (await node.run(command=["tool"], env={"PATH": path}, **job)).exit_code
+
+    async with driving(tmp_path) as node:
+        assert await exit_code() == 127
+        install("b", "#!/bin/sh\nexit 2")
+        assert await exit_code() == 2
+        install("a", "#!/no/such/shell")
+        assert await exit_code() == 2
+        install("a", "#!/bin/sh\nexit 1")
+        assert await exit_code() == 1
+        assert await exit_code(f".:{tmp_path}/a", files={"tool": "#!/bin/sh\nexit 3"}) == 3
+
+
+@in_a_loop
 async def test_a_result_is_whole_or_its_attempt_fails(tmp_path):
     (tmp_path / "other").write_text("not its own")
     faults = {

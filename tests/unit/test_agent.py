@@ -2,7 +2,7 @@ import pytest
 
 from klamm.executor.agent import Agent, FencedError
 from klamm_schemas.codec import encode
-from klamm_schemas.private.leases import AttemptId, End, Lease, LeasedJob, Registration
+from klamm_schemas.private.leases import AttemptId, End, Lease, LeasedJob, Registration, Start
 
 ATTEMPT = AttemptId("u", 0, 1)
 JOB = (b"p/e/u", encode(LeasedJob(job_id="a", resources_milli=(), launch="{}")))
@@ -80,3 +80,14 @@ def test_an_executor_whose_clock_went_back_registers_above_its_predecessor(drive
 def test_a_newer_executor_of_the_same_name_fences_it(agent):
     with pytest.raises(FencedError, match="KLAMM_NODE_NAME"):
         agent.read([registration(101)])
+
+
+def test_a_report_can_wait_only_while_no_room_stands_idle(agent):
+    agent.read([lease(100)])
+    agent.started(Start(ATTEMPT, 0))
+    assert agent.can_wait
+    agent.ended(End(ATTEMPT, "succeeded", 0, "", 0))
+    assert not agent.can_wait
+    agent.report()
+    agent.leave()
+    assert not agent.can_wait

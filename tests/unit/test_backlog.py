@@ -34,10 +34,10 @@ class Flooded:
         record = job_id.encode() if key else None, json.dumps(command).encode()
         self.bus.append({(COMMANDS.name, 0): [record]})
 
-    def step(self, *services, after_ms=0):
+    def step(self, *services, after_ms=0, unread=0):
         self.now_ms += after_ms
         for service in services:
-            self.bus.step(self.bus.partitions[service, 0], Clock(self.now_ms, 0, 0))
+            self.bus.step(self.bus.partitions[service, 0], Clock(self.now_ms, 0, 0, unread))
 
     def settle(self):
         while self.bus.step_all(Clock(self.now_ms, 0, 0)):
@@ -94,6 +94,31 @@ def test_a_flood_goes_in_small_portions_while_another_queue_is_in_use(flooded):
     accepted_in_one_round()
     assert 0 < max(accepted_in_one_round() for _ in range(3)) <= 100
     assert accepted_in_one_round(after_ms=11_000) >= 400
+
+
+def test_a_flood_rests_for_as_long_as_its_last_portion_took(flooded):
+    flooded.step(DEDUPER)
+    flooded.submit("other")
+    flooded.step(DEDUPER, RESCHEDULER, DEDUPER)
+    flooded.step(RESCHEDULER, DEDUPER, RESCHEDULER, after_ms=40)
+    accepted = len(flooded.ids("accepted"))
+    assert flooded.bus.partitions[DEDUPER, 0].wake_at_ms == flooded.now_ms + 40
+    flooded.submit("another")
+    flooded.step(DEDUPER, RESCHEDULER, after_ms=39)
+    assert flooded.ids("accepted")[accepted:] == ["another"]
+    flooded.step(DEDUPER, RESCHEDULER, after_ms=1)
+    assert len(flooded.ids("accepted")) > accepted + 50
+
+
+def test_nothing_of_a_flood_is_passed_on_until_it_is_read_to_its_end(flooded):
+    flooded.step(DEDUPER, DEDUPER, unread=FLOOD)
+    flooded.submit("other")
+    flooded.step(DEDUPER, RESCHEDULER, unread=FLOOD)
+    assert flooded.ids("accepted") == ["other"]
+    assert flooded.bus.partitions[DEDUPER, 0].wake_at_ms > flooded.now_ms
+    flooded.step(DEDUPER)
+    flooded.settle()
+    assert len(flooded.ids("accepted")) == FLOOD + 1
 
 
 def test_two_floods_take_turns(flooded):

@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from klamm.deduper import templates
+from klamm.deduper import intake, templates
 from klamm.deduper.intake import BadCommand, read_record
 from klamm_schemas.codec import encode
 from klamm_schemas.job import Job
@@ -52,16 +52,50 @@ def test_any_job_is_either_refused_or_can_be_passed_on(fields):
     assert json.loads(encode(result))["cause" if isinstance(result, BadCommand) else "plan"]
 
 
-@pytest.mark.parametrize("job_id", ["b", "naïve", 7, "", "a b", "x" * 300, None, ["b"], "\ud800"])
-@pytest.mark.parametrize("request_id", [None, "r", 7, "r" * 2000, {}])
-def test_a_submit_that_repeats_a_job_is_read_as_if_it_came_first(job_id, request_id, monkeypatch):
-    def record(job_id, request_id):
-        job = {"command": ["echo", "a"], "labels": {"of": "a"}, "id": job_id, "timeout": "1h"}
-        return json.dumps({"type": "submit", "job": job, "request_id": request_id}).encode()
+_TEXTS = st.text(max_size=8) | st.sampled_from(
+    ["a b", "\0", "\ud800", "$(KLAMM_JOB_ID)" * 400, "$(", "x" * 500, "x" * 2000]
+)
+_VALUES = _TEXTS | st.sampled_from([7, 1.5, True, None, [], {}])
+_SHARED = st.sampled_from(
+    [
+        {},
+        {"timeout": "1h", "stop_grace": "30s", "resources": {"cpu": 1, "memory": "1Gi"}},
+        {"completions": 100_000, "parallelism": 10_000, "user": "ada", "secrets": ["KEY"]},
+        {"image": "i", "stop_grace": 5, "pod": {"labels": {"a": "b"}, "spec": {"hostname": "h"}}},
+        {"matrix": {"RATE": [0.1, 1]}, "memory_after_oom": None, "files": {"a": "$(b)"}},
+    ]
+)
 
-    monkeypatch.setattr(templates, "_templates", {})
-    alone = read_record(record(job_id, request_id))
+
+def _submit(shared, job_id="a", request_id="r", label="a", variable="a", command="a"):
+    own = {"env": {"Z": variable, "A": "b"}, "labels": {"of": label, "by": "b"}, "command": command}
+    job = own | {"id": job_id} | shared
+    return json.dumps({"type": "submit", "job": job, "request_id": request_id}).encode()
+
+
+@settings(max_examples=400)
+@given(
+    _SHARED,
+    st.fixed_dictionaries(
+        {},
+        optional=dict.fromkeys(("job_id", "request_id", "label", "variable"), _VALUES)
+        | {"command": _VALUES | st.lists(_VALUES, max_size=3)},
+    ),
+)
+def test_a_submit_that_is_like_earlier_ones_is_read_as_if_it_came_first(shared, own):
     templates._templates.clear()
-    read_record(record("a", "first"))
-    assert templates._templates
-    assert read_record(record(job_id, request_id)) == alone
+    alone = read_record(_submit(shared, **own))
+    templates._templates.clear()
+    for job_id in ("first", "second"):
+        read_record(_submit(shared, job_id))
+    assert all(templates._templates.values())
+    assert read_record(_submit(shared, **own)) == alone
+
+
+def test_submits_that_differ_only_in_their_own_text_are_not_validated_again(monkeypatch):
+    for job_id in ("first", "second"):
+        read_record(_submit({}, job_id))
+    monkeypatch.delattr(intake, "read_command")
+    third = read_record(_submit({}, "third", label="c", variable=3, command=["echo", "d"]))
+    assert third.spec.labels == {"by": "b", "of": "c"}
+    assert json.loads(third.spec.launch) == {"command": ["echo", "d"], "env": {"A": "b", "Z": "3"}}

@@ -2,8 +2,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from klamm.scheduler.state import spans
+from klamm.scheduler.state.jobs import Placement
 from klamm.scheduler.state.nodes import Node, Nodes
-from klamm_schemas.private.leases import NodeSpec
+from klamm_schemas.private.leases import AttemptId, NodeSpec
+from klamm_schemas.private.records import PlacementRecord
 from klamm_schemas.private.spec import Needs
 from tests.support.stories import Story, queue, seconds, submit
 
@@ -89,6 +91,24 @@ def test_best_fit_agrees_with_a_look_at_every_node(capacities, wanted):
     ]
     needs = Needs(tuple((name, 1000 * amount) for name, amount in wanted.items() if amount))
     assert list(nodes.with_room(needs)) == sorted(fitting, key=lambda node: node.slack)
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=4), st.lists(st.integers(0, 8)))
+def test_best_fit_follows_what_is_placed_and_removed(cpus, moves):
+    nodes, placed, needs = Nodes("pool"), [], Needs((("cpu", 1000),))
+    for number, count in enumerate(cpus):
+        nodes.add(Node("executor", NodeSpec(str(number), (("cpu", 1000 * count),))))
+    for number, move in enumerate(moves):
+        with_room = (node for node in nodes.by_key.values() if node.room.free["cpu"])
+        fitting = sorted(with_room, key=lambda node: node.slack)
+        assert list(nodes.with_room(needs)) == fitting
+        if move > 5 and placed:
+            nodes.remove_placement(placed.pop(move % len(placed)))
+        elif fitting:
+            key = fitting[move % len(fitting) if move < 3 else 0].key
+            record = PlacementRecord(node=key.name, resources_milli=needs.resources_milli)
+            placed.append(Placement(AttemptId("u", number, 1), record, key, None, ""))
+            nodes.add_placement(placed[-1])
 
 
 @given(st.sets(st.integers(0, 20)))

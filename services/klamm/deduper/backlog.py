@@ -27,6 +27,7 @@ _SHARED_WINDOW = 96
 transactions so small cost more for each job."""
 _SHARED_MS = 10_000
 _LONGEST_REST_MS = 200
+"""Between two of those windows."""
 _BUNDLE_COMMANDS = 32
 _FEW = 16
 """So many of a queue that has none waiting may go beyond the window."""
@@ -61,7 +62,7 @@ class Backlog:
         self._taken_at_ms = 0
         self._reminded_at_ms = 0
         self._shared_until_ms = 0
-        self._is_reading_flood = False
+        self._unread = 0
         self._marked_at_ms = 0
         self._rests_until_ms = 0
 
@@ -69,8 +70,8 @@ class Backlog:
     def wake_at_ms(self) -> int | None:
         if not self._lanes:
             return None
-        # With nothing on its way, no mark will come back to cause the next step.
-        is_due = self._taken == self._marked and not self._is_reading_flood
+        # Otherwise a mark that comes back causes the next step, or the rest of the flood does.
+        is_due = self._taken == self._marked and self._unread <= _WINDOW
         return self._rests_until_ms if is_due else self._reminded_at_ms + _REMINDER_MS
 
     def restore(self, records: Mapping[str, bytes]) -> None:
@@ -89,18 +90,22 @@ class Backlog:
             self._rests_until_ms = now_ms + min(now_ms - self._marked_at_ms, _LONGEST_REST_MS)
 
     def exchange(self, intake: Sequence[Record], unread: int, batch: Batch) -> list[Record]:
-        """Take in what was read, and return what is to be carried out now."""
+        """Take in what was read, and return what is to be carried out now.
+
+        `unread` is the number of commands that are still to be read.
+        """
         now_ms = batch.now_ms
         if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
             self._taken, self._taken_at_ms = self._marked, now_ms
         is_shared = bool(self._lanes) and now_ms < self._shared_until_ms
-        window = _SHARED_WINDOW if is_shared else _WINDOW
-        # A flood is read to its end first, since another queue's command may stand behind it.
-        self._is_reading_flood = len(intake) + unread > _WINDOW
-        is_resting = is_shared and 0 < self._rests_until_ms - now_ms <= _LONGEST_REST_MS
-        if not is_resting:
+        if not (is_shared and 0 < self._rests_until_ms - now_ms <= _LONGEST_REST_MS):
             self._rests_until_ms = 0
-        room = 0 if self._is_reading_flood or is_resting else window - (self._passed - self._taken)
+        self._unread = unread
+        # A flood is read to its end first, since another queue's command may stand behind it.
+        if len(intake) + unread > _WINDOW or self._rests_until_ms:
+            room = 0
+        else:
+            room = (_SHARED_WINDOW if is_shared else _WINDOW) - (self._passed - self._taken)
         if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:

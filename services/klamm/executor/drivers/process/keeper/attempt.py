@@ -23,6 +23,7 @@ from klamm.executor.drivers.process.keeper.spawning import CannotStartError, mak
 from klamm.model.node_faults import CUT_OFF
 
 _UNKILLABLE_AFTER_S = 10
+_SHORT_S = 0.1
 
 
 class Ending(NamedTuple):
@@ -189,11 +190,14 @@ class Attempt:
             details["cause"] = ending.cause
         return ending, 128 - status if status < 0 else status, details
 
-    def clean_up(self, now: float) -> None:
+    def clean_up(self, now: float, *, may_have_survivors: bool = False) -> None:
         self._cgroups.remove()
         for pipe in self.pipes:
             os.close(pipe)
-        if self._scratch and self._stamp and self._spares.keep(self._scratch, self._stamp, now):
+        # A longer one gains nothing, and may have lent its folder to a container or a daemon.
+        is_short = now < self.launched_at + _SHORT_S
+        stamp = self._stamp if is_short and not may_have_survivors else None
+        if self._scratch and stamp and self._spares.keep(self._scratch, stamp, now):
             return
         self.outbox.remove()
         if self._scratch and not scratch.remove_if_empty(self._scratch):

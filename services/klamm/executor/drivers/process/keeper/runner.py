@@ -205,7 +205,7 @@ class Runner:
             self.pipes.unregister(pipe)
         attempt.output.close()
         ending, exit_code, details = attempt.outcome()
-        attempt.clean_up(steady_s())
+        attempt.clean_up(steady_s(), may_have_survivors=bool(self._unclaimed))
         self._end(attempt.name, ending.state, exit_code, ending.message, details)
 
     def _read(self, attempt: Attempt, pipe: int) -> bool:
