@@ -119,7 +119,9 @@ def kinds_that_omit_defaults():
             if isinstance(struct, StructMeta) and struct.__struct_config__.omit_defaults:
                 tagged = _kinds_by_tag("messages").get(struct.__struct_config__.tag)
                 kinds[tagged or _RELEASED_NAMES.get(name, name)] = struct
-    return {kind: struct for kind, struct in kinds.items() if kind in _SCHEMAS}
+    # The release left out the defaults of the others too, so its stored records check those.
+    in_full = (kind for kind in _SCHEMAS if not _WRITTEN_WITHOUT_DEFAULTS.fullmatch(kind))
+    return {kind: kinds[kind] for kind in in_full if kind in kinds}
 
 
 def _check_envelope(topic, envelope):

@@ -110,6 +110,19 @@ def test_a_flood_rests_for_as_long_as_its_last_portion_took(flooded):
     assert len(flooded.ids("accepted")) > accepted + 50
 
 
+def test_a_mark_from_before_a_restore_causes_no_rest(flooded):
+    """The clock stands still while a backup is loaded, so that rest would never end."""
+    flooded.step(DEDUPER)
+    flooded.submit("other")
+    flooded.step(DEDUPER, RESCHEDULER, DEDUPER)
+    flooded.bus.restore(DEDUPER, 0)
+    flooded.submit("another")
+    flooded.step(DEDUPER, unread=FLOOD)
+    flooded.step(RESCHEDULER)
+    flooded.settle()
+    assert len(flooded.ids("accepted")) == FLOOD + 2
+
+
 def test_nothing_of_a_flood_is_passed_on_until_it_is_read_to_its_end(flooded):
     flooded.step(DEDUPER, DEDUPER, unread=FLOOD)
     flooded.submit("other")

@@ -24,10 +24,16 @@ def run_named(name: str) -> None:
 def _entry_point(name: str, settings: ServiceSettings) -> Serve:
     for service in core.SERVICES:
         if service.name == name:
-            from klamm.local.cores import cores
             from klamm.runtime.kafka.service import serve_core
 
-            timeouts_ms = to_ms(settings.node_timeout), to_ms(settings.dependency_grace)
-            make_core = cores(*timeouts_ms, is_metered=True)[service]
-            return partial(serve_core, service, make_core, settings)
+            return partial(serve_core, service, _core_of(service, settings), settings)
     return partial(getattr(import_module(f"klamm.{name}.service"), f"serve_{name}"), settings)
+
+
+def _core_of(service: core.Service, settings: ServiceSettings) -> core.CoreFactory:
+    module = import_module(f"klamm.{service.name}.core")
+    options: dict[core.Service, dict[str, object]] = {
+        core.RESCHEDULER: {"dependency_grace_ms": to_ms(settings.dependency_grace)},
+        core.SCHEDULER: {"node_timeout_ms": to_ms(settings.node_timeout), "is_metered": True},
+    }
+    return partial(getattr(module, service.name.capitalize()), **options.get(service, {}))

@@ -85,7 +85,7 @@ class Backlog:
     def on_mark(self, mark: Mark, now_ms: int) -> None:
         # One from before a restore may count higher.
         self._taken, self._taken_at_ms = min(mark.passed, self._passed), now_ms
-        if mark.is_awaited and self._taken == self._marked:
+        if mark.is_awaited and mark.passed == self._marked:
             # As long again as that window took, so that the services are not busy all the time.
             self._rests_until_ms = now_ms + min(now_ms - self._marked_at_ms, _LONGEST_REST_MS)
 
