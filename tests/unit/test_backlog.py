@@ -116,11 +116,12 @@ def test_a_mark_from_before_a_restore_causes_no_rest(flooded):
     flooded.submit("other")
     flooded.step(DEDUPER, RESCHEDULER, DEDUPER)
     flooded.bus.restore(DEDUPER, 0)
-    flooded.submit("another")
+    for number in range(20):
+        flooded.submit(f"another-{number}")
     flooded.step(DEDUPER, unread=FLOOD)
     flooded.step(RESCHEDULER)
     flooded.settle()
-    assert len(flooded.ids("accepted")) == FLOOD + 2
+    assert len(flooded.ids("accepted")) == FLOOD + 21
 
 
 def test_nothing_of_a_flood_is_passed_on_until_it_is_read_to_its_end(flooded):

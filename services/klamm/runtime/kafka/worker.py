@@ -11,7 +11,6 @@ from typing import Any
 import structlog
 from aiokafka import TopicPartition
 
-from klamm.model.numbers import earliest
 from klamm.runtime.core import Batch, CoreFactory, PartitionId, Service
 from klamm.runtime.errors import GapError
 from klamm.runtime.kafka.clients import IDLE_POLL_MS, Clients
@@ -158,8 +157,8 @@ class CoreWorker:
 def _poll_ms(partition: Partition, deferral: Deferral) -> int:
     # An empty fetch ends no poll, and may be what shows that a node has been silent for too long.
     longest_ms = IDLE_POLL_MS if partition.check_at_ms is None else IDLE_POLL_MS // 4
-    wake_at_ms = earliest(partition.wake_at_ms, deferral.due_ms)
-    return longest_ms if wake_at_ms is None else min(max(0, wake_at_ms - now_ms()), longest_ms)
+    times_ms = (partition.wake_at_ms, deferral.due_ms)
+    return min([longest_ms, *(max(0, at_ms - now_ms()) for at_ms in times_ms if at_ms is not None)])
 
 
 async def _commit_whole(transactions: Transactions, writes: Writes) -> None:
