@@ -15,6 +15,7 @@ class Deferral:
     def __init__(self) -> None:
         self._records: dict[str, object | None] = {}
         self._since_ms = 0
+        self._is_awaited = False
 
     @property
     def due_ms(self) -> int | None:
@@ -27,8 +28,9 @@ class Deferral:
         else:
             earlier = {key: value for key, value in self._records.items() if key not in batch.state}
             batch.state = earlier | batch.state
+            batch.is_awaited |= self._is_awaited
         is_silent = not (batch.sent or batch.published)
         has_time = 0 <= batch.now_ms - self._since_ms < _LONGEST_MS
         may_wait = is_silent and has_time and len(batch.state) < _MOST_RECORDS
-        self._records = batch.state if may_wait else {}
+        self._records, self._is_awaited = batch.state if may_wait else {}, batch.is_awaited
         return bool(self._records)
