@@ -40,7 +40,8 @@ class State:
         """Each with the id of the request."""
 
     def restore(self, records: Mapping[str, bytes]) -> None:
-        uids: list[str] = []
+        job_records: dict[str, bytes] = {}
+        plans: dict[str, bytes] = {}
         of_no_job: dict[str, bytes] = {}
         of_indexes: dict[str, dict[str, bytes]] = defaultdict(dict)
         for key, value in records.items():
@@ -48,8 +49,10 @@ class State:
             if key[0] == "~":
                 of_no_job[key] = value
             elif part == "job":
-                uids.append(uid)
-            elif part not in ("plan", "spec"):
+                job_records[uid] = value
+            elif part == "plan":
+                plans[uid] = value
+            elif part != "spec":
                 of_indexes[uid][part] = value
         self.definitions.restore(of_no_job)
         self.routes = self._all_routes()
@@ -58,8 +61,8 @@ class State:
                 record = decode(WatchRecord, value)
                 self.watches.add(record)
                 self.suspects.tell([record.watch])
-        for uid in reversed(uids):
-            self._restore_job(records[f"{uid}/job"], records[f"{uid}/plan"], of_indexes.get(uid))
+        for uid, value in reversed(job_records.items()):
+            self._restore_job(value, plans[uid], of_indexes.get(uid))
         self.history.restore(self.jobs.awake.values())
 
     def _restore_job(self, record: bytes, plan: bytes, more: dict[str, bytes] | None) -> None:

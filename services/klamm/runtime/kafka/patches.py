@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, client
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, client, conn
 from aiokafka.conn import OAuthAuthenticator, create_conn
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import PartitionRecords
@@ -19,6 +19,9 @@ from klamm.runtime.kafka.lenient import LenientRecords
 
 BARE_RECORDS = object()
 """As a consumer's `value_deserializer`, it yields records that do not name their partition."""
+
+_READER_BYTES = 8 * 1024 * 1024
+"""With the stock 64 KiB, a connection stops and starts its reading many times for each fetch."""
 
 _stock_bootstrap = AIOKafkaClient.bootstrap
 _stock_oauth_step = OAuthAuthenticator.step
@@ -42,6 +45,7 @@ def apply() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     fetcher.PartitionRecords = _partition_records
     ProduceRequest_v7.encode = _encode_produce_request
+    conn.READER_LIMIT = _READER_BYTES
     client.create_conn = _create_conn
     AIOKafkaClient.bootstrap = _bootstrap
     OAuthAuthenticator.step = _oauth_step
