@@ -93,7 +93,25 @@ def test_a_flood_goes_in_small_portions_while_another_queue_is_in_use(flooded):
     # The first portion was on its way before the other queue was seen.
     accepted_in_one_round()
     assert 0 < max(accepted_in_one_round() for _ in range(3)) <= 100
-    assert accepted_in_one_round(after_ms=11_000) >= 400
+    assert [accepted_in_one_round(after_ms=11_000) for _ in range(3)] == [192, 384, 512]
+
+
+def test_a_partition_slows_its_flood_for_a_queue_that_another_has_seen():
+    bus, marks = MemoryBus(cores(), Random(0), partitions=2), []
+    first, second = (bus.partitions[DEDUPER, number] for number in (0, 1))
+
+    def submit(partition, queue, count):
+        jobs = ({"id": f"{queue}-{partition}-{n}", "queue": queue} for n in range(count))
+        values = (encode({"type": "submit", "job": job | {"command": "x"}}) for job in jobs)
+        bus.append({(COMMANDS.name, partition): [(None, value) for value in values]})
+        bus.step(bus.partitions[DEDUPER, partition], Clock(10**6, 0, 0))
+
+    for partition in (0, 1):
+        submit(partition, "flood", FLOOD)
+    submit(first.id.number, "other", 1)
+    bus.listen(RESCHEDULER.inbox, lambda _, value: marks.extend(json.loads(value)["messages"]))
+    bus.step(second, Clock(10**6, 0, 0))
+    assert [mark["is_awaited"] for mark in marks if mark["type"] == "mark"] == [True]
 
 
 def test_a_flood_rests_for_as_long_as_its_last_portion_took(flooded):

@@ -19,3 +19,7 @@ class Delayed(ExtraMessage, frozen=True, kw_only=True, tag="delayed"):
     number: int
     node: str
     cause: str
+
+
+class Shared(ExtraMessage, frozen=True, tag="shared"):
+    """A deduper partition tells the others that a second queue is in use during a flood."""

@@ -8,7 +8,7 @@ admission sends them only to a scheduler whose `NodeKinds` say that it answers.
 from msgspec import Struct, field
 
 from klamm_schemas.private.cycles import CycleMessage
-from klamm_schemas.private.extras import Delayed, ExtraMessage
+from klamm_schemas.private.extras import Delayed, ExtraMessage, Shared
 from klamm_schemas.private.past_use import Spending
 from klamm_schemas.private.spec import Amounts, Flavors, Needs
 
@@ -96,4 +96,5 @@ Extra = (
     | Spending
     | CycleMessage
     | Delayed
+    | Shared
 )

@@ -12,22 +12,16 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from klamm.deduper import window
 from klamm.deduper.headers import known_headers
 from klamm.deduper.skimming import skim, weight_of
+from klamm.model.numbers import earliest
 from klamm.runtime.core import RESCHEDULER, Batch, PartitionId, Record
 from klamm_schemas.codec import decode
 from klamm_schemas.limits import MAX_COMMAND_BYTES, MAX_TABLE_COMMAND_BYTES
-from klamm_schemas.private.messages import Behind, Mark
+from klamm_schemas.private.messages import Behind
 from klamm_schemas.private.records import BACKLOG_KEY, Bundle, WaitingCommand
 
-_WINDOW = 512
-"""The commands that may be on their way to the rescheduler. Here each counts by its weight."""
-_SHARED_WINDOW = 96
-"""The same, while another queue is in use. Its commands wait behind these, at each hop, but
-transactions so small cost more for each job."""
-_SHARED_MS = 10_000
-_LONGEST_REST_MS = 200
-"""Between two of those windows."""
 _BUNDLE_COMMANDS = 32
 _FEW = 16
 """So many of a queue that has none waiting may go beyond the window."""
@@ -35,8 +29,6 @@ _MOST_BYTES = 256 * 1024 * 1024
 _OVERHEAD_BYTES = 300
 _KEY_BYTES = 1024
 _REMINDER_MS = 1000
-_PATIENCE_MS = 10_000
-"""After which a window counts as taken, or one lost mark would hold the backlog for ever."""
 
 
 class _Waiting(NamedTuple):
@@ -55,24 +47,14 @@ class Backlog:
         self._lanes: OrderedDict[str, deque[_Waiting]] = OrderedDict()
         self._last_of: dict[bytes, tuple[str, int]] = {}
         """By subject: the lane and the offset of its last command that waits."""
-        # Counts of commands: passed on, followed by a mark, and known to have been taken.
-        self._passed = 0
-        self._marked = 0
-        self._taken = 0
-        self._taken_at_ms = 0
+        self.window = window.Window(partition)
         self._reminded_at_ms = 0
-        self._shared_until_ms = 0
-        self._unread = 0
-        self._marked_at_ms = 0
-        self._rests_until_ms = 0
 
     @property
     def wake_at_ms(self) -> int | None:
         if not self._lanes:
             return None
-        # Otherwise a mark that comes back causes the next step, or the rest of the flood does.
-        is_due = self._taken == self._marked and self._unread <= _WINDOW
-        return self._rests_until_ms if is_due else self._reminded_at_ms + _REMINDER_MS
+        return earliest(self.window.opens_at_ms, self._reminded_at_ms + _REMINDER_MS)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         bundles = [decode(Bundle, v) for k, v in records.items() if k.startswith(BACKLOG_KEY)]
@@ -82,40 +64,19 @@ class Backlog:
                 self._append(waiting, command, command.key or skim(command).subject)
             self._add(waiting)
 
-    def on_mark(self, mark: Mark, now_ms: int) -> None:
-        # One from before a restore may count higher.
-        self._taken, self._taken_at_ms = min(mark.passed, self._passed), now_ms
-        if mark.is_awaited and mark.passed == self._marked:
-            # As long again as that window took, so that the services are not busy all the time.
-            self._rests_until_ms = now_ms + min(now_ms - self._marked_at_ms, _LONGEST_REST_MS)
-
     def exchange(self, intake: Sequence[Record], unread: int, batch: Batch) -> list[Record]:
         """Take in what was read, and return what is to be carried out now.
 
         `unread` is the number of commands that are still to be read.
         """
         now_ms = batch.now_ms
-        if self._taken == self._marked or abs(now_ms - self._taken_at_ms) > _PATIENCE_MS:
-            self._taken, self._taken_at_ms = self._marked, now_ms
-        is_shared = bool(self._lanes) and now_ms < self._shared_until_ms
-        if not (is_shared and 0 < self._rests_until_ms - now_ms <= _LONGEST_REST_MS):
-            self._rests_until_ms = 0
-        self._unread = unread
-        # A flood is read to its end first, since another queue's command may stand behind it.
-        if len(intake) + unread > _WINDOW or self._rests_until_ms:
-            room = 0
-        else:
-            room = (_SHARED_WINDOW if is_shared else _WINDOW) - (self._passed - self._taken)
+        room = self.window.room(len(intake), unread, now_ms, has_backlog=bool(self._lanes))
         if not self._lanes and (weight := _weight(intake)) <= room:
             due = list(intake)
         else:
             due = self._sort(intake, room, batch)
             weight = _weight(due)
-        self._passed += weight
-        if self._passed - self._marked >= _BUNDLE_COMMANDS:
-            self._marked, self._marked_at_ms = self._passed, now_ms
-            number = self._partition.number
-            batch.send(RESCHEDULER, number, Mark(number, self._passed, is_shared))
+        self.window.note_passed(weight, batch)
         if self._lanes and abs(now_ms - self._reminded_at_ms) >= _REMINDER_MS:
             self._reminded_at_ms = now_ms
             for partition in range(self._partition.count):
@@ -148,9 +109,9 @@ class Backlog:
         fresh = {}
         for lane, arrived in arrivals.items():
             if self._lanes and (len(self._lanes) > 1 or lane not in self._lanes):
-                self._shared_until_ms = batch.now_ms + _SHARED_MS
+                self.window.note_other_queue(batch)
             is_few = lane not in self._lanes and len(arrived.commands) <= _FEW
-            if is_few and (weight := _weight(arrived.commands)) <= room + _WINDOW:
+            if is_few and (weight := _weight(arrived.commands)) <= room + window.LARGEST:
                 due += self._leaving(arrived)
                 room -= weight
                 continue

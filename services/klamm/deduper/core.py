@@ -25,6 +25,7 @@ from klamm_schemas.durations import format_instant
 from klamm_schemas.events import NotFound, Rejected
 from klamm_schemas.forms import describe
 from klamm_schemas.private import messages as m
+from klamm_schemas.private.extras import Shared
 from klamm_schemas.private.records import Existence
 from klamm_schemas.queue import Queue
 from klamm_schemas.topics import COMMANDS, EVENTS, partition_of
@@ -88,7 +89,9 @@ class Deduper:
                 if job_id in self._jobs and self._jobs[job_id].uid == uid:
                     self._order(m.Order("delete", job_id, uid), batch)
             case m.Mark():
-                self._backlog.on_mark(message, batch.now_ms)
+                self._backlog.window.on_mark(message, batch.now_ms)
+            case Shared():
+                self._backlog.window.on_shared(batch.now_ms)
             case m.Define():
                 self._registry.take(message, batch)
             case m.Defined():
