@@ -23,6 +23,7 @@ class Rules(Invariants):
         self.placements_changed = False
         world.on_launch = self.on_launch
         world.on_exit = self.on_exit
+        world.on_hand_over = self.exited_from_shared_room.add
         world.after_step = self.after_step
         world.bus.listen(PLACEMENTS, self.on_placements)
 
@@ -46,7 +47,7 @@ class Rules(Invariants):
 
     def on_exit(self, end):
         if str(end.attempt) in self.standbys:
-            self.exited_standbys.add(end.attempt)
+            self.exited_from_shared_room.add(end.attempt)
         if end.state == "succeeded":
             self.exited_well.add(end.attempt)
 

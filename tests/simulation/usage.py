@@ -10,7 +10,7 @@ from klamm_schemas.topics import EVENTS, PLACEMENTS, REPORTS, USAGE
 class UsageRecount:
     def __init__(self, world):
         bus, self.timeline = world.bus, world.timeline
-        self.handed_over, self.removed_at_ms = set(), {}
+        self.handed_over, self.standbys, self.removed_at_ms = set(), set(), {}
         bus.listen(REPORTS, self._report)
         self.placements, self.ends_ms, self.readings = {}, {}, {}
         bus.listen(PLACEMENTS, self._placement)
@@ -28,7 +28,9 @@ class UsageRecount:
         attempt = uid, int(index), int(number)
         if value is None:
             self.removed_at_ms[attempt] = self.timeline.now_ms
-        elif (placement := json.loads(value)).get("metered_queue"):
+        elif (placement := json.loads(value))["is_standby"]:
+            self.standbys.add(attempt)
+        elif placement.get("metered_queue"):
             self.placements[attempt] = pool, placement
 
     def _event(self, key, value):
@@ -43,8 +45,10 @@ class UsageRecount:
         self.readings[key] = reading
 
     def check(self):
-        """An attempt that left its room to a standby counts until the scheduler hears of that."""
-        heard = {each: self.removed_at_ms[each] for each in self.handed_over & {*self.placements}}
+        """An attempt that left its room to a standby counts until the scheduler hears of that.
+        A standby may too, since it started before it was counted."""
+        late = (self.handed_over | self.standbys) & self.placements.keys()
+        heard = {each: self.removed_at_ms[each] for each in late}
         least, most = self._recount(self.ends_ms), self._recount(self.ends_ms | heard)
         metered = Counter()
         for (queue, pool, _), reading in self.readings.items():

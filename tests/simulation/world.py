@@ -91,7 +91,10 @@ class RememberingDriver(ScriptedDriver):
     def ended(self, end):
         self.known[end.attempt][2] = end
         self.world.on_exit(end)
+        known = len(self.known)
         self.agent.ended(end)
+        if len(self.known) > known:
+            self.world.on_hand_over(end.attempt)
 
     def serve(self, agent):
         self.agent = agent
@@ -128,6 +131,7 @@ class World:
         self.read_from_ms = START_MS
         self.on_launch = lambda driver, task: None
         self.on_exit = lambda end: None
+        self.on_hand_over = lambda attempt: None
         self.after_step = lambda partition: None
         self.is_endless = False
 

@@ -71,7 +71,7 @@ class Invariants:
         self.taken = {}
         """By uid: the record of each job that took slots of which admission has yet to hear."""
         self.exited_well = set()
-        self.exited_standbys = set()
+        self.exited_from_shared_room = set()
         self._epochs = Counter()
         self._parts = defaultdict(dict)
         self._changed = set()
@@ -167,7 +167,7 @@ class Invariants:
 
     def check_pools(self, partition):
         recount = PoolRecount(self._stored(partition))
-        recount.check_nodes(self.exited_standbys)
+        recount.check_nodes(self.exited_from_shared_room)
         recount.check_gangs(self.exited_well)
         recount.check_shares(partition.core.state)
 

@@ -128,11 +128,16 @@ class PoolRecount:
     def node_of(self, placement):
         return self.nodes[placement["address"], placement["node"]]
 
-    def check_nodes(self, exited_standbys):
-        """After an executor's restart, a standby may get room just before its end is reported."""
+    def check_nodes(self, exited_from_shared_room):
+        """After an executor's restart, the standbys that it has started get room just before the
+        ends are reported: their own, and those of the attempts whose room they took."""
         used = Counter()
         for placement in self.placements:
-            if (placement["uid"], placement["index"], placement["number"]) in exited_standbys:
+            if (
+                placement["uid"],
+                placement["index"],
+                placement["number"],
+            ) in exited_from_shared_room:
                 continue
             node, needs = self.node_of(placement), self.jobs[placement["uid"]]["needs"]
             for label, value in needs.get("node_selector", ()):
