@@ -1,7 +1,8 @@
 """Klamm and each peer in turn, on the same work."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,38 +74,45 @@ def _measure_both(name: str, program: Path | None) -> tuple[Figures, Figures]:
         if program and name == "hyperqueue":
             return _by_turns(own, name, program)
         rate = partial(own.producer.rate, queue=INSTANT if name == "kubernetes" else "default")
-        mine = _starts(name, own.producer) | _rates(name, rate, _RUNS)
+        mine = _starts(name, own.producer, own.folder) | _rates(name, rate, _RUNS)
     if program is None:
         return mine, {}
-    with cluster.scratch() as folder, PEERS[name].running(program, folder) as peer:
-        return mine, _starts(name, peer) | _rates(name, peer.rate, runs=1)
+    with _running(name, program) as (peer, folder):
+        return mine, _starts(name, peer, folder) | _rates(name, peer.rate, runs=1)
 
 
 def _by_turns(own: cluster.Cluster, name: str, program: Path) -> tuple[Figures, Figures]:
     """For a peer that is so close that the drift within a minute would decide."""
-    with cluster.scratch() as folder, PEERS[name].running(program, folder) as peer:
-        mine, theirs = _starts(name, own.producer), _starts(name, peer)
-        for work in _works_of(name):
-            turns = []
-            for _ in range(_TURNS):
-                of_klamm = own.producer.rate(work.jobs, work.indexes)
-                own.wait_until_idle()
+    with _running(name, program) as (peer, folder):
+        mine, theirs = _starts(name, own.producer, own.folder), _starts(name, peer, folder)
+    for work in _works_of(name):
+        turns = []
+        for _ in range(_TURNS):
+            of_klamm = own.producer.rate(work.jobs, work.indexes)
+            own.wait_until_idle()
+            # A new one each time, since HyperQueue gets slower with the tasks that it has run.
+            with _running(name, program) as (peer, _):
                 turns.append((of_klamm, peer.rate(work.jobs, work.indexes)))
-            print(f"{work}, by turns: {turns}", flush=True)
-            mine[str(work)], theirs[str(work)] = map(statistics.median, zip(*turns, strict=True))
+        print(f"{work}, by turns: {turns}", flush=True)
+        mine[str(work)], theirs[str(work)] = map(statistics.median, zip(*turns, strict=True))
     return mine, theirs
+
+
+@contextmanager
+def _running(name: str, program: Path) -> Iterator[tuple[Any, Path]]:
+    with cluster.scratch() as folder, PEERS[name].running(program, folder) as peer:
+        yield peer, folder
 
 
 def _works_of(peer: str) -> list[Work]:
     return [work for work in _WORKS if work.peer == peer]
 
 
-def _starts(peer: str, system: Any) -> Figures:
+def _starts(peer: str, system: Any, folder: Path) -> Figures:
     if peer == "kubernetes":
         # It starts no process here.
         return {}
-    with cluster.scratch() as folder:
-        starts = start_latency_ms(system.submit, folder, _STARTS)
+    starts = start_latency_ms(system.submit, folder, _STARTS)
     return {f"submit to start, {name} ms": ms for name, ms in starts.items()}
 
 
