@@ -17,7 +17,7 @@ PEERS = {"kubernetes": kubernetes, "hyperqueue": hyperqueue, "nomad": nomad, "sl
 Figures = dict[str, float]
 
 _RUNS = 3
-_TURNS = 5
+_TURNS = 3
 _STARTS = 100
 
 
@@ -109,6 +109,7 @@ def _works_of(peer: str) -> list[Work]:
 
 
 def _starts(peer: str, system: Any, folder: Path) -> Figures:
+    """The folder must be the system's own, since Nomad's tasks run as another user."""
     if peer == "kubernetes":
         # It starts no process here.
         return {}
