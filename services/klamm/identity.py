@@ -13,13 +13,14 @@ def identity(pid: int) -> str | None:
 
 
 def works_elsewhere(pid: int, file: Path) -> bool:
-    """Whether the process works in, or just beneath, another folder that has such a file.
+    """Whether the process works in, or a little beneath, another folder that has such a file.
 
     A file that lists processes goes with its folder when that is copied, and they do not.
     """
     directory = Path(f"/proc/{pid}/cwd")
     with suppress(OSError):
-        for folder in (directory, directory / ".."):
+        # A keeper is in an attempt's scratch folder while it starts that attempt.
+        for folder in (directory, directory / "..", directory / "../.."):
             if (folder / file.name).exists():
                 return not folder.samefile(file.parent)
     return False

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -13,13 +14,15 @@ from msgspec.structs import replace
 from klamm.executor.drivers.common.cgroups import ControlGroups
 from klamm.executor.drivers.common.context import RunContext
 from klamm.executor.drivers.common.users import User
-from klamm.executor.drivers.process.driver import ProcessDriver
+from klamm.executor.drivers.process.driver import KeeperDiedError, ProcessDriver
 from klamm.executor.drivers.process.keeper import SOCKET_NAME
 from klamm.executor.drivers.process.keeper.outbox import Outbox
+from klamm.identity import identity
 from klamm_schemas.limits import MAX_RESULT_BYTES
 from klamm_schemas.private.spec import PROTOCOL
 from klamm_schemas.status import Progress
 from tests.support.drivers import CHECKPOINT, in_a_loop, task_of, watching
+from tests.support.waiting import wait_until
 
 MIB = 2**20
 CGROUPS = ControlGroups.find("driver-tests")
@@ -61,6 +64,35 @@ async def test_short_attempts_in_a_row_each_get_an_empty_folder_of_their_own(tmp
             own = tmp_path / "scratch" / str(end.attempt).replace("/", "-")
             assert node.logs[end.attempt] == f"{own} 700 \n"
         await node.until(lambda: not list(tmp_path.glob("scratch/*")))
+
+
+@pytest.mark.parametrize("folder", [None, "/"])
+@in_a_loop
+async def test_an_attempt_gets_a_session_and_no_descriptor_or_signal_of_the_keeper(
+    tmp_path, folder
+):
+    look = "ls /proc/$$/fd; cut -d' ' -f1,6 /proc/$$/stat; grep SigIgn /proc/$$/status"
+    async with driving(tmp_path) as node:
+        end = await node.run(command=look, working_dir=folder)
+    *descriptors, pid, session, _, ignored = node.logs[end.attempt].split()
+    assert descriptors == ["0", "1", "2"]
+    assert pid == session
+    assert not any(int(ignored, 16) & 1 << (each - 1) for each in (signal.SIGPIPE, signal.SIGXFSZ))
+
+
+@in_a_loop
+async def test_an_attempt_that_kills_its_keeper_at_once_is_killed_too(tmp_path):
+    async def launch_among_others():
+        async with driving(tmp_path) as node:
+            node.launch(command=f"echo $$ > {tmp_path}/pid; kill -9 $PPID; exec sleep 60")
+            for _ in range(50):
+                node.launch(command=["true"])
+            await node.listening
+
+    with pytest.raises(KeeperDiedError):
+        await launch_among_others()
+    pid = int((tmp_path / "pid").read_text())
+    wait_until(lambda: identity(pid) is None, "the attempt to be killed", timeout_s=20)
 
 
 @in_a_loop

@@ -1,6 +1,7 @@
 """Runs jobs on a real driver, with no scheduler and no broker."""
 
 import asyncio
+import os
 from collections import defaultdict
 from contextlib import asynccontextmanager
 from functools import wraps
@@ -22,7 +23,8 @@ wait
 """
 """It takes a while to save when it is stopped, and then exits with its argument."""
 
-_NUMBERS = count()
+_NUMBERS = count(10_000 * os.getpid())
+"""A keeper finds leftovers by their ids, so no other process of the tests may use the same."""
 
 
 def in_a_loop(test):

@@ -24,7 +24,7 @@ from klamm_schemas.private.leases import LogChunk, Report
 from klamm_schemas.topics import LEASES, LOGS, REPORTS, partition_of
 
 _STALLED_AFTER_S = 10
-_MOST_HELD_S = 0.1
+_MOST_HELD_S = 0.2
 _LINGER_S = 0.004
 _LOG_BYTES_PER_SEND = 4 * 1024 * 1024
 _MOST_WAITING_LOG_BYTES = 64 * 1024 * 1024

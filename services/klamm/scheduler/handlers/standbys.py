@@ -23,8 +23,8 @@ _SHORT_MS = 50
 _SHORTEST_MS = 4
 """An attempt costs its node about this much, however soon its process exits."""
 _LEAST_SHORT_RUNS = 8
-_AHEAD_MS = 250
-_MOST_ON_A_NODE = 200
+_AHEAD_MS = 400
+_MOST_ON_A_NODE = 400
 
 
 def note_end(job: Job, placement: Placement, end: End) -> None:

@@ -19,14 +19,14 @@ from klamm.executor.drivers.common.environment import OutboxPaths, arguments, va
 from klamm.executor.drivers.common.metadata import seconds
 from klamm.executor.drivers.common.python import python_environment
 from klamm.executor.drivers.process import keeper
-from klamm.executor.drivers.process.keeper import SOCKET_NAME, VERSION
+from klamm.executor.drivers.process.keeper import SOCKET_NAME, VERSION, split_messages
 from klamm.executor.drivers.process.keeper.recovery import kill_leftovers
 from klamm.executor.drivers.process.keeper.scratch import SCRATCH
 from klamm_schemas.private.leases import AttemptId, AttemptSample, End, LogChunk, Present, Start
 from klamm_schemas.private.spec import PROTOCOL, Feature
 from klamm_schemas.status import AttemptUsage, Progress
 
-_LONGEST_LINE = 4 * 1024 * 1024
+_READ_BYTES = 1024 * 1024
 _WITH_GROUPS_AND_USERS = 2
 """The first version of the keeper that has them."""
 
@@ -52,6 +52,8 @@ class ProcessDriver:
         """The job's id and the node of each attempt."""
         self._renewed_at = -math.inf
         self._details: dict[str, Any] = {}
+        self._incoming = b""
+        self._outgoing: list[bytes] = []
         self._for_next_keeper: list[bytes] | None = None
         """What waits to be sent while an old keeper is being replaced."""
 
@@ -69,6 +71,7 @@ class ProcessDriver:
             kill_leftovers(home)
             raise
         finally:
+            driver._flush()
             driver._writer.close()
 
     @property
@@ -139,7 +142,7 @@ class ProcessDriver:
 
     async def catch_up(self, observer: Observer, on_output: OnOutput) -> None:
         self._observer, self._on_output = observer, on_output
-        while await self._take() != "hello":
+        while "hello" not in await self._receive():
             pass
         self._retire_old_keeper()
         is_too_old = self._keeper_version < _WITH_GROUPS_AND_USERS
@@ -151,18 +154,24 @@ class ProcessDriver:
 
     async def listen(self) -> None:
         while True:
-            await self._take()
+            await self._receive()
 
-    async def _take(self) -> str:
-        line, observer = b"", self._observer
+    async def _receive(self) -> list[str]:
+        """Returns the kinds of the messages that it has taken in."""
+        data = b""
         with suppress(ConnectionError):
-            line = await self._reader.readline()
-        if not line.endswith(b"\n"):
-            if self._for_next_keeper is not None:
-                await self._replace_keeper(self._for_next_keeper)
-                return ""
-            raise KeeperDiedError("the process that keeps this executor's attempts has died")
-        message: list[Any] = json.loads(line)
+            data = await self._reader.read(_READ_BYTES)
+        if not data:
+            if self._for_next_keeper is None:
+                raise KeeperDiedError("the process that keeps this executor's attempts has died")
+            await self._replace_keeper(self._for_next_keeper)
+        messages, self._incoming = split_messages(self._incoming + data)
+        for message in messages:
+            self._take(message)
+        return [kind for kind, *_ in messages]
+
+    def _take(self, message: list[Any]) -> None:
+        observer = self._observer
         match message:
             case ["held", name, [job_id, node, resources, gpus]]:
                 attempt = AttemptId.parse(name)
@@ -194,24 +203,33 @@ class ProcessDriver:
                 )
             case ["hello", *version]:
                 self._keeper_version = version[0] if version else 1
-        return str(message[0])
 
     def _send(self, *message: object) -> None:
         line = json.dumps(message).encode() + b"\n"
-        if self._for_next_keeper is None:
-            self._writer.write(line)
-        else:
+        if self._for_next_keeper is not None:
             self._for_next_keeper.append(line)
+            return
+        if not self._outgoing:
+            # All at once, since the keeper would wake for each.
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._outgoing.append(line)
+
+    def _flush(self) -> None:
+        if self._outgoing:
+            self._writer.writelines(self._outgoing)
+            self._outgoing.clear()
 
     async def _open(self) -> None:
         connection = _connect(self._home, tied=self._context.is_embedded)
         self._reader, self._writer = await asyncio.open_unix_connection(
-            sock=connection, limit=_LONGEST_LINE
+            sock=connection, limit=_READ_BYTES
         )
+        self._incoming = b""
 
     def _retire_old_keeper(self) -> None:
         """A keeper exits once it has neither an attempt nor an executor."""
         if self._keeper_version < VERSION and not self._held:
+            self._flush()
             self._writer.write_eof()
             self._keeper_version, self._for_next_keeper = VERSION, []
             self._send("renew", self._renewed_at)

@@ -19,9 +19,18 @@ keeper may be older than the executor that adopts it, so these names must not ch
                       ["ended", id, state, exit_code, message, at_ms]
 """
 
+import json
+from typing import Any
+
 VERSION = 3
 """The version of these messages. A keeper that sends none predates groups, users and secrets, and
 one of version 2 predates files, stalls, samples and details."""
 
 SOCKET_NAME = "keeper.sock"
 PID_NAME = "keeper.pid"
+
+
+def split_messages(data: bytes) -> tuple[list[list[Any]], bytes]:
+    """Returns those that are whole, and the start of the next. One call parses them all."""
+    lines, _, rest = data.rpartition(b"\n")
+    return json.loads(b"[" + lines.replace(b"\n", b",") + b"]"), rest

@@ -13,10 +13,12 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from klamm.executor.drivers.process.keeper import PID_NAME, VERSION, orphans
+from klamm.executor.drivers.process.keeper import PID_NAME, VERSION, orphans, split_messages
 from klamm.executor.drivers.process.keeper.request import LaunchRequest
 from klamm.executor.drivers.process.keeper.runner import Runner
 from klamm.identity import identity
@@ -103,15 +105,17 @@ class Keeper:
         if not data:
             self._disconnect()
             return False
-        *lines, self._incoming = (self._incoming + data).split(b"\n")
-        for line in lines:
-            self._handle(*json.loads(line))
+        messages, self._incoming = split_messages(self._incoming + data)
+        for verb, in_a_row in groupby(messages, itemgetter(0)):
+            if verb != "launch":
+                for message in in_a_row:
+                    self._handle(*message)
+            elif not self._terminations:
+                self._runner.launch({name: LaunchRequest(**fields) for _, name, fields in in_a_row})
         return True
 
     def _handle(self, verb: str, *details: Any) -> None:
-        if verb == "launch" and not self._terminations:
-            self._runner.launch(details[0], LaunchRequest(**details[1]))
-        elif verb == "stop":
+        if verb == "stop":
             self._runner.stop(details[0])
         elif verb == "renew":
             self._runner.renewed_at = max(self._runner.renewed_at, details[0])
@@ -152,7 +156,9 @@ def main() -> None:
     # Each attempt takes two descriptors.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
-    Keeper(socket.socket(fileno=int(sys.argv[1])), tied="--tied" in sys.argv).run()
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    listener.set_inheritable(False)
+    Keeper(listener, tied="--tied" in sys.argv).run()
 
 
 if __name__ == "__main__":

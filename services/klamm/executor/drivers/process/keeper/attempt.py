@@ -24,6 +24,8 @@ from klamm.model.node_faults import CUT_OFF
 
 _UNKILLABLE_AFTER_S = 10
 _SHORT_S = 0.1
+_READ_BYTES = 64 * 1024
+_LAST_READS = 32
 
 
 class Ending(NamedTuple):
@@ -65,18 +67,17 @@ class Attempt:
         try:
             if self._scratch:
                 self._make_scratch(self._scratch)
-            self._process = spawn(self.mark, request, self._scratch, self._cgroups, self.pipes)
+            self.pid = spawn(self.mark, request, self._scratch, self._cgroups, self.pipes)
         except CannotStartError:
             self.clean_up(now)
             raise
-        self.pid = self._process.pid
         request.files.clear()
 
-    def _make_scratch(self, folder: Path) -> None:
+    def _make_scratch(self, folder: str) -> None:
         # Files are written only to a folder that nobody else has had, and users share none.
         may_share = not (self._request.files or self._request.user)
         if not (may_share and self._spares.move_one_to(folder)):
-            make_scratch(folder, self._request)
+            make_scratch(Path(folder), self._request)
         self._stamp = stamp_of(folder) if may_share else None
 
     def next_deadline(self) -> float | None:
@@ -93,6 +94,24 @@ class Attempt:
         # The shell dies first, so that it starts nothing more and leaves its command to the
         # keeper. Were both signalled at once, it could still take the command's status with it.
         _terminate(self.pid if self._heir else -self.pid)
+
+    def read_output(self, pipe: int, now: float) -> bytes | None:
+        """Returns no bytes at the pipe's end, and None if it is only empty for now."""
+        try:
+            data = os.read(pipe, _READ_BYTES)
+        except BlockingIOError:
+            return None
+        if data:
+            self.active_at = now
+            self.output.add(self.pipes[pipe], data)
+        return data
+
+    def close_output(self, now: float) -> None:
+        for pipe in self.pipes:
+            for _ in range(_LAST_READS):
+                if not self.read_output(pipe, now):
+                    break
+        self.output.close()
 
     def read_progress(self, now: float) -> None:
         if self.outbox.read_progress():
@@ -134,7 +153,7 @@ class Attempt:
         if pid == self._heir:
             self._heirs_status = status
         elif pid == self.pid:
-            self.status = self._process.returncode = status
+            self.status = status
             # What outlives a leader that ended by itself gets no grace, as in a container.
             self._kill_at = self._kill_at or now
             if self._heir:
@@ -202,7 +221,7 @@ class Attempt:
         self.outbox.remove()
         if self._scratch and not scratch.remove_if_empty(self._scratch):
             # It may be huge, and other attempts' deadlines cannot wait for it.
-            threading.Thread(target=scratch.remove, args=(self._scratch,)).start()
+            threading.Thread(target=scratch.remove, args=(Path(self._scratch),)).start()
 
     def _has_unread_output(self) -> bool:
         pipes = select.poll()

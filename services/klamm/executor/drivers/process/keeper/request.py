@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class LaunchRequest:
     arguments: list[str]
     environment: dict[str, str]

@@ -25,10 +25,8 @@ from klamm.identity import identity
 from klamm.model.node_faults import CUT_OFF
 from klamm.service.wall_clock import now_ms, steady_s
 
-_READ_BYTES = 64 * 1024
 _RECHECK_S = 0.02
 _REPAIR_EVERY_S = 1.0
-_LAST_READS = 32
 
 Send = Callable[..., None]
 
@@ -46,6 +44,8 @@ class Runner:
         self._by_pid: dict[int, Attempt] = {}
         self._by_mark: dict[int | None, Attempt] = {}
         self._may_stall: set[Attempt] = set()
+        self._new: dict[str, Attempt] = {}
+        """Launched since the last poll. Very short ones end by the next, and are never watched."""
         self._unclaimed: dict[int, float] = {}
         """When each orphan was first seen whose attempt cannot be identified."""
         self._recover()
@@ -63,10 +63,20 @@ class Runner:
             if entry.end is not None:
                 self._send_end(name, entry)
 
-    def launch(self, name: str, request: LaunchRequest) -> None:
-        if name in self._journal.entries:
-            return
-        entry = self._journal.entries[name] = Entry(request.note)
+    def launch(self, requests: dict[str, LaunchRequest]) -> None:
+        entries = self._journal.entries
+        names = [name for name in requests if name not in entries]
+        entries |= {name: Entry(requests[name].note) for name in names}
+        # Before the processes exist, so that the next keeper finds them by their marks in any case.
+        self._journal.save(*names)
+        find_program.cache_clear()
+        for name in names:
+            self._start(name, requests[name])
+        for name in names:
+            if (at_ms := entries[name].started_at_ms) is not None:
+                self._send("started", name, at_ms)
+
+    def _start(self, name: str, request: LaunchRequest) -> None:
         if (
             cut_off_at := request.disconnect_deadline(self.renewed_at)
         ) is not None and cut_off_at <= steady_s():
@@ -80,17 +90,11 @@ class Runner:
             state = "failed" if error.exit_code else "lost"
             self._end(name, state, error.exit_code, str(error)[:LONGEST_MESSAGE])
             return
-        self._attempts[name] = self._by_pid[attempt.pid] = attempt
-        self._by_mark[attempt.mark] = attempt
-        self._sampler.add(attempt)
+        self._attempts[name] = self._new[name] = attempt
+        self._by_pid[attempt.pid] = self._by_mark[attempt.mark] = attempt
         if request.stall_s is not None:
             self._may_stall.add(attempt)
-        for pipe in attempt.pipes:
-            self.pipes.register(pipe, selectors.EVENT_READ, attempt)
-        entry.pid, entry.identity = attempt.pid, identity(attempt.pid)
-        entry.started_at_ms = now_ms()
-        self._journal.save(name)
-        self._send("started", name, entry.started_at_ms)
+        self._journal.entries[name].started_at_ms = now_ms()
 
     def stop(self, name: str) -> None:
         # One that has just exited by itself keeps its own result.
@@ -116,12 +120,16 @@ class Runner:
         self._spares.remove_old(math.inf)
 
     def read_output(self) -> None:
+        now = steady_s()
         for key, _ in self.pipes.select(0):
-            self._read(key.data, key.fd)
+            attempt: Attempt = key.data
+            if attempt.read_output(key.fd, now) == b"":
+                self.pipes.unregister(key.fd)
+                del attempt.pipes[key.fd]
+                os.close(key.fd)
 
     def poll(self) -> float | None:
         """Reaps children, enforces deadlines and reports ends. Returns how long it may sleep."""
-        find_program.cache_clear()
         self._reap()
         now = steady_s()
         if now >= self._sampler.next_at:
@@ -133,8 +141,9 @@ class Runner:
             orphan_pids = self._orphans_by_attempt(now)
             for attempt in due:
                 if attempt.enforce(orphan_pids[attempt.name], now):
-                    self._finish(attempt)
+                    self._finish(attempt, now)
             self._kill_unclaimed()
+        self._watch_new()
         waits = [_RECHECK_S] if self._unclaimed and not self._attempts else []
         waits += self._repair_journal(now) + self._spares.remove_old(now)
         waits += [stop_at - now for stop_at in stop_times if stop_at is not None]
@@ -148,6 +157,18 @@ class Runner:
             elif (deadline := attempt.next_deadline()) is not None:
                 waits.append(max(deadline - now, _RECHECK_S))
         return min(waits, default=None)
+
+    def _watch_new(self) -> None:
+        if not self._new:
+            return
+        for name, attempt in self._new.items():
+            self._sampler.add(attempt)
+            for pipe in attempt.pipes:
+                self.pipes.register(pipe, selectors.EVENT_READ, attempt)
+            entry = self._journal.entries[name]
+            entry.pid, entry.identity = attempt.pid, identity(attempt.pid)
+        self._journal.save(*self._new)
+        self._new.clear()
 
     def _repair_journal(self, now: float) -> list[float]:
         """Returns when to try again, if the disk is still full."""
@@ -192,35 +213,18 @@ class Runner:
             if is_ownerless and not orphans.send_signal(pid, signal.SIGKILL):
                 del self._unclaimed[pid]
 
-    def _finish(self, attempt: Attempt) -> None:
+    def _finish(self, attempt: Attempt, now: float) -> None:
         del self._attempts[attempt.name], self._by_pid[attempt.pid]
         del self._by_mark[attempt.mark]
-        self._sampler.remove(attempt)
         self._may_stall.discard(attempt)
-        for pipe in list(attempt.pipes):
-            for _ in range(_LAST_READS):
-                if not self._read(attempt, pipe):
-                    break
-        for pipe in attempt.pipes:
-            self.pipes.unregister(pipe)
-        attempt.output.close()
+        if self._new.pop(attempt.name, None) is None:
+            self._sampler.remove(attempt)
+            for pipe in attempt.pipes:
+                self.pipes.unregister(pipe)
+        attempt.close_output(now)
         ending, exit_code, details = attempt.outcome()
-        attempt.clean_up(steady_s(), may_have_survivors=bool(self._unclaimed))
+        attempt.clean_up(now, may_have_survivors=bool(self._unclaimed))
         self._end(attempt.name, ending.state, exit_code, ending.message, details)
-
-    def _read(self, attempt: Attempt, pipe: int) -> bool:
-        try:
-            data = os.read(pipe, _READ_BYTES)
-        except BlockingIOError:
-            return False
-        if data:
-            attempt.active_at = steady_s()
-            attempt.output.add(attempt.pipes[pipe], data)
-        else:
-            self.pipes.unregister(pipe)
-            del attempt.pipes[pipe]
-            os.close(pipe)
-        return bool(data)
 
     def _send_output(
         self, name: str, seq: int, stream: str, text: str, runs: tuple[int, ...]

@@ -23,18 +23,18 @@ class _Level(NamedTuple):
     """Those that are still to be removed."""
 
 
-def folder_of(attempt: str) -> Path:
-    return _absolute_root() / attempt.replace("/", "-")
+def folder_of(attempt: str) -> str:
+    return f"{_absolute_root()}/{attempt.replace('/', '-')}"
 
 
 @cache
-def _absolute_root() -> Path:
-    return SCRATCH.absolute()
+def _absolute_root() -> str:
+    return str(SCRATCH.absolute())
 
 
-def remove_if_empty(folder: Path) -> bool:
+def remove_if_empty(folder: str) -> bool:
     with suppress(OSError):
-        folder.rmdir()
+        os.rmdir(folder)
         return True
     return False
 

@@ -1,7 +1,6 @@
 """Scratch folders that attempts have left untouched, kept a moment for the next ones.
 
 To make a folder and remove it takes a tenth of a very short attempt. To rename one takes little.
-Every attempt pays for these calls, so they go without the methods of `Path`.
 """
 
 import os
@@ -16,35 +15,35 @@ _KEPT_S = 0.2
 Stamp = tuple[int, int, int]
 
 
-def stamp_of(folder: Path) -> Stamp | None:
+def stamp_of(folder: str) -> Stamp | None:
     """It changes with all that is done to the folder, unless the clock has not moved on yet."""
     with suppress(OSError):
-        status = folder.lstat()
+        status = os.lstat(folder)
         return status.st_ino, status.st_mode, status.st_ctime_ns
     return None
 
 
 class Spares:
     def __init__(self) -> None:
-        self._folders: deque[tuple[float, Path]] = deque()
+        self._folders: deque[tuple[float, str]] = deque()
         """Each with the time until which it is kept."""
 
-    def keep(self, folder: Path, stamp: Stamp, now: float) -> bool:
+    def keep(self, folder: str, stamp: Stamp, now: float) -> bool:
         """Only if it still has that stamp, and is empty."""
         with suppress(OSError):
-            if stamp_of(folder) == stamp and not os.listdir(folder):  # noqa: PTH208
+            if stamp_of(folder) == stamp and not os.listdir(folder):
                 self._folders.append((now + _KEPT_S, folder))
                 return True
         return False
 
-    def move_one_to(self, folder: Path) -> bool:
+    def move_one_to(self, folder: str) -> bool:
         if not self._folders:
             return False
         _, spare = self._folders.pop()
         try:
-            os.rename(spare, folder)  # noqa: PTH104
+            os.rename(spare, folder)
         except OSError:
-            scratch.remove(spare)
+            scratch.remove(Path(spare))
             return False
         return True
 
@@ -55,5 +54,5 @@ class Spares:
             if until > now:
                 return [until - now]
             self._folders.popleft()
-            scratch.remove(folder)
+            scratch.remove(Path(folder))
         return []

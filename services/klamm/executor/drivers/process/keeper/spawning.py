@@ -3,11 +3,11 @@
 import errno
 import os
 import shutil
+import signal
 import subprocess
-from contextlib import suppress
+from contextlib import chdir, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from klamm.executor.drivers.process.keeper import orphans
 from klamm.executor.drivers.process.keeper.cgroups import AttemptCgroups
@@ -23,6 +23,7 @@ _FAULTS_OF_THE_NODE = (
     errno.ENOMEM,
     errno.ENOSPC,
 )
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class CannotStartError(Exception):
@@ -52,15 +53,15 @@ def make_scratch(scratch: Path, request: LaunchRequest) -> None:
 def spawn(
     mark: int,
     request: LaunchRequest,
-    scratch: Path | None,
+    scratch: str | None,
     cgroups: AttemptCgroups,
     pipes: dict[int, str],
-) -> "subprocess.Popen[Any]":
-    """Adds the descriptors of the process's output to `pipes`, also if it fails."""
+) -> int:
+    """Returns the pid. Adds the descriptors of its output to `pipes`, also if it fails."""
     environment, directory = request.environment, request.directory
     if scratch:
-        environment = {"HOME": str(scratch), **environment}
-        directory = str(scratch if directory == "." else scratch / directory)
+        environment = {"HOME": scratch, **environment}
+        directory = scratch if directory == "." else str(Path(scratch, directory))
     # Only if need be: with it the keeper is forked, which is slower.
     confine = partial(_confine, request, cgroups) if request.groups or request.user else None
     ends: list[int] = []
@@ -71,24 +72,23 @@ def spawn(
             pipes[ours] = stream
             ends.append(theirs)
         cgroups.prepare()
-        start = partial(
-            subprocess.Popen,
-            request.arguments,
-            stdin=_null_device(),
-            stdout=ends[0],
-            stderr=ends[1],
-            cwd=directory,
-            env=environment,
-            start_new_session=True,
-            preexec_fn=confine,
-        )
-        found = None if confine else find_program(request.arguments[0], environment.get("PATH", ""))
         with orphans.marking(mark):
-            if found:
-                # The usual search then goes on to the next folders, or tells what is wrong.
-                with suppress(OSError):
-                    return start(executable=found)
-            return start()
+            is_plain = directory == scratch and not confine
+            if is_plain and (pid := _spawn_plain(request.arguments, environment, directory, ends)):
+                return pid
+            process = subprocess.Popen(
+                request.arguments,
+                stdin=_null_device(),
+                stdout=ends[0],
+                stderr=ends[1],
+                cwd=directory,
+                env=environment,
+                start_new_session=True,
+                preexec_fn=confine,
+            )
+        # The keeper reaps its children itself, and `subprocess` must not try to.
+        process.returncode = 0
+        return process.pid
     except OSError as error:
         raise _start_error(error, request, directory) from None
     except subprocess.SubprocessError:
@@ -99,11 +99,32 @@ def spawn(
             os.close(end)
 
 
+def _spawn_plain(
+    arguments: list[str], environment: dict[str, str], scratch: str, ends: list[int]
+) -> int | None:
+    """It is quicker than `subprocess`, which is left to deal with whatever this cannot start."""
+    if program := find_program(arguments[0], environment.get("PATH", "")):
+        streams = enumerate((_null_device(), *ends))
+        # A Python that was built for an old C library has no `setsid` here.
+        with suppress(OSError, NotImplementedError), chdir(scratch):
+            return os.posix_spawn(
+                program,
+                arguments,
+                environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in streams],
+                setsid=True,
+                setsigdef=_IGNORED_BY_PYTHON,
+            )
+    return None
+
+
 @cache
 def find_program(program: str, path: str) -> str | None:
     """Spares a search for each of the attempts that start together. Clear the cache after those."""
+    if "/" in program:
+        return program
     # Otherwise the result depends on the attempt's own folder.
-    is_same_for_all = "/" not in program and all(each.startswith("/") for each in path.split(":"))
+    is_same_for_all = all(each.startswith("/") for each in path.split(":"))
     return shutil.which(program, path=path) if is_same_for_all else None
 
 
