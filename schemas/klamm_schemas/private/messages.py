@@ -215,7 +215,10 @@ class RetireAnswer(_Message, frozen=True, tag="retire_answer"):
 
 
 class Request(_Message, frozen=True, tag="request"):
-    """Opens a new epoch of a job's claim. Always answered: by `Grant`, `Evict` or `Refuse`."""
+    """Opens a new epoch of a job's claim.
+
+    It is answered by `Grant`, `Evict` or `Refuse`, unless that would only repeat `taken_grant`.
+    """
 
     job_id: str
     uid: str
@@ -242,6 +245,11 @@ class Request(_Message, frozen=True, tag="request"):
     user: str | None = None
     is_taken: bool = False
     """The job uses `most` slots already, since its queue admitted all when it asked."""
+
+    @property
+    def taken_grant(self) -> "Grant":
+        """With `is_taken`, the answer that the job has given itself."""
+        return Grant(self.uid, self.epoch, self.most, grants=1)
 
 
 class Release(_Message, frozen=True, tag="release"):

@@ -48,6 +48,8 @@ def on_request(state: State, request: m.Request, batch: Batch) -> None:
         state.overtaken_queues.add(job.queue)
     state.add(job)
     state.to_answer[job.uid] = job
+    if request.is_taken:
+        state.taken[job.uid] = request.taken_grant
     if request.epoch == 1 or request.has_moved:
         state.newcomers.append(job.uid)
 

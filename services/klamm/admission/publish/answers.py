@@ -21,9 +21,11 @@ def send(state: State, batch: Batch) -> None:
         elif state.budgets:
             wait = why_out_of_budget(job.resources_milli, state.trees.queues[job.queue])
         batch.put(state.key_of(job), job)
-        batch.send(RESCHEDULER, job.job_id, _answer(job, wait))
+        if (answer := _answer(job, wait)) != state.taken.get(job.uid):
+            batch.send(RESCHEDULER, job.job_id, answer)
         state.changed_queues.add(job.queue)
     state.to_answer.clear()
+    state.taken.clear()
 
 
 def _answer(job: QuotaJob, wait: Wait | None) -> Grant | Evict:

@@ -11,7 +11,7 @@ from klamm.model.timers import Timers
 from klamm.runtime.interning import interned
 from klamm.runtime.throttle import Throttle
 from klamm_schemas.codec import decode
-from klamm_schemas.private.messages import Explain
+from klamm_schemas.private.messages import Explain, Grant
 from klamm_schemas.private.past_use import BUDGET_KEY, BudgetRecord
 from klamm_schemas.private.proposals import Proof
 from klamm_schemas.private.records import (
@@ -46,6 +46,8 @@ class State:
         self.overtaken_queues: set[str] = set()
         """Those in which a job has taken slots before it heard of their new limits."""
         self.to_answer: dict[str, QuotaJob] = {}
+        self.taken: dict[str, Grant] = {}
+        """What jobs have granted themselves, and so need not be told. Both go by uid."""
         self.to_explain: list[Explain] = []
         self.proofs: list[Proof] = []
         self.pools_to_ask: list[str] = []

@@ -10,7 +10,8 @@ cross. Three rules keep that true:
 - A release says how many grants the job has seen, so one that crossed a grant cannot undo it.
 
 A queue that admits all has no quota to exceed. A job there takes its first slots without waiting
-for the answer, which spares its start two transactions, and admission charges them afterwards.
+for an answer, which spares its start two transactions. Admission charges them afterwards, and
+answers only if it has more to say.
 """
 
 from klamm.model.routes import Route
@@ -29,16 +30,9 @@ from klamm_schemas.private.progress import Claim, Outcome
 def on_answer(state: State, answer: m.Grant | m.Evict, batch: Batch) -> None:
     job = state.jobs.get(answer.uid)
     claim = job.record.claim if job and answer.epoch == job.record.epoch else None
-    if job and claim and not _only_confirms(answer, claim):
+    if job and claim:
         state.changed[answer.uid] = job
         _take(job, claim, answer, batch)
-
-
-def _only_confirms(answer: m.Grant | m.Evict, claim: Claim) -> bool:
-    if not claim.answered or claim.eviction or isinstance(answer, m.Evict):
-        return False
-    held = claim.slots, claim.grants, claim.flavors, claim.wait
-    return (answer.slots, answer.grants, answer.flavors, answer.wait) == held
 
 
 def _take(job: Job, claim: Claim, answer: m.Grant | m.Evict, batch: Batch) -> None:
@@ -136,7 +130,7 @@ def ask(job: Job, route: Route, wanted: int, batch: Batch) -> None:
     )
     batch.send(ADMISSION, claim.root, request)
     if is_taken:
-        _take(job, claim, m.Grant(record.uid, record.epoch, most, grants=1), batch)
+        _take(job, claim, request.taken_grant, batch)
 
 
 def _may_take_slots(job: Job, route: Route) -> bool:
