@@ -18,14 +18,14 @@ from benchmarks.workloads import distinct_jobs, identical_jobs
 Figures = dict[str, float]
 Measure = Callable[[Cluster], Figures]
 
-_TURNS = 3
-_STARTS = 33
+_TURNS = 5
+_STARTS = 20
 _QUEUED = 100_000
 _PROCESSES = 3000
 
 
 def compare(other: Version) -> dict[str, Any]:
-    """Each figure is the median of its turns. A ratio is the working tree's over the commit's."""
+    """Each figure is the median of its turns, and so is the working tree's ratio to the commit."""
     versions = (WORKING_TREE, other)
     rows: dict[str, Any] = {}
     with _warm(versions) as clusters:
@@ -36,7 +36,7 @@ def compare(other: Version) -> dict[str, Any]:
     with _warm(versions) as clusters:
         rows |= _by_turns(clusters, _flood, turns=1)
     with _warm(versions, slots=None) as clusters:
-        rows |= _by_turns(clusters, _beside_xargs)
+        rows |= _by_turns(clusters, _beside_xargs, turns=3)
     return rows
 
 
@@ -58,8 +58,10 @@ def _by_turns(clusters: list[Cluster], measure: Measure, turns: int = _TURNS) ->
     rows = {}
     for label, by_version in figures.items():
         medians = {name: statistics.median(values) for name, values in by_version.items()}
-        mine, theirs = medians.values()
-        rows[label] = medians | {"ratio": mine / theirs}
+        ratios = [mine / theirs for mine, theirs in zip(*by_version.values(), strict=True)]
+        rows[label] = medians | {"ratio": statistics.median(ratios)}
+        if turns > 1:
+            rows[label] |= {"least": min(ratios), "most": max(ratios)}
     # A whole run takes long, and a later part may fail.
     print(rows, flush=True)
     return rows

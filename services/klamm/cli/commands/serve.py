@@ -1,6 +1,5 @@
 """`klamm serve` runs one service."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -22,8 +21,6 @@ def serve(
     \b
     KLAMM_KAFKA=broker:9092 klamm serve scheduler
     """
-    # structlog would load Rich for tracebacks that no service prints, and so delay each restart.
-    sys.modules["rich.console"] = None  # type: ignore[assignment]
     from klamm.cli.services import run_named
 
     run_named(name)

@@ -28,7 +28,7 @@ from klamm_schemas.private.records import (
     WorkRecord,
 )
 
-_MANY_JOBS = 3000
+_MANY_JOBS = 10_000
 """A job that comes after so many is likely to wait long."""
 
 
