@@ -17,6 +17,7 @@ PEERS = {"kubernetes": kubernetes, "hyperqueue": hyperqueue, "nomad": nomad, "sl
 Figures = dict[str, float]
 
 _RUNS = 3
+_TURNS = 5
 _STARTS = 100
 
 
@@ -86,7 +87,7 @@ def _by_turns(own: cluster.Cluster, name: str, program: Path) -> tuple[Figures, 
         mine, theirs = _starts(name, own.producer, own.folder), _starts(name, peer, folder)
     for work in _works_of(name):
         turns = []
-        for _ in range(_RUNS):
+        for _ in range(_TURNS):
             of_klamm = own.producer.rate(work.jobs, work.indexes)
             own.wait_until_idle()
             # A new one each time, since HyperQueue gets slower with the tasks that it has run.

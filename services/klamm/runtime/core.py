@@ -132,6 +132,8 @@ class Batch:
     """Step again once `now_ms` gets here."""
     check_at_ms: int | None = None
     """Step again once `read_until_ms` gets here."""
+    implied: list[Sent] = field(default_factory=list)
+    """For logs and metrics: the messages that are not sent, since their receivers know already."""
     waits: list[tuple[str, int]] = field(default_factory=list)
     """For metrics: what a job has just waited for, and for how many milliseconds."""
     census: Mapping[tuple[str, str], int] = field(default_factory=dict)

@@ -76,7 +76,8 @@ class Telemetry:
         COMMIT.labels(self._service).observe(seconds)
 
     def decided(self, batch: Batch) -> None:
-        for form, count in Tally([type(sent.message) for sent in batch.sent]).items():
+        decisions = batch.sent + batch.implied
+        for form, count in Tally([type(sent.message) for sent in decisions]).items():
             DECISIONS.labels(self._service, form.__struct_config__.tag).inc(count)
         kinds = [
             item.value.type for item in batch.published if isinstance(item.value, events.Event)
@@ -91,7 +92,7 @@ class Telemetry:
             self._set(QUARANTINED, count, pool)
         if batch.backlog is not None:
             self._set(BACKLOG, batch.backlog)
-        log_all([*_lines_of_messages(batch.sent), *self._lines_of(batch.published)])
+        log_all([*_lines_of_messages(decisions), *self._lines_of(batch.published)])
 
     def close(self) -> None:
         """A partition that has moved must not go on showing its last figures here."""

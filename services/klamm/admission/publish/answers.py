@@ -3,7 +3,7 @@
 from klamm.admission.policy.reasons import why_out_of_budget, why_waiting
 from klamm.admission.state import State
 from klamm.admission.state.flavors import Shape
-from klamm.runtime.core import RESCHEDULER, Batch
+from klamm.runtime.core import RESCHEDULER, Batch, Sent
 from klamm_schemas.private.messages import Evict, Grant, Wait
 from klamm_schemas.private.records import QuotaJob
 
@@ -21,7 +21,9 @@ def send(state: State, batch: Batch) -> None:
         elif state.budgets:
             wait = why_out_of_budget(job.resources_milli, state.trees.queues[job.queue])
         batch.put(state.key_of(job), job)
-        if (answer := _answer(job, wait)) != state.taken.get(job.uid):
+        if (answer := _answer(job, wait)) == state.taken.get(job.uid):
+            batch.implied.append(Sent(RESCHEDULER, job.job_id, answer))
+        else:
             batch.send(RESCHEDULER, job.job_id, answer)
         state.changed_queues.add(job.queue)
     state.to_answer.clear()

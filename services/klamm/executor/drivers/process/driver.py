@@ -215,9 +215,10 @@ class ProcessDriver:
         self._outgoing.append(line)
 
     def _flush(self) -> None:
-        if self._outgoing:
-            self._writer.writelines(self._outgoing)
-            self._outgoing.clear()
+        lines, self._outgoing = self._outgoing, []
+        # If the keeper is gone, the next read finds that out.
+        if lines and not self._writer.is_closing():
+            self._writer.writelines(lines)
 
     async def _open(self) -> None:
         connection = _connect(self._home, tied=self._context.is_embedded)

@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import chdir, suppress
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -103,19 +103,27 @@ def _spawn_plain(
     arguments: list[str], environment: dict[str, str], scratch: str, ends: list[int]
 ) -> int | None:
     """It is quicker than `subprocess`, which is left to deal with whatever this cannot start."""
-    if program := find_program(arguments[0], environment.get("PATH", "")):
-        streams = enumerate((_null_device(), *ends))
-        # A Python that was built for an old C library has no `setsid` here.
-        with suppress(OSError, NotImplementedError), chdir(scratch):
-            return os.posix_spawn(
-                program,
-                arguments,
-                environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in streams],
-                setsid=True,
-                setsigdef=_IGNORED_BY_PYTHON,
-            )
-    return None
+    program = find_program(arguments[0], environment.get("PATH", ""))
+    if program is None:
+        return None
+    streams, home = enumerate((_null_device(), *ends)), _home()
+    try:
+        os.chdir(scratch)
+        return os.posix_spawn(
+            program,
+            arguments,
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in streams],
+            setsid=True,
+            setsigdef=_IGNORED_BY_PYTHON,
+        )
+    except (OSError, ValueError, NotImplementedError):
+        # The last is from a Python that was built for a C library with no `setsid` here.
+        return None
+    finally:
+        # The process may be running, so this must not pass for a failure to start it.
+        with suppress(OSError):
+            os.fchdir(home)
 
 
 @cache
@@ -131,6 +139,11 @@ def find_program(program: str, path: str) -> str | None:
 @cache
 def _null_device() -> int:
     return os.open(os.devnull, os.O_RDWR)
+
+
+@cache
+def _home() -> int:
+    return os.open(".", os.O_PATH)
 
 
 def _confine(request: LaunchRequest, cgroups: AttemptCgroups) -> None:
