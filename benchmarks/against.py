@@ -19,6 +19,9 @@ Figures = dict[str, float]
 Measure = Callable[[Cluster], Figures]
 
 _TURNS = 5
+_TURNS_FOR_CPU = 20
+_JOBS_IN_A_TURN = 10_000
+"""Many short turns, since the ratio of one long one can be off by a fifth."""
 _STARTS = 20
 _QUEUED = 100_000
 _PROCESSES = 3000
@@ -30,7 +33,8 @@ def compare(other: Version) -> dict[str, Any]:
     rows: dict[str, Any] = {}
     with _warm(versions) as clusters:
         rows |= _by_turns(clusters, _starts) | _by_turns(clusters, _processes)
-        rows |= _by_turns(clusters, _identical_jobs) | _by_turns(clusters, _distinct_jobs)
+        for measure in (_identical_jobs, _distinct_jobs):
+            rows |= _by_turns(clusters, measure, _TURNS_FOR_CPU)
     with _warm(versions) as clusters:
         rows |= _by_turns(clusters, _memory, turns=1) | _by_turns(clusters, _pause)
     with _warm(versions) as clusters:
@@ -81,11 +85,11 @@ def _processes(own: Cluster) -> Figures:
 
 
 def _identical_jobs(own: Cluster) -> Figures:
-    return _cost("identical", at_peak(own, identical_jobs([INSTANT], "true")))
+    return _cost("identical", at_peak(own, identical_jobs([INSTANT], "true"), _JOBS_IN_A_TURN))
 
 
 def _distinct_jobs(own: Cluster) -> Figures:
-    return _cost("distinct", at_peak(own, distinct_jobs([INSTANT], "true")))
+    return _cost("distinct", at_peak(own, distinct_jobs([INSTANT], "true"), _JOBS_IN_A_TURN))
 
 
 def _cost(kind: str, peak: dict[str, Any]) -> Figures:

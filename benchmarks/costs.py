@@ -59,9 +59,11 @@ def million() -> dict[str, Any]:
         return {"seconds": time.perf_counter() - began_at, "resident_mib": own.resident_mib()}
 
 
-def at_peak(own: cluster.Cluster, made: Iterator[dict[str, Any]]) -> dict[str, Any]:
+def at_peak(
+    own: cluster.Cluster, made: Iterator[dict[str, Any]], size: int = _JOBS
+) -> dict[str, Any]:
     """Call this on a cluster that is warm."""
-    jobs = list(islice(made, _JOBS))
+    jobs = list(islice(made, size))
     numbers, delays = count(1), []
 
     def view_delay_s(job_id: str, finished_at: float) -> float:
@@ -78,8 +80,8 @@ def at_peak(own: cluster.Cluster, made: Iterator[dict[str, Any]]) -> dict[str, A
         seconds = time.perf_counter() - began_at
     behind = [delay.result() for delay in delays]
     return {
-        "jobs_per_s": _JOBS / seconds,
-        "cpu_us_per_job": {name: 1e6 * spent / _JOBS for name, spent in used.items()},
+        "jobs_per_s": size / seconds,
+        "cpu_us_per_job": {name: 1e6 * spent / size for name, spent in used.items()},
         "view_behind_s": {"median": statistics.median(behind), "most": max(behind)},
     }
 

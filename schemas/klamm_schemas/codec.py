@@ -13,7 +13,15 @@ else:
     # msgspec takes no union of types that it does not know, but it takes their base.
     from klamm_schemas.forms import Form as AnyDefinition
 
-__all__ = ["AnyDefinition", "FormatError", "decode", "encode", "encode_changes", "own_version"]
+__all__ = [
+    "AnyDefinition",
+    "FormatError",
+    "decode",
+    "encode",
+    "encode_changes",
+    "own_version",
+    "shared_changes",
+]
 
 _VERSION = 1
 
@@ -65,16 +73,15 @@ def _changes(value: Struct) -> dict[str, Any]:
     changes = {name: own for (name, default), own in pairs if own != default}
     for name, own in changes.items():
         if isinstance(own, Struct):
-            is_shared = own.__struct_config__.cache_hash
-            changes[name] = _shared_changes(own) if is_shared else _changes(own)
+            changes[name] = _changes(own)
         elif type(own) in (tuple, list) and own and isinstance(own[0], Struct):
             changes[name] = [_changes(item) for item in own]
     return changes
 
 
 @lru_cache(maxsize=1024)
-def _shared_changes(value: Struct) -> Raw:
-    """Of a struct that many jobs have in common."""
+def shared_changes(value: Struct) -> Raw:
+    """`encode_changes` of a struct that many jobs have in common."""
     return Raw(encode_changes(value))
 
 

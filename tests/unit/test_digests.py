@@ -1,11 +1,14 @@
 """A job's digest is stored. If a release computed another, each repeated submit would differ."""
 
 import json
+from hashlib import blake2b
 
 import pytest
 
 from klamm.deduper.normalize import digest_of, submission_of
+from klamm_schemas.codec import decode, encode, encode_changes
 from klamm_schemas.commands import SubmitJob
+from klamm_schemas.private.messages import Submission
 
 PLAIN = {"id": "a", "command": "true"}
 WIDE = {
@@ -39,3 +42,18 @@ GANG = {"id": "c", "command": "x", "completions": 3, "gang": True, "preemptible"
 def test_it_is_what_earlier_releases_stored(job, digest):
     command = SubmitJob.model_validate_json(json.dumps({"type": "submit", "job": job}))
     assert digest_of(submission_of(command)) == digest
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"labels": {"version": "1"}, "namespace": "team", "priority_class": "high"},
+        {"completions": 4, "indexes": "1,3", "not_before": "2026-01-31T08:00Z"},
+        {"each": [{"A": "1"}], "depends_on": [{"id": "x", "when": "failed"}]},
+    ],
+)
+def test_it_is_of_the_fields_that_differ_from_their_defaults(fields):
+    submission = submission_of(SubmitJob(type="submit", job=PLAIN | fields))
+    text = encode_changes(submission.spec) + b"default/0/1000"
+    digest = blake2b(text, digest_size=12).hexdigest()
+    assert digest_of(submission) == digest_of(decode(Submission, encode(submission))) == digest

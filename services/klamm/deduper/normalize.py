@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from klamm_schemas.codec import decode, encode, encode_changes
+from klamm_schemas.codec import decode, encode, encode_changes, shared_changes
 from klamm_schemas.commands import ApplySchedule, SubmitJob, key_of
 from klamm_schemas.durations import to_epoch_ms, to_ms
 from klamm_schemas.index_sets import parse_index_set
@@ -102,10 +102,18 @@ def order_of(command: ApplySchedule, user: str | None) -> ScheduleOrder:
 
 
 def digest_of(submission: Submission) -> str:
-    # Defaults are left out so that a field added by a later release changes no digest.
-    text = encode_changes(_essence(submission.spec))
+    text = _without_defaults(_essence(submission.spec))
     text += f"{submission.queue}/{submission.priority}/{submission.parallelism}".encode()
     return blake2b(text, digest_size=12).hexdigest()
+
+
+def _without_defaults(spec: JobSpec) -> bytes:
+    """So that a field added by a later release changes no digest.
+
+    It is what `encode_changes` gives, in a fraction of the time.
+    """
+    shared = {"needs": shared_changes(spec.needs), "rules": shared_changes(spec.rules)}
+    return encode(replace(spec, **shared)).replace(b'"version":1,', b"", 1)
 
 
 def _essence(spec: JobSpec) -> JobSpec:
