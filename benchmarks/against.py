@@ -36,7 +36,7 @@ def compare(other: Version) -> dict[str, Any]:
         for measure in (_identical_jobs, _distinct_jobs):
             rows |= _by_turns(clusters, measure, _TURNS_FOR_CPU)
     with _warm(versions) as clusters:
-        rows |= _by_turns(clusters, _memory, turns=1) | _by_turns(clusters, _pause)
+        rows |= _by_turns(clusters, _memory, turns=1) | _by_turns(clusters, _pause, turns=3)
     with _warm(versions) as clusters:
         rows |= _by_turns(clusters, _flood, turns=1)
     with _warm(versions, slots=None) as clusters:

@@ -77,7 +77,9 @@ class Backlog:
             due = self._sort(intake, room, batch)
             weight = _weight(due)
         self.window.note_passed(weight, batch)
-        if self._lanes and abs(now_ms - self._reminded_at_ms) >= _REMINDER_MS:
+        # Early if it can share a transaction with commands.
+        interval_ms = _REMINDER_MS * 2 // 3 if due else _REMINDER_MS
+        if self._lanes and abs(now_ms - self._reminded_at_ms) >= interval_ms:
             self._reminded_at_ms = now_ms
             for partition in range(self._partition.count):
                 batch.send(RESCHEDULER, partition, Behind())

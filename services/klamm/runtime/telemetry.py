@@ -1,15 +1,18 @@
 """Metrics and logs of a partition. Cores report nothing: both come from their committed batches."""
 
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from klamm.runtime.core import Batch, Published, Sent
 from klamm.service.logs import Line, log_all
-from klamm_schemas import events
+from klamm_schemas import topics
+from klamm_schemas.events import DeadLetter
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.leases import Registration
 
@@ -42,16 +45,6 @@ _LOGGED: dict[type, tuple[str, ...]] = {
     m.Ended: ("ended", "uid", "index", "node", "state"),
 }
 """A message's name in the log, and its fields there."""
-_NOTABLE = {
-    events.Finished,
-    events.Admitted,
-    events.AttemptEnded,
-    events.FollowUpScheduled,
-    events.Rejected,
-    events.DeadLetter,
-    Registration,
-}
-"""All that is published and is logged or counted by more than its type."""
 
 log = structlog.get_logger()
 
@@ -79,11 +72,15 @@ class Telemetry:
         decisions = batch.sent + batch.implied
         for form, count in Tally([type(sent.message) for sent in decisions]).items():
             DECISIONS.labels(self._service, form.__struct_config__.tag).inc(count)
-        kinds = [
-            item.value.type for item in batch.published if isinstance(item.value, events.Event)
-        ]
-        for kind, count in Tally(kinds).items():
-            EVENTS.labels(kind).inc(count)
+        events: dict[str, list[Any]] = defaultdict(list)
+        others: list[Published] = []
+        for item in batch.published:
+            value: Any = item.value
+            if item.topic is topics.EVENTS:
+                events[value.type].append(value)
+            elif type(value) in (DeadLetter, Registration):
+                others.append(item)
+        _count_events(events)
         for until, waited_ms in batch.waits:
             _waits(until).observe(waited_ms / 1000)
         for (state, reason), count in batch.census.items():
@@ -92,7 +89,9 @@ class Telemetry:
             self._set(QUARANTINED, count, pool)
         if batch.backlog is not None:
             self._set(BACKLOG, batch.backlog)
-        log_all([*_lines_of_messages(decisions), *self._lines_of(batch.published)])
+        log_all(
+            [*_lines_of_messages(decisions), *_lines_of_events(events), *self._lines_of(others)]
+        )
 
     def close(self) -> None:
         """A partition that has moved must not go on showing its last figures here."""
@@ -107,32 +106,39 @@ class Telemetry:
 
     def _lines_of(self, published: list[Published]) -> Iterator[Line]:
         for item in published:
-            if type(value := item.value) not in _NOTABLE:
-                continue
-            if isinstance(value, events.Finished):
-                yield {
-                    "event": "finished",
-                    "job_id": value.job_id,
-                    "uid": value.uid,
-                    "state": value.state,
-                    "reason": value.reason,
-                }
-            elif isinstance(value, events.Admitted):
-                _start_counting(value.queue)
-            elif isinstance(value, events.AttemptEnded):
-                if counter := _SETBACKS.get(value.state):
-                    counter.labels(value.queue).inc()
-            elif isinstance(value, events.FollowUpScheduled):
-                FOLLOW_UPS.labels(value.queue).inc()
-            elif isinstance(value, events.Rejected):
-                yield {"event": "rejected", "job_id": value.job_id, "cause": value.message}
-            elif isinstance(value, events.DeadLetter):
+            if isinstance(value := item.value, DeadLetter):
                 self._dead_letters.inc()
                 origin = {"key": value.key, "topic": value.topic, "offset": value.offset}
                 log.warning("dead letter", **origin, cause=value.cause)
             elif isinstance(value, Registration):
                 what = "executor lost" if value.lost else "executor accepted"
                 yield {"event": what, "executor": item.key, "generation": value.generation}
+
+
+def _count_events(events: dict[str, list[Any]]) -> None:
+    """They are given by type."""
+    for kind, of_kind in events.items():
+        EVENTS.labels(kind).inc(len(of_kind))
+    for queue in {event.queue for event in events.get("admitted", ())}:
+        _start_counting(queue)
+    for event in events.get("attempt_ended", ()):
+        if event.state in _SETBACKS:
+            _SETBACKS[event.state].labels(event.queue).inc()
+    for event in events.get("follow_up_scheduled", ()):
+        FOLLOW_UPS.labels(event.queue).inc()
+
+
+def _lines_of_events(events: dict[str, list[Any]]) -> Iterator[Line]:
+    for event in events.get("rejected", ()):
+        yield {"event": "rejected", "job_id": event.job_id, "cause": event.message}
+    for event in events.get("finished", ()):
+        yield {
+            "event": "finished",
+            "job_id": event.job_id,
+            "uid": event.uid,
+            "state": event.state,
+            "reason": event.reason,
+        }
 
 
 @cache

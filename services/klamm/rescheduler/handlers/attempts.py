@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from klamm.rescheduler import lifecycle
 from klamm.rescheduler.handlers import claims, results
-from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.handlers.events import AttemptEnded, AttemptStarted, emit
 from klamm.rescheduler.policy import outcomes, retries
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.indexes import Indexes
@@ -47,7 +47,7 @@ def on_started(job: Job, started: m.Started, batch: Batch) -> None:
     job.record.last_started_at_ms = batch.now_ms
     if started.index == 0 and started.number == 1:
         batch.waits.append(("started", batch.now_ms - job.record.created_at_ms))
-    event = events.AttemptStarted(
+    event = AttemptStarted(
         index=started.index,
         number=started.number,
         node=started.node,
@@ -113,7 +113,7 @@ def on_ended(state: State, ended: m.Ended, batch: Batch) -> None:
         follow_up = _end_without_success(job, indexes, ended, batch.now_ms)
 
     started_at_ms = ended.started_at_ms
-    event = events.AttemptEnded(
+    event = AttemptEnded(
         index=ended.index,
         number=ended.number,
         node=ended.node,

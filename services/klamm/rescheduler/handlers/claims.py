@@ -16,13 +16,13 @@ answers only if it has more to say.
 
 from klamm.model.routes import Route
 from klamm.rescheduler import lifecycle
-from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.handlers.events import Admitted, emit
 from klamm.rescheduler.policy import demand
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import ADMISSION, SCHEDULER, Batch
 from klamm.runtime.interning import interned
-from klamm_schemas.events import Admitted, Rejected
+from klamm_schemas.events import Rejected
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import Claim, Outcome
 

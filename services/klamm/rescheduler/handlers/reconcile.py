@@ -16,14 +16,13 @@ from klamm.rescheduler.handlers import (
     orders,
     scheduler_requests,
 )
-from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.handlers.events import Finished, emit
 from klamm.rescheduler.policy import demand, outcomes, timers
 from klamm.rescheduler.policy.status import status_of
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import DEDUPER, Batch
 from klamm_schemas.durations import format_duration
-from klamm_schemas.events import Finished
 from klamm_schemas.private.messages import Expire, RunJobEnded
 from klamm_schemas.private.progress import Outcome
 

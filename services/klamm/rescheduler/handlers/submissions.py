@@ -1,12 +1,12 @@
 """Submits that the deduper has passed on: new jobs, and duplicates."""
 
 from klamm.rescheduler.handlers import dependencies
-from klamm.rescheduler.handlers.events import emit
+from klamm.rescheduler.handlers.events import Accepted, emit
 from klamm.rescheduler.state import State
 from klamm.rescheduler.state.job import Job
 from klamm.runtime.core import DEDUPER, Batch
 from klamm_schemas.durations import format_instant
-from klamm_schemas.events import Accepted, Duplicate
+from klamm_schemas.events import Duplicate
 from klamm_schemas.private import messages as m
 from klamm_schemas.private.progress import JobRecord, SubmittedJob
 
