@@ -17,7 +17,8 @@ PEERS = {"kubernetes": kubernetes, "hyperqueue": hyperqueue, "nomad": nomad, "sl
 Figures = dict[str, float]
 
 _RUNS = 3
-_TURNS = 5
+_TURNS = 15
+"""The ratio of one turn can be off by a tenth."""
 _STARTS = 100
 
 
