@@ -66,7 +66,7 @@ class Outbox:
     def remove(self) -> None:
         for path in (self._result_path, self._progress_path):
             with suppress(OSError):
-                os.unlink(path)
+                os.unlink(path)  # noqa: PTH108  # every attempt pays for this, and a Path is slow
 
     def _open_result(self) -> BinaryIO:
         try:

@@ -34,7 +34,7 @@ def _absolute_root() -> str:
 
 def remove_if_empty(folder: str) -> bool:
     with suppress(OSError):
-        os.rmdir(folder)
+        os.rmdir(folder)  # noqa: PTH106  # most attempts pay for this, and a Path is slow
         return True
     return False
 

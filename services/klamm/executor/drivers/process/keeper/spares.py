@@ -1,6 +1,7 @@
 """Scratch folders that attempts have left untouched, kept a moment for the next ones.
 
 To make a folder and remove it takes a tenth of a very short attempt. To rename one takes little.
+Every attempt pays for these calls, so they go without the methods of `Path`.
 """
 
 import os
@@ -31,7 +32,7 @@ class Spares:
     def keep(self, folder: str, stamp: Stamp, now: float) -> bool:
         """Only if it still has that stamp, and is empty."""
         with suppress(OSError):
-            if stamp_of(folder) == stamp and not os.listdir(folder):
+            if stamp_of(folder) == stamp and not os.listdir(folder):  # noqa: PTH208
                 self._folders.append((now + _KEPT_S, folder))
                 return True
         return False
@@ -41,7 +42,7 @@ class Spares:
             return False
         _, spare = self._folders.pop()
         try:
-            os.rename(spare, folder)
+            os.rename(spare, folder)  # noqa: PTH104
         except OSError:
             scratch.remove(Path(spare))
             return False
