@@ -54,8 +54,8 @@ class ProcessDriver:
         self._details: dict[str, Any] = {}
         self._incoming = b""
         self._outgoing: list[bytes] = []
-        self._for_next_keeper: list[bytes] | None = None
-        """What waits to be sent while an old keeper is being replaced."""
+        self._is_replacing_keeper = False
+        """Meanwhile what is to be sent waits for the new one."""
 
     @classmethod
     @asynccontextmanager
@@ -162,9 +162,9 @@ class ProcessDriver:
         with suppress(ConnectionError):
             data = await self._reader.read(_READ_BYTES)
         if not data:
-            if self._for_next_keeper is None:
+            if not self._is_replacing_keeper:
                 raise KeeperDiedError("the process that keeps this executor's attempts has died")
-            await self._replace_keeper(self._for_next_keeper)
+            await self._replace_keeper()
         messages, self._incoming = split_messages(self._incoming + data)
         for message in messages:
             self._take(message)
@@ -205,16 +205,14 @@ class ProcessDriver:
                 self._keeper_version = version[0] if version else 1
 
     def _send(self, *message: object) -> None:
-        line = json.dumps(message).encode() + b"\n"
-        if self._for_next_keeper is not None:
-            self._for_next_keeper.append(line)
-            return
         if not self._outgoing:
             # All at once, since the keeper would wake for each.
             asyncio.get_running_loop().call_soon(self._flush)
-        self._outgoing.append(line)
+        self._outgoing.append(json.dumps(message).encode() + b"\n")
 
     def _flush(self) -> None:
+        if self._is_replacing_keeper:
+            return
         lines, self._outgoing = self._outgoing, []
         # If the keeper is gone, the next read finds that out.
         if lines and not self._writer.is_closing():
@@ -232,16 +230,16 @@ class ProcessDriver:
         if self._keeper_version < VERSION and not self._held:
             self._flush()
             self._writer.write_eof()
-            self._keeper_version, self._for_next_keeper = VERSION, []
+            self._keeper_version, self._is_replacing_keeper = VERSION, True
             self._send("renew", self._renewed_at)
 
-    async def _replace_keeper(self, waiting: list[bytes]) -> None:
+    async def _replace_keeper(self) -> None:
         self._writer.close()
         # The old one may not have closed its socket yet.
         (self._home / SOCKET_NAME).unlink(missing_ok=True)
         await self._open()
-        self._for_next_keeper = None
-        self._writer.writelines(waiting)
+        self._is_replacing_keeper = False
+        self._flush()
 
 
 def _usage(cpu_seconds: float, max_memory_bytes: int) -> AttemptUsage:
